@@ -1,0 +1,89 @@
+package catalog
+
+// Subject is who is asking: a user, with the declared groups that membership or claims put them in, sorted.
+type Subject struct {
+	ID     string
+	Groups []string
+}
+
+// Audience is a set of subjects. The zero value is nobody.
+type Audience struct {
+	Everyone bool     `json:"everyone,omitzero"`
+	Groups   []string `json:"groups,omitempty"`
+	Users    []string `json:"users,omitempty"`
+}
+
+// Role is what a credential may do as an operator. The empty role is an ordinary user's.
+type Role string
+
+// The operator roles.
+const (
+	RolePlan  Role = "plan"
+	RoleAdmin Role = "admin"
+)
+
+// Group is a named set of users.
+type Group struct {
+	Members []string `json:"members,omitempty"`
+	Claims  []string `json:"claims,omitempty"`
+	Role    Role     `json:"role,omitzero"`
+}
+
+// User configures a subject. It authenticates no one.
+type User struct {
+	DefaultDevice string `json:"default_device,omitzero"`
+	Disabled      bool   `json:"disabled,omitzero"`
+}
+
+// OIDC is an issuer whose tokens sign users in.
+type OIDC struct {
+	Issuer      string   `json:"issuer"`
+	Audiences   []string `json:"audiences,omitempty"`
+	Scopes      []string `json:"scopes,omitempty"`
+	UserClaim   string   `json:"user_claim"`
+	GroupsClaim string   `json:"groups_claim"`
+	ClientID    string   `json:"client_id,omitzero"`
+	// ClientSecret is the name of a declared secret.
+	ClientSecret string   `json:"client_secret,omitzero"`
+	ClaimsMaxAge Duration `json:"claims_max_age,omitzero"`
+}
+
+// Policy is a set of rules for an audience.
+type Policy struct {
+	Audience Audience `json:"audience"`
+	Rules    []Rule   `json:"rules,omitempty"`
+}
+
+// Effect is what a rule does to the calls that it matches.
+type Effect string
+
+// The four effects.
+const (
+	Allow   Effect = "allow"
+	Deny    Effect = "deny"
+	Limit   Effect = "limit"
+	Approve Effect = "approve"
+)
+
+// Rule matches calls by pattern, where * is any run of characters. An empty list matches nothing: a rule that was
+// written with no list has "*" in all three.
+type Rule struct {
+	Effect    Effect   `json:"effect"`
+	MCP       string   `json:"mcp"`
+	Tools     []string `json:"tools,omitempty"`
+	Resources []string `json:"resources,omitempty"`
+	Prompts   []string `json:"prompts,omitempty"`
+	// When is a canonical expression, with variables and locals folded in.
+	When    string `json:"when,omitzero"`
+	Message string `json:"message,omitzero"`
+
+	// Calls and Per belong to a limit.
+	Calls int      `json:"calls,omitzero"`
+	Per   Duration `json:"per,omitzero"`
+
+	// By and Timeout belong to an approval. With no By, the caller confirms.
+	By      []string `json:"by,omitempty"`
+	Timeout Duration `json:"timeout,omitzero"`
+
+	Pos Pos `json:"pos,omitempty"`
+}

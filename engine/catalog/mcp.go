@@ -1,0 +1,99 @@
+package catalog
+
+// MCP is one declared server.
+type MCP struct {
+	Description  string    `json:"description,omitzero"`
+	CallTimeout  Duration  `json:"call_timeout"`
+	Isolation    Isolation `json:"isolation"`
+	UpgradeGrace Duration  `json:"upgrade_grace,omitzero"`
+	Recipe       Recipe    `json:"recipe"`
+	// CloudValues fills setup fields in the cloud. Only a field that takes several folders has more than one value.
+	CloudValues map[string][]Template `json:"cloud_values,omitempty"`
+	Pos         Pos                   `json:"pos,omitempty"`
+}
+
+// Isolation says who shares a cloud process.
+type Isolation string
+
+// The kinds of isolation.
+const (
+	IsolateSession Isolation = "session"
+	IsolateUser    Isolation = "user"
+	IsolateShared  Isolation = "shared"
+)
+
+// Recipe is all that a device needs to run an MCP, and what its owner consents to. Exactly one of Stdio and HTTP is set.
+type Recipe struct {
+	Stdio   *Stdio           `json:"stdio,omitzero"`
+	HTTP    *HTTP            `json:"http,omitzero"`
+	Setup   map[string]Field `json:"setup,omitempty"`
+	Sandbox Sandbox          `json:"sandbox,omitzero"`
+	// Installs holds the installations that the launch refers to.
+	Installs map[string]*Install `json:"installs,omitempty"`
+}
+
+// Stdio starts a process.
+type Stdio struct {
+	Command Template            `json:"command"`
+	Args    []Template          `json:"args,omitempty"`
+	Env     map[string]Template `json:"env,omitempty"`
+	Cwd     Template            `json:"cwd,omitempty"`
+}
+
+// HTTP reaches a Streamable HTTP server.
+type HTTP struct {
+	URL     Template            `json:"url"`
+	Headers map[string]Template `json:"headers,omitempty"`
+}
+
+// Sandbox widens or narrows what a workload may touch on a device.
+type Sandbox struct {
+	NoNetwork bool     `json:"no_network,omitzero"`
+	Read      []string `json:"read,omitempty"`
+}
+
+// FieldKind is the type of a setup field.
+type FieldKind string
+
+// The seven kinds of setup field.
+const (
+	FieldFolder  FieldKind = "folder"
+	FieldFile    FieldKind = "file"
+	FieldSecret  FieldKind = "secret"
+	FieldString  FieldKind = "string"
+	FieldBoolean FieldKind = "boolean"
+	FieldNumber  FieldKind = "number"
+	FieldSelect  FieldKind = "select"
+)
+
+// Access is what a folder or file grant permits.
+type Access string
+
+// The kinds of access.
+const (
+	Read      Access = "read"
+	ReadWrite Access = "read-write"
+)
+
+// Field is a value that a device's owner supplies. Numbers and booleans are kept as text, as a process gets them.
+type Field struct {
+	Kind        FieldKind `json:"kind"`
+	Description string    `json:"description,omitzero"`
+	Access      Access    `json:"access,omitzero"`
+	Multiple    bool      `json:"multiple,omitzero"`
+	Default     *string   `json:"default,omitzero"`
+	Min         string    `json:"min,omitzero"`
+	Max         string    `json:"max,omitzero"`
+	Options     []string  `json:"options,omitempty"`
+}
+
+// Digest identifies what the recipe does. Descriptions are left out, so rewording one asks no one for consent.
+func (r Recipe) Digest() string {
+	setup := make(map[string]Field, len(r.Setup))
+	for name, field := range r.Setup {
+		field.Description = ""
+		setup[name] = field
+	}
+	r.Setup = setup
+	return digestOf(r)
+}
