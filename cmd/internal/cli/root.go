@@ -1,0 +1,114 @@
+// Package cli is the command line: flags in, text out. It makes no decisions of its own.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+// exitStatus ends the program with a status, when the command has already said why.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// Main runs the command that args name, and returns the exit status.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the program at once.
+
+	root := rootCommand()
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, paint(os.Stderr, red, "Error:"), redact.Text(err.Error()))
+		return 1
+	}
+	return 0
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "fentaris",
+		Short:         "One governed MCP endpoint, for servers in the cloud and on your own devices",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
+	})
+
+	section(root, "Write a configuration")
+
+	section(root, "Run a gateway")
+
+	section(root, "Change what it serves")
+
+	section(root, "Govern people and calls")
+
+	section(root, "Use it")
+
+	edge := parentCommand("edge", "Enrol and manage devices")
+	section(root, "Devices",
+		edge,
+	)
+
+	section(edge, "On the device")
+
+	section(edge, "At the gateway")
+
+	return root
+}
+
+// section adds commands under one heading of the parent's help.
+func section(parent *cobra.Command, title string, commands ...*cobra.Command) {
+	parent.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, command := range commands {
+		command.GroupID = title
+		parent.AddCommand(command)
+	}
+}
+
+// parentCommand only holds other commands. It fails on an unknown one, where cobra would print help and succeed.
+func parentCommand(name, short string, children ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{
+		Use:                        name,
+		Short:                      short,
+		SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q: did you mean `%s %s`?", args[0], cmd.CommandPath(), near[0])
+			}
+			return fmt.Errorf("unknown command %q: see `%s --help`", args[0], cmd.CommandPath())
+		},
+	}
+	parent.AddCommand(children...)
+	return parent
+}
+
+// arguments accepts between least and most arguments, and otherwise shows how the command is used.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing: use `%s`", cmd.UseLine())
+		case len(args) > most:
+			return fmt.Errorf("unexpected argument %q: use `%s`", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}

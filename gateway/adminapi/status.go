@@ -1,0 +1,41 @@
+package adminapi
+
+import "github.com/fentaris/fentaris-go/engine/telemetry"
+
+// GetStatus reports what the gateway serves and how it is doing. It needs a role.
+const GetStatus Route[None, Status] = "status"
+
+// Status is the state of one gateway.
+type Status struct {
+	// Version and Digest identify the catalog that is being served.
+	Version int64  `json:"version"`
+	Digest  string `json:"digest"`
+	// Mode is "local" or "managed".
+	Mode string `json:"mode"`
+	// URL is the public origin.
+	URL    string           `json:"url"`
+	Health telemetry.Status `json:"health"`
+	// ReloadError says why the watched folder is not being served. It is empty when all is well.
+	ReloadError string `json:"reload_error"`
+	// WatchPaused is set while an apply or a rollback keeps the catalog different from the watched folder.
+	WatchPaused bool `json:"watch_paused"`
+	// Devices counts the enrolled devices, and Sessions this gateway's open sessions.
+	Devices       int               `json:"devices"`
+	DevicesOnline int               `json:"devices_online"`
+	Sessions      int               `json:"sessions"`
+	Checks        []telemetry.Check `json:"checks"`
+	// ChangedTools lists the tools that are withheld because they differ from the lock.
+	ChangedTools []ToolChange `json:"changed_tools"`
+}
+
+// ToolChange is a difference between a tool and its locked definition.
+type ToolChange struct {
+	MCP  string `json:"mcp"`
+	Tool string `json:"tool"`
+	// Change is "added", "changed" or "removed".
+	Change string `json:"change"`
+	// Members names the parts of the definition that differ, such as "description" and "inputSchema".
+	Members           []string `json:"members,omitempty"`
+	LockedDescription string   `json:"locked_description,omitzero"`
+	Description       string   `json:"description,omitzero"`
+}

@@ -1,0 +1,40 @@
+// Package auth decides who is asking: it keeps API keys, verifies OIDC tokens, and stores each user's claims.
+package auth
+
+import (
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// Method is how a principal was authenticated.
+type Method string
+
+// The ways to be authenticated.
+const (
+	ByKey       Method = "key"
+	ByOIDC      Method = "oidc"
+	ByOperator  Method = "operator"
+	ByAnonymous Method = "anonymous"
+)
+
+// Principal is an authenticated caller. It holds nothing secret, and may be stored.
+type Principal struct {
+	User   string       `json:"user"`
+	Role   catalog.Role `json:"role,omitzero"`
+	Method Method       `json:"method"`
+	// Credential names the key or the OIDC client, never the token: "key:ID", "oidc:CLIENT", "operator" or "anonymous".
+	Credential string `json:"credential"`
+	// Issued is when the credential was made. Revoking a user ends all that were made before.
+	Issued time.Time `json:"issued,omitzero"`
+	// Issuer is the name of the oidc block that accepted the token.
+	Issuer string `json:"issuer,omitzero"`
+	// Actor is the administrator who acts as User, if one does.
+	Actor string `json:"actor,omitzero"`
+}
+
+// IsAdmin reports whether the principal may do everything.
+func (p Principal) IsAdmin() bool { return p.Role == catalog.RoleAdmin }
+
+// ActsAsUser reports whether the principal may use MCP and manage its user's own devices. A plan key may not.
+func (p Principal) ActsAsUser() bool { return p.Method != ByKey || p.Role != catalog.RolePlan }

@@ -1,0 +1,91 @@
+// Package operator is the local channel between operator commands and the daemon: a Unix socket and a token, both
+// named in a file that only the owner of the state folder can read.
+package operator
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/go-json-experiment/json"
+)
+
+const (
+	fileName   = "operator.json"
+	socketName = "operator.sock"
+	// maxSocketPath is below the limit of every platform.
+	maxSocketPath = 100
+)
+
+// Channel says how to reach a running daemon. The token is new at every start.
+type Channel struct {
+	Socket string `json:"socket"`
+	Token  string `json:"token"`
+}
+
+// Find reads the channel that a daemon published in stateDir.
+func Find(stateDir string) (Channel, error) {
+	var channel Channel
+	data, err := os.ReadFile(filepath.Join(stateDir, fileName))
+	if err != nil {
+		return channel, err
+	}
+	if err := json.Unmarshal(data, &channel); err != nil {
+		return channel, fmt.Errorf("%s in %s is damaged: restart the daemon", fileName, stateDir)
+	}
+	return channel, nil
+}
+
+// Listener accepts operators' connections. Closing it withdraws the channel.
+type Listener struct {
+	net.Listener
+	Token string
+
+	litter []string
+}
+
+// Listen publishes a channel in stateDir, which the caller must have locked.
+func Listen(ctx context.Context, stateDir string) (*Listener, error) {
+	stateDir, err := filepath.Abs(stateDir)
+	if err != nil {
+		return nil, err
+	}
+	file, socket := filepath.Join(stateDir, fileName), filepath.Join(stateDir, socketName)
+	listener := &Listener{Token: "fnto_" + rand.Text(), litter: []string{file}}
+	if len(socket) > maxSocketPath {
+		short, err := os.MkdirTemp("", "fentaris-")
+		if err != nil {
+			return nil, err
+		}
+		socket = filepath.Join(short, socketName)
+		listener.litter = append(listener.litter, short)
+	}
+	_ = os.Remove(socket) // A crash leaves one behind. If it stays, Listen says so.
+	if listener.Listener, err = (&net.ListenConfig{}).Listen(ctx, "unix", socket); err != nil {
+		return nil, fmt.Errorf("open the operator channel: %w", err)
+	}
+	data, err := json.Marshal(Channel{Socket: socket, Token: listener.Token})
+	if err == nil {
+		err = os.WriteFile(file+".new", data, 0o600)
+	}
+	if err == nil {
+		err = os.Rename(file+".new", file)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("publish the operator channel: %w", err), listener.Close())
+	}
+	return listener, nil
+}
+
+// Close stops listening and removes what Listen made.
+func (l *Listener) Close() error {
+	err := l.Listener.Close()
+	for _, path := range l.litter {
+		_ = os.Remove(path) // What stays behind names a dead socket and a dead token.
+	}
+	return err
+}
