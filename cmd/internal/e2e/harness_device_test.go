@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"path/filepath"
+	"testing"
+)
+
+// device is a machine with its own agent. Its shell runs the owner's commands; its process is `edge run`.
+type device struct {
+	shell
+	*process
+
+	t           testing.TB
+	gateway     *daemon
+	name, state string
+}
+
+// newDevice prepares a machine that has not joined yet.
+func (g *daemon) newDevice(name string) *device {
+	state := filepath.Join(g.t.TempDir(), "edge")
+	return &device{shell: newShell(g.t, "FENTARIS_EDGE_STATE_DIR="+state), t: g.t, gateway: g, name: name, state: state}
+}
+
+// startDevice enrols a device and starts its agent. owner is `--subject USER` or `--pool NAME`.
+func (g *daemon) startDevice(name string, owner ...string) *device {
+	g.t.Helper()
+	d := g.newDevice(name)
+	d.join(owner...)
+	d.start()
+	return d
+}
+
+// join enrols the device with a join token.
+func (d *device) join(owner ...string) {
+	d.t.Helper()
+	token := d.gateway.run(append([]string{"edge", "token"}, owner...)...)
+	d.run("edge", "join", d.gateway.url, "--name", d.name, "--token", token, "--no-service")
+}
+
+// start starts the agent, or starts it again, and waits until the gateway has it online.
+func (d *device) start() {
+	d.t.Helper()
+	d.process = d.background("edge", "run")
+	d.awaitStatus("online")
+}
+
+// setup consents to an MCP with FIELD=VALUE settings, and waits until the gateway has it ready.
+func (d *device) setup(mcp string, settings ...string) {
+	d.t.Helper()
+	args := []string{"edge", "setup", mcp, "--yes"}
+	for _, setting := range settings {
+		args = append(args, "--set", setting)
+	}
+	eventually(d.t, mcp+" reaches "+d.name, func() bool {
+		return d.try("edge", "status").mentions(mcp)
+	})
+	d.run(args...)
+	d.awaitReadiness(mcp, "ready")
+}
+
+// inventory is what `edge get --json` says of a device.
+type inventory struct {
+	Status      string
+	Deployments []struct{ MCP, Readiness string }
+}
+
+func (d *device) inventory() inventory {
+	d.t.Helper()
+	return decode[inventory](d.t, d.gateway.run("edge", "get", d.name, "--json"))
+}
+
+func (d *device) awaitStatus(status string) {
+	d.t.Helper()
+	eventually(d.t, d.name+" is "+status, func() bool { return d.inventory().Status == status })
+}
+
+func (d *device) awaitReadiness(mcp, readiness string) {
+	d.t.Helper()
+	eventually(d.t, mcp+" is "+readiness+" on "+d.name, func() bool {
+		for _, deployment := range d.inventory().Deployments {
+			if deployment.MCP == mcp {
+				return deployment.Readiness == readiness
+			}
+		}
+		return false
+	})
+}
