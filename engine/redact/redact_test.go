@@ -1,0 +1,62 @@
+package redact
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestJSONRemovesAValueHoweverItIsEscaped(t *testing.T) {
+	r := New(`s3"cr/é`, "4242")
+	for input, want := range map[string]string{
+		`{"a":"x s3\"cr/é y"}`:               `{"a":"x [redacted] y"}`,
+		`{"a":"\u00733\u0022cr\/\u00e9"}`:    `{"a":"[redacted]"}`,
+		`{"a":"{\"b\":\"s3\\\"cr/é\"}"}`:     `{"a":"{\"b\":\"[redacted]\"}"}`,
+		`["https://h/?k=s3%22cr%2F%C3%A9"]`:  `["https://h/?k=[redacted]"]`,
+		`{"n":4242,"ends":"\\","4242":true}`: `{"n":4242,"ends":"\\","[redacted]":true}`,
+		`{"a":"nothing\nhere"}`:              `{"a":"nothing\nhere"}`,
+	} {
+		if got := string(r.JSON([]byte(input))); got != want {
+			t.Errorf("%s became %s, want %s", input, got, want)
+		}
+	}
+}
+
+func TestJSONStaysValidAndHoldsNoValue(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		secret := "S" + rapid.StringOf(rapid.RuneFrom([]rune("X\"\\\n<é"))).Draw(t, "secret") + "S"
+		around := rapid.StringOf(rapid.RuneFrom([]rune("y\"\\ ")))
+		input, _ := json.Marshal([]string{around.Draw(t, "before") + secret + around.Draw(t, "after"), around.Draw(t, "other")})
+		var output []string
+		if err := json.Unmarshal(New(secret).JSON(input), &output); err != nil {
+			t.Fatal(err)
+		}
+		if strings.Contains(output[0], secret) || !strings.Contains(output[0], Mask) {
+			t.Fatalf("got %q", output)
+		}
+	})
+}
+
+func TestTheLongerOfTwoValuesIsRemovedWhole(t *testing.T) {
+	if got := New("/home/a", "/home/a/private", "").String("in /home/a/private."); got != "in [redacted]." {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestTextCannotSteerATerminal(t *testing.T) {
+	const hostile = "é\x1b[2J\r\n\u202e\u009b\t"
+	if got, want := Line(hostile), `é\x1b[2J\r\n\u202e\u009b\t`; got != want {
+		t.Errorf("Line: got %q, want %q", got, want)
+	}
+	if got, want := Text(hostile), "é\\x1b[2J\n\\u202e\\u009b\t"; got != want {
+		t.Errorf("Text: got %q, want %q", got, want)
+	}
+}
+
+func TestClipCutsBetweenCharacters(t *testing.T) {
+	if got := Clip("aéééé", 7); got != "aé…" {
+		t.Errorf("got %q", got)
+	}
+}

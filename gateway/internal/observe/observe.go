@@ -1,0 +1,93 @@
+// Package observe is where the gateway reports what it does: events to the log and a sink, metrics to Prometheus, and
+// spans to OpenTelemetry.
+package observe
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+)
+
+// Observer reports for one gateway. It is safe for concurrent use.
+type Observer struct {
+	// Log redacts and bounds every record.
+	Log *slog.Logger
+
+	sink    telemetry.Sink
+	tracer  trace.Tracer
+	metrics *metrics
+}
+
+// New returns an Observer. Any of its outputs may be nil.
+func New(logger *slog.Logger, sink telemetry.Sink, traces trace.TracerProvider) *Observer {
+	o := &Observer{Log: telemetry.CleanLogger(logger), sink: sink, metrics: newMetrics()}
+	if traces != nil {
+		o.tracer = traces.Tracer("github.com/fentaris/fentaris-go/gateway")
+	}
+	return o
+}
+
+// Event reports something that an operator would want in the log. Its name is a constant, such as "device.connected".
+func (o *Observer) Event(name string, attrs ...slog.Attr) { o.emit(slog.LevelInfo, name, attrs) }
+
+// Warn reports something that went wrong.
+func (o *Observer) Warn(name string, attrs ...slog.Attr) { o.emit(slog.LevelWarn, name, attrs) }
+
+// Detail reports something that happens with every call or session. The log has it only at level debug.
+func (o *Observer) Detail(name string, attrs ...slog.Attr) { o.emit(slog.LevelDebug, name, attrs) }
+
+// WantsDetail reports whether anything would receive a Detail, so that the call path can skip building one.
+func (o *Observer) WantsDetail() bool {
+	return o.sink != nil || o.Log.Enabled(context.Background(), slog.LevelDebug)
+}
+
+func (o *Observer) emit(level slog.Level, name string, attrs []slog.Attr) {
+	o.metrics.events.WithLabelValues(name).Inc()
+	o.Log.LogAttrs(context.Background(), level, name, attrs...)
+	if o.sink != nil {
+		o.sink.Emit(telemetry.Clean(telemetry.Event{Time: time.Now(), Name: name, Attrs: attrs}))
+	}
+}
+
+// The outcomes of a call other than a fault code.
+const (
+	OK        = "ok"
+	Errored   = "error" // The server itself answered with an error.
+	Cancelled = "cancelled"
+	TimedOut  = "timeout"
+)
+
+// Call is a request that has ended.
+type Call struct {
+	// MCP is a declared name, or empty. It labels metrics, so it is never a caller's own text.
+	MCP                        string
+	User, Name, Target, Device string
+	// Outcome is one of the constants above, or a fault code.
+	Outcome  string
+	Duration time.Duration
+}
+
+// Call counts a request, reports its duration and how it ended, and ends the span that Trace started in ctx.
+func (o *Observer) Call(ctx context.Context, call Call) {
+	o.metrics.record(call)
+	o.endSpan(ctx, call)
+	if !o.WantsDetail() {
+		return
+	}
+	name := "request.failed"
+	switch call.Outcome {
+	case OK, Errored:
+		name = "request.completed"
+	case Cancelled:
+		name = "request.cancelled"
+	case TimedOut:
+		name = "request.timed_out"
+	}
+	o.Detail(name, slog.String("user", call.User), slog.String("mcp", call.MCP), slog.String("name", call.Name),
+		slog.String("target", call.Target), slog.String("device", call.Device), slog.String("outcome", call.Outcome),
+		slog.Duration("duration", call.Duration))
+}
