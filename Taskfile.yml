@@ -1,0 +1,25 @@
+version: "3"
+
+tasks:
+  build:
+    desc: Build both programs into bin/
+    env: { CGO_ENABLED: "0" }
+    cmd: go build -o bin/ ./cmd/fentaris ./cmd/fentaris-edge
+
+  test:
+    desc: Run the tests; those that need more than Go skip when it is missing
+    cmd: go test ./...
+
+  lint:
+    desc: Check types, style and the direction of imports
+    cmds:
+      - go vet ./...
+      - golangci-lint run ./...
+
+  bench:
+    desc: Measure the figures of docs/performance.md
+    cmd: go run ./cmd/internal/bench {{.CLI_ARGS}}
+
+  ci:
+    desc: Install what the tests need, and run every check
+    cmd: bash .ci/run
