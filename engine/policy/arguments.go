@@ -1,0 +1,188 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+// The bounds on what conditions read of one call. The rest of its arguments is skipped and may be of any size.
+const (
+	maxValuesRead   = 10_000
+	maxDepthRead    = 64
+	maxNumberLength = 100
+)
+
+// reading says which part of a value conditions read.
+type reading struct {
+	whole   bool
+	members map[string]*reading
+	// names, at the root only, holds the keys that may be looked up anywhere inside a value that is read whole.
+	names []string
+}
+
+func (r *reading) add(c *condition) {
+	r.names = append(r.names, c.names...)
+	for _, path := range c.paths {
+		at := r
+		for _, key := range path {
+			if at.members[key] == nil {
+				if at.members == nil {
+					at.members = map[string]*reading{}
+				}
+				at.members[key] = new(reading)
+			}
+			at = at.members[key]
+		}
+		at.whole = true
+	}
+}
+
+// arguments turns the part of a call's arguments that is read into a value.
+func (r *reading) arguments(data []byte) (cty.Value, error) {
+	if data = bytes.TrimSpace(data); len(data) == 0 || string(data) == "null" || !r.whole && r.members == nil {
+		return cty.EmptyObjectVal, nil
+	}
+	d := argumentDecoder{Decoder: jsontext.NewDecoder(bytes.NewBuffer(data)), names: r.names}
+	if d.PeekKind() != '{' {
+		return cty.NilVal, errors.New("the arguments must be a JSON object")
+	}
+	value, err := d.value(r, false)
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		err = fmt.Errorf("the arguments are not valid JSON, or repeat a key, at byte %d", syntax.ByteOffset)
+	}
+	return value, err
+}
+
+type argumentDecoder struct {
+	*jsontext.Decoder
+	names []string
+	read  int
+}
+
+var readsNothing = new(reading)
+
+func (d *argumentDecoder) value(r *reading, whole bool) (cty.Value, error) {
+	if d.read++; d.read > maxValuesRead || d.StackDepth() > maxDepthRead {
+		return cty.NilVal, fmt.Errorf("policy reads these arguments, and can read at most %d values nested %d deep: send less in one call",
+			maxValuesRead, maxDepthRead)
+	}
+	token, err := d.ReadToken()
+	if err != nil {
+		return cty.NilVal, err
+	}
+	switch token.Kind() {
+	case '{':
+		return d.object(r, whole || r.whole)
+	case '[':
+		var items []cty.Value
+		for d.PeekKind() != ']' {
+			item, err := d.value(readsNothing, true)
+			if err != nil {
+				return cty.NilVal, err
+			}
+			items = append(items, item)
+		}
+		_, err = d.ReadToken()
+		return cty.TupleVal(items), err
+	case '"':
+		return cty.StringVal(token.String()), nil
+	case '0':
+		if text := token.String(); isPlainNumber(text) {
+			return cty.ParseNumberVal(text)
+		}
+		return cty.NilVal, errors.New("an argument that policy reads is a number out of range: send one that fits a 64-bit float")
+	case 'n':
+		return cty.NullVal(cty.DynamicPseudoType), nil
+	}
+	return cty.BoolVal(token.Bool()), nil
+}
+
+func (d *argumentDecoder) object(r *reading, whole bool) (cty.Value, error) {
+	members := map[string]cty.Value{}
+	var spelled map[string]string
+	if whole {
+		spelled = map[string]string{}
+	}
+	for d.PeekKind() != '}' {
+		token, err := d.ReadToken()
+		if err != nil {
+			return cty.NilVal, err
+		}
+		key := cty.NormalizeString(token.String())
+		if other := d.otherSpelling(key, r, spelled); other != "" {
+			return cty.NilVal, fmt.Errorf("the argument %q differs only in letter case or encoding from %q, which policy reads: send only %[2]q",
+				redact.Clip(key, 64), redact.Clip(other, 64))
+		}
+		member := r.members[key]
+		if _, repeated := members[key]; repeated {
+			return cty.NilVal, fmt.Errorf("the argument %q is given twice: send it once", redact.Clip(key, 64))
+		}
+		switch {
+		case member != nil:
+			members[key], err = d.value(member, whole)
+		case whole:
+			members[key], err = d.value(readsNothing, true)
+		default:
+			err = d.SkipValue()
+		}
+		if err != nil {
+			return cty.NilVal, err
+		}
+	}
+	_, err := d.ReadToken()
+	return cty.ObjectVal(members), err
+}
+
+// otherSpelling returns a key that policy reads and that a server which ignores case would take for this one. Spelled
+// holds the object's keys so far, and is nil unless it is read whole.
+func (d *argumentDecoder) otherSpelling(key string, r *reading, spelled map[string]string) string {
+	if spelled != nil {
+		folded := strings.Map(func(c rune) rune { return unicode.ToLower(unicode.ToUpper(c)) }, key)
+		if other := spelled[folded]; other != "" {
+			return other
+		}
+		spelled[folded] = key
+	}
+	if r.members[key] != nil {
+		return ""
+	}
+	var other string
+	for name := range r.members {
+		if strings.EqualFold(name, key) {
+			other = max(other, name)
+		}
+	}
+	if spelled != nil {
+		for _, name := range d.names {
+			if name == key {
+				return other
+			}
+		}
+		for _, name := range d.names {
+			if strings.EqualFold(name, key) {
+				return name
+			}
+		}
+	}
+	return other
+}
+
+// isPlainNumber reports whether text is a number that is quick to compare and to print.
+func isPlainNumber(text string) bool {
+	if len(text) > maxNumberLength {
+		return false
+	}
+	value, err := strconv.ParseFloat(text, 64)
+	digits, _, _ := strings.Cut(strings.ToLower(text), "e")
+	return err == nil && !math.IsInf(value, 0) && (value != 0 || strings.Trim(digits, "-0.") == "")
+}

@@ -1,0 +1,183 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// errUnknown is the outcome of a condition that needs arguments which were not recorded.
+var errUnknown = errors.New("the condition needs the call's arguments")
+
+// condition is a parsed `when`.
+type condition struct {
+	expr hclsyntax.Expression
+	// paths lists the members of args that it reads.
+	paths [][]string
+	// names lists the keys that it may look up inside those members.
+	names []string
+}
+
+func parseCondition(text string) (*condition, error) {
+	expr, diags := hclsyntax.ParseExpression([]byte(text), "when", hcl.InitialPos)
+	if diags.HasErrors() {
+		return nil, describe(diags)
+	}
+	c := &condition{expr: expr}
+	for _, variable := range expr.Variables() {
+		if variable.RootName() == "args" {
+			c.paths = append(c.paths, leadingKeys(variable[1:]))
+		}
+	}
+	diags = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		c.names = append(c.names, keysLookedUp(node)...)
+		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok {
+			return checkCall(call)
+		}
+		return nil
+	})
+	if diags.HasErrors() {
+		return nil, describe(diags)
+	}
+	return c, nil
+}
+
+func stepKey(step hcl.Traverser) (string, bool) {
+	switch step := step.(type) {
+	case hcl.TraverseAttr:
+		return step.Name, true
+	case hcl.TraverseIndex:
+		if step.Key.Type() == cty.String && !step.Key.IsNull() {
+			return step.Key.AsString(), true
+		}
+	}
+	return "", false
+}
+
+func leadingKeys(steps hcl.Traversal) []string {
+	var keys []string
+	for _, step := range steps {
+		key, ok := stepKey(step)
+		if !ok {
+			break
+		}
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+// keysLookedUp returns the keys that one node may look up in a value whose place in args is not fixed.
+func keysLookedUp(node hclsyntax.Node) []string {
+	var steps hcl.Traversal
+	switch node := node.(type) {
+	case *hclsyntax.ScopeTraversalExpr:
+		if steps = node.Traversal[1:]; node.Traversal.RootName() == "args" {
+			steps = steps[len(leadingKeys(steps)):]
+		} else if node.Traversal.RootName() == "user" {
+			return nil
+		}
+	case *hclsyntax.RelativeTraversalExpr:
+		steps = node.Traversal
+	case *hclsyntax.FunctionCallExpr:
+		if len(node.Args) < 2 {
+			return nil
+		}
+		inner, _ := node.Args[0].(*hclsyntax.FunctionCallExpr)
+		if node.Name == "lookup" || node.Name == "contains" && inner != nil && inner.Name == "keys" {
+			if key, diags := node.Args[1].Value(nil); !diags.HasErrors() {
+				steps = hcl.Traversal{hcl.TraverseIndex{Key: key}}
+			}
+		}
+	}
+	var keys []string
+	for _, step := range steps {
+		if key, ok := stepKey(step); ok {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// scope is what the conditions of one call see.
+type scope struct {
+	context *hcl.EvalContext
+}
+
+// newScope returns nil when no rule has a condition. It refuses arguments that a server might read otherwise than
+// the conditions do.
+func newScope(subject catalog.Subject, request Request, rules []*Rule) (*scope, error) {
+	var reads *reading
+	for _, rule := range rules {
+		if rule.when != nil {
+			if reads == nil {
+				reads = new(reading)
+			}
+			reads.add(rule.when)
+		}
+	}
+	if reads == nil {
+		return nil, nil
+	}
+	args := cty.DynamicVal
+	if !request.ArgsUnknown {
+		var err error
+		if args, err = reads.arguments(request.Args); err != nil {
+			return nil, err
+		}
+	}
+	groups := cty.ListValEmpty(cty.String)
+	if len(subject.Groups) > 0 {
+		names := make([]cty.Value, len(subject.Groups))
+		for i, group := range subject.Groups {
+			names[i] = cty.StringVal(group)
+		}
+		groups = cty.ListVal(names)
+	}
+	return &scope{&hcl.EvalContext{Functions: functions(), Variables: map[string]cty.Value{
+		"args": args,
+		"tool": cty.StringVal(request.Name),
+		"mcp":  cty.StringVal(request.MCP),
+		"user": cty.ObjectVal(map[string]cty.Value{"id": cty.StringVal(subject.ID), "groups": groups}),
+		"now":  cty.StringVal(request.Now.UTC().Format(time.RFC3339)),
+	}}}, nil
+}
+
+func (s *scope) holds(c *condition) (holds bool, err error) {
+	// Arguments are a stranger's, and cty panics on values that it does not expect.
+	defer func() {
+		if cause := recover(); cause != nil {
+			holds, err = false, fmt.Errorf("the condition cannot be evaluated: %v", cause)
+		}
+	}()
+	value, diags := c.expr.Value(s.context)
+	if diags.HasErrors() {
+		return false, describe(diags)
+	}
+	if !value.IsKnown() {
+		if s.context.Variables["args"].IsKnown() {
+			return false, errors.New("the condition has no value")
+		}
+		return false, errUnknown
+	}
+	if value, err = convert.Convert(value, cty.Bool); err != nil || value.IsNull() {
+		return false, errors.New("the condition is neither true nor false")
+	}
+	return value.True(), nil
+}
+
+// describe returns the first error, without the position, which is in the canonical text and not in the user's file.
+func describe(diags hcl.Diagnostics) error {
+	for _, diag := range diags {
+		if diag.Severity == hcl.DiagError {
+			return errors.New(diag.Summary + ": " + diag.Detail)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// Request is a call to judge.
+type Request struct {
+	MCP  string
+	Kind Kind
+	// Name is the server's own name for the tool or prompt, or its own URI for the resource.
+	Name string
+	// Args is the call's arguments as a JSON object. Empty means none.
+	Args []byte
+	// ArgsUnknown judges a past call whose arguments were not recorded.
+	ArgsUnknown bool
+	Now         time.Time
+}
+
+// Decision is the verdict on a Request.
+type Decision struct {
+	// Effect is Allow, Deny or Approve.
+	Effect catalog.Effect
+	// Hidden marks the denial of something that can never be allowed. It must look as if it did not exist.
+	Hidden bool
+	// Undecided marks a verdict that unknown arguments could turn either way.
+	Undecided bool
+	// Message tells the caller why the call is denied.
+	Message string
+	// Rule decided the effect. It is nil when no rule allows the call.
+	Rule *Rule
+	// Rules holds every rule whose patterns match, and what became of its condition.
+	Rules []Outcome
+	// Limits must all admit the call, and Approvals must all be given.
+	Limits, Approvals []*Rule
+}
+
+// Outcome is what one matching rule made of a call.
+type Outcome struct {
+	*Rule
+	Applies bool
+	// Err says why the condition could not be evaluated. It may quote arguments: keep it out of logs.
+	Err error
+}
+
+// Decide judges a call. A condition that fails makes an allow not apply, and any other rule apply.
+func (v *View) Decide(request Request) Decision {
+	var buffer [8]*Rule
+	rules, visible := v.judging(buffer[:0], request.MCP, request.Kind, request.Name)
+	d := Decision{Effect: catalog.Deny, Hidden: !visible, Rules: make([]Outcome, len(rules))}
+
+	var (
+		scope             *scope
+		allow, deny       *Rule
+		mayAllow, mayDeny bool
+	)
+	if visible {
+		var err error
+		if scope, err = newScope(v.subject, request, rules); err != nil {
+			return Decision{Effect: catalog.Deny, Message: err.Error()}
+		}
+	}
+	for i, rule := range rules {
+		outcome := Outcome{Rule: rule, Applies: rule.when == nil}
+		if rule.when != nil && visible {
+			outcome.Applies, outcome.Err = scope.holds(rule.when)
+		}
+		switch {
+		case errors.Is(outcome.Err, errUnknown):
+			mayAllow = mayAllow || rule.Effect == catalog.Allow
+			mayDeny = mayDeny || rule.Effect == catalog.Deny
+		case outcome.Err != nil:
+			outcome.Applies = rule.Effect != catalog.Allow
+		}
+		d.Rules[i] = outcome
+		switch {
+		case !outcome.Applies:
+		case rule.Effect == catalog.Allow && allow == nil:
+			allow = rule
+		case rule.Effect == catalog.Deny && (deny == nil || deny.Message == "" && rule.Message != ""):
+			deny = rule
+		case rule.Effect == catalog.Limit:
+			d.Limits = append(d.Limits, rule)
+		case rule.Effect == catalog.Approve:
+			d.Approvals = append(d.Approvals, rule)
+		}
+	}
+
+	d.Undecided = deny == nil && (allow == nil && mayAllow || allow != nil && mayDeny)
+	switch {
+	case deny != nil || allow == nil:
+		d.Rule, d.Limits, d.Approvals = deny, nil, nil
+		d.Message = d.refusal(request.Kind)
+	case len(d.Approvals) > 0:
+		d.Effect, d.Rule = catalog.Approve, d.Approvals[0]
+	default:
+		d.Effect, d.Rule = catalog.Allow, allow
+	}
+	return d
+}
+
+func (d *Decision) refusal(kind Kind) string {
+	switch {
+	case d.Rule != nil && d.Rule.Message != "":
+		return d.Rule.Message
+	case d.Hidden && d.Rule == nil:
+		return "No policy allows this " + kind.String() + "."
+	case d.Hidden:
+		return "A policy denies this " + kind.String() + "."
+	case d.Rule != nil:
+		return fmt.Sprintf("Policy %q denies this call. Change its arguments, or ask your operator.", d.Rule.Policy)
+	}
+	for _, outcome := range d.Rules {
+		if allows(outcome.Rule) && outcome.Message != "" {
+			return outcome.Message
+		}
+	}
+	return "This call meets the condition of no rule that allows it. Change its arguments, or ask your operator."
+}

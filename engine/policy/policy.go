@@ -1,0 +1,251 @@
+// Package policy decides what a subject may see and call. Nothing is allowed by default, any deny wins, and order
+// never matters. It does no I/O and reads no clock.
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/internal/glob"
+)
+
+// Kind is the sort of thing that a request names.
+type Kind int
+
+// The three kinds.
+const (
+	Tool Kind = iota
+	Resource
+	Prompt
+	kinds
+)
+
+func (k Kind) String() string { return [kinds]string{"tool", "resource", "prompt"}[k] }
+
+// Rule is a catalog rule together with the policy that holds it.
+type Rule struct {
+	*catalog.Rule
+	Policy   string
+	Audience *catalog.Audience
+
+	order int
+	when  *condition
+}
+
+// Patterns returns the rule's list for one kind.
+func (r *Rule) Patterns(kind Kind) []string {
+	return [kinds][]string{r.Tools, r.Resources, r.Prompts}[kind]
+}
+
+// Key names what a limit counts. It stays the same across catalog versions until the policy's name, what the rule
+// matches or its period changes.
+func (r *Rule) Key() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %q %q %d %d",
+		r.Policy, r.Effect, r.MCP, r.Tools, r.Resources, r.Prompts, r.When, r.Calls, r.Per))
+	return hex.EncodeToString(sum[:12])
+}
+
+// Set is the compiled policies of one catalog. It is safe for concurrent use.
+type Set struct {
+	catalog *catalog.Catalog
+	byMCP   glob.Index[[]*Rule]
+
+	everyone        *layer
+	byGroup, byUser map[string]*layer
+
+	memberOf, claimedBy map[string][]string
+	// labelled returns the served MCPs that each label covers.
+	labelled func() map[string][]string
+}
+
+// Compile indexes the policies of a sealed catalog. It fails only on a condition that CheckWhen did not write.
+func Compile(cat *catalog.Catalog) (*Set, error) {
+	s := &Set{catalog: cat, memberOf: map[string][]string{}, claimedBy: map[string][]string{}}
+	for _, name := range slices.Sorted(maps.Keys(cat.Groups)) {
+		for _, member := range cat.Groups[name].Members {
+			s.memberOf[member] = append(s.memberOf[member], name)
+		}
+		for _, claim := range cat.Groups[name].Claims {
+			s.claimedBy[claim] = append(s.claimedBy[claim], name)
+		}
+	}
+
+	var (
+		policies        [][]*Rule
+		everyone        []int
+		byGroup, byUser = map[string][]int{}, map[string][]int{}
+		conditions      = map[string]*condition{}
+		order           int
+	)
+	for number, name := range slices.Sorted(maps.Keys(cat.Policies)) {
+		policy := cat.Policies[name]
+		var rules []*Rule
+		for i := range policy.Rules {
+			rule := &Rule{Rule: &policy.Rules[i], Policy: name, Audience: &policy.Audience, order: order}
+			order++
+			if rule.When == Never {
+				continue
+			}
+			if rule.when = conditions[rule.When]; rule.when == nil && rule.When != "" {
+				var err error
+				if rule.when, err = parseCondition(rule.When); err != nil {
+					return nil, fmt.Errorf("policy %q: the condition %s: %w", name, rule.When, err)
+				}
+				conditions[rule.When] = rule.when
+			}
+			rules = append(rules, rule)
+			filed := s.byMCP.At(rule.MCP)
+			*filed = append(*filed, rule)
+		}
+		policies = append(policies, rules)
+		if policy.Audience.Everyone {
+			everyone = append(everyone, number)
+		}
+		for _, group := range policy.Audience.Groups {
+			byGroup[group] = append(byGroup[group], number)
+		}
+		for _, user := range policy.Audience.Users {
+			byUser[user] = append(byUser[user], number)
+		}
+	}
+
+	shared := layers{policies: policies, made: map[string]*layer{}}
+	s.everyone, s.byGroup, s.byUser = shared.of(everyone), shared.each(byGroup), shared.each(byUser)
+	s.labelled = sync.OnceValue(s.expandLabels)
+	return s, nil
+}
+
+func (s *Set) expandLabels() map[string][]string {
+	labelled := map[string][]string{}
+	for _, mcp := range append(slices.Collect(maps.Keys(s.catalog.MCPs)), catalog.Edge) {
+		s.byMCP.Each(mcp, func(filed *[]*Rule) {
+			if label := (*filed)[0].MCP; s.serves(mcp) && covers(label, mcp) {
+				labelled[label] = append(labelled[label], mcp)
+			}
+		})
+	}
+	return labelled
+}
+
+// Subject returns the user with the groups that membership and these claims put them in.
+func (s *Set) Subject(user string, claims []string) catalog.Subject {
+	groups := slices.Clip(s.memberOf[user])
+	declared := len(groups)
+	for _, claim := range claims {
+		groups = append(groups, s.claimedBy[claim]...)
+	}
+	if len(groups) > declared {
+		slices.Sort(groups)
+		groups = slices.Compact(groups)
+	}
+	return catalog.Subject{ID: user, Groups: groups}
+}
+
+// Rules returns the rules about an MCP, whomever they are for. An MCP that is not served has none.
+func (s *Set) Rules(mcp string) []*Rule {
+	var rules []*Rule
+	if s.serves(mcp) {
+		s.byMCP.Each(mcp, func(filed *[]*Rule) {
+			if covers((*filed)[0].MCP, mcp) {
+				rules = append(rules, *filed...)
+			}
+		})
+	}
+	return inOrder(rules)
+}
+
+func (s *Set) serves(mcp string) bool {
+	if mcp == catalog.Edge {
+		return s.catalog.EdgeControl.Enabled
+	}
+	return s.catalog.MCPs[mcp] != nil
+}
+
+// covers narrows a label that matches an MCP's name: Edge Control is reached only by name.
+func covers(label, mcp string) bool { return mcp != catalog.Edge || label == catalog.Edge }
+
+// Match reports whether a rule's pattern matches a name.
+func Match(pattern, name string) bool { return glob.Match(pattern, name) }
+
+// Includes reports whether the subject is in the audience.
+func Includes(audience catalog.Audience, subject catalog.Subject) bool {
+	has := func(sorted []string, name string) bool {
+		_, found := slices.BinarySearch(sorted, name)
+		return found
+	}
+	return audience.Everyone || has(audience.Users, subject.ID) ||
+		slices.ContainsFunc(subject.Groups, func(group string) bool { return has(audience.Groups, group) })
+}
+
+func inOrder(rules []*Rule) []*Rule {
+	slices.SortFunc(rules, func(a, b *Rule) int { return a.order - b.order })
+	return slices.Compact(rules)
+}
+
+// layer holds the rules that one group, one user or everyone gets. A decision reads only its subject's layers, so
+// its cost does not depend on the size of the catalog. A layer is indexed when first used.
+type layer struct {
+	// labels lists the MCP labels of its allow rules, with repeats.
+	labels func() []string
+	index  func() *glob.Index[labelRules]
+}
+
+// labelRules holds the rules that share an MCP label.
+type labelRules struct {
+	all    []*Rule
+	byName [kinds]glob.Index[[]*Rule]
+}
+
+// layers makes one layer for each distinct list of policies.
+type layers struct {
+	policies [][]*Rule
+	made     map[string]*layer
+}
+
+func (l layers) each(audiences map[string][]int) map[string]*layer {
+	made := make(map[string]*layer, len(audiences))
+	for name, numbers := range audiences {
+		made[name] = l.of(numbers)
+	}
+	return made
+}
+
+func (l layers) of(numbers []int) *layer {
+	key := fmt.Sprint(numbers)
+	if l.made[key] == nil {
+		l.made[key] = &layer{index: sync.OnceValue(func() *glob.Index[labelRules] {
+			index := new(glob.Index[labelRules])
+			for _, number := range numbers {
+				for _, rule := range l.policies[number] {
+					index.At(rule.MCP).add(rule)
+				}
+			}
+			return index
+		}), labels: sync.OnceValue(func() (labels []string) {
+			for _, number := range numbers {
+				for _, rule := range l.policies[number] {
+					if allows(rule) {
+						labels = append(labels, rule.MCP)
+					}
+				}
+			}
+			return labels
+		})}
+	}
+	return l.made[key]
+}
+
+func (l *labelRules) add(rule *Rule) {
+	l.all = append(l.all, rule)
+	for kind := range kinds {
+		for _, pattern := range rule.Patterns(kind) {
+			filed := l.byName[kind].At(pattern)
+			*filed = append(*filed, rule)
+		}
+	}
+}

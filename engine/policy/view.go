@@ -1,0 +1,129 @@
+package policy
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/internal/glob"
+)
+
+// View is the policy as it binds one subject. It is cheap to make, and safe for concurrent use.
+type View struct {
+	set     *Set
+	subject catalog.Subject
+	layers  []*layer
+}
+
+// For returns the subject's view. A disabled user's allows nothing.
+func (s *Set) For(subject catalog.Subject) *View {
+	v := &View{set: s, subject: subject}
+	if s.catalog.Users[subject.ID].Disabled {
+		return v
+	}
+	v.layers = append(make([]*layer, 0, 2+len(subject.Groups)), s.everyone)
+	if own := s.byUser[subject.ID]; own != nil {
+		v.layers = append(v.layers, own)
+	}
+	for _, group := range subject.Groups {
+		if shared := s.byGroup[group]; shared != nil {
+			v.layers = append(v.layers, shared)
+		}
+	}
+	return v
+}
+
+// Rules returns the rules about an MCP that bind the subject.
+func (v *View) Rules(mcp string) []*Rule {
+	var rules []*Rule
+	v.eachLabel(mcp, func(label *labelRules) { rules = append(rules, label.all...) })
+	return inOrder(rules)
+}
+
+// Reaches reports whether some call to the MCP could be allowed.
+func (v *View) Reaches(mcp string) bool {
+	for _, rule := range v.Rules(mcp) {
+		for kind := range kinds {
+			visible := func(pattern string) bool { return listed(v.matching(nil, mcp, kind, pattern)) }
+			if rule.Effect == catalog.Allow && slices.ContainsFunc(rule.Patterns(kind), visible) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// MCPs returns the MCPs that the subject reaches, sorted. Edge Control is among them when it is enabled and allowed.
+func (v *View) MCPs() []string {
+	var labels, mcps []string
+	for _, layer := range v.layers {
+		labels = append(labels, layer.labels()...)
+	}
+	slices.Sort(labels)
+	for _, label := range slices.Compact(labels) {
+		mcps = append(mcps, v.set.labelled()[label]...)
+	}
+	slices.Sort(mcps)
+	return slices.DeleteFunc(slices.Compact(mcps), func(mcp string) bool { return !v.Reaches(mcp) })
+}
+
+// Visible reports whether some call to the tool, resource or prompt could be allowed, and so whether it is listed.
+func (v *View) Visible(mcp string, kind Kind, name string) bool {
+	var buffer [8]*Rule
+	_, visible := v.judging(buffer[:0], mcp, kind, name)
+	return visible
+}
+
+var templateVariable = regexp.MustCompile(`\{[^{}]*\}`)
+
+// VisibleTemplate reports whether some URI that a resource template yields could be allowed.
+func (v *View) VisibleTemplate(mcp, uriTemplate string) bool {
+	yields := templateVariable.ReplaceAllLiteralString(uriTemplate, "*")
+	denied := func(pattern string) bool { return slices.ContainsFunc(v.matching(nil, mcp, Resource, pattern), hides) }
+	opens := func(pattern string) bool { return glob.Overlap(pattern, yields) && !denied(pattern) }
+	return !denied(yields) && slices.ContainsFunc(v.Rules(mcp), func(rule *Rule) bool {
+		return allows(rule) && slices.ContainsFunc(rule.Resources, opens)
+	})
+}
+
+// judging appends the rules that judge a name, and reports whether they leave it visible. A URI that a server may
+// read as another one is allowed only by a rule that matches both, and restricted by a rule that matches either.
+func (v *View) judging(rules []*Rule, mcp string, kind Kind, name string) ([]*Rule, bool) {
+	rules = v.matching(rules, mcp, kind, name)
+	if kind == Resource {
+		if resolved := resolveURI(name); resolved != name {
+			others := v.matching(nil, mcp, kind, resolved)
+			rules = slices.DeleteFunc(rules, func(rule *Rule) bool { return allows(rule) && !slices.Contains(others, rule) })
+			rules = inOrder(append(rules, slices.DeleteFunc(others, allows)...))
+		}
+	}
+	return rules, listed(rules)
+}
+
+func (v *View) matching(rules []*Rule, mcp string, kind Kind, name string) []*Rule {
+	v.eachLabel(mcp, func(label *labelRules) {
+		label.byName[kind].Each(name, func(filed *[]*Rule) { rules = append(rules, *filed...) })
+	})
+	return inOrder(rules)
+}
+
+func (v *View) eachLabel(mcp string, visit func(*labelRules)) {
+	if !v.set.serves(mcp) {
+		return
+	}
+	for _, layer := range v.layers {
+		layer.index().Each(mcp, func(label *labelRules) {
+			if covers(label.all[0].MCP, mcp) {
+				visit(label)
+			}
+		})
+	}
+}
+
+func listed(rules []*Rule) bool {
+	return slices.ContainsFunc(rules, allows) && !slices.ContainsFunc(rules, hides)
+}
+
+func allows(rule *Rule) bool { return rule.Effect == catalog.Allow }
+
+func hides(rule *Rule) bool { return rule.Effect == catalog.Deny && rule.when == nil }
