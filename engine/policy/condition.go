@@ -23,6 +23,8 @@ type condition struct {
 	paths [][]string
 	// names lists the keys that it may look up inside those members.
 	names []string
+
+	readsGroups, readsTime bool
 }
 
 func parseCondition(text string) (*condition, error) {
@@ -32,8 +34,13 @@ func parseCondition(text string) (*condition, error) {
 	}
 	c := &condition{expr: expr}
 	for _, variable := range expr.Variables() {
-		if variable.RootName() == "args" {
+		switch variable.RootName() {
+		case "args":
 			c.paths = append(c.paths, leadingKeys(variable[1:]))
+		case "user":
+			c.readsGroups = c.readsGroups || !isUser(variable, "id")
+		case "now":
+			c.readsTime = true
 		}
 	}
 	diags = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
@@ -132,19 +139,11 @@ func newScope(subject catalog.Subject, request Request, rules []*Rule) (*scope, 
 			return nil, err
 		}
 	}
-	groups := cty.ListValEmpty(cty.String)
-	if len(subject.Groups) > 0 {
-		names := make([]cty.Value, len(subject.Groups))
-		for i, group := range subject.Groups {
-			names[i] = cty.StringVal(group)
-		}
-		groups = cty.ListVal(names)
-	}
 	return &scope{&hcl.EvalContext{Functions: functions(), Variables: map[string]cty.Value{
 		"args": args,
 		"tool": cty.StringVal(request.Name),
 		"mcp":  cty.StringVal(request.MCP),
-		"user": cty.ObjectVal(map[string]cty.Value{"id": cty.StringVal(subject.ID), "groups": groups}),
+		"user": userValue(cty.StringVal(subject.ID), subject.Groups),
 		"now":  cty.StringVal(request.Now.UTC().Format(time.RFC3339)),
 	}}}, nil
 }

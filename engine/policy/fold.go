@@ -19,7 +19,9 @@ type folder struct {
 	open []string
 	// tried is set inside try() and can(), where a constant may fail.
 	tried bool
-	diags hcl.Diagnostics
+	// knowsGroups is set when user.groups has a value.
+	knowsGroups bool
+	diags       hcl.Diagnostics
 }
 
 // code is canonical text, and how tightly it binds.
@@ -50,6 +52,11 @@ func (c code) atLeast(binding int) string {
 	return c.text
 }
 
+// isTest reports whether the code is a comparison or a logical operation, and so needs no conversion to a boolean.
+func (c code) isTest() bool {
+	return c.binding >= bindsOr && c.binding <= bindsComparison || c.text == "true" || c.text == "false"
+}
+
 var operators = map[*hclsyntax.Operation]code{
 	hclsyntax.OpLogicalOr:          {"||", bindsOr},
 	hclsyntax.OpLogicalAnd:         {"&&", bindsAnd},
@@ -72,7 +79,9 @@ var operators = map[*hclsyntax.Operation]code{
 var failing = code{"[][0]", bindsTerm}
 
 func (f *folder) dependsOnCall(expr hclsyntax.Expression) bool {
-	return slices.ContainsFunc(expr.Variables(), func(variable hcl.Traversal) bool { return slices.Contains(f.open, variable.RootName()) })
+	return slices.ContainsFunc(expr.Variables(), func(variable hcl.Traversal) bool {
+		return slices.Contains(f.open, variable.RootName()) && (!f.knowsGroups || !isUser(variable, "groups"))
+	})
 }
 
 func (f *folder) write(expr hclsyntax.Expression) code {
@@ -215,6 +224,12 @@ func (f *folder) binary(e *hclsyntax.BinaryOpExpr) code {
 	// A constant that settles && or || does so even if the other side fails.
 	if settled := map[int]string{bindsOr: "true", bindsAnd: "false"}[operator.binding]; settled != "" && (left.text == settled || right.text == settled) {
 		return code{settled, bindsTerm}
+	}
+	// A constant that settles nothing drops out.
+	if neutral := map[int]string{bindsOr: "false", bindsAnd: "true"}[operator.binding]; left.text == neutral && right.isTest() {
+		return right
+	} else if right.text == neutral && left.isTest() {
+		return left
 	}
 	return code{left.atLeast(operator.binding) + " " + operator.text + " " + right.atLeast(operator.binding+1), operator.binding}
 }

@@ -1,0 +1,220 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// Action is what happens to a declaration.
+type Action string
+
+// The actions.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	Delete Action = "delete"
+)
+
+// Change is a declaration that differs.
+type Change struct {
+	// Address is the block's type and name, such as "mcp.git" or "placement.git.group.developers".
+	Address string `json:"address"`
+	Action  Action `json:"action"`
+	// Attributes lists what an update changes.
+	Attributes []Attribute `json:"attributes,omitempty"`
+}
+
+// Attribute is one changed setting. A set has Added and Removed. Anything else has From and To, which are written
+// for people and are empty when the setting is absent.
+type Attribute struct {
+	Name    string   `json:"name"`
+	From    string   `json:"from,omitzero"`
+	To      string   `json:"to,omitzero"`
+	Added   []string `json:"added,omitempty"`
+	Removed []string `json:"removed,omitempty"`
+}
+
+// orderedLists are the lists whose order has meaning. Every other is a set.
+var orderedLists = []string{"args", "device", "options", "steps", "run", "check"}
+
+func declarations(from, to *catalog.Catalog) []Change {
+	changes := slices.Concat(
+		compare("", one("gateway", from.Gateway), one("gateway", to.Gateway)),
+		compare("", one("edge_control", from.EdgeControl), one("edge_control", to.EdgeControl)),
+		compare("", one("audit", from.Audit), one("audit", to.Audit)),
+		compare("mcp.", from.MCPs, to.MCPs),
+		compare("install.", from.Installs, to.Installs),
+		compare("secret.", from.Secrets, to.Secrets),
+		compare("target.", from.Targets, to.Targets),
+		compare("pool.", from.Pools, to.Pools),
+		compare("placement.", placementsByAddress(from), placementsByAddress(to)),
+		compare("group.", from.Groups, to.Groups),
+		compare("user.", from.Users, to.Users),
+		compare("policy.", from.Policies, to.Policies),
+		compare("oidc.", from.OIDC, to.OIDC),
+		compare("lock.", from.Lock, to.Lock),
+	)
+	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Address, b.Address) })
+	return changes
+}
+
+func one[T any](name string, block T) map[string]T { return map[string]T{name: block} }
+
+func placementsByAddress(cat *catalog.Catalog) map[string]catalog.Placement {
+	placements := make(map[string]catalog.Placement, len(cat.Placements))
+	for _, placed := range cat.Placements {
+		address := placed.MCP + "." + string(placed.Scope)
+		if placed.Scope != catalog.ScopeGlobal {
+			address += "." + placed.Name
+		}
+		placements[address] = placed
+	}
+	return placements
+}
+
+func compare[T any](prefix string, from, to map[string]T) []Change {
+	var changes []Change
+	for _, name := range keysOf(from, to) {
+		before, existed := from[name]
+		after, exists := to[name]
+		switch {
+		case !existed:
+			changes = append(changes, Change{Address: prefix + name, Action: Create})
+		case !exists:
+			changes = append(changes, Change{Address: prefix + name, Action: Delete})
+		case !reflect.DeepEqual(before, after):
+			if attributes := differences("", readable(before), readable(after)); len(attributes) > 0 {
+				changes = append(changes, Change{Address: prefix + name, Action: Update, Attributes: attributes})
+			}
+		}
+	}
+	return changes
+}
+
+// asWritten shows the parts of the model whose stored form is far from the language.
+var asWritten = json.WithMarshalers(json.JoinMarshalers(
+	json.MarshalToFunc(func(enc *jsontext.Encoder, _ catalog.Pos) error { return enc.WriteToken(jsontext.Null) }),
+	json.MarshalToFunc(func(enc *jsontext.Encoder, t catalog.Template) error {
+		return enc.WriteToken(jsontext.String(t.String()))
+	}),
+	json.MarshalToFunc(func(enc *jsontext.Encoder, s catalog.Selector) error {
+		return enc.WriteToken(jsontext.String(selectorText(s)))
+	}),
+	json.MarshalToFunc(func(enc *jsontext.Encoder, r catalog.Rule) error { return enc.WriteToken(jsontext.String(ruleText(r))) }),
+	json.MarshalToFunc(func(enc *jsontext.Encoder, s catalog.Sandbox) error {
+		return json.MarshalEncode(enc, struct {
+			Network bool     `json:"network"`
+			Read    []string `json:"read"`
+		}{!s.NoNetwork, s.Read})
+	}),
+))
+
+func readable[T any](block T) jsontext.Value {
+	data, err := json.Marshal(block, asWritten, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic(fmt.Sprintf("plan: %T cannot be encoded: %v", block, err)) // The model holds only plain data.
+	}
+	return data
+}
+
+// differences compares two JSON values, either of which may be absent.
+func differences(name string, from, to jsontext.Value) []Attribute {
+	if string(from) == string(to) {
+		return nil
+	}
+	switch kind := cmp.Or(from.Kind(), to.Kind()); {
+	case kind == '{':
+		before, after := decoded[map[string]jsontext.Value](from), decoded[map[string]jsontext.Value](to)
+		var attributes []Attribute
+		for _, key := range keysOf(before, after) {
+			inner := strings.TrimPrefix(name+"."+key, ".")
+			if inner == "recipe" || inner == "audience" { // The model has these levels, and the language does not.
+				inner = ""
+			}
+			attributes = append(attributes, differences(inner, before[key], after[key])...)
+		}
+		if len(attributes) > 0 {
+			return attributes
+		}
+	case kind == '[' && !slices.Contains(orderedLists, name[strings.LastIndexByte(name, '.')+1:]):
+		before, after := sortedSet(decoded[[]string](from)), sortedSet(decoded[[]string](to))
+		if set := (Attribute{Name: name, Added: without(after, before), Removed: without(before, after)}); len(set.Added)+len(set.Removed) > 0 {
+			return []Attribute{set}
+		}
+	}
+	return []Attribute{{Name: name, From: valueText(name, from), To: valueText(name, to)}}
+}
+
+// decoded gives the zero value for what is absent or of another type.
+func decoded[T any](data jsontext.Value) T {
+	var value, zero T
+	if json.Unmarshal(data, &value) != nil {
+		return zero
+	}
+	return value
+}
+
+func valueText(name string, value jsontext.Value) string {
+	if name == "device" {
+		return "[" + strings.Join(decoded[[]string](value), ", ") + "]"
+	}
+	value = value.Clone()
+	_ = value.Format(jsontext.SpaceAfterComma(true), jsontext.SpaceAfterColon(true)) // An absent value stays empty.
+	return string(value)
+}
+
+func selectorText(s catalog.Selector) string {
+	if s.Name == "" {
+		return string(s.Kind) + "()"
+	}
+	return fmt.Sprintf("%s(%q)", s.Kind, s.Name)
+}
+
+// ruleText writes a rule on one line.
+func ruleText(r catalog.Rule) string {
+	var settings []string
+	list := func(name string, items []string) {
+		if len(items) > 0 {
+			settings = append(settings, name+" = "+quotedList(items))
+		}
+	}
+	if all := []string{"*"}; !slices.Equal(r.Tools, all) || !slices.Equal(r.Resources, all) || !slices.Equal(r.Prompts, all) {
+		settings = append(settings, "tools = "+quotedList(r.Tools))
+		list("resources", r.Resources)
+		list("prompts", r.Prompts)
+	}
+	if r.When != "" {
+		settings = append(settings, "when = "+r.When)
+	}
+	if r.Effect == catalog.Limit {
+		settings = append(settings, fmt.Sprintf("calls = %d, per = %q", r.Calls, r.Per))
+	}
+	list("by", r.By)
+	if r.Timeout != 0 {
+		settings = append(settings, fmt.Sprintf("timeout = %q", r.Timeout))
+	}
+	if r.Message != "" {
+		settings = append(settings, fmt.Sprintf("message = %q", r.Message))
+	}
+	if len(settings) == 0 {
+		return fmt.Sprintf("%s %q {}", r.Effect, r.MCP)
+	}
+	return fmt.Sprintf("%s %q { %s }", r.Effect, r.MCP, strings.Join(settings, ", "))
+}
+
+func quotedList(items []string) string {
+	quoted := make([]string, len(items))
+	for i, item := range items {
+		quoted[i] = strconv.Quote(item)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}

@@ -1,0 +1,306 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/policy"
+)
+
+// comparison works out who is affected, one MCP at a time. It visits only the groups that an MCP's rules and
+// placements name, and only the users whom no single group speaks for, so its cost follows the size of the catalogs.
+type comparison struct {
+	before, after *side
+	// joined and left list, for each group, the users whose membership changes. Regrouped lists them all.
+	joined, left map[string][]string
+	regrouped    []string
+	// toggled lists the users who are disabled on one side only.
+	toggled []string
+	// audiences gives equal audiences the same number.
+	audiences map[*catalog.Audience]int
+	numbers   map[string]int
+}
+
+func effects(before, after *side) (moves []Move, access []Access) {
+	c := &comparison{
+		before: before, after: after, joined: map[string][]string{}, left: map[string][]string{},
+		audiences: map[*catalog.Audience]int{}, numbers: map[string]int{},
+	}
+	for _, user := range sortedSet(slices.Concat(before.users.Users(), after.users.Users())) {
+		was, is := before.users.Subject(user).Groups, after.users.Subject(user).Groups
+		for _, group := range without(is, was) {
+			c.joined[group] = append(c.joined[group], user)
+		}
+		for _, group := range without(was, is) {
+			c.left[group] = append(c.left[group], user)
+		}
+		if !slices.Equal(was, is) {
+			c.regrouped = append(c.regrouped, user)
+		}
+		if before.Users[user].Disabled != after.Users[user].Disabled {
+			c.toggled = append(c.toggled, user)
+		}
+	}
+	for _, mcp := range sortedSet(append(keysOf(before.MCPs, after.MCPs), catalog.Edge)) {
+		moved, granted := c.rows(mcp)
+		for _, row := range moved {
+			row.change.move.Row = row.Row
+			moves = append(moves, row.change.move)
+		}
+		for _, row := range granted {
+			access = append(access, Access{Row: row.Row, Gained: row.change.gained, Lost: row.change.lost})
+		}
+	}
+	slices.SortStableFunc(access, func(a, b Access) int { return strings.Compare(a.Subject, b.Subject) })
+	return moves, access
+}
+
+// holders is who one side's rules and placements name, for one MCP.
+type holders struct {
+	groups, users map[string]bool
+	// readsGroups is set when a condition reads user.groups, so that any group may matter.
+	readsGroups bool
+	// meaning is equal on both sides when the rules and placements are.
+	meaning []string
+}
+
+func (c *comparison) holders(s *side, mcp string) holders {
+	h := holders{groups: map[string]bool{}, users: map[string]bool{}, meaning: []string{fmt.Sprint(s.MCPs[mcp] != nil)}}
+	var last *catalog.Audience
+	for _, rule := range s.policy.Rules(mcp) {
+		h.readsGroups = h.readsGroups || rule.ReadsGroups()
+		h.meaning = append(h.meaning, fmt.Sprint(c.number(rule.Audience), ruleText(*rule.Rule)))
+		if rule.Audience != last {
+			for _, group := range rule.Audience.Groups {
+				h.groups[group] = true
+			}
+			for _, user := range rule.Audience.Users {
+				h.users[user] = true
+			}
+		}
+		last = rule.Audience
+	}
+	for _, placed := range s.placed[mcp] {
+		h.meaning = append(h.meaning, fmt.Sprintf("%s %q %q %q", placed.Scope, placed.Name, placed.Target, placed.Alternatives))
+		switch placed.Scope {
+		case catalog.ScopeGroup:
+			h.groups[placed.Name] = true
+		case catalog.ScopeUser:
+			h.users[placed.Name] = true
+		case catalog.ScopeGlobal:
+		}
+	}
+	h.meaning = sortedSet(h.meaning)
+	return h
+}
+
+func (c *comparison) number(audience *catalog.Audience) int {
+	if c.audiences[audience] == 0 {
+		text := fmt.Sprintf("%t %q %q", audience.Everyone, audience.Groups, audience.Users)
+		if c.numbers[text] == 0 {
+			c.numbers[text] = len(c.numbers) + 1
+		}
+		c.audiences[audience] = c.numbers[text]
+	}
+	return c.audiences[audience]
+}
+
+// suspects returns the users for whom an MCP may change otherwise than for one of their groups.
+func (c *comparison) suspects(groups []string, was, is holders, edited bool) []string {
+	users := slices.Clone(c.toggled)
+	if was.readsGroups || is.readsGroups {
+		if edited {
+			return sortedSet(slices.Concat(c.before.users.Users(), c.after.users.Users()))
+		}
+		return sortedSet(append(users, c.regrouped...))
+	}
+	// A user in two of the groups is also in one that is not the largest.
+	largest, most := "", -1
+	for _, group := range groups {
+		if size := len(c.after.users.Members(group)); size > most {
+			largest, most = group, size
+		}
+	}
+	for _, group := range groups {
+		users = append(users, c.left[group]...)
+		if was.groups[group] {
+			users = append(users, c.joined[group]...)
+		}
+		if edited && group != largest {
+			users = append(users, c.after.users.Members(group)...)
+		}
+	}
+	if edited {
+		users = append(users, keysOf(was.users, is.users)...)
+	}
+	return sortedSet(users)
+}
+
+// rows returns the changes of placement and of access for one MCP.
+func (c *comparison) rows(mcp string) (moved, granted []*row) {
+	was, is := c.holders(c.before, mcp), c.holders(c.after, mcp)
+	edited, readsGroups := !slices.Equal(was.meaning, is.meaning), was.readsGroups || is.readsGroups
+	groups := keysOf(was.groups, is.groups)
+	if readsGroups && edited {
+		groups = keysOf(c.before.Groups, c.after.Groups)
+	}
+
+	everyone := new(change)
+	if edited {
+		everyone = c.change(mcp, catalog.Subject{}, catalog.Subject{})
+	}
+	tables := []*table{
+		newTable(mcp, everyone, func(c *change) []string { return c.moveFacts }),
+		newTable(mcp, everyone, func(c *change) []string { return c.accessFacts }),
+	}
+	if edited {
+		for _, group := range groups {
+			member := catalog.Subject{Groups: []string{group}}
+			changed := c.change(mcp, member, member)
+			for _, t := range tables {
+				t.addGroup(group, len(c.after.users.Members(group)), changed)
+			}
+		}
+	}
+
+	alike := map[string]*change{}
+	for _, user := range c.suspects(groups, was, is, edited) {
+		before, after := c.before.users.Subject(user), c.after.users.Subject(user)
+		if c.before.Users[user].Disabled && c.after.Users[user].Disabled {
+			continue
+		}
+		class := "user " + user
+		if !was.users[user] && !is.users[user] && !c.before.Users[user].Disabled && !c.after.Users[user].Disabled {
+			class = "groups " + classOf(before, was) + "\x01" + classOf(after, is)
+		}
+		if alike[class] == nil {
+			alike[class] = c.change(mcp, before, after)
+		}
+		for _, t := range tables {
+			t.addUser(after, alike[class])
+		}
+	}
+	return tables[0].rows, tables[1].rows
+}
+
+// classOf names the subject's groups that matter.
+func classOf(subject catalog.Subject, h holders) string {
+	var b strings.Builder
+	for _, group := range subject.Groups {
+		if h.readsGroups || h.groups[group] {
+			b.WriteString(group + "\x00")
+		}
+	}
+	return b.String()
+}
+
+// change is what happens to one subject on one MCP. Its facts are sorted, and equal when the changes are.
+type change struct {
+	move                   Move
+	gained, lost           []string
+	moveFacts, accessFacts []string
+}
+
+var kindPrefixes = []string{policy.Tool: "", policy.Resource: "resource ", policy.Prompt: "prompt "}
+
+func (c *comparison) change(mcp string, before, after catalog.Subject) *change {
+	changed := new(change)
+	was, is := c.before.policy.For(before), c.after.policy.For(after)
+	oldRules, newRules := was.Rules(mcp), is.Rules(mcp)
+	for kind, prefix := range kindPrefixes {
+		gained, lost := grantChanges(clausesOf(oldRules, before, policy.Kind(kind)), clausesOf(newRules, after, policy.Kind(kind)), prefix)
+		changed.gained, changed.lost = append(changed.gained, gained...), append(changed.lost, lost...)
+	}
+	for sign, entries := range map[string][]string{"+": changed.gained, "-": changed.lost} {
+		for _, entry := range entries {
+			changed.accessFacts = append(changed.accessFacts, sign+entry)
+		}
+	}
+	changed.accessFacts = sortedSet(changed.accessFacts)
+
+	move := &changed.move
+	move.From, move.FromAlternatives = c.before.resolve(before, mcp)
+	move.To, move.ToAlternatives = c.after.resolve(after, mcp)
+	stays := func() bool { return move.From == move.To && slices.Equal(move.FromAlternatives, move.ToAlternatives) }
+	if stays() && len(changed.gained) > 0 && !was.Reaches(mcp) {
+		move.From, move.FromAlternatives = "", nil
+	}
+	if !stays() {
+		changed.moveFacts = []string{fmt.Sprintf("%q %q %q %q", move.From, move.FromAlternatives, move.To, move.ToAlternatives)}
+	}
+	return changed
+}
+
+func (s *side) resolve(subject catalog.Subject, mcp string) (target string, alternatives []string) {
+	if s.MCPs[mcp] == nil {
+		return "", nil
+	}
+	result, err := s.placement.Resolve(subject, mcp, "")
+	if err != nil {
+		return string(fault.PlacementAmbiguous), result.Choices
+	}
+	return result.Target, without(result.Choices, []string{result.Target})
+}
+
+// table collects one MCP's rows of one sort. A subject gets a row only where those above it would mislead.
+type table struct {
+	mcp   string
+	facts func(*change) []string
+	rows  []*row
+	// groups holds a row for each group that differs from everyone, even if nothing changes for it.
+	groups   map[string]*row
+	everyone *row
+}
+
+type row struct {
+	Row
+	change *change
+}
+
+func newTable(mcp string, everyone *change, facts func(*change) []string) *table {
+	t := &table{mcp: mcp, facts: facts, groups: map[string]*row{}}
+	t.everyone = t.add(Everyone, everyone, nil)
+	return t
+}
+
+// add makes a row, or, where nothing changes, an exception to the rows above.
+func (t *table) add(subject string, changed *change, above []*row) *row {
+	added := &row{Row{Subject: subject, MCP: t.mcp}, changed}
+	if len(t.facts(changed)) > 0 {
+		t.rows = append(t.rows, added)
+		return added
+	}
+	for _, wider := range above {
+		wider.Except = append(wider.Except, subject)
+	}
+	return added
+}
+
+func (t *table) addGroup(name string, users int, changed *change) {
+	if !slices.Equal(t.facts(changed), t.facts(t.everyone.change)) {
+		t.groups[name] = t.add("group:"+name, changed, []*row{t.everyone})
+		t.groups[name].Users = users
+	}
+}
+
+func (t *table) addUser(user catalog.Subject, changed *change) {
+	var above []*row
+	for _, group := range user.Groups {
+		if wider := t.groups[group]; wider != nil {
+			above = append(above, wider)
+		}
+	}
+	if above == nil {
+		above = []*row{t.everyone}
+	}
+	var inherited []string
+	for _, wider := range above {
+		inherited = append(inherited, t.facts(wider.change)...)
+	}
+	if !slices.Equal(sortedSet(inherited), t.facts(changed)) {
+		t.add("user:"+user.ID, changed, above)
+	}
+}

@@ -1,0 +1,166 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/policy"
+)
+
+// The bounds on a replay's memory. Its totals stay exact past both.
+const (
+	maxReplayRows     = 10_000
+	maxReplayVerdicts = 200_000
+)
+
+// Verdict is what a new catalog would do to a call that policy once let through.
+type Verdict string
+
+// The verdicts.
+const (
+	Denied Verdict = "denied"
+	Moved  Verdict = "moved"
+	// Unjudged means that a condition decides, and the call's arguments were not recorded.
+	Unjudged Verdict = "unjudged"
+)
+
+// Replay is what a new catalog would have done to recorded calls.
+type Replay struct {
+	Since time.Time `json:"since"`
+	// Calls counts the recorded calls that policy let through.
+	Calls    int `json:"calls"`
+	Denied   int `json:"denied"`
+	Moved    int `json:"moved"`
+	Unjudged int `json:"unjudged"`
+	// Rows groups the affected calls, most frequent first within each verdict. Unlisted counts those that found no room.
+	Rows     []ReplayRow `json:"rows"`
+	Unlisted int         `json:"unlisted,omitzero"`
+}
+
+// ReplayRow is the calls of one user to one tool, resource or prompt that share a verdict.
+type ReplayRow struct {
+	replayKey
+	Calls int       `json:"calls"`
+	Last  time.Time `json:"last"`
+}
+
+type replayKey struct {
+	Verdict Verdict `json:"verdict"`
+	User    string  `json:"user"`
+	MCP     string  `json:"mcp"`
+	Name    string  `json:"name"`
+	// Policy holds the deny. It is empty when no rule allows the call.
+	Policy string `json:"policy,omitzero"`
+	From   string `json:"from,omitzero"`
+	To     string `json:"to,omitzero"`
+}
+
+// Call is a recorded call that policy let through.
+type Call struct {
+	User string
+	// Target is where it ran. It is empty if it never got that far.
+	Target string
+	policy.Request
+}
+
+// Replayer judges recorded calls, one at a time, by a new catalog.
+type Replayer struct {
+	before, after *side
+	replay        Replay
+	rows          map[replayKey]*ReplayRow
+	// verdicts remembers those that depend on neither arguments nor time.
+	verdicts map[callKey]replayKey
+}
+
+type callKey struct {
+	user, mcp, name, target string
+	kind                    policy.Kind
+	argsUnknown             bool
+}
+
+// NewReplayer starts a replay of the calls since a time. Users have the claims that are stored now.
+func NewReplayer(from, to *catalog.Catalog, world World, since time.Time) (*Replayer, error) {
+	before, err := compile(from, world)
+	if err != nil {
+		return nil, err
+	}
+	after, err := compile(to, world)
+	if err != nil {
+		return nil, err
+	}
+	return &Replayer{before: before, after: after, replay: Replay{Since: since}, rows: map[replayKey]*ReplayRow{}, verdicts: map[callKey]replayKey{}}, nil
+}
+
+// Add judges one call.
+func (r *Replayer) Add(call Call) {
+	key := callKey{call.User, call.MCP, call.Name, call.Target, call.Kind, call.ArgsUnknown}
+	verdict, known := r.verdicts[key]
+	if !known {
+		var lasting bool
+		if verdict, lasting = r.judge(call); lasting && len(r.verdicts) < maxReplayVerdicts {
+			r.verdicts[key] = verdict
+		}
+	}
+	r.replay.Calls++
+	switch verdict.Verdict {
+	case Denied:
+		r.replay.Denied++
+	case Moved:
+		r.replay.Moved++
+	case Unjudged:
+		r.replay.Unjudged++
+	default:
+		return
+	}
+	row := r.rows[verdict]
+	if row == nil {
+		if len(r.rows) >= maxReplayRows {
+			r.replay.Unlisted++
+			return
+		}
+		row = &ReplayRow{replayKey: verdict}
+		r.rows[verdict] = row
+	}
+	if row.Calls++; call.Now.After(row.Last) {
+		row.Last = call.Now
+	}
+}
+
+func (r *Replayer) judge(call Call) (verdict replayKey, lasting bool) {
+	subject := r.after.users.Subject(call.User)
+	decision := r.after.policy.For(subject).Decide(call.Request)
+	lasting = decision.Hidden || len(decision.Rules) > 0 && !slices.ContainsFunc(decision.Rules, func(outcome policy.Outcome) bool {
+		return outcome.ReadsTime() || outcome.When != "" && !call.ArgsUnknown
+	})
+	verdict = replayKey{User: call.User, MCP: call.MCP, Name: call.Name}
+	switch {
+	case decision.Undecided:
+		verdict.Verdict = Unjudged
+	case decision.Effect == catalog.Deny:
+		if verdict.Verdict = Denied; decision.Rule != nil {
+			verdict.Policy = decision.Rule.Policy
+		}
+	case call.Target != "" && call.MCP != catalog.Edge:
+		target, alternatives := r.after.resolve(subject, call.MCP)
+		usual, _ := r.before.resolve(r.before.users.Subject(call.User), call.MCP)
+		if stillChosen := call.Target != usual && slices.Contains(alternatives, call.Target); target != call.Target && !stillChosen {
+			verdict.Verdict, verdict.From, verdict.To = Moved, call.Target, target
+		}
+	}
+	return verdict, lasting
+}
+
+// Result sums up the calls so far.
+func (r *Replayer) Result() *Replay {
+	replay := r.replay
+	for _, row := range r.rows {
+		replay.Rows = append(replay.Rows, *row)
+	}
+	slices.SortFunc(replay.Rows, func(a, b ReplayRow) int {
+		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), b.Calls-a.Calls, cmp.Compare(a.User, b.User), cmp.Compare(a.MCP, b.MCP),
+			cmp.Compare(a.Name, b.Name), cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
+	})
+	return &replay
+}

@@ -1,0 +1,216 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+// Section is one part of a plan, worded for people. Its cells may hold anyone's text, unescaped.
+type Section struct {
+	Title   string
+	Columns []string
+	Lines   []Line
+}
+
+// Line is one row of a Section.
+type Line struct {
+	// Sign is "+", "-", "~", "!" or empty.
+	Sign  string
+	Cells []string
+}
+
+func (s *Section) add(sign string, cells ...string) { s.Lines = append(s.Lines, Line{sign, cells}) }
+
+// Headline says which catalogs the plan is between.
+func (p *Plan) Headline() string {
+	switch {
+	case !p.HasChanges && p.FromVersion != nil:
+		return fmt.Sprintf("No changes. The configuration matches catalog %d.", *p.FromVersion)
+	case !p.HasChanges:
+		return "No changes. The two configurations mean the same."
+	case p.FromVersion != nil:
+		return fmt.Sprintf("Catalog %d → %d", *p.FromVersion, *p.FromVersion+1)
+	}
+	short := func(digest string) string { return fmt.Sprintf("%.12s", strings.TrimPrefix(digest, "sha256:")) }
+	return "Catalog " + short(p.FromDigest) + " → " + short(p.ToDigest)
+}
+
+// Sections returns the parts that have something to say, in the order in which they are read.
+func (p *Plan) Sections() []Section {
+	notices := Section{Title: "Take note", Columns: []string{"Notice"}}
+	for _, notice := range p.Notices {
+		notices.add("!", notice.Message)
+	}
+	sections := []Section{p.declarationSection(), p.placementSection(), p.accessSection(), p.deviceSection(), notices, p.Replay.section()}
+	return slices.DeleteFunc(sections, func(s Section) bool { return len(s.Lines) == 0 })
+}
+
+func (p *Plan) declarationSection() Section {
+	s := Section{Title: "Declarations", Columns: []string{"Address", "Change"}}
+	for _, change := range p.Changes {
+		var details []string
+		for _, attribute := range change.Attributes {
+			details = append(details, attribute.lines()...)
+		}
+		if len(details) == 0 {
+			details = []string{""}
+		}
+		s.add(map[Action]string{Create: "+", Update: "~", Delete: "-"}[change.Action], change.Address, details[0])
+		for _, detail := range details[1:] {
+			s.add("", "", detail)
+		}
+	}
+	return s
+}
+
+func (a Attribute) lines() []string {
+	if len(a.Added)+len(a.Removed) == 0 {
+		shown := func(value string) string { return cmp.Or(redact.Clip(value, 2000), "(unset)") }
+		return []string{a.Name + ": " + shown(a.From) + " → " + shown(a.To)}
+	}
+	var lines []string
+	for i, items := range [][]string{a.Removed, a.Added} {
+		if sign := "-+"[i : i+1]; a.Name == "rules" {
+			for _, rule := range items {
+				lines = append(lines, sign+" "+rule)
+			}
+		} else if len(items) > 0 {
+			lines = append(lines, a.Name+": "+sign+" "+strings.Join(items, ", "))
+		}
+	}
+	return lines
+}
+
+func (r Row) who() string {
+	if r.Users > 0 {
+		return r.Subject + " (" + count(r.Users, "user") + ")"
+	}
+	return r.Subject
+}
+
+func (r Row) exceptions() string {
+	if len(r.Except) == 0 {
+		return ""
+	}
+	return "   (no change for " + some(r.Except) + ")"
+}
+
+func (p *Plan) placementSection() Section {
+	s := Section{Title: "Placement", Columns: []string{"MCP", "Subject", "Runs on"}}
+	place := func(target string, alternatives []string) string {
+		if len(alternatives) > 0 {
+			return target + " (or " + strings.Join(alternatives, ", ") + ")"
+		}
+		return cmp.Or(target, "(none)")
+	}
+	for _, move := range p.Placements {
+		s.add("", move.MCP, move.who(), place(move.From, move.FromAlternatives)+" → "+place(move.To, move.ToAlternatives)+move.exceptions())
+	}
+	return s
+}
+
+func (p *Plan) accessSection() Section {
+	s := Section{Title: "Access", Columns: []string{"Subject", "MCP", "What"}}
+	for _, access := range p.Access {
+		for i, entries := range [][]string{access.Lost, access.Gained} {
+			for _, entry := range condense(entries) {
+				s.add("-+"[i:i+1], access.Subject, access.MCP, entry+access.exceptions())
+			}
+		}
+	}
+	return s
+}
+
+// condense says "everything" for the three entries of a rule with no list, and puts bare names on one line.
+func condense(entries []string) []string {
+	var bare, rest []string
+	for _, entry := range entries {
+		terms, all := strings.CutPrefix(entry, "*")
+		if all && (terms == "" || terms[0] == ',' || terms[0] == ' ') {
+			if others := []string{"prompt " + entry, "resource " + entry}; slices.Contains(entries, others[0]) && slices.Contains(entries, others[1]) {
+				return append([]string{"everything" + terms}, condense(without(entries, sortedSet(append(others, entry))))...)
+			}
+		}
+		if strings.Contains(entry, " ") {
+			rest = append(rest, entry)
+		} else {
+			bare = append(bare, entry)
+		}
+	}
+	if len(bare) > 0 {
+		rest = slices.Insert(rest, 0, strings.Join(bare, ", "))
+	}
+	return rest
+}
+
+func (p *Plan) deviceSection() Section {
+	s := Section{Title: "Devices", Columns: []string{"Device", "MCPs", "Effect"}}
+	for _, device := range p.Devices {
+		var mcps []string
+		for i, names := range [][]string{device.Add, device.Update, device.Remove} {
+			for _, name := range names {
+				mcps = append(mcps, "+~-"[i:i+1]+" "+name)
+			}
+		}
+		whose := cmp.Or(device.Owner, "pool "+strings.Join(device.Pools, ", "))
+		s.add("", device.Device+" ("+whose+")", strings.Join(mcps, "  "), device.effect())
+	}
+	return s
+}
+
+func (d DeviceChange) effect() string {
+	var effects []string
+	if d.NeedsConsent {
+		effects = append(effects, "asks its owner for consent")
+	}
+	for _, effect := range []struct {
+		format string
+		names  []string
+	}{{"keeps the last recipe of %s meanwhile", d.Grace}, {"installs %s", d.Install}, {"needs a newer agent for %s", d.NeedsNewerAgent}} {
+		if len(effect.names) > 0 {
+			effects = append(effects, fmt.Sprintf(effect.format, strings.Join(effect.names, ", ")))
+		}
+	}
+	if d.Sessions > 0 {
+		verb := " restart"
+		if len(d.Update) == 0 {
+			verb = " stop"
+		}
+		if d.Sessions == 1 {
+			verb += "s"
+		}
+		effects = append(effects, count(d.Sessions, "open session")+verb)
+	}
+	return strings.Join(effects, "; ")
+}
+
+func (r *Replay) section() Section {
+	s := Section{Title: "Replay", Columns: []string{"User", "Call", "Count", "Would be"}}
+	if r == nil {
+		return s
+	}
+	for _, row := range r.Rows {
+		sign, fate := "-", "denied: no rule allows it"
+		switch {
+		case row.Verdict == Moved:
+			sign, fate = "~", "moved: "+row.From+" → "+row.To
+		case row.Verdict == Unjudged:
+			sign, fate = "", "not judged: needs its arguments"
+		case row.Policy != "":
+			fate = fmt.Sprintf("denied by policy %q", row.Policy)
+		}
+		s.add(sign, "user:"+row.User, row.MCP+" "+row.Name, count(row.Calls, "call"), fate)
+	}
+	summary := fmt.Sprintf("Of %s since %s, %d would be denied and %d moved; %d could not be judged without arguments.",
+		count(r.Calls, "allowed call"), r.Since.UTC().Format(time.RFC3339), r.Denied, r.Moved, r.Unjudged)
+	if r.Unlisted > 0 {
+		summary += fmt.Sprintf(" The list has no room for %d of them.", r.Unlisted)
+	}
+	s.add("", summary)
+	return s
+}
