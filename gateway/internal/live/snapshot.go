@@ -3,6 +3,9 @@
 package live
 
 import (
+	"sync"
+	"sync/atomic"
+
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/policy"
@@ -24,4 +27,37 @@ func NewSnapshot(version int64, cat *catalog.Catalog) (*Snapshot, error) {
 		return nil, err
 	}
 	return &Snapshot{Version: version, Catalog: cat, Policy: set, Placement: placement.Compile(cat)}, nil
+}
+
+// current is the snapshot being served, and who wants to hear of the next.
+type current struct {
+	snapshot atomic.Pointer[Snapshot]
+
+	mu        sync.Mutex
+	listeners []func(old, next *Snapshot)
+}
+
+// Current returns the snapshot being served. A request reads it once and keeps it.
+func (c *current) Current() *Snapshot { return c.snapshot.Load() }
+
+// OnChange adds a listener. Listeners run one at a time, after Current has changed and before the apply returns, so
+// they must be quick and must not apply.
+func (c *current) OnChange(listener func(old, next *Snapshot)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listeners = append(c.listeners, listener)
+}
+
+// serve makes next the current snapshot, unless a later one is being served already.
+func (c *current) serve(next *Snapshot) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := c.snapshot.Load()
+	if old != nil && old.Version >= next.Version {
+		return
+	}
+	c.snapshot.Store(next)
+	for _, listener := range c.listeners {
+		listener(old, next)
+	}
 }

@@ -1,0 +1,6 @@
+package live
+
+// Catalog is the versioned catalog of one tenant.
+type Catalog struct {
+	current
+}
