@@ -1,0 +1,176 @@
+package sandbox
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+var (
+	systemPaths = []string{
+		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/proc", "/sys",
+		"/nix/store", "/gnu/store", "/snap", "/home/linuxbrew/.linuxbrew",
+		// These are often links that lead out of /etc.
+		"/etc/resolv.conf", "/etc/hosts", "/etc/localtime", "/run/systemd/resolve", "/run/resolvconf", "/var/lib/ca-certificates",
+	}
+	// rootSecrets are kept from other users by their permissions, and from an agent that runs as root by this list.
+	rootSecrets = []string{
+		"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/fentaris",
+	}
+	devices          = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
+	nameServices     = []string{"/run/systemd/resolve", "/run/systemd/userdb", "/run/nscd", "/var/lib/sss/pipes"}
+	trustVariables   = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT"}
+	commonTools      = []string{"node", "npm", "python3", "git", "uv"}
+	projectManifests = []string{"package.json", "pyproject.toml", "requirements.txt"}
+
+	// toolchainParts are the parts of a folder such as ~/.nvm/versions/node/v22 or ~/.pyenv that hold programs. The rest
+	// may hold credentials, as ~/.cargo does.
+	toolchainParts = []string{"bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "shims", "version", "versions", "installs", "plugins", "pyenv.d"}
+	// sharedParts also belong to a toolchain, except in ~/.local, where every application keeps its data.
+	sharedParts = []string{"share", "etc", "ssl"}
+
+	interpreterName = regexp.MustCompile(`^(node|nodejs|bun|deno|tsx|python[\d.]*|ruby|perl|sh|bash|dash|java)$`)
+	scriptName      = regexp.MustCompile(`\.([cm]?[jt]s|py|pyz|rb|pl|sh|jar)$`)
+)
+
+// needs finds what a program must read in order to run, wherever it is installed.
+type needs struct {
+	searchPath string
+	// home is the owner's. It is never taken for part of a program.
+	home  string
+	paths []string
+	seen  map[string]bool
+}
+
+func programNeeds(launch catalog.Launch) []string {
+	n := &needs{searchPath: searchPath(launch), seen: map[string]bool{}}
+	if home, _ := os.UserHomeDir(); len(canonical(home)) > 0 {
+		n.home = canonical(home)[0]
+	}
+	n.program(launch.Command)
+	for _, tool := range commonTools {
+		n.program(search(tool, n.searchPath))
+	}
+	if script := slices.IndexFunc(launch.Args, scriptName.MatchString); script >= 0 && interpreterName.MatchString(filepath.Base(launch.Command)) {
+		path := launch.Args[script]
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(launch.Cwd, path)
+		}
+		n.program(path)
+	}
+	for _, name := range trustVariables {
+		n.add(filepath.SplitList(os.Getenv(name))...)
+	}
+	return n.paths
+}
+
+func (n *needs) add(paths ...string) {
+	for _, path := range canonical(paths...) {
+		if path != "/" && !within(n.home, path) {
+			n.paths = append(n.paths, path)
+		}
+	}
+}
+
+func (n *needs) program(path string) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || n.seen[path] {
+		return
+	}
+	n.seen[path] = true
+	n.toolchain(path) // A virtual environment is found from the link, and its Python from the link's target.
+	for _, file := range canonical(path) {
+		n.add(file)
+		n.toolchain(file)
+		interpreter := n.interpreter(file)
+		n.program(interpreter)
+		if interpreter != "" || scriptName.MatchString(file) {
+			n.project(file)
+		}
+	}
+}
+
+func (n *needs) toolchain(program string) {
+	folder := filepath.Dir(program)
+	prefix := filepath.Dir(folder)
+	if name := filepath.Base(folder); name != "bin" && name != "shims" || prefix == n.home || n.seen[prefix] {
+		return
+	}
+	n.seen[prefix] = true
+	parts := toolchainParts
+	if filepath.Base(prefix) != ".local" {
+		parts = slices.Concat(parts, sharedParts)
+	}
+	for _, part := range parts {
+		// A part that is a link could have been planted to lead anywhere.
+		if info, err := os.Lstat(filepath.Join(prefix, part)); err == nil && info.Mode()&os.ModeSymlink == 0 {
+			n.add(filepath.Join(prefix, part))
+		}
+	}
+}
+
+// project adds the package that a script belongs to.
+func (n *needs) project(script string) {
+	if before, _, found := strings.Cut(script, "/node_modules/"); found {
+		n.add(before + "/node_modules")
+		return
+	}
+	folder := filepath.Dir(script)
+	for range 3 {
+		if slices.ContainsFunc(projectManifests, func(name string) bool { return len(canonical(filepath.Join(folder, name))) > 0 }) {
+			n.add(folder)
+			return
+		}
+		folder = filepath.Dir(folder)
+	}
+}
+
+// interpreter returns the program that a script's first line names.
+func (n *needs) interpreter(script string) string {
+	file, err := os.Open(script)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	first, _ := bufio.NewReader(io.LimitReader(file, 256)).ReadString('\n')
+	line, isScript := strings.CutPrefix(first, "#!")
+	words := strings.Fields(line)
+	if !isScript || len(words) == 0 {
+		return ""
+	}
+	if filepath.Base(words[0]) != "env" {
+		return words[0]
+	}
+	for _, word := range words[1:] {
+		if word[0] != '-' && !strings.Contains(word, "=") {
+			return search(word, n.searchPath)
+		}
+	}
+	return ""
+}
+
+// without returns paths that cover as much of the given ones as they can and none of the hidden. Landlock has no rule
+// that denies, so a folder that holds something hidden is replaced by its other entries.
+func without(paths, hidden []string) []string {
+	var kept []string
+	for _, path := range paths {
+		switch {
+		case slices.ContainsFunc(hidden, func(h string) bool { return within(path, h) }):
+		case slices.ContainsFunc(hidden, func(h string) bool { return within(h, path) }):
+			entries, _ := os.ReadDir(path) // What cannot be listed stays closed.
+			for _, entry := range entries {
+				if entry.Type()&os.ModeSymlink == 0 {
+					kept = append(kept, without([]string{filepath.Join(path, entry.Name())}, hidden)...)
+				}
+			}
+		default:
+			kept = append(kept, path)
+		}
+	}
+	return kept
+}

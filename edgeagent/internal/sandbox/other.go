@@ -1,0 +1,19 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"errors"
+	"runtime"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// Support reports what is enforced on this machine.
+func Support() Enforcement {
+	return Enforcement{Gaps: []string{"Fentaris has no sandbox for " + runtime.GOOS}}
+}
+
+func confine(catalog.Launch, Spec) (catalog.Launch, error) {
+	return catalog.Launch{}, errors.ErrUnsupported
+}
