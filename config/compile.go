@@ -1,6 +1,166 @@
 package config
 
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/placement"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/hclspec"
+)
+
+// maxFindings bounds the errors, and the warnings, of the checks that look across blocks.
+const maxFindings = 1000
+
 // Compile checks sources, runs their tests and builds their catalog. It reads no file and resolves no secret.
+// The sources may come from anyone.
 func Compile(sources *Sources) *Result {
-	return &Result{Sources: sources, Diagnostics: Diagnostics{{Severity: Error, Summary: "This build cannot compile a configuration"}}}
+	result, cat := compile(sources)
+	if result.Err() == nil {
+		result.Catalog = cat
+	}
+	return result
 }
+
+// compile also returns the catalog when only tests fail.
+func compile(sources *Sources) (*Result, *catalog.Catalog) {
+	result := &Result{Sources: sources}
+	if sources == nil {
+		sources = &Sources{}
+	}
+	input, texts, problems := prepare(sources)
+	if problems != nil {
+		result.Diagnostics = problems
+		return result, nil
+	}
+	spec, found := hclspec.Decode(input)
+	c := &checker{Spec: spec, texts: texts, lines: map[string][]int{}, found: found, counts: map[hcl.DiagnosticSeverity]int{}}
+	if sources.Lock != nil {
+		c.lock(texts[LockFileName])
+	}
+	cat := spec.Catalog.Seal()
+	c.table = placement.Compile(cat)
+	var err error
+	if c.set, err = policy.Compile(cat); err != nil {
+		c.found = append(c.found, &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "Invalid policy", Detail: err.Error()})
+	} else {
+		c.check()
+	}
+	if c.found.HasErrors() {
+		cat = nil
+	} else {
+		result.Tests = c.runTests(time.Now())
+	}
+	result.Diagnostics = describe(c.found, texts)
+	return result, cat
+}
+
+// prepare applies to sources from elsewhere the rules that Read applies to a folder.
+func prepare(sources *Sources) (input hclspec.Input, texts map[string]string, problems Diagnostics) {
+	texts = map[string]string{}
+	size := 0
+	accept := func(name, text string) hclspec.File {
+		if size += len(text); size <= maxBytes {
+			problems = append(problems, checkEncoding(name, text)...)
+			texts[name] = normalise(text)
+		}
+		return hclspec.File{Name: name, Text: texts[name]}
+	}
+	input = hclspec.Input{Vars: sources.Vars, EnvVars: sources.EnvVars}
+	for _, file := range sources.VarFiles {
+		input.VarFiles = append(input.VarFiles, accept(file.Name, file.Text))
+	}
+	for _, name := range slices.Sorted(maps.Keys(sources.Files)) {
+		input.Files = append(input.Files, accept(name, sources.Files[name]))
+	}
+	if sources.Lock != nil {
+		accept(LockFileName, *sources.Lock)
+	}
+	if size > maxBytes {
+		problems = Diagnostics{tooLarge("")}
+	}
+	return input, texts, problems
+}
+
+// checker looks for the mistakes that no single block shows.
+type checker struct {
+	*hclspec.Spec
+	set    *policy.Set
+	table  *placement.Table
+	people *policy.Directory
+
+	texts map[string]string
+	// lines holds where each line of a file starts, for the files that have findings.
+	lines  map[string][]int
+	found  hcl.Diagnostics
+	counts map[hcl.DiagnosticSeverity]int
+}
+
+func (c *checker) check() {
+	// A block that could not be read would make the rest look unused.
+	whole := !c.found.HasErrors()
+	c.people = c.set.Directory(nil)
+	for name, placements := range c.placementsByMCP() {
+		c.checkAmbiguity(name, placements)
+		c.checkSecrets(name, placements)
+		if whole {
+			c.checkReach(name, placements)
+		}
+	}
+	if whole {
+		c.checkRules()
+	}
+}
+
+func (c *checker) lock(text string) {
+	locked, problems := decodeLock(text)
+	c.found = append(c.found, problems...)
+	whole := !c.found.HasErrors()
+	for _, name := range slices.Sorted(maps.Keys(locked)) {
+		if c.Catalog.MCPs[name] != nil {
+			continue
+		}
+		delete(locked, name)
+		if whole && c.counts[hcl.DiagWarning] < maxFindings {
+			at := rangeAt(LockFileName, text, max(strings.Index(text, fmt.Sprintf("%q: {", name)), 0))
+			c.report(hcl.DiagWarning, *at, fmt.Sprintf("The lock file names %q, which is not declared", name), "Run `fentaris lock` to bring it up to date.")
+		}
+	}
+	c.Catalog.Lock = locked
+}
+
+func (c *checker) report(severity hcl.DiagnosticSeverity, at hcl.Range, summary, format string, args ...any) {
+	switch c.counts[severity]++; {
+	case c.counts[severity] <= maxFindings:
+		c.found = append(c.found, &hcl.Diagnostic{Severity: severity, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at})
+	case c.counts[severity] == maxFindings+1:
+		c.found = append(c.found, &hcl.Diagnostic{Severity: severity, Summary: "Too many to show", Detail: fmt.Sprintf("Only the first %d are shown.", maxFindings)})
+	}
+}
+
+// head is the range of the block that starts at a position, up to its opening brace.
+func (c *checker) head(pos catalog.Pos) hcl.Range {
+	text := c.texts[pos.File]
+	if c.lines[pos.File] == nil {
+		offset := 0
+		for line := range strings.Lines(text) {
+			c.lines[pos.File], offset = append(c.lines[pos.File], offset), offset+len(line)
+		}
+	}
+	start := c.lines[pos.File][pos.Line-1]
+	line, _, _ := strings.Cut(text[start:min(start+2*sourceWidth, len(text))], "{")
+	indent := len(line) - len(strings.TrimLeft(line, " \t"))
+	return hcl.Range{
+		Filename: pos.File,
+		Start:    hcl.Pos{Line: pos.Line, Column: indent + 1, Byte: start + indent},
+		End:      hcl.Pos{Line: pos.Line, Byte: start + len(strings.TrimRight(line, " \t"))},
+	}
+}
+
+func place(pos catalog.Pos) string { return fmt.Sprintf("%s:%d", pos.File, pos.Line) }

@@ -19,8 +19,9 @@ const (
 	// maxEntries bounds the search, for when the folder is a whole disk by mistake.
 	maxEntries = 500_000
 
-	varsSuffix = ".vars.hcl"
-	varPrefix  = "FENTARIS_VAR_"
+	byteOrderMark = "\ufeff"
+	varsSuffix    = ".vars.hcl"
+	varPrefix     = "FENTARIS_VAR_"
 )
 
 // Options gives variables their values. Vars wins over VarFiles, and those over Environ; a later one over an earlier.
@@ -236,7 +237,7 @@ func checkEncoding(name, text string) Diagnostics {
 
 // normalise drops what only tells how a file was saved: a byte order mark, and carriage returns before line feeds.
 func normalise(text string) string {
-	return strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
+	return strings.ReplaceAll(strings.TrimPrefix(text, byteOrderMark), "\r\n", "\n")
 }
 
 // cause drops the path from a file error, where the message names the file already.

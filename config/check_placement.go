@@ -1,0 +1,212 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+)
+
+// placementsByMCP yields every MCP in order of name, with its placements.
+func (c *checker) placementsByMCP() iter.Seq2[string, []catalog.Placement] {
+	byMCP := map[string][]catalog.Placement{}
+	for _, p := range c.Catalog.Placements {
+		byMCP[p.MCP] = append(byMCP[p.MCP], p)
+	}
+	return func(yield func(string, []catalog.Placement) bool) {
+		for _, name := range slices.Sorted(maps.Keys(c.Catalog.MCPs)) {
+			if !yield(name, byMCP[name]) {
+				return
+			}
+		}
+	}
+}
+
+// sound reports whether a placement was read whole and names a target that exists.
+func (c *checker) sound(p catalog.Placement) bool {
+	return !c.Flawed[p.Pos] && (p.Target == catalog.Cloud || c.Catalog.Targets[p.Target] != nil)
+}
+
+// checkAmbiguity finds declared members whose groups disagree about where an MCP runs.
+func (c *checker) checkAmbiguity(mcp string, placements []catalog.Placement) {
+	groups, sizes := []catalog.Placement{}, map[string]int{}
+	largest := ""
+	for _, p := range placements {
+		if p.Scope == catalog.ScopeGroup && c.sound(p) {
+			groups = append(groups, p)
+			if sizes[p.Target] += len(c.people.Members(p.Name)); largest == "" || sizes[p.Target] > sizes[largest] {
+				largest = p.Target
+			}
+		}
+	}
+	if len(sizes) < 2 {
+		return
+	}
+	type clash [2]*catalog.Placement
+	var clashes []clash
+	users, seen := map[clash][]string{}, map[string]bool{}
+	for _, group := range groups {
+		if group.Target == largest { // Whoever is torn between two targets is also under one of the others.
+			continue
+		}
+		for _, user := range c.people.Members(group.Name) {
+			subject := c.people.Subject(user)
+			if len(subject.Groups) < 2 || seen[user] {
+				continue
+			}
+			seen[user] = true
+			winners := slices.DeleteFunc(slices.Clone(c.table.Winners(subject, mcp)), func(p *catalog.Placement) bool { return !c.sound(*p) })
+			if other := slices.IndexFunc(winners, func(p *catalog.Placement) bool { return p.Target != winners[0].Target }); other > 0 {
+				key := clash{winners[0], winners[other]}
+				if users[key] = append(users[key], user); len(users[key]) == 1 {
+					clashes = append(clashes, key)
+				}
+			}
+		}
+	}
+	for _, key := range clashes {
+		first, second := key[0], key[1]
+		c.report(hcl.DiagError, c.head(second.Pos), fmt.Sprintf("Ambiguous placement of %q (%s)", mcp, fault.PlacementAmbiguous),
+			"Group %q puts it on %q (%s) and group %q on %q, and both have %s. Give them one target, or settle it with a placement for users = [%q].",
+			first.Name, first.Target, place(first.Pos), second.Name, second.Target, some(users[key]), users[key][0])
+	}
+}
+
+// some lists the first few names.
+func some(names []string) string {
+	const shown = 3
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
+}
+
+func choices(p catalog.Placement) []string { return append([]string{p.Target}, p.Alternatives...) }
+
+// onDevice finds a placement that can put the MCP on a device, and the target by which it does.
+func (c *checker) onDevice(placements []catalog.Placement) (catalog.Placement, string, bool) {
+	for _, p := range placements {
+		for _, target := range choices(p) {
+			if target != catalog.Cloud && c.Catalog.Targets[target] != nil {
+				return p, target, true
+			}
+		}
+	}
+	return catalog.Placement{}, "", false
+}
+
+// checkSecrets keeps the gateway's secrets from devices.
+func (c *checker) checkSecrets(mcp string, placements []catalog.Placement) {
+	p, target, ok := c.onDevice(placements)
+	if !ok {
+		return
+	}
+	for part, at := range c.Holes[mcp] {
+		if part.Secret != "" {
+			c.report(hcl.DiagError, at, fmt.Sprintf("Secret %q would be sent to a device", part.Secret),
+				"%s can put %q on the target %q, and the gateway's secrets stay on the gateway. Declare secret %q {} in the MCP's setup block, use setup.%[4]s here, and for the cloud set cloud_values = { %[4]s = secret.%[4]s }.",
+				place(p.Pos), mcp, target, part.Secret)
+		}
+	}
+}
+
+// checkReach warns about an MCP that no one can use, or that someone would use in the cloud to no good.
+func (c *checker) checkReach(name string, placements []catalog.Placement) {
+	mcp := c.Catalog.MCPs[name]
+	if _, ok := c.witness(name, nil, nil); !ok {
+		c.report(hcl.DiagWarning, c.head(mcp.Pos), fmt.Sprintf("No one can reach MCP %q", name),
+			"Nothing is allowed by default. Add allow %q {} to a policy that has someone in it, and see that no deny covers it all.", name)
+		return
+	}
+	placed, global, toCloud := map[string]bool{}, false, false
+	for _, p := range placements {
+		global = global || p.Scope == catalog.ScopeGlobal
+		toCloud = toCloud || slices.Contains(choices(p), catalog.Cloud)
+		placed[p.Name] = placed[p.Name] || p.Scope == catalog.ScopeGroup
+	}
+	var who string
+	inCloud := false
+	if !global {
+		who, inCloud = c.witness(name, placed, func(s catalog.Subject) bool { return len(c.table.Winners(s, name)) == 0 })
+	}
+	if p, _, ok := c.onDevice(placements); ok && inCloud {
+		c.report(hcl.DiagWarning, c.head(p.Pos), fmt.Sprintf("MCP %q falls through to the cloud", name),
+			"It is placed on devices, but no placement covers %s, for whom it would run on the gateway. Add a placement for them. If the cloud is meant, say so: placement %q { target = \"cloud\" }.", who, name)
+	}
+
+	unfilled, installed := unfilledInCloud(mcp)
+	if !inCloud && toCloud && len(unfilled)+len(installed) > 0 {
+		who, inCloud = c.witness(name, nil, func(s catalog.Subject) bool { return slices.Contains(c.table.Choices(s, name), catalog.Cloud) })
+	}
+	if inCloud && len(unfilled) > 0 {
+		c.report(hcl.DiagWarning, c.head(mcp.Pos), fmt.Sprintf("MCP %q has no cloud value for %s", name, some(unfilled)),
+			"It can run in the cloud for %s, where its calls would fail with %s. Set cloud_values = { %s = … }, or place it on a device.", who, fault.UnresolvedRuntimeInput, unfilled[0])
+	}
+	if inCloud && len(installed) > 0 {
+		c.report(hcl.DiagWarning, c.head(mcp.Pos), fmt.Sprintf("MCP %q needs install %q, which the cloud does not have", name, installed[0]),
+			"Installations are made on devices. It can run in the cloud for %s, where its calls would fail with %s. Place it on a device.", who, fault.UnresolvedRuntimeInput)
+	}
+}
+
+// unfilledInCloud lists the setup fields and the installations that a recipe uses and the cloud cannot supply.
+func unfilledInCloud(mcp *catalog.MCP) (fields, installs []string) {
+	for part := range mcp.Recipe.References() {
+		if _, filled := mcp.CloudValues[part.Setup]; part.Setup != "" && !filled && mcp.Recipe.Setup[part.Setup].Default == nil {
+			fields = append(fields, part.Setup)
+		}
+	}
+	slices.Sort(fields)
+	return slices.Compact(fields), slices.Sorted(maps.Keys(mcp.Recipe.Installs))
+}
+
+// witness describes someone who may use an MCP and fits a condition, which may be nil. It skips the groups in skip.
+func (c *checker) witness(mcp string, skip map[string]bool, fits func(catalog.Subject) bool) (string, bool) {
+	tried := map[*catalog.Audience]bool{}
+	for _, rule := range c.set.Rules(mcp) {
+		if rule.Effect != catalog.Allow || tried[rule.Audience] {
+			continue
+		}
+		tried[rule.Audience] = true
+		for subject := range c.subjects(*rule.Audience, skip) {
+			if (fits == nil || fits(subject)) && c.set.For(subject).Reaches(mcp) {
+				return describeSubject(subject), true
+			}
+		}
+	}
+	return "", false
+}
+
+// subjects yields an audience's known users, and a stand-in for those whom claims may yet put in each of its groups.
+func (c *checker) subjects(audience catalog.Audience, skip map[string]bool) iter.Seq[catalog.Subject] {
+	audience.Groups = slices.DeleteFunc(slices.Clone(audience.Groups), func(group string) bool { return skip[group] })
+	return func(yield func(catalog.Subject) bool) {
+		for subject := range c.people.In(audience) {
+			if !yield(subject) {
+				return
+			}
+		}
+		groups := audience.Groups
+		if audience.Everyone {
+			groups = slices.Sorted(maps.Keys(c.Catalog.Groups))
+		}
+		for _, group := range groups {
+			if len(c.Catalog.Groups[group].Claims) > 0 && !yield(catalog.Subject{Groups: []string{group}}) {
+				return
+			}
+		}
+	}
+}
+
+func describeSubject(subject catalog.Subject) string {
+	if subject.ID == "" && len(subject.Groups) > 0 {
+		return fmt.Sprintf("those whom claims put in group %q", subject.Groups[0])
+	}
+	return cmp.Or(subject.ID, "a user who is in no group")
+}

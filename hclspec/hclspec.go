@@ -1,0 +1,238 @@
+// Package hclspec is the grammar of a configuration: its blocks, attributes and references, decoded into the catalog's
+// types with every mistake pinned to its source.
+package hclspec
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// maxBlocks bounds a configuration after for_each. It counts declarations and the labelled blocks inside them.
+const maxBlocks = 100_000
+
+// File is a named text, with line feeds only and no byte order mark.
+type File struct {
+	Name string
+	Text string
+}
+
+// Input is a configuration and the values of its variables.
+type Input struct {
+	Files []File
+	// EnvVars, VarFiles and Vars set variables, each winning over the one before.
+	EnvVars  map[string]string
+	VarFiles []File
+	Vars     map[string]string
+}
+
+// Spec is a decoded configuration. After an error it holds whatever could be read.
+type Spec struct {
+	// Catalog is not sealed.
+	Catalog *catalog.Catalog
+	Tests   []Test
+	// Holes says where each MCP's recipe first uses each reference.
+	Holes map[string]map[catalog.Part]hcl.Range
+	// Flawed holds the places of the MCPs, policies and placements that could not be read whole.
+	Flawed map[catalog.Pos]bool
+}
+
+// blockKind is how one type of top-level block is declared.
+type blockKind struct {
+	decode func(name string, b *block)
+	// single blocks have no label and stand once. Shared labels may repeat.
+	single, shared, forEach bool
+}
+
+var blockKinds = map[string]blockKind{
+	"gateway":      {decode: decodeGateway, single: true},
+	"edge_control": {decode: decodeEdgeControl, single: true},
+	"audit":        {decode: decodeAudit, single: true},
+	"secret":       {decode: decodeSecret},
+	"install":      {decode: decodeInstall},
+	"mcp":          {decode: decodeMCP, forEach: true},
+	"target":       {decode: decodeTarget, forEach: true},
+	"pool":         {decode: decodePool},
+	"placement":    {decode: decodePlacement, forEach: true, shared: true},
+	"group":        {decode: decodeGroup, forEach: true},
+	"user":         {decode: decodeUser},
+	"oidc":         {decode: decodeOIDC},
+	"policy":       {decode: decodePolicy, forEach: true},
+	"test":         {decode: decodeTest, forEach: true},
+}
+
+// decoder holds what is learnt during one Decode.
+type decoder struct {
+	reporter
+	evaluator
+	*findings
+	blocks int
+}
+
+// findings is what blocks declare and refer to.
+type findings struct {
+	*Spec
+	// declared maps a block type and a name to the declaration.
+	declared   map[string]map[string]hcl.Range
+	placed     map[placementKey]hcl.Range
+	references []reference
+	// unsure holds the block types of which some names could not be read. No name of such a type is called unknown.
+	unsure map[string]bool
+}
+
+// reference is the use of a name that must be declared somewhere.
+type reference struct {
+	kind, name string
+	at         hcl.Range
+}
+
+func newFindings() *findings {
+	return &findings{
+		Spec:     &Spec{Catalog: catalog.New(), Holes: map[string]map[catalog.Part]hcl.Range{}, Flawed: map[catalog.Pos]bool{}},
+		declared: map[string]map[string]hcl.Range{},
+		placed:   map[placementKey]hcl.Range{},
+		unsure:   map[string]bool{},
+	}
+}
+
+// Decode reads a configuration. It reports every mistake in its syntax, its values and its names.
+func Decode(input Input) (*Spec, hcl.Diagnostics) {
+	d := &decoder{findings: newFindings()}
+	byType := d.gather(input.Files)
+	d.startEvaluator(input)
+	scope := d.globalScope(input, byType)
+	for _, blockType := range slices.Sorted(maps.Keys(blockKinds)) {
+		for _, syntax := range byType[blockType] {
+			d.topLevel(syntax, blockKinds[blockType], scope)
+		}
+	}
+	d.attachInstalls()
+	d.resolveReferences()
+	if len(d.declared) == 0 && d.errors == 0 {
+		d.add(&hcl.Diagnostic{Severity: hcl.DiagError, Summary: "The configuration is empty",
+			Detail: "There is no declaration in any *.hcl file in or below the folder. `fentaris init` writes a first one."})
+	}
+	return d.Spec, d.report()
+}
+
+// gather parses the files and sorts their blocks by type.
+func (d *decoder) gather(files []File) map[string][]*hclsyntax.Block {
+	types := append(slices.Sorted(maps.Keys(blockKinds)), "locals", "variable")
+	byType := map[string][]*hclsyntax.Block{}
+	for _, piece := range parseFiles(files) {
+		d.add(piece.diagnostics...)
+		if piece.body == nil {
+			d.broken = true
+			continue
+		}
+		for name, stray := range piece.body.Attributes {
+			d.errorAt(stray.NameRange, fmt.Sprintf("Attribute %q outside a block", name),
+				"Only blocks stand at the top of a file. Values of variables go in a file named *.vars.hcl.")
+		}
+		for _, syntax := range piece.body.Blocks {
+			if !slices.Contains(types, syntax.Type) {
+				d.errorAt(syntax.TypeRange, fmt.Sprintf("Unknown block %q", syntax.Type), "%s",
+					d.suggest(syntax.Type, slices.Values(types), "The blocks are "+strings.Join(types, ", ")+"."))
+			}
+			byType[syntax.Type] = append(byType[syntax.Type], syntax)
+		}
+	}
+	return byType
+}
+
+func (d *decoder) topLevel(syntax *hclsyntax.Block, kind blockKind, scope *hcl.EvalContext) {
+	switch {
+	case kind.forEach && syntax.Body.Attributes["for_each"] != nil:
+		d.expand(syntax, kind, scope)
+	case !d.countBlocks(1, syntax.DefRange()):
+	case kind.single:
+		d.checkLabels(syntax, 0)
+		d.decode(syntax, scope, func(b *block) { b.instance(kind, "") })
+	case d.checkLabels(syntax, 1):
+		d.decode(syntax, scope, func(b *block) { b.instance(kind, syntax.Labels[0]) })
+	}
+}
+
+// instance declares a name and decodes its block.
+func (b *block) instance(kind blockKind, name string) {
+	before := b.errors + b.unknowns
+	if problem := nameProblem(name); problem != "" && !kind.single {
+		b.errorAt(b.labelPlace(), "Invalid name", "%s", problem)
+	}
+	if kind.forEach {
+		b.ask("for_each")
+	}
+	b.declare(b.syntax.Type, name, b.place(""), kind.shared)
+	kind.decode(name, b)
+	if b.errors+b.unknowns > before {
+		b.Flawed[b.pos()] = true
+	}
+}
+
+func (b *block) labelPlace() hcl.Range {
+	if name := b.syntax.Body.Attributes["name"]; name != nil {
+		return name.Expr.Range()
+	}
+	if len(b.syntax.LabelRanges) > 0 {
+		return b.syntax.LabelRanges[0]
+	}
+	return b.syntax.TypeRange
+}
+
+// declare records a name, and reports whether it is new.
+func (d *decoder) declare(kind, name string, at hcl.Range, mayRepeat bool) bool {
+	if d.declared[kind] == nil {
+		d.declared[kind] = map[string]hcl.Range{}
+	}
+	first, seen := d.declared[kind][name]
+	switch {
+	case !seen:
+		d.declared[kind][name] = at
+	case mayRepeat:
+	case name == "":
+		d.duplicate(kind+" block", at, first)
+	default:
+		d.duplicate(fmt.Sprintf("%s %q", kind, name), at, first)
+	}
+	return !seen
+}
+
+// refer notes a name that must be declared by a block of some type.
+func (d *decoder) refer(kind, name string, at hcl.Range) {
+	if nameProblem(name) == "" {
+		d.references = append(d.references, reference{kind, name, at})
+	}
+}
+
+func (d *decoder) resolveReferences() {
+	for _, r := range d.references {
+		if _, ok := d.declared[r.kind][r.name]; ok || d.broken || d.unsure[r.kind] {
+			continue
+		}
+		candidates := maps.Keys(d.declared[r.kind])
+		if r.kind == "target" && d.suggestions < maxSuggestions {
+			candidates = slices.Values(append(slices.Collect(candidates), catalog.Cloud))
+		}
+		d.errorAt(r.at, fmt.Sprintf("Unknown %s %q", r.kind, r.name), "%s",
+			d.suggest(r.name, candidates, fmt.Sprintf("Declare it with %s %q { … }.", r.kind, r.name)))
+	}
+}
+
+// countBlocks makes room for more blocks, or reports that there is none.
+func (d *decoder) countBlocks(more int, at hcl.Range) bool {
+	if d.blocks <= maxBlocks && d.blocks+more > maxBlocks {
+		d.errorAt(at, "Too many blocks", "A configuration may have 100,000 blocks after for_each is expanded.")
+		d.broken = true
+	}
+	if d.blocks += more; d.blocks > maxBlocks {
+		return false
+	}
+	d.budget += more * stepsPerBlock
+	return true
+}

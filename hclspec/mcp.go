@@ -1,0 +1,181 @@
+package hclspec
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+var (
+	// mcpName leaves "__" free to separate an MCP from its tool, and never starts like a flag.
+	mcpName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]*(_[A-Za-z0-9-]+)*$`)
+	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	// rootedPath is absolute on some system, or starts at the owner's home.
+	rootedPath = regexp.MustCompile(`^(/|~$|~[/\\]|[A-Za-z]:[/\\]|\\\\)`)
+)
+
+func decodeMCP(name string, b *block) {
+	if name == catalog.Edge {
+		b.errorAt(b.labelPlace(), `The name "edge" is reserved`, "It belongs to Edge Control. Choose another.")
+	} else if !mcpName.MatchString(name) {
+		b.errorAt(b.labelPlace(), "Invalid name", "An MCP's name has letters, digits, - and single _ between them, unlike %q.", name)
+	}
+	mcp := &catalog.MCP{
+		Description:  b.text("description"),
+		CallTimeout:  b.wait("call_timeout", catalog.DefaultCallTimeout),
+		Isolation:    choice(b, "isolation", catalog.IsolateSession, catalog.IsolateSession, catalog.IsolateUser, catalog.IsolateShared),
+		UpgradeGrace: b.duration("upgrade_grace", 0),
+		Pos:          b.pos(),
+	}
+	recipe := &mcp.Recipe
+	b.child("setup", func(b *block) { recipe.Setup = decodeSetup(b) })
+	b.child("sandbox", func(b *block) { recipe.Sandbox = decodeSandbox(b) })
+	mcp.CloudValues = b.cloudValues(recipe.Setup)
+
+	fields := map[string]cty.Value{}
+	for field := range recipe.Setup {
+		fields[field] = hole(catalog.Part{Setup: field})
+	}
+	b.scope = with(b.scope, "setup", cty.ObjectVal(fields))
+	holes := map[catalog.Part]hcl.Range{}
+	stdio := b.child("stdio", func(b *block) { recipe.Stdio = launch{b, recipe.Setup, holes}.stdio() })
+	http := b.child("http", func(b *block) { recipe.HTTP = launch{b, recipe.Setup, holes}.http() })
+	if stdio == http {
+		b.fail("", fmt.Sprintf("MCP %q needs exactly one of stdio and http", name), `Write stdio { command = "…" } or http { url = "…" }.`)
+	}
+	b.Catalog.MCPs[name], b.Holes[name] = mcp, holes
+}
+
+// launch reads a stdio or http block, and notes where its holes stand.
+type launch struct {
+	*block
+	setup map[string]catalog.Field
+	holes map[catalog.Part]hcl.Range
+}
+
+func (l launch) stdio() *catalog.Stdio {
+	l.require("command")
+	stdio := &catalog.Stdio{Command: l.single("command"), Cwd: l.single("cwd"), Env: l.templates("env")}
+	for i, arg := range l.list("args") {
+		stdio.Args = append(stdio.Args, l.filled("args", arg, l.itemPlace("args", i)))
+	}
+	for name := range stdio.Env {
+		if name == "" || strings.Contains(name, "=") {
+			l.invalid("env", "%q cannot name an environment variable.", name)
+		}
+	}
+	return stdio
+}
+
+func (l launch) http() *catalog.HTTP {
+	l.require("url")
+	http := &catalog.HTTP{URL: l.single("url"), Headers: l.templates("headers")}
+	if len(http.URL) > 0 && http.URL[0].Text != "" && !isWebAddress(http.URL) {
+		l.invalid("url", "It must be an address that starts with https:// or http://.")
+	}
+	seen := map[string]bool{}
+	for name, value := range http.Headers {
+		switch {
+		case !headerName.MatchString(name):
+			l.invalid("headers", "%q cannot name a header.", name)
+		case seen[strings.ToLower(name)]:
+			l.invalid("headers", "The header %q is there twice: letter case does not tell headers apart.", strings.ToLower(name))
+		case slices.ContainsFunc(value, func(p catalog.Part) bool { return strings.ContainsAny(p.Text, "\r\n") }):
+			l.invalid("headers", "The value of %q holds a line break.", name)
+		}
+		seen[strings.ToLower(name)] = true
+	}
+	return http
+}
+
+func isWebAddress(template catalog.Template) bool {
+	text, whole := literal(template)
+	if !whole {
+		return strings.HasPrefix(template[0].Text, "https://") || strings.HasPrefix(template[0].Text, "http://")
+	}
+	address, err := url.Parse(text)
+	return err == nil && address.Host != "" && (address.Scheme == "https" || address.Scheme == "http")
+}
+
+func (l launch) single(name string) catalog.Template {
+	if value, ok := l.value(name); ok {
+		return l.filled(name, value, l.place(name))
+	}
+	return nil
+}
+
+func (l launch) templates(name string) map[string]catalog.Template {
+	templates := map[string]catalog.Template{}
+	for key, value := range l.entries(name) {
+		templates[key] = l.filled(name, value, l.place(name))
+	}
+	return templates
+}
+
+func (l launch) filled(name string, value cty.Value, at hcl.Range) catalog.Template {
+	template := l.template(name, value)
+	for _, part := range template {
+		if _, seen := l.holes[part]; !seen && part.Text == "" {
+			l.holes[part] = l.holePlace(name, part, at)
+		}
+		if l.setup[part.Setup].Multiple && (name != "args" || len(template) > 1) {
+			l.errorAt(at, fmt.Sprintf("setup.%s holds several folders", part.Setup), "Let it be a whole item of args, where it becomes one argument for each folder.")
+		}
+	}
+	return template
+}
+
+// holePlace finds a reference in an attribute, unless it came by way of a local.
+func (l launch) holePlace(name string, part catalog.Part, otherwise hcl.Range) hcl.Range {
+	if part.Secret != "" && len(l.holes) < maxSuggestions {
+		for _, traversal := range l.expression(name).Variables() {
+			if member, _ := stepName(traversal, 1); traversal.RootName() == "secret" && member == part.Secret {
+				return traversal.SourceRange()
+			}
+		}
+	}
+	return otherwise
+}
+
+func decodeSandbox(b *block) catalog.Sandbox {
+	sandbox := catalog.Sandbox{NoNetwork: !b.flag("network", true), Read: b.texts("read")}
+	for i, path := range sandbox.Read {
+		if !rootedPath.MatchString(path) {
+			b.errorAt(b.itemPlace("read", i), "Invalid read", "%q must be an absolute path, or start with ~/.", path)
+		}
+	}
+	return sandbox
+}
+
+// attachInstalls gives each recipe the installations that it refers to.
+func (d *decoder) attachInstalls() {
+	for name, mcp := range d.Catalog.MCPs {
+		for part := range d.Holes[name] {
+			if install := d.Catalog.Installs[part.Install]; install != nil {
+				if mcp.Recipe.Installs == nil {
+					mcp.Recipe.Installs = map[string]*catalog.Install{}
+				}
+				mcp.Recipe.Installs[part.Install] = install
+			}
+		}
+	}
+}
+
+func decodeSecret(name string, b *block) {
+	b.checkIdentifier(name)
+	if b.has("env") == b.has("file") {
+		b.fail("", fmt.Sprintf("Secret %q needs exactly one of env and file", name), "Say where the daemon reads it. Its value never stands in a configuration.")
+	} else if b.has("env") {
+		b.require("env")
+	} else {
+		b.require("file")
+	}
+	b.Catalog.Secrets[name] = catalog.Secret{Env: b.text("env"), File: b.text("file")}
+}

@@ -1,0 +1,58 @@
+package hclspec
+
+import (
+	"net/url"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// audience reads `groups` and `users`. With neither it is everyone; an empty list is nobody.
+func (b *block) audience() catalog.Audience {
+	return catalog.Audience{Everyone: !b.has("groups") && !b.has("users"), Groups: b.groups("groups"), Users: b.names("users")}
+}
+
+// groups reads the names of declared groups.
+func (b *block) groups(attribute string) []string {
+	groups := b.names(attribute)
+	for i, group := range groups {
+		b.refer("group", group, b.itemPlace(attribute, i))
+	}
+	return groups
+}
+
+func decodeGroup(name string, b *block) {
+	b.Catalog.Groups[name] = &catalog.Group{
+		Members: b.names("members"),
+		Claims:  b.names("claims"),
+		Role:    choice(b, "role", "", catalog.RolePlan, catalog.RoleAdmin),
+	}
+}
+
+func decodeUser(name string, b *block) {
+	b.Catalog.Users[name] = catalog.User{DefaultDevice: b.name("default_device", ""), Disabled: b.flag("disabled", false)}
+}
+
+func decodeOIDC(name string, b *block) {
+	b.require("issuer")
+	oidc := &catalog.OIDC{
+		Issuer:       b.text("issuer"),
+		Audiences:    b.names("audiences"),
+		Scopes:       b.names("scopes"),
+		UserClaim:    b.name("user_claim", "sub"),
+		GroupsClaim:  b.name("groups_claim", "groups"),
+		ClientID:     b.text("client_id"),
+		ClaimsMaxAge: b.duration("claims_max_age", 0),
+	}
+	if issuer, err := url.Parse(oidc.Issuer); err != nil || !isProtected(issuer) {
+		b.invalid("issuer", "It must be an https:// address, exactly as its tokens give it. Only loopback may use http://.")
+	}
+	if value, ok := b.value("client_secret"); ok {
+		if template := b.template("client_secret", value); len(template) == 1 && template[0].Secret != "" {
+			oidc.ClientSecret = template[0].Secret
+		} else {
+			b.invalid("client_secret", "It must be a reference such as secret.oidc, so that the value is never stored.")
+		}
+		b.require("client_id")
+	}
+	b.Catalog.OIDC[name] = oidc
+}
