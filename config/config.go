@@ -46,12 +46,26 @@ func (r *Result) Err() error {
 // Load reads and compiles a folder. A failure to read it is a diagnostic like any other.
 func Load(dir string, options Options) *Result {
 	sources, err := Read(dir, options)
-	if err == nil {
-		return Compile(sources)
+	if err != nil {
+		return &Result{Diagnostics: unreadable(err)}
 	}
-	diagnostics, ok := errors.AsType[Diagnostics](err)
-	if !ok {
-		diagnostics = Diagnostics{{Severity: Error, Summary: "Cannot read the configuration", Detail: err.Error()}}
+	return Compile(sources)
+}
+
+// LoadUntested is Load for finding out why a test fails: it returns the catalog even then, beside the failures. Never
+// serve that catalog.
+func LoadUntested(dir string, options Options) (*catalog.Catalog, Diagnostics) {
+	sources, err := Read(dir, options)
+	if err != nil {
+		return nil, unreadable(err)
 	}
-	return &Result{Diagnostics: diagnostics}
+	result, cat := compile(sources)
+	return cat, result.Diagnostics.Errors()
+}
+
+func unreadable(err error) Diagnostics {
+	if diagnostics, ok := errors.AsType[Diagnostics](err); ok {
+		return diagnostics
+	}
+	return Diagnostics{{Severity: Error, Summary: "Cannot read the configuration", Detail: err.Error()}}
 }

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/placement"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+func explainCommand() *cobra.Command {
+	var user, callArgs string
+	var claims []string
+	cmd := &cobra.Command{
+		Use:     "explain [DIR] --user USER TOOL",
+		Short:   "Say why a call is allowed or denied, and where it runs",
+		Example: `  fentaris explain --user alice files__read_file --args '{"path": ".env"}'`,
+		Args:    arguments(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			dir, tool := dirArgument(args[:len(args)-1]), args[len(args)-1]
+			if user == "" {
+				return errors.New("say who makes the call, as in --user alice")
+			}
+			if mcp, name, _ := strings.Cut(tool, "__"); mcp == "" || name == "" {
+				return fmt.Errorf("%q is not a tool's full name: write the MCP's name, two underscores and the tool's, as in files__read_file", tool)
+			}
+			if value := jsontext.Value(callArgs); !value.IsValid() || value.Kind() != '{' {
+				return fmt.Errorf(`--args takes a JSON object with distinct keys, such as '{"path": "notes.md"}', not %q`, callArgs)
+			}
+			cat, diagnostics := config.LoadUntested(dir, configOptions(cmd))
+			printDiagnostics(cmd.ErrOrStderr(), dir, diagnostics)
+			if cat == nil {
+				return exitStatus(1)
+			}
+			set, err := policy.Compile(cat)
+			if err != nil {
+				return err
+			}
+			question := config.Question{Subject: set.Subject(user, claims), Tool: tool, Args: []byte(callArgs), Now: time.Now()}
+			explanation := config.Explain(cat, set, placement.Compile(cat), question)
+			return report(cmd, explanation, func(w io.Writer) { printExplanation(w, tool, explanation) })
+		},
+	}
+	cmd.Flags().StringVar(&user, "user", "", "the `USER` who calls")
+	cmd.Flags().StringArrayVar(&claims, "claim", nil, "a `GROUP` that the user's token lists")
+	cmd.Flags().StringVar(&callArgs, "args", "{}", "the call's arguments, as `JSON`")
+	return addVarFlags(addJSONFlag(cmd))
+}
+
+func printExplanation(w io.Writer, tool string, e config.Explanation) {
+	line := func(format string, args ...any) { fmt.Fprintln(w, redact.Line(fmt.Sprintf(format, args...))) }
+	colour := map[catalog.Effect]style{catalog.Allow: green, catalog.Approve: yellow, catalog.Deny: red}[e.Decision]
+	fmt.Fprint(w, paint(w, colour, string(e.Decision)), " ")
+	line("%s for %s (groups: %s)", tool, e.User, cmp.Or(strings.Join(e.Groups, ", "), "none"))
+	line("  %s", e.Reason)
+	if e.Hidden {
+		line("  It is not listed, and calling it looks like calling a tool that does not exist.")
+	} else if e.Code != "" {
+		line("  The caller gets %s%s", e.Code, strings.TrimSuffix(". "+e.Problem, " "))
+	}
+
+	if len(e.Rules) > 0 {
+		fmt.Fprintln(w, "\n"+paint(w, bold, "Rules"))
+	}
+	for _, rule := range e.Rules {
+		verdict := "applies"
+		if !rule.Applies {
+			verdict = "does not apply"
+		}
+		line("  %s:%d  %s %q in policy %q %s", rule.File, rule.Line, rule.Effect, rule.MCP, rule.Policy, verdict)
+		for _, detail := range [][2]string{{"when ", rule.When}, {"the condition failed: ", rule.Error}, {"", rule.Terms}} {
+			if detail[1] != "" {
+				line("      %s%s", detail[0], detail[1])
+			}
+		}
+	}
+	if slices.ContainsFunc(e.Rules, func(rule config.RuleOutcome) bool { return rule.Error != "" }) {
+		line("  When a condition fails, an allow does not apply and any other rule does.")
+		line(`  try() gives it a value to fall back on, as in try(args.path, "").`)
+	}
+
+	if e.Decision == catalog.Deny {
+		return
+	}
+	fmt.Fprintln(w, "\n"+paint(w, bold, "Placement"))
+	if len(e.Placements) == 0 {
+		line("  No placement covers %s, so it runs on %q, the gateway's own machine.", e.User, catalog.Cloud)
+	}
+	for _, p := range e.Placements {
+		whom, choices := "everyone", ""
+		if p.Scope != catalog.ScopeGlobal {
+			whom = fmt.Sprintf("%s %q", p.Scope, p.Name)
+		}
+		if len(p.Alternatives) > 0 {
+			choices = "; a session may choose " + strings.Join(p.Alternatives, " or ")
+		}
+		line("  %s:%d  runs on %q for %s%s", p.Pos.File, p.Pos.Line, p.Target, whom, choices)
+	}
+}
