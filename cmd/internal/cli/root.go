@@ -49,7 +49,9 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
 	})
 
-	section(root, "Write a configuration")
+	section(root, "Write a configuration",
+		initCommand(), validateCommand(), fmtCommand(), testCommand(), explainCommand(),
+	)
 
 	section(root, "Run a gateway")
 
