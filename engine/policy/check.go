@@ -58,11 +58,11 @@ func CheckWhen(when hcl.Expression, constants *hcl.EvalContext) (string, hcl.Dia
 
 	f := &folder{context: context, open: slices.Collect(maps.Keys(callVariables))}
 	value := f.check(expr)
-	if converted, err := convert.Convert(value, cty.Bool); err != nil || converted.IsNull() {
+	if converted, err := convert.Convert(value, cty.Bool); err != nil || converted.IsNull() || value.Type() == cty.String && !value.IsKnown() {
 		f.report(problem(expr.Range(), "Condition is not true or false",
 			fmt.Sprintf("This gives %s. Compare it with something, such as `== \"value\"`.", friendlyName(value))))
 	}
-	text := f.write(expr).text
+	text := f.fold(expr)
 	if len(text) > maxWhenLength {
 		f.report(problem(expr.Range(), "Condition is too large",
 			fmt.Sprintf("With its variables and locals filled in, a condition may have at most %d KiB.", maxWhenLength>>10)))

@@ -21,7 +21,9 @@ type folder struct {
 	tried bool
 	// knowsGroups is set when user.groups has a value.
 	knowsGroups bool
-	diags       hcl.Diagnostics
+	// pruned is set when a part that depends on the call was dropped, which may have left a constant around it.
+	pruned bool
+	diags  hcl.Diagnostics
 }
 
 // code is canonical text, and how tightly it binds.
@@ -82,6 +84,20 @@ func (f *folder) dependsOnCall(expr hclsyntax.Expression) bool {
 	return slices.ContainsFunc(expr.Variables(), func(variable hcl.Traversal) bool {
 		return slices.Contains(f.open, variable.RootName()) && (!f.knowsGroups || !isUser(variable, "groups"))
 	})
+}
+
+// fold writes the expression until nothing more folds.
+func (f *folder) fold(expr hclsyntax.Expression) string {
+	text := f.write(expr).text
+	if f.pruned && !f.diags.HasErrors() && len(text) <= maxWhenLength {
+		again := &folder{context: f.context, open: f.open, knowsGroups: f.knowsGroups}
+		if expr, diags := hclsyntax.ParseExpression([]byte(text), "when", hcl.InitialPos); !diags.HasErrors() {
+			if shorter := again.fold(expr); !again.diags.HasErrors() {
+				return shorter
+			}
+		}
+	}
+	return text
 }
 
 func (f *folder) write(expr hclsyntax.Expression) code {
@@ -223,6 +239,7 @@ func (f *folder) binary(e *hclsyntax.BinaryOpExpr) code {
 	left, right := operand(e.LHS), operand(e.RHS)
 	// A constant that settles && or || does so even if the other side fails.
 	if settled := map[int]string{bindsOr: "true", bindsAnd: "false"}[operator.binding]; settled != "" && (left.text == settled || right.text == settled) {
+		f.pruned = true
 		return code{settled, bindsTerm}
 	}
 	// A constant that settles nothing drops out.
@@ -236,6 +253,7 @@ func (f *folder) binary(e *hclsyntax.BinaryOpExpr) code {
 
 func (f *folder) conditional(e *hclsyntax.ConditionalExpr) code {
 	condition := f.checked(e.Condition)
+	f.pruned = f.pruned || condition.text == "true" || condition.text == "false"
 	switch condition.text {
 	case "true":
 		return f.checked(e.TrueResult)

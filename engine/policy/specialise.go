@@ -28,7 +28,7 @@ func (r *Rule) WhenFor(groups []string) string {
 		open:        slices.Collect(maps.Keys(variables)),
 		knowsGroups: true,
 	}
-	text := f.write(r.when.expr).text
+	text := f.fold(r.when.expr)
 	if rest, err := parseCondition(text); err != nil || f.diags.HasErrors() || rest.readsGroups {
 		return fmt.Sprintf("%s for groups %q", r.When, groups)
 	}
