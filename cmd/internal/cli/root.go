@@ -55,7 +55,9 @@ func rootCommand() *cobra.Command {
 
 	section(root, "Run a gateway")
 
-	section(root, "Change what it serves")
+	section(root, "Change what it serves",
+		planCommand(), applyCommand(), historyCommand(), rollbackCommand(),
+	)
 
 	section(root, "Govern people and calls")
 
