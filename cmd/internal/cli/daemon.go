@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -47,29 +46,60 @@ func userStateDir() (string, error) {
 	return filepath.Join(home, ".local", "state"), err
 }
 
-// daemon returns a client for the gateway that FENTARIS_URL names, or else for the local daemon. With FENTARIS_TOKEN
-// and no FENTARIS_URL, it reaches the local daemon's public address with that token.
+// daemon returns a client for the gateway that FENTARIS_URL names, or else the one in FENTARIS_STATE_DIR, the one that
+// the user signed in to, or the default local one. FENTARIS_TOKEN, if set, is the credential for any of them.
 func daemon(cmd *cobra.Command) (*adminapi.Client, error) {
 	origin, token := os.Getenv("FENTARIS_URL"), strings.TrimSpace(os.Getenv("FENTARIS_TOKEN"))
-	if origin == "" {
-		dir, err := gatewayStateDir()
-		if err != nil {
-			return nil, err
-		}
-		local, err := adminapi.Local(dir)
-		if err != nil || token == "" {
-			return local, err
-		}
-		status, err := adminapi.GetStatus.Call(cmd.Context(), local, adminapi.None{})
-		if err != nil {
-			return nil, err
-		}
-		origin = cmp.Or(status.URL, origin)
+	if origin != "" && token != "" {
+		return adminapi.Remote(origin, fixedToken(token))
 	}
-	if origin == "" {
-		return nil, errors.New("set FENTARIS_URL to the gateway's address")
+	if origin != "" || os.Getenv("FENTARIS_STATE_DIR") == "" {
+		if client, err := signedInGateway(origin, token); client != nil || err != nil {
+			return client, err
+		}
 	}
-	return adminapi.Remote(origin, func(context.Context) (string, error) { return token, nil })
+	if origin != "" {
+		return adminapi.Remote(origin, fixedToken(""))
+	}
+	dir, err := gatewayStateDir()
+	if err != nil {
+		return nil, err
+	}
+	local, err := adminapi.Local(dir)
+	if err != nil || token == "" {
+		return local, err
+	}
+	status, err := adminapi.GetStatus.Call(cmd.Context(), local, adminapi.None{})
+	if err != nil {
+		return nil, err
+	}
+	return adminapi.Remote(status.URL, fixedToken(token))
+}
+
+// signedInGateway returns a client for the gateway of `fentaris login`, or nil if there is none or origin names another.
+func signedInGateway(origin, token string) (*adminapi.Client, error) {
+	folder, err := loginFolder()
+	if err != nil {
+		return nil, nil // With no home folder, no one has signed in.
+	}
+	credential, err := folder.Load()
+	if err != nil || credential == nil {
+		return nil, err
+	}
+	client, err := adminapi.Remote(cmp.Or(origin, credential.URL), func(ctx context.Context) (string, error) {
+		if token != "" {
+			return token, nil
+		}
+		return folder.Token(ctx, credential.URL)
+	})
+	if err != nil || client.URL() != credential.URL {
+		return nil, err
+	}
+	return client, nil
+}
+
+func fixedToken(token string) func(context.Context) (string, error) {
+	return func(context.Context) (string, error) { return token, nil }
 }
 
 // ask performs one operation on the daemon.

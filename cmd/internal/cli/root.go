@@ -53,15 +53,23 @@ func rootCommand() *cobra.Command {
 		initCommand(), validateCommand(), fmtCommand(), testCommand(), explainCommand(),
 	)
 
-	section(root, "Run a gateway")
+	section(root, "Run a gateway",
+		statusCommand(),
+	)
 
 	section(root, "Change what it serves",
 		planCommand(), applyCommand(), historyCommand(), rollbackCommand(),
 	)
 
-	section(root, "Govern people and calls")
+	section(root, "Govern people and calls",
+		keyCommand(),
+		userCommand(),
+	)
 
-	section(root, "Use it")
+	section(root, "Use it",
+		loginCommand(),
+		logoutCommand(),
+	)
 
 	edge := parentCommand("edge", "Enrol and manage devices")
 	section(root, "Devices",

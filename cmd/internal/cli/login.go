@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fentaris/fentaris-go/cmd/internal/login"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+func loginFolder() (login.Folder, error) {
+	dir, err := stateDir("FENTARIS_LOGIN_DIR", "login")
+	return login.Folder(dir), err
+}
+
+func loginCommand() *cobra.Command {
+	var request login.Request
+	var noBrowser bool
+	cmd := &cobra.Command{
+		Use:   "login URL",
+		Short: "Sign in to a gateway in the browser; other commands then use that gateway",
+		Args:  arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			folder, err := loginFolder()
+			if err != nil {
+				return err
+			}
+			if request.Gateway, err = adminapi.Remote(args[0], fixedToken("")); err != nil {
+				return err
+			}
+			request.Open = func(url string) {
+				note(cmd, "Sign in at this address:\n\n  %s\n", url)
+				if !noBrowser {
+					openBrowser(url)
+				}
+			}
+			credential, err := login.SignIn(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			signedIn, err := adminapi.Remote(args[0], fixedToken(credential.AccessToken))
+			if err != nil {
+				return err
+			}
+			who, err := adminapi.WhoAmI.Call(cmd.Context(), signedIn, adminapi.None{})
+			if err != nil {
+				return fmt.Errorf("the gateway refused the token: %w", err)
+			}
+			if err := folder.Save(cmd.Context(), credential); err != nil {
+				return err
+			}
+			return report(cmd, who, func(w io.Writer) { fmt.Fprintln(w, redact.Line("Signed in to "+credential.URL+" as "+who.User+".")) })
+		},
+	}
+	cmd.Flags().StringVar(&request.Issuer, "issuer", "", "the identity provider, when the gateway has several")
+	cmd.Flags().IntVar(&request.Port, "port", 0, "the port of the redirect address http://127.0.0.1:PORT/callback (default: any)")
+	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address")
+	return addJSONFlag(cmd)
+}
+
+func logoutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "logout",
+		Short: "Forget the sign-in; commands then use the local daemon",
+		Args:  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			folder, err := loginFolder()
+			if err != nil {
+				return err
+			}
+			return folder.Forget(cmd.Context())
+		},
+	}
+}
+
+// openBrowser tries to show a web address. If it cannot, the person still has the printed one.
+func openBrowser(url string) {
+	if !strings.HasPrefix(url, "https://") && !strings.HasPrefix(url, "http://") {
+		return
+	}
+	opener := []string{"xdg-open"}
+	switch browser := os.Getenv("BROWSER"); {
+	case browser != "":
+		opener = []string{browser}
+	case runtime.GOOS == "darwin":
+		opener = []string{"open"}
+	case runtime.GOOS == "windows":
+		opener = []string{"rundll32", "url.dll,FileProtocolHandler"}
+	}
+	go func() { _ = exec.CommandContext(context.Background(), opener[0], append(opener[1:], url)...).Run() }()
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+func statusCommand() *cobra.Command {
+	return addJSONFlag(&cobra.Command{
+		Use:   "status",
+		Short: "Show what the gateway serves, and what needs attention",
+		Args:  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := ask(cmd, adminapi.GetStatus, adminapi.None{})
+			if err != nil {
+				return err
+			}
+			return report(cmd, status, func(w io.Writer) { printGatewayStatus(w, status) })
+		},
+	})
+}
+
+func printGatewayStatus(w io.Writer, status adminapi.Status) {
+	printTable(w, nil, [][]string{
+		{"Gateway", fmt.Sprintf("%s (%s mode)", status.URL, status.Mode)},
+		{"Catalog", fmt.Sprintf("version %d, %.19s", status.Version, status.Digest)},
+		{"Devices", fmt.Sprintf("%d enrolled, %d online", status.Devices, status.DevicesOnline)},
+		{"Sessions", fmt.Sprint(status.Sessions)},
+		{"Health", string(status.Health)},
+	})
+	for _, check := range status.Checks {
+		if check.Status != telemetry.Healthy {
+			fmt.Fprintf(w, "  %s %s\n", paint(w, yellow, redact.Line(check.Name)+":"), redact.Line(check.Detail))
+		}
+	}
+	if status.WatchPaused {
+		fmt.Fprintln(w, "\nWatching is paused: an apply or a rollback left the catalog different from the watched folder.")
+		fmt.Fprintln(w, "It resumes when the two agree again.")
+	}
+	if status.ReloadError != "" {
+		fmt.Fprintf(w, "\n%s\n%s\n", paint(w, red, "The folder was not applied, so the last good version is serving:"), redact.Text(status.ReloadError))
+	}
+	if len(status.ChangedTools) > 0 {
+		fmt.Fprintln(w, "\nThese tools are withheld until `fentaris lock` is run again and applied:")
+		printToolChanges(w, status.ChangedTools)
+	}
+}
+
+func printToolChanges(w io.Writer, changes []adminapi.ToolChange) {
+	marks := map[string]string{"added": "+", "changed": "~", "removed": "-"}
+	for _, change := range changes {
+		line := fmt.Sprintf("  %s %s %s   %s %s", marks[change.Change], change.MCP, change.Tool, change.Change, strings.Join(change.Members, ", "))
+		fmt.Fprintln(w, redact.Line(strings.TrimRight(line, " ")))
+		if change.LockedDescription == change.Description {
+			continue
+		}
+		if change.LockedDescription != "" {
+			fmt.Fprintln(w, paint(w, red, "      was: "+redact.Line(change.LockedDescription)))
+		}
+		if change.Description != "" {
+			fmt.Fprintln(w, paint(w, green, "      now: "+redact.Line(change.Description)))
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package login
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/gofrs/flock"
+	"golang.org/x/oauth2"
+)
+
+// Credential is a sign-in to one gateway.
+type Credential struct {
+	URL          string    `json:"url"`
+	ClientID     string    `json:"client_id"`
+	TokenURL     string    `json:"token_url"`
+	AccessToken  string    `json:"access_token"`
+	RefreshToken string    `json:"refresh_token,omitzero"`
+	Expires      time.Time `json:"expires,omitzero"`
+}
+
+func (c *Credential) config() *oauth2.Config {
+	return &oauth2.Config{ClientID: c.ClientID, Endpoint: oauth2.Endpoint{TokenURL: c.TokenURL, AuthStyle: oauth2.AuthStyleInParams}}
+}
+
+func (c *Credential) token() *oauth2.Token {
+	return &oauth2.Token{AccessToken: c.AccessToken, RefreshToken: c.RefreshToken, Expiry: c.Expires}
+}
+
+func (c *Credential) keep(token *oauth2.Token) {
+	c.AccessToken, c.RefreshToken, c.Expires = token.AccessToken, token.RefreshToken, token.Expiry
+}
+
+// Folder is an owner-only folder that holds the current sign-in.
+type Folder string
+
+func (f Folder) file() string { return filepath.Join(string(f), "credential.json") }
+
+// Load returns the current sign-in, or nil if there is none.
+func (f Folder) Load() (*Credential, error) {
+	data, err := os.ReadFile(f.file())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var credential Credential
+	if json.Unmarshal(data, &credential) != nil {
+		return nil, fmt.Errorf("%s is damaged: run `fentaris login URL` again, or `fentaris logout`", f.file())
+	}
+	return &credential, nil
+}
+
+// Save makes credential the current sign-in.
+func (f Folder) Save(ctx context.Context, credential *Credential) error {
+	return f.locked(ctx, func() error { return f.write(credential) })
+}
+
+// Forget removes the current sign-in.
+func (f Folder) Forget(ctx context.Context) error {
+	return f.locked(ctx, func() error { return os.RemoveAll(f.file()) })
+}
+
+// Token returns an access token for the gateway at url. A refresh token may be good for one use only, so refreshing
+// happens under a lock that all processes share, and whoever waited finds the new token saved.
+func (f Folder) Token(ctx context.Context, url string) (string, error) {
+	if credential, err := f.Load(); err == nil && credential != nil && credential.URL == url && credential.token().Valid() {
+		return credential.AccessToken, nil
+	}
+	var access string
+	err := f.locked(ctx, func() error {
+		credential, err := f.Load()
+		if err != nil {
+			return err
+		}
+		if credential == nil || credential.URL != url {
+			return fmt.Errorf("you are no longer signed in: run `fentaris login %s`", url)
+		}
+		// A caller that gives up must not abandon a refresh that has already spent the token.
+		token, err := credential.config().TokenSource(withClient(context.WithoutCancel(ctx)), credential.token()).Token()
+		if err != nil {
+			return fmt.Errorf("your sign-in could not be renewed, so run `fentaris login %s`: %w", url, err)
+		}
+		credential.keep(token)
+		access = token.AccessToken
+		return f.write(credential)
+	})
+	return access, err
+}
+
+func (f Folder) locked(ctx context.Context, work func() error) error {
+	if err := os.MkdirAll(string(f), 0o700); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*requestLimit)
+	defer cancel()
+	lock := flock.New(filepath.Join(string(f), "lock"))
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return fmt.Errorf("wait for another command to renew your sign-in: %w", err)
+	}
+	defer lock.Close()
+	return work()
+}
+
+func (f Folder) write(credential *Credential) error {
+	data, err := json.Marshal(credential)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(f.file()+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(f.file()+".new", f.file())
+}
