@@ -1,0 +1,131 @@
+// Package upstream runs and calls MCP servers, for the gateway and the agent alike. It hides a server's transport and
+// era, restarts it when it fails, and leaves none of its processes behind.
+package upstream
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+// Server is an MCP server of either era. Its methods may be called concurrently.
+type Server interface {
+	// Call sends a request and waits for its answer. An error from the server is a Reply. The error returned is a
+	// *fault.Error, marked indeterminate if the request was sent. Ending ctx cancels the request.
+	//
+	// Callers of both eras use logging/setLevel, resources/subscribe and resources/unsubscribe, and never send
+	// initialize, server/discover or subscriptions/listen.
+	Call(ctx context.Context, request Request) (Reply, error)
+	// Notify sends a notification, if the server is running and its era has any.
+	Notify(method string, params jsontext.Value)
+	// Close fails the calls in flight, and returns once the server's processes have ended.
+	Close() error
+}
+
+// Client describes the MCP client on whose behalf a request is made. It is not changed once it has been passed in.
+type Client struct {
+	Era          mcpwire.Era    `json:"era,omitzero"`
+	Version      string         `json:"version,omitzero"`
+	Capabilities jsontext.Value `json:"capabilities,omitzero"`
+	Info         jsontext.Value `json:"info,omitzero"`
+	// LogLevel is the least severe level of log message that the client wants, or "" if it has not said.
+	LogLevel string `json:"log_level,omitzero"`
+	// User and Session tell apart the callers of a shared server. They are never sent to it.
+	User    string `json:"-"`
+	Session string `json:"-"`
+}
+
+// Request is a client's request. Params may keep the client's own _meta, which is translated for the server.
+type Request struct {
+	Method string
+	// Params is a valid JSON object, or empty. It is not used after Call returns.
+	Params jsontext.Value
+	Client *Client
+	// Peer gets the progress, log messages and questions that belong to this request. It may be nil.
+	Peer Peer
+}
+
+// Reply is a result or an error, in bytes that are the receiver's to keep. A result is as the server wrote it: only
+// a stateless server's has a resultType, and only a stateless client gets one that is input_required.
+type Reply struct {
+	Result jsontext.Value
+	Error  *mcpwire.Error
+}
+
+// Peer is the way back to a client. It may keep the params that it is given.
+type Peer interface {
+	// Notify passes on a notification. It must not block. Progress carries the client's own token.
+	Notify(method string, params jsontext.Value)
+	// Ask passes on a request for elicitation, sampling or roots, and waits for the answer or for ctx to end.
+	Ask(ctx context.Context, method string, params jsontext.Value) (Reply, error)
+}
+
+// Launch is how to start or reach a server.
+type Launch struct {
+	catalog.Launch
+	// Redactor removes secrets and granted paths from standard error and from error messages.
+	Redactor *redact.Redactor
+	// Finally is a command and its arguments, run once the processes have ended, even if this program was killed.
+	Finally []string
+	// Done, if set, is called once when the launch is no longer in use.
+	Done func()
+}
+
+// Config describes a server to Open. Only Name and Launch are required.
+type Config struct {
+	// Name is the MCP's name, for messages.
+	Name string
+	// Launch is called for each start. A *fault.Error from it reaches the caller unchanged.
+	Launch func(ctx context.Context) (Launch, error)
+	// Session gets what belongs to no call: list changes, resource updates and, unless the server is shared, log
+	// messages and questions.
+	Session Peer
+	// Shared marks a server that several sessions use. What cannot be traced to one caller is withheld from all.
+	Shared bool
+	// Stderr gets each line of the server's standard error, and of its output that is not MCP, redacted and clipped.
+	Stderr func(line string)
+	// Code is the code of this server's failures. The default is fault.UpstreamUnavailable.
+	Code fault.Code
+	// HTTPClient reaches an HTTP server. The default honours the proxy and CA settings of the environment.
+	HTTPClient *http.Client
+
+	// CallTimeout is how long a call may go without an answer or progress. The default is two minutes.
+	CallTimeout time.Duration
+	// StartTimeout is how long a server may take to answer its first request. The default is five minutes.
+	StartTimeout time.Duration
+	// Patience is how long silence may last before the other era is tried as well. The default is two seconds.
+	Patience time.Duration
+	// Backoff is the wait after a second failure in a row, doubled after each further one. The default is 250 ms.
+	Backoff time.Duration
+}
+
+// Manifest is what a server offers. Each item is the server's own JSON, in the server's order.
+type Manifest struct {
+	Info         jsontext.Value `json:"info,omitzero"`
+	Capabilities jsontext.Value `json:"capabilities,omitzero"`
+	Instructions string         `json:"instructions,omitzero"`
+	Tools        []Item         `json:"tools,omitempty"`
+	Prompts      []Item         `json:"prompts,omitempty"`
+	Resources    []Item         `json:"resources,omitempty"`
+	Templates    []Item         `json:"templates,omitempty"`
+}
+
+// Item is one tool, prompt, resource or resource template.
+type Item struct {
+	// Name is what requests call it by: a name, a URI or a URI template.
+	Name       string         `json:"name"`
+	Definition jsontext.Value `json:"definition"`
+}
+
+// The limits of a manifest. MaxManifestItems holds for each of its lists.
+const (
+	MaxManifestItems = 5000
+	MaxManifestBytes = 8 << 20
+)
