@@ -33,10 +33,10 @@ type DeviceChange struct {
 	NeedsConsent bool `json:"needs_consent"`
 	// Grace lists the updated MCPs whose last recipe keeps serving meanwhile, under upgrade_grace.
 	Grace []string `json:"grace,omitempty"`
-	// Install lists the installations that it will fetch once its owner approves.
+	// Install says what it will install once its owner approves.
 	Install []string `json:"install,omitempty"`
-	// NeedsNewerAgent lists the MCPs that it cannot run until its agent is upgraded.
-	NeedsNewerAgent []string `json:"needs_newer_agent,omitempty"`
+	// NeedsUpgrade lists the MCPs that it cannot run until its agent is upgraded.
+	NeedsUpgrade []string `json:"needs_upgrade,omitempty"`
 	// Sessions counts the open sessions whose server restarts or stops.
 	Sessions int `json:"sessions,omitzero"`
 }
@@ -73,12 +73,12 @@ func deviceChanges(before, after *side, world World) []DeviceChange {
 		for i, name := range slices.Concat(change.Update, change.Add) {
 			mcp := after.MCPs[name]
 			if device.CannotInstall && len(mcp.Recipe.Installs) > 0 {
-				change.NeedsNewerAgent = append(change.NeedsNewerAgent, name)
+				change.NeedsUpgrade = append(change.NeedsUpgrade, name)
 				continue
 			}
-			for install, definition := range mcp.Recipe.Installs {
+			for _, definition := range mcp.Recipe.Installs {
 				if !installed[definition.Digest()] {
-					change.Install = append(change.Install, install)
+					change.Install = append(change.Install, definition.Summary())
 				}
 			}
 			if !slices.Contains(device.Consented, recipes.of(mcp)) {
@@ -88,7 +88,7 @@ func deviceChanges(before, after *side, world World) []DeviceChange {
 				}
 			}
 		}
-		change.Install, change.NeedsNewerAgent = sortedSet(change.Install), sortedSet(change.NeedsNewerAgent)
+		change.Install, change.NeedsUpgrade = sortedSet(change.Install), sortedSet(change.NeedsUpgrade)
 		changes = append(changes, change)
 	}
 	slices.SortFunc(changes, func(a, b DeviceChange) int { return cmp.Compare(strings.ToLower(a.Device), strings.ToLower(b.Device)) })

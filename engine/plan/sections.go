@@ -171,7 +171,7 @@ func (d DeviceChange) effect() string {
 	for _, effect := range []struct {
 		format string
 		names  []string
-	}{{"keeps the last recipe of %s meanwhile", d.Grace}, {"installs %s", d.Install}, {"needs a newer agent for %s", d.NeedsNewerAgent}} {
+	}{{"keeps the last recipe of %s meanwhile", d.Grace}, {"installs %s", d.Install}, {"needs a newer agent for %s", d.NeedsUpgrade}} {
 		if len(effect.names) > 0 {
 			effects = append(effects, fmt.Sprintf(effect.format, strings.Join(effect.names, ", ")))
 		}
