@@ -1,0 +1,56 @@
+// Package edgeproto is the protocol between a gateway and the agent on a device: the enrolment routes, the greeting
+// that opens a link, the control messages, and the streams that carry MCP calls. docs/protocol.md describes the wire.
+package edgeproto
+
+import "time"
+
+// Version says what a peer understands. Each one includes those before it.
+type Version int
+
+// The protocol versions.
+const (
+	// V1 has desired state, setup status, manifests, calls and a bare heartbeat.
+	V1 Version = 1
+	// V2 adds facts, capacity and load, and the correlation of calls with a trace and a parent call.
+	V2 Version = 2
+	// V3 adds managed installation: its recipes, lifecycle and commands, correlated by digest.
+	V3 Version = 3
+
+	// Latest is the newest version that this build speaks.
+	Latest = V3
+)
+
+// EnvelopeVersion is the version of the messages that carry MCP, which is the same in every protocol version.
+const EnvelopeVersion = 1
+
+// The default timings of a link.
+const (
+	HeartbeatInterval = 10 * time.Second
+	StaleAfter        = 30 * time.Second
+)
+
+// The limits on what a device reports.
+const (
+	MaxManifestBytes = 8 << 20
+	MaxManifestTools = 5000
+	// MaxDetail bounds an explanation, in bytes.
+	MaxDetail = 1024
+)
+
+// Negotiate returns the highest version that this build shares with a peer that speaks oldest to newest.
+func Negotiate(oldest, newest Version) (Version, bool) {
+	version := min(newest, Latest)
+	return version, version >= max(oldest, V1)
+}
+
+// Millis is a length of time in milliseconds. The protocol has no absolute times, because device clocks are wrong.
+type Millis int64
+
+// ToMillis rounds up, so that a short time does not become none.
+func ToMillis(d time.Duration) Millis { return Millis((d + time.Millisecond - 1) / time.Millisecond) }
+
+// Duration converts m, which a peer chose, to a duration between zero and a century.
+func (m Millis) Duration() time.Duration {
+	const century = 100 * 365 * 24 * 60 * 60 * 1000
+	return time.Duration(min(max(m, 0), century)) * time.Millisecond
+}

@@ -1,0 +1,305 @@
+package edgeproto
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+const (
+	// window is how much a sender may have on its way, or waiting unread, on one stream.
+	window = 512 << 10
+	// frameCost is charged for each frame besides its payload, so that empty messages are bounded too.
+	frameCost = 64
+	// eagerAllocation is the most that is set aside on the word of a message's first chunk.
+	eagerAllocation = 2 << 20
+)
+
+// ErrNotSent is in the chain of an error from Send or Finish when the peer cannot have received the message.
+var ErrNotSent = errors.New("not sent")
+
+// Stream is a two-way sequence of messages. Any goroutines may send; one at a time may receive. It has no half-closed
+// state: when either side ends it, the other can read what has arrived and then gets io.EOF.
+type Stream struct {
+	mux    *Mux
+	id     uint64
+	opener bool
+	ctx    context.Context
+	stop   context.CancelCauseFunc
+	// sending is held for the whole of a message. The other two wake the sender and the receiver.
+	sending, credited, arrived chan struct{}
+
+	mu sync.Mutex
+	// known is set once the peer may have heard of the stream.
+	known  bool
+	credit int
+	// inbox holds whole messages, and partial the one of which missing bytes are still to come.
+	inbox   []parcel
+	partial parcel
+	missing int
+	// unpaid is the cost of all that has arrived and not been credited; consumed is the part that may be.
+	unpaid, consumed int
+}
+
+// parcel is a message, and what its frames cost that does not count as consumed yet.
+type parcel struct {
+	data []byte
+	cost int
+}
+
+func newStream(m *Mux, id uint64, opener bool) *Stream {
+	s := &Stream{
+		mux: m, id: id, opener: opener, known: !opener, credit: window,
+		sending: make(chan struct{}, 1), credited: make(chan struct{}, 1), arrived: make(chan struct{}, 1),
+	}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	return s
+}
+
+// Context ends with the stream.
+func (s *Stream) Context() context.Context { return s.ctx }
+
+// Send sends the parts, joined, as one message, and does not keep them. If ctx ends within a message, so does the stream.
+func (s *Stream) Send(ctx context.Context, parts ...[]byte) error { return s.send(ctx, 0, parts) }
+
+// Finish is Send and Close in one frame.
+func (s *Stream) Finish(ctx context.Context, parts ...[]byte) error {
+	defer s.Close()
+	return s.send(ctx, flagFinish, parts)
+}
+
+func notSent(cause error) error { return fmt.Errorf("%w: %w", ErrNotSent, cause) }
+
+func (s *Stream) send(ctx context.Context, last frameFlags, parts [][]byte) error {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	if size > MaxMessage {
+		return notSent(fmt.Errorf("a message is over the limit of %d MiB", MaxMessage>>20))
+	}
+	if err := s.acquire(ctx, s.sending); err != nil {
+		return notSent(err)
+	}
+	defer func() { <-s.sending }()
+
+	f := frame{kind: frameData, flags: s.side() | flagStart, stream: s.id, size: size}
+	for rest := (chunker{parts: parts}); ; f.flags, f.size = s.side(), 0 {
+		n := min(size, maxChunk)
+		if size -= n; size == 0 {
+			f.flags |= last
+		}
+		if err := s.awaitTurn(ctx, &f, n+frameCost); err != nil {
+			if !f.has(flagStart) {
+				s.Close()
+			}
+			return notSent(err)
+		}
+		buffer := frameBuffers.Get().(*frameBuffer)
+		err := s.mux.write(rest.appendNext(f.appendTo(buffer[:0]), n))
+		frameBuffers.Put(buffer)
+		if size == 0 {
+			return err
+		} else if err != nil {
+			return notSent(err)
+		}
+	}
+}
+
+// chunker reads across the parts of a message.
+type chunker struct {
+	current []byte
+	parts   [][]byte
+}
+
+func (c *chunker) appendNext(out []byte, n int) []byte {
+	for n > 0 {
+		if len(c.current) == 0 {
+			c.current, c.parts = c.parts[0], c.parts[1:]
+		}
+		taken := min(n, len(c.current))
+		out, c.current, n = append(out, c.current[:taken]...), c.current[taken:], n-taken
+	}
+	return out
+}
+
+// awaitTurn waits for credit and then for the connection. On success the caller must write the frame.
+func (s *Stream) awaitTurn(ctx context.Context, f *frame, cost int) error {
+	for !s.canSpend(cost) {
+		select {
+		case <-s.credited:
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if err := s.acquire(ctx, s.mux.turn); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	if s.ctx.Err() != nil {
+		s.mu.Unlock()
+		<-s.mux.turn
+		return context.Cause(s.ctx)
+	}
+	if !s.known {
+		f.flags |= flagOpen
+	}
+	s.known, s.credit = true, s.credit-cost
+	if f.has(flagFinish) {
+		s.stop(ErrClosed)
+	}
+	s.mu.Unlock()
+	if f.has(flagFinish) {
+		s.mux.forget(s) // Before the peer can count it as gone and open another.
+	}
+	return nil
+}
+
+func (s *Stream) canSpend(cost int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.credit >= cost
+}
+
+func (s *Stream) acquire(ctx context.Context, lock chan struct{}) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case lock <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case lock <- struct{}{}:
+		return nil
+	case <-s.ctx.Done():
+		return context.Cause(s.ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Recv returns the next message, which is the caller's to keep.
+func (s *Stream) Recv(ctx context.Context) ([]byte, error) {
+	for {
+		if message, ok, err := s.take(); ok || err != nil {
+			return message, err
+		}
+		select {
+		case <-s.arrived:
+		case <-s.ctx.Done():
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// take returns a whole message if there is one. Only a receiver who waits lets more of an unfinished one come.
+func (s *Stream) take() (message []byte, ok bool, err error) {
+	s.mu.Lock()
+	if ok = len(s.inbox) > 0; ok {
+		message = s.inbox[0].data
+		s.consumed += s.inbox[0].cost
+		s.inbox[0], s.inbox = parcel{}, s.inbox[1:]
+	} else {
+		s.consumed += s.partial.cost
+		s.partial.cost = 0
+		err = context.Cause(s.ctx)
+	}
+	credit := 0
+	if s.consumed >= window/4 && s.ctx.Err() == nil {
+		credit, s.unpaid, s.consumed = s.consumed, s.unpaid-s.consumed, 0
+	}
+	s.mu.Unlock()
+	if credit > 0 {
+		s.mux.notify(frame{kind: frameCredit, flags: s.side(), stream: s.id, size: credit})
+	}
+	return message, ok, err
+}
+
+func (s *Stream) receive(f frame) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f.has(flagStart) != (s.missing == 0) {
+		return violation("the chunks of a message are out of order")
+	}
+	if f.has(flagStart) {
+		s.partial, s.missing = parcel{data: make([]byte, 0, min(f.size, eagerAllocation))}, f.size
+	}
+	cost := len(f.payload) + frameCost
+	if s.unpaid += cost; s.unpaid > window || len(f.payload) > s.missing {
+		return violation("it sent more than it may")
+	}
+	if len(f.payload) > cap(s.partial.data)-len(s.partial.data) {
+		s.partial.data = slices.Grow(s.partial.data, s.missing)
+	}
+	s.partial = parcel{append(s.partial.data, f.payload...), s.partial.cost + cost}
+	if s.missing -= len(f.payload); s.missing == 0 {
+		s.inbox, s.partial = append(s.inbox, s.partial), parcel{}
+	}
+	wake(s.arrived)
+	return nil
+}
+
+func (s *Stream) grant(credit int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.credit += credit; s.credit > window {
+		return violation("it granted credit for what was never sent")
+	}
+	wake(s.credited)
+	return nil
+}
+
+func wake(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// Close ends the stream in both directions. It never waits, and what was sent before it still arrives.
+func (s *Stream) Close() {
+	if s.end(ErrClosed) {
+		s.mux.notify(frame{kind: frameClose, flags: s.side(), stream: s.id})
+	}
+	s.mux.forget(s)
+}
+
+// end reports whether it ended a stream that the peer knows of.
+func (s *Stream) end(cause error) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	open := s.ctx.Err() == nil
+	s.stop(cause)
+	return open && s.known
+}
+
+func (s *Stream) side() frameFlags {
+	if s.opener {
+		return flagOpener
+	}
+	return 0
+}
+
+// Splice passes messages between two streams until one ends, and then closes both.
+func Splice(a, b *Stream) {
+	pass := func(from, to *Stream) {
+		defer to.Close()
+		for {
+			message, err := from.Recv(context.Background())
+			if err != nil || to.Send(context.Background(), message) != nil {
+				return
+			}
+		}
+	}
+	var back sync.WaitGroup
+	back.Go(func() { pass(b, a) })
+	pass(a, b)
+	back.Wait()
+}
