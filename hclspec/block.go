@@ -193,7 +193,7 @@ func (b *block) child(blockType string, decode func(*block)) bool {
 func (b *block) children(blockType string, decode func(label string, child *block)) {
 	b.blockTypes = append(b.blockTypes, blockType)
 	for _, child := range b.syntax.Body.Blocks {
-		if child.Type == blockType && b.checkLabels(child, 1) && b.countBlocks(1, child.DefRange()) {
+		if child.Type == blockType && b.checkLabels(child, 1) && !b.exhausted {
 			b.decode(child, b.scope, func(c *block) { decode(child.Labels[0], c) })
 		}
 	}

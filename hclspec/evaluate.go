@@ -9,7 +9,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/fentaris/fentaris-go/engine/policy"
@@ -171,7 +170,7 @@ func (d *decoder) fitGauges(node hclsyntax.Node) {
 	switch e := node.(type) {
 	case *hclsyntax.FunctionCallExpr:
 		for i := range e.Args {
-			d.fit(&e.Args[i], gauge{steps: stepsPerCall, weighs: true, reader: "a function"})
+			d.fit(&e.Args[i], gauge{steps: stepsPerCall, weighs: true, reader: "a function", numeric: d.takesNumber(e.Name, i)})
 		}
 	case *hclsyntax.BinaryOpExpr:
 		operand := gauge{steps: stepsPerCall, weighs: true, reader: "an operator", numeric: e.Op.Impl.Params()[0].Type == cty.Number}
@@ -203,6 +202,19 @@ func (d *decoder) fitGauges(node hclsyntax.Node) {
 	}
 }
 
+func (d *decoder) takesNumber(name string, index int) bool {
+	f, ok := d.functions[name]
+	switch {
+	case !ok:
+		return false
+	case name == "tonumber" || name == "parseint":
+		return true
+	case index < len(f.Params()):
+		return f.Params()[index].Type == cty.Number
+	}
+	return f.VarParam() != nil && f.VarParam().Type == cty.Number
+}
+
 // sizeOf guesses from its text what one evaluation of an expression costs.
 func sizeOf(expr hclsyntax.Expression) int {
 	if expr == nil {
@@ -225,10 +237,9 @@ func (g *gauge) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		return value, problems
 	}
 	w := d.weigh(value, g.SrcRange)
-	if g.numeric && !w.refused && value.Type() == cty.String {
-		if number, err := convert.Convert(value, cty.Number); err == nil {
-			w = d.weigh(number, g.SrcRange)
-		}
+	if g.numeric && isWildNumber(known(value)) {
+		d.errorAt(g.SrcRange, "Number out of range", outOfRange)
+		w.refused = true
 	}
 	if w.hole && g.reader != "" {
 		d.errorAt(g.SrcRange, "A value that is filled in later is used too early",
@@ -290,6 +301,15 @@ func (d *decoder) weigh(value cty.Value, at hcl.Range) weight {
 	}
 	visit(value, 0)
 	return w
+}
+
+// isWildNumber reports whether reading a text as a number would be slow, or give one that is out of range.
+func isWildNumber(text string) bool {
+	if len(text) > 2*maxDigits {
+		return strings.Trim(text[:2*maxDigits], "+-.0123456789") == ""
+	}
+	number, err := cty.ParseNumberVal(text)
+	return err == nil && !inRange(number)
 }
 
 func inRange(number cty.Value) bool {

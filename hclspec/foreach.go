@@ -51,7 +51,7 @@ func (b *block) items() ([]cty.Value, bool) {
 		b.invalid("for_each", "It must be a map, or a list or set of strings, not %s.", kindOf(collection))
 		return nil, false
 	}
-	if !b.countBlocks(collection.LengthInt(), b.place("for_each")) {
+	if !b.countBlocks(b.syntax, collection.LengthInt(), b.place("for_each")) {
 		return nil, false
 	}
 	items := make([]cty.Value, 0, collection.LengthInt())

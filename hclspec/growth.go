@@ -2,6 +2,8 @@ package hclspec
 
 import (
 	"errors"
+	"math"
+	"regexp"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
@@ -94,12 +96,17 @@ func headerSize(text cty.Value) float64 {
 	return float64(len(header) / bytesPerStep)
 }
 
+var numberVerb = regexp.MustCompile(`%[^A-Za-z%]*[bdoxXeEfgG]`)
+
 // formatSteps supposes that every verb which names its argument, as %[1]s does, prints them all.
 func formatSteps(args []cty.Value) float64 {
-	bytes := 0.0
+	bytes, numeric := 0.0, numberVerb.MatchString(known(args[0]))
 	for _, arg := range args[1:] {
 		_ = cty.Walk(arg, func(_ cty.Path, value cty.Value) (bool, error) {
 			bytes += bytesPerStep + size(value)
+			if numeric && isWildNumber(known(value)) {
+				bytes = math.MaxInt64
+			}
 			return true, nil
 		})
 	}

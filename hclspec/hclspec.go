@@ -14,8 +14,11 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
-// maxBlocks bounds a configuration after for_each. It counts declarations and the labelled blocks inside them.
-const maxBlocks = 100_000
+// These bound a configuration after for_each: its top-level blocks, and all the blocks inside them.
+const (
+	maxBlocks       = 100_000
+	maxNestedBlocks = 500_000
+)
 
 // File is a named text, with line feeds only and no byte order mark.
 type File struct {
@@ -72,7 +75,7 @@ type decoder struct {
 	reporter
 	evaluator
 	*findings
-	blocks int
+	blocks, nestedBlocks int
 }
 
 // findings is what blocks declare and refer to.
@@ -150,7 +153,7 @@ func (d *decoder) topLevel(syntax *hclsyntax.Block, kind blockKind, scope *hcl.E
 	switch {
 	case kind.forEach && syntax.Body.Attributes["for_each"] != nil:
 		d.expand(syntax, kind, scope)
-	case !d.countBlocks(1, syntax.DefRange()):
+	case !d.countBlocks(syntax, 1, syntax.DefRange()):
 	case kind.single:
 		d.checkLabels(syntax, 0)
 		d.decode(syntax, scope, func(b *block) { b.instance(kind, "") })
@@ -224,15 +227,26 @@ func (d *decoder) resolveReferences() {
 	}
 }
 
-// countBlocks makes room for more blocks, or reports that there is none.
-func (d *decoder) countBlocks(more int, at hcl.Range) bool {
-	if d.blocks <= maxBlocks && d.blocks+more > maxBlocks {
-		d.errorAt(at, "Too many blocks", "A configuration may have 100,000 blocks after for_each is expanded.")
-		d.broken = true
-	}
-	if d.blocks += more; d.blocks > maxBlocks {
+// countBlocks makes room for copies of a top-level block, or reports that there is none.
+func (d *decoder) countBlocks(syntax *hclsyntax.Block, copies int, at hcl.Range) bool {
+	full := func() bool { return d.blocks > maxBlocks || d.nestedBlocks > maxNestedBlocks }
+	if full() {
 		return false
 	}
-	d.budget += more * stepsPerBlock
+	nested := copies * countNested(syntax)
+	d.blocks, d.nestedBlocks = d.blocks+copies, d.nestedBlocks+nested
+	if full() {
+		d.errorAt(at, "Too many blocks", "A configuration may have 100,000 blocks after for_each is expanded, with 500,000 more inside them.")
+		d.broken = true
+		return false
+	}
+	d.budget += (copies + nested) * stepsPerBlock
 	return true
+}
+
+func countNested(syntax *hclsyntax.Block) (count int) {
+	for _, child := range syntax.Body.Blocks {
+		count += 1 + countNested(child)
+	}
+	return count
 }

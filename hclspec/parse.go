@@ -1,6 +1,7 @@
 package hclspec
 
 import (
+	"bytes"
 	"runtime"
 	"strings"
 
@@ -68,7 +69,7 @@ func parseFiles(files []File) []*piece {
 
 func (p *piece) parse(file File, start hcl.Pos, end int) {
 	text := []byte(file.Text[start.Byte:end])
-	if text[len(text)-1] != '\n' {
+	if text[len(text)-1] != '\n' && bytes.Contains(text, []byte("<<")) {
 		text = append(text, '\n') // A heredoc's closing word needs one.
 	}
 	parsed, diagnostics := hclsyntax.ParseConfig(text, file.Name, start)

@@ -91,11 +91,11 @@ func (b *block) flag(name string, fallback bool) bool {
 
 // number reads a number, or nil.
 func (b *block) number(name string) *big.Float {
-	if value, ok := b.typed(name, cty.Number, "a number"); ok {
-		if inRange(value) {
-			return value.AsBigFloat()
-		}
+	if value, ok := b.value(name); ok && isWildNumber(known(value)) {
 		b.invalid(name, outOfRange)
+	}
+	if value, ok := b.typed(name, cty.Number, "a number"); ok {
+		return value.AsBigFloat()
 	}
 	return nil
 }

@@ -1,0 +1,162 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+func TestEveryMistakeIsReportedOnItsLineInOneRun(t *testing.T) {
+	archive, err := txtar.ParseFile("testdata/mistakes.txtar")
+	must(t, err)
+	expectation := regexp.MustCompile(`# (error|warning): (.*)`)
+	for _, file := range archive.Files {
+		t.Run(file.Name, func(t *testing.T) {
+			left := compileWith(string(file.Data)).Diagnostics
+			for i, line := range strings.Split(string(file.Data), "\n") {
+				want := expectation.FindStringSubmatch(line)
+				if want == nil {
+					continue
+				}
+				found := slices.IndexFunc(left, func(d Diagnostic) bool {
+					return d.File == "case.hcl" && d.Line == i+1 && d.Source == line && string(d.Severity) == want[1] &&
+						strings.Contains(d.Summary+" "+d.Detail, want[2])
+				})
+				if found < 0 {
+					t.Errorf("line %d did not get its %s", i+1, want[0])
+					continue
+				}
+				left = slices.Delete(left, found, found+1)
+			}
+			if len(left) > 0 {
+				t.Errorf("unexpected:\n%v", left)
+			}
+		})
+	}
+}
+
+func TestADiagnosticPointsAtItsSourceAndObeysNoEscape(t *testing.T) {
+	got := compileWith("pool \"é\" {\n\tgroups = [\"lead\"] # \x1b[2J\n}").Diagnostics[0].String()
+	want := `Error: Unknown group "lead"
+  case.hcl:2
+  2 |   groups = ["lead"] # \x1b[2J
+    |             ^^^^^^
+  Did you mean "leads"?
+`
+	if got != want {
+		t.Errorf("got:\n%swant:\n%s", got, want)
+	}
+}
+
+func TestARecipeKeepsItsHoles(t *testing.T) {
+	mcp := valid(t, compileWith(`
+secret "token" { file = "/run/token" }
+locals { bearer = "Bearer ${secret.token}" }
+mcp "m" {
+  stdio {
+    command = "m"
+    args    = true ? [setup.repos, "--depth=${setup.depth}", "$${kept}", "", 9007199254740993] : []
+    env     = { for name in ["A"] : name => local.bearer }
+  }
+  setup {
+    folder "repos" { multiple = true }
+    number "depth" { default = 0.10 }
+  }
+  cloud_values = { repos = ["/a", "/b"] }
+}`)).MCPs["m"]
+	launch, err := mcp.Recipe.Expand(func(p catalog.Part) ([]string, error) { return []string{"<" + p.Setup + p.Secret + ">"}, nil })
+	must(t, err)
+	got := fmt.Sprintf("%q %v %s %v", launch.Args, launch.Env, *mcp.Recipe.Setup["depth"].Default, mcp.CloudValues)
+	if want := `["<repos>" "--depth=<depth>" "${kept}" "" "9007199254740993"] map[A:Bearer <token>] 0.1 map[repos:[/a /b]]`; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestWhatMeansTheSameHasOneDigest(t *testing.T) {
+	for short, long := range map[string]string{
+		``: `gateway { session_idle = "1800s" }
+			audit { retain = "2160h" }
+			edge_control { enabled = false }
+			variable "unused" { default = 1 }
+			test "t" {
+			  user = "alice"
+			  call "git__log" { expect = "allow" }
+			}`,
+		`gateway { public_origin = "https://mcp.example" }`: `gateway { public_origin = "https://MCP.example:443/" }`,
+		`pool "p" {}`: `pool "p" { groups = null }`,
+		`group "a" { members = ["x"] }
+		 group "b" { members = ["y"] }`: `group "teams" {
+			  for_each = { a = "x", b = "y" }
+			  members  = [each.value, each.value]
+			}`,
+		`policy "limit-5" {
+		   deny "git" { when = args.depth > 5 }
+		 }`: `locals { limits = toset(["5"]) }
+			policy "p" {
+			  for_each = local.limits
+			  name     = "limit-${each.key}"
+			  deny "git" { when = (args.depth /* deep */ > tonumber(each.value)) }
+			}`,
+	} {
+		if valid(t, compileWith(short)).Digest() != valid(t, compileWith(long)).Digest() {
+			t.Errorf("these differ:\n%s\n%s", short, long)
+		}
+	}
+	if valid(t, compileWith(`pool "p" {}`)).Digest() == valid(t, compileWith(`pool "p" { groups = [] }`)).Digest() {
+		t.Error("everyone and nobody have one digest")
+	}
+}
+
+func TestVariablesTakeTheStrongestValue(t *testing.T) {
+	const text = `
+variable "a" { default = "default" }
+variable "b" { default = "default" }
+variable "c" { default = "default" }
+variable "d" { type = string }
+variable "list" { type = list(object({ id = string, team = optional(string, "core") })) }
+group "g" { members = ["a ${var.a}", "b ${var.b}", "c ${var.c}", "d ${var.d}", "team ${var.list[0].team}"] }`
+	sources := Sources{
+		Files:    map[string]string{"main.hcl": text},
+		EnvVars:  map[string]string{"b": "env", "c": "env", "d": "env", "of_another_folder": "x"},
+		VarFiles: []VarFile{{"one.vars.hcl", "c = \"one\"\nd = \"one\""}, {"two.vars.hcl", `c = "two"`}},
+		Vars:     map[string]string{"d": `${flag} "x"`, "list": `[{ id = "1" }]`},
+	}
+	got := valid(t, Compile(&sources)).Groups["g"].Members
+	if want := []string{"a default", "b env", "c two", `d ${flag} "x"`, "team core"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	for phrase, change := range map[string]func(*Sources){
+		`in --var. Did you mean "list"?`:         func(s *Sources) { s.Vars["lst"] = "x" },
+		`Invalid value in --var list`:            func(s *Sources) { s.Vars["list"] = "[" },
+		`x.vars.hcl:1: Unknown variable "other"`: func(s *Sources) { s.VarFiles = []VarFile{{"x.vars.hcl", "other = 1"}} },
+	} {
+		changed := sources
+		changed.Vars = maps.Clone(sources.Vars)
+		change(&changed)
+		wantOnly(t, Compile(&changed), Error, phrase)
+	}
+}
+
+func TestTheLockFileIsPartOfTheCatalog(t *testing.T) {
+	compileLock := func(text string) *Result {
+		return Compile(&Sources{Files: map[string]string{"base.hcl": base}, Lock: &text})
+	}
+	tools := catalog.LockedMCP{Tools: map[string]catalog.LockedTool{"log": {Digest: "sha256:1"}}}
+	text, err := EncodeLock(map[string]catalog.LockedMCP{"git": tools, "gone": tools})
+	must(t, err)
+	result := compileLock(string(text))
+	wantOnly(t, result, Warning, `names "gone"`)
+	if lock := result.Catalog.Lock; len(lock) != 1 || lock["git"].Tools["log"].Digest != "sha256:1" {
+		t.Errorf("the catalog's lock is %v", lock)
+	}
+	wantOnly(t, compileLock("{\n<<<<<<< HEAD\n"), Error, "fentaris.lock.json:2: Invalid lock file")
+	wantOnly(t, compileLock(""), Error, "Invalid lock file")
+	wantOnly(t, compileLock(`{"format_version": 2}`), Error, "format_version is 2")
+}

@@ -1,0 +1,2 @@
+host                     = "mcp.example"
+tracker_calls_per_minute = 300
