@@ -50,7 +50,7 @@ func rootCommand() *cobra.Command {
 	})
 
 	section(root, "Write a configuration",
-		initCommand(), validateCommand(), fmtCommand(), testCommand(), explainCommand(),
+		initCommand(), importCommand(), validateCommand(), fmtCommand(), testCommand(), explainCommand(),
 	)
 
 	section(root, "Run a gateway",
