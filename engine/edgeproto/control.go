@@ -144,7 +144,7 @@ const (
 	// GrantInvalid means that a granted file or folder is gone or is no longer what was granted.
 	GrantInvalid Readiness = "grant-invalid"
 	// InstallRequired awaits the approval of an installation.
-	InstallRequired Readiness = "install-required"
+	InstallRequired Readiness = "install-approval-required"
 	Installing      Readiness = "installing"
 	InstallFailed   Readiness = "install-failed"
 	// Starting lasts while the server is probed for its manifest.
@@ -160,7 +160,7 @@ const (
 	// Pending means that the agent has not yet reported on the desired recipe, or not sent its manifest.
 	Pending Readiness = "pending"
 	// UpgradeRequired means that the agent's protocol version cannot carry the recipe.
-	UpgradeRequired Readiness = "upgrade-required"
+	UpgradeRequired Readiness = "agent-upgrade-required"
 )
 
 // Status acknowledges a Desired and gives the state of all of it. The agent sends one after each Desired and at each
@@ -192,7 +192,7 @@ type DeploymentStatus struct {
 type InstallationStatus struct {
 	Name   string `json:"name"`
 	Digest string `json:"digest"`
-	// State is a word such as "approval-required", "installing", "ready" or "failed".
+	// State is a word such as "approval-required", "installing", "installed" or "failed".
 	State    string `json:"state"`
 	Approved bool   `json:"approved,omitzero"`
 	Attempts int    `json:"attempts,omitzero"`

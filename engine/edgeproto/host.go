@@ -1,0 +1,107 @@
+package edgeproto
+
+import (
+	"context"
+	"sync"
+
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+)
+
+// OpenWorkload returns the server of one workload, or a *fault.Error that says why there is none. Session reaches the
+// client outside any call. The context ends with the workload, and the server is then closed.
+type OpenWorkload func(ctx context.Context, route Route, session upstream.Peer) (upstream.Server, error)
+
+// ServeCalls returns the agent's half of carrying calls, for the link that welcome opened. It refuses a route for
+// another device or generation. Open must check the rest of a route against the device's own state.
+func ServeCalls(welcome Welcome, open OpenWorkload) func(*Stream) {
+	h := &host{welcome: welcome, open: open, workloads: map[uint64]upstream.Server{}}
+	return h.serve
+}
+
+type host struct {
+	welcome Welcome
+	open    OpenWorkload
+
+	mu        sync.Mutex
+	last      uint64
+	workloads map[uint64]upstream.Server
+}
+
+func (h *host) serve(s *Stream) {
+	first, err := receiveEnvelope(context.Background(), s)
+	switch {
+	case err != nil:
+		refuse(s, fault.New(fault.Protocol, "the device could not read the request: %v.", err))
+	case first.kind == kindAttach:
+		h.attach(s, first.header)
+	case first.kind == kindCall:
+		h.call(s, first)
+	default:
+		refuse(s, fault.New(fault.Protocol, "the device does not know this kind of request: upgrade its agent."))
+	}
+}
+
+func refuse(s *Stream, err error) { answer(0, upstream.Reply{}, err).finish(s) }
+
+// attach keeps a workload for as long as its stream lasts.
+func (h *host) attach(s *Stream, request header) {
+	route := request.Route
+	if request.Envelope != EnvelopeVersion || route == nil || route.DeviceID != h.welcome.DeviceID || route.Generation != h.welcome.Generation {
+		refuse(s, fault.New(fault.Protocol, "the device refused a request that was meant for another device, connection or envelope version."))
+		return
+	}
+	session := &farPeer{outbox: outbox{stream: s}}
+	session.listen.Do(func() {}) // This goroutine reads, below.
+	server, err := h.open(s.Context(), *route, session)
+	if err != nil {
+		refuse(s, err)
+		return
+	}
+	h.mu.Lock()
+	h.last++
+	number := h.last
+	h.workloads[number] = server
+	h.mu.Unlock()
+
+	if (envelope{kind: kindAttached, number: number}).send(context.Background(), s) == nil {
+		session.read(func(e envelope) {
+			if e.kind == kindNotify {
+				server.Notify(e.header.Method, e.body)
+			}
+		})
+	}
+	h.mu.Lock()
+	delete(h.workloads, number)
+	h.mu.Unlock()
+	_ = server.Close() // The gateway has moved on.
+}
+
+func (h *host) call(s *Stream, request envelope) {
+	h.mu.Lock()
+	server := h.workloads[request.number]
+	h.mu.Unlock()
+	if server == nil {
+		refuse(s, fault.New(fault.Unavailable, "the server's session on the device has ended: call again."))
+		return
+	}
+	ctx := s.Context()
+	if ctx.Err() != nil {
+		return // It was cancelled before it began.
+	}
+	if request.header.Deadline > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, request.header.Deadline.Duration())
+		defer cancel()
+	}
+	if request.header.Correlation != (Correlation{}) {
+		ctx = WithCorrelation(ctx, request.header.Correlation)
+	}
+	if request.header.Client == nil {
+		request.header.Client = &upstream.Client{}
+	}
+	peer := &farPeer{outbox: outbox{stream: s}}
+	reply, err := server.Call(ctx, upstream.Request{Method: request.header.Method, Params: request.body, Client: request.header.Client, Peer: peer})
+	peer.flush(s.Context())
+	answer(0, reply, err).finish(s)
+}
