@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -17,9 +15,8 @@ import (
 
 // The bounds on what conditions read of one call. The rest of its arguments is skipped and may be of any size.
 const (
-	maxValuesRead   = 10_000
-	maxDepthRead    = 64
-	maxNumberLength = 100
+	maxValuesRead = 10_000
+	maxDepthRead  = 64
 )
 
 // reading says which part of a value conditions read.
@@ -175,14 +172,4 @@ func (d *argumentDecoder) otherSpelling(key string, r *reading, spelled map[stri
 		}
 	}
 	return other
-}
-
-// isPlainNumber reports whether text is a number that is quick to compare and to print.
-func isPlainNumber(text string) bool {
-	if len(text) > maxNumberLength {
-		return false
-	}
-	value, err := strconv.ParseFloat(text, 64)
-	digits, _, _ := strings.Cut(strings.ToLower(text), "e")
-	return err == nil && !math.IsInf(value, 0) && (value != 0 || strings.Trim(digits, "-0.") == "")
 }

@@ -18,7 +18,8 @@ var errUnknown = errors.New("the condition needs the call's arguments")
 
 // condition is a parsed `when`.
 type condition struct {
-	expr hclsyntax.Expression
+	// expr is the condition as written, and guarded the copy that is evaluated.
+	expr, guarded hclsyntax.Expression
 	// paths lists the members of args that it reads.
 	paths [][]string
 	// names lists the keys that it may look up inside those members.
@@ -52,6 +53,15 @@ func parseCondition(text string) (*condition, error) {
 	})
 	if diags.HasErrors() {
 		return nil, describe(diags)
+	}
+	c.guarded, _ = hclsyntax.ParseExpression([]byte(text), "when", hcl.InitialPos) // It parsed above.
+	var nodes []hclsyntax.Node
+	_ = hclsyntax.VisitAll(c.guarded, func(node hclsyntax.Node) hcl.Diagnostics {
+		nodes = append(nodes, node)
+		return nil
+	})
+	for _, node := range nodes {
+		guardNumbers(node)
 	}
 	return c, nil
 }
@@ -155,7 +165,7 @@ func (s *scope) holds(c *condition) (holds bool, err error) {
 			holds, err = false, fmt.Errorf("the condition cannot be evaluated: %v", cause)
 		}
 	}()
-	value, diags := c.expr.Value(s.context)
+	value, diags := c.guarded.Value(s.context)
 	if diags.HasErrors() {
 		return false, describe(diags)
 	}

@@ -81,7 +81,7 @@ var functions = sync.OnceValue(func() map[string]function.Function {
 		"floor":    stdlib.FloorFunc,
 		"max":      stdlib.MaxFunc,
 		"min":      stdlib.MinFunc,
-		"parseint": stdlib.ParseIntFunc,
+		"parseint": guarded(stdlib.ParseIntFunc, shortDigits),
 
 		"formatdate": stdlib.FormatDateFunc,
 		"timeadd":    stdlib.TimeAddFunc,

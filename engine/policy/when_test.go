@@ -168,3 +168,21 @@ func TestFoldingKeepsMeaningAndIsStable(t *testing.T) {
 		}
 	})
 }
+
+func TestAHugeNumberInAStringFailsAtOnce(t *testing.T) {
+	for _, when := range []string{
+		`args.n <= 1`, `-args.n == 1`, `args.n % 2 == 0`, `tonumber(args.n) == 1`, `sum([args.n]) == 1`, `max(1, args.n) == 1`,
+		`format("%d", args.n) == ""`, `[true][args.n]`, `try(ceil(args.n) == 1, [][0])`, `parseint(args.n, 10) == 1`,
+	} {
+		view := aliceUnder(t, tools(catalog.Allow, when, "*"))
+		for _, number := range []string{"1e600000000", "-1p2000000000", "1e-600000000", "Inf", strings.Repeat("9", 1<<20)} {
+			if outcome := call(view, "t", `{"n":"`+number+`"}`).Rules[0]; outcome.Err == nil {
+				t.Errorf("%s with %.20s: got %+v", when, number, outcome)
+			}
+		}
+	}
+	view := aliceUnder(t, tools(catalog.Allow, `{"12e45678" = true}[args.commit] && format("%s", args.commit) != "" && args.n <= 5`, "*"))
+	if d := call(view, "t", `{"commit":"12e45678","n":"5"}`); d.Effect != catalog.Allow {
+		t.Errorf("text that only looks like a number: %+v", d.Rules)
+	}
+}
