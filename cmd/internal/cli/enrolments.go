@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+func addGrantFlags(cmd *cobra.Command, owner *string, pools *[]string) *cobra.Command {
+	cmd.Flags().StringVar(owner, "subject", "", "the user who will own the device (default: the key's user)")
+	cmd.Flags().StringArrayVar(pools, "pool", nil, "a pool that the device will serve; may be repeated (admins only)")
+	return cmd
+}
+
+// ownerOf takes a --subject that is written as for --as, too.
+func ownerOf(subject string) string { return strings.TrimPrefix(subject, "user:") }
+
+func edgeApproveCommand() *cobra.Command {
+	var grant adminapi.EnrolmentGrant
+	var deny bool
+	cmd := &cobra.Command{
+		Use:   "approve CODE",
+		Short: "Approve a device that is waiting to join",
+		Args:  arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			grant.Code, grant.Owner = args[0], ownerOf(grant.Owner)
+			if deny {
+				denied, err := ask(cmd, adminapi.DenyEnrolment, adminapi.EnrolmentRef{Code: grant.Code})
+				if err != nil {
+					return err
+				}
+				return report(cmd, denied, func(w io.Writer) { fmt.Fprintf(w, "Denied %q.\n", denied.Name) })
+			}
+			asked := isTerminal(cmd.InOrStdin())
+			if asked {
+				waiting, err := ask(cmd, adminapi.GetEnrolment, adminapi.EnrolmentRef{Code: grant.Code})
+				if err != nil {
+					return err
+				}
+				printEnrolment(cmd.ErrOrStderr(), waiting)
+				if err := confirm(cmd, "Does the device show this key?"); err != nil {
+					return err
+				}
+			}
+			approved, err := ask(cmd, adminapi.ApproveEnrolment, grant)
+			if err != nil {
+				return err
+			}
+			return report(cmd, approved, func(w io.Writer) {
+				if !asked {
+					printEnrolment(w, approved)
+				}
+				fmt.Fprintf(w, "Approved %q for %s.\n", approved.Name, redact.Line(holders(approved.Owner, approved.Pools)))
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&deny, "deny", false, "turn the device away instead")
+	return addYesFlag(addJSONFlag(addGrantFlags(cmd, &grant.Owner, &grant.Pools)))
+}
+
+func printEnrolment(w io.Writer, enrolment adminapi.Enrolment) {
+	printTable(w, nil, [][]string{
+		{"Device", enrolment.Name}, {"Platform", enrolment.Platform}, {"Address", enrolment.Address}, {"Key", enrolment.Fingerprint},
+	})
+}
+
+// holders says whose a device is.
+func holders(owner string, pools []string) string {
+	var all []string
+	if owner != "" {
+		all = append(all, owner)
+	}
+	for _, pool := range pools {
+		all = append(all, "pool "+pool)
+	}
+	return strings.Join(all, ", ")
+}
+
+func edgeTokenCommand() *cobra.Command {
+	request := adminapi.JoinTokenRequest{Expires: catalog.Duration(time.Hour)}
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Print a token that lets devices join with no approval",
+		Args:  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if request.Uses < 1 || request.Expires <= 0 {
+				return errors.New("--uses and --expires must be more than zero")
+			}
+			request.Owner = ownerOf(request.Owner)
+			token, err := ask(cmd, adminapi.CreateJoinToken, request)
+			if err != nil {
+				return err
+			}
+			return report(cmd, token, func(w io.Writer) { fmt.Fprintln(w, redact.Line(token.Token)) })
+		},
+	}
+	cmd.Flags().IntVar(&request.Uses, "uses", 1, "how many devices it enrols")
+	cmd.Flags().Var(durationFlag{&request.Expires}, "expires", "how long it lasts")
+	return addJSONFlag(addGrantFlags(cmd, &request.Owner, &request.Pools))
+}
