@@ -78,7 +78,7 @@ func rootCommand() *cobra.Command {
 
 	section(edge, "On the device")
 
-	section(edge, "At the gateway")
+	section(edge, "At the gateway", fleetCommands()...)
 
 	return root
 }
