@@ -1,0 +1,52 @@
+package store
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// ActionCall is the Action of a request that a client made of an MCP server.
+const ActionCall = "call"
+
+// AuditEntry is one line of the audit log.
+type AuditEntry struct {
+	// ID is assigned by the store.
+	ID   int64     `json:"id"`
+	Time time.Time `json:"time"`
+	// Action is ActionCall, or an operation such as "apply" or "device.revoke".
+	Action string `json:"action"`
+	User   string `json:"user,omitzero"`
+	// Credential is a key's id or an OIDC client, never a token.
+	Credential string `json:"credential,omitzero"`
+	MCP        string `json:"mcp,omitzero"`
+	// Kind is "tool", "resource" or "prompt" for a call.
+	Kind string `json:"kind,omitzero"`
+	// Name is the server's own name for what was called, or the object of an operation.
+	Name string `json:"name,omitzero"`
+	// Decision is "allow", "deny" or "approve".
+	Decision       string `json:"decision,omitzero"`
+	Rule           string `json:"rule,omitzero"`
+	CatalogVersion int64  `json:"catalog_version,omitzero"`
+	Target         string `json:"target,omitzero"`
+	// Device is a public name.
+	Device   string        `json:"device,omitzero"`
+	Duration time.Duration `json:"duration_ns,omitzero"`
+	// Outcome is "ok" or an error code.
+	Outcome string `json:"outcome,omitzero"`
+	// Arguments are kept only under record_arguments.
+	Arguments json.RawMessage `json:"arguments,omitzero"`
+	Detail    string          `json:"detail,omitzero"`
+	TraceID   string          `json:"trace_id,omitzero"`
+}
+
+// AuditQuery selects audit entries. A zero field selects everything.
+type AuditQuery struct {
+	Action, User, MCP string
+	// Since is inclusive and Until is not.
+	Since, Until time.Time
+	// AfterID and BeforeID are exclusive. They follow the log and page through it.
+	AfterID, BeforeID int64
+	// NewestFirst reverses the order, which is by id.
+	NewestFirst bool
+	Limit       int
+}
