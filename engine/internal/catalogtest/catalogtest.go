@@ -114,9 +114,10 @@ func drawEdit(t *rapid.T) edit {
 		Effect: catalog.Effect(one("allow", "deny", "allow", "approve", "limit", "allow")), MCP: one(mcp, mcp, "*"), When: one(whens...),
 		Tools: append(some(patterns).Draw(t, "tools"), one(patterns...)), Prompts: some(patterns).Draw(t, "prompts"),
 	}
-	if rule.Effect == catalog.Limit {
+	switch rule.Effect {
+	case catalog.Limit:
 		rule.Calls, rule.Per = rapid.IntRange(1, 2).Draw(t, "calls"), catalog.DefaultCallTimeout
-	} else if rule.Effect == catalog.Approve {
+	case catalog.Approve:
 		rule.By = some(Groups).Draw(t, "by")
 	}
 	name := fmt.Sprint(audience)
