@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	membersTopic = "members"
+	idLength     = 16
+	missedBeats  = 10
+	maxMembers   = 1024
+)
+
+// An announcement is one of these bytes and a gateway's id.
+const (
+	sayHello   = 'h'
+	sayBeat    = 'b'
+	sayGoodbye = 'g'
+)
+
+var errLost = errors.New("it has stopped or gone silent")
+
+func (n *Node) join(ctx context.Context) error {
+	for topic, receive := range map[string]func([]byte){membersTopic: n.hear, inboxTopic(n.id): n.receive} {
+		cancel, err := n.options.Broker.Subscribe(ctx, topic, receive)
+		if err != nil {
+			return err
+		}
+		n.cleanup = append(n.cleanup, cancel)
+	}
+	if err := n.announce(sayHello); err != nil {
+		return err
+	}
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	n.cleanup = append(n.cleanup, func() {
+		close(stop)
+		<-stopped
+	})
+	go func() {
+		defer close(stopped)
+		for beats := time.Tick(n.options.Heartbeat); ; {
+			select {
+			case <-beats:
+				_ = n.announce(sayBeat) // Check reports a broker that is down.
+			case <-stop:
+				_ = n.announce(sayGoodbye)
+				return
+			}
+		}
+	}()
+	select {
+	case <-time.After(n.options.Heartbeat):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (n *Node) announce(what byte) error {
+	return n.options.Broker.Publish(membersTopic, append([]byte{what}, n.id...))
+}
+
+func (n *Node) hear(message []byte) {
+	if len(message) < 1+idLength {
+		return
+	}
+	switch what, id := message[0], string(message[1:1+idLength]); {
+	case id == n.id:
+		n.lose(n.tick())
+	case what == sayGoodbye:
+		n.lose([]string{id})
+	default:
+		n.meet(id)
+		if what == sayHello {
+			_ = n.announce(sayBeat)
+		}
+	}
+}
+
+func (n *Node) meet(id string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if _, known := n.members[id]; known || len(n.members) < maxMembers {
+		n.members[id] = 0
+	}
+}
+
+// tick returns the gateways that have been silent for too long. Time is measured in this gateway's own heartbeats
+// coming back, so it stands still while the broker is down or this process is stalled.
+func (n *Node) tick() (silent []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if time.Since(n.heardAt) < n.options.Heartbeat/2 {
+		return nil // an answer to a hello, or a backlog
+	}
+	n.heardAt = time.Now()
+	for id := range n.members {
+		if n.members[id]++; n.members[id] > missedBeats {
+			silent = append(silent, id)
+		}
+	}
+	return silent
+}
+
+func (n *Node) lose(ids []string) {
+	for _, id := range ids {
+		n.mu.Lock()
+		_, known := n.members[id]
+		delete(n.members, id)
+		listeners := slices.Clone(n.onLost)
+		n.mu.Unlock()
+		if !known {
+			continue
+		}
+		n.options.Logger.Info("a gateway has gone", "gateway", id)
+		n.dropLinks(func(l *link) bool { return l.peer == id }, errLost)
+		for _, listener := range listeners {
+			go listener(id)
+		}
+	}
+}
+
+// Check reports why this gateway cannot reach the others, or nil.
+func (n *Node) Check() error {
+	if err := n.options.Broker.Check(); err != nil || !n.options.Broker.Describe().Shared {
+		return err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if time.Since(n.heardAt) > missedBeats*n.options.Heartbeat {
+		return fmt.Errorf("the broker is connected but has not delivered the last %d heartbeats; check its permissions and load", missedBeats)
+	}
+	return nil
+}
