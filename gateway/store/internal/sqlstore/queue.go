@@ -156,6 +156,11 @@ func (s *Store) transact(ctx context.Context, run func(*txn) error) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
+	if s.config.Begin != "" {
+		if _, err := tx.ExecContext(ctx, s.config.Begin); err != nil {
+			return err
+		}
+	}
 	t := &txn{ctx: ctx, tx: tx, tenant: s.tenant}
 	if err := t.scan(tx.QueryRowContext(ctx, selectHead+s.config.RowLock, s.tenant)); err != nil {
 		return err

@@ -19,6 +19,8 @@ type Config struct {
 	store.Description
 	// Reader and Writer may be the same pool. Writer is nil for a store that only reads.
 	Reader, Writer *sql.DB
+	// Begin, if set, is the first statement of each transaction.
+	Begin string
 	// RowLock ends a SELECT that must exclude other writers.
 	RowLock string
 	// InsertAudit adds rows to the audit table.
