@@ -1,0 +1,50 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/plan"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/gateway/store"
+)
+
+var kinds = map[string]policy.Kind{policy.Tool.String(): policy.Tool, policy.Resource.String(): policy.Resource, policy.Prompt.String(): policy.Prompt}
+
+// Plan compares the candidate with the newest version. Unless since is zero, it also replays the calls recorded
+// from then on.
+func (c *Catalog) Plan(ctx context.Context, candidate *Candidate, world plan.World, since time.Time) (*plan.Plan, error) {
+	from, err := c.Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := plan.Between(from.Catalog, candidate.Catalog, world)
+	if err != nil {
+		return nil, err
+	}
+	p.FromVersion = new(from.Version)
+	if since.IsZero() {
+		return p, nil
+	}
+	replayer, err := plan.NewReplayer(from.Catalog, candidate.Catalog, world, since)
+	if err != nil {
+		return nil, err
+	}
+	for entry, err := range c.options.DB.Store().Audit(ctx, store.AuditQuery{Action: store.ActionCall, Since: since}) {
+		if err != nil {
+			return nil, fmt.Errorf("read the audit log: %w", err)
+		}
+		kind, known := kinds[entry.Kind]
+		if decision := catalog.Effect(entry.Decision); known && (decision == catalog.Allow || decision == catalog.Approve) {
+			replayer.Add(plan.Call{User: entry.User, Target: entry.Target, Request: policy.Request{
+				MCP: entry.MCP, Kind: kind, Name: entry.Name, Now: entry.Time,
+				// What is not an object stands for arguments that were too large to record.
+				Args: entry.Arguments, ArgsUnknown: len(entry.Arguments) == 0 || entry.Arguments[0] != '{',
+			}})
+		}
+	}
+	p.Replay = replayer.Result()
+	return p, nil
+}
