@@ -21,7 +21,7 @@ type Server interface {
 	// *fault.Error, marked indeterminate if the request was sent. Ending ctx cancels the request.
 	//
 	// Callers of both eras use logging/setLevel, resources/subscribe and resources/unsubscribe, and never send
-	// initialize, server/discover or subscriptions/listen.
+	// initialize or subscriptions/listen. A server of either era answers server/discover.
 	Call(ctx context.Context, request Request) (Reply, error)
 	// Notify sends a notification, if the server is running and its era has any.
 	Notify(method string, params jsontext.Value)
@@ -124,7 +124,7 @@ type Item struct {
 	Definition jsontext.Value `json:"definition"`
 }
 
-// The limits of a manifest. MaxManifestItems holds for each of its lists.
+// The limits of a manifest. MaxManifestItems counts its tools.
 const (
 	MaxManifestItems = 5000
 	MaxManifestBytes = 8 << 20

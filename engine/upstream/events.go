@@ -1,0 +1,66 @@
+package upstream
+
+import (
+	"bytes"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+)
+
+// eventStream reads server-sent events, and remembers what it takes to resume them.
+type eventStream struct {
+	lastID string
+	// retry is how long the server wants a client to wait before it reconnects.
+	retry time.Duration
+}
+
+// read hands over the data of each event, until the body ends or handle returns false.
+func (s *eventStream) read(body io.Reader, handle func(line) bool) {
+	lines := newLineReader(body, 16<<10, mcpwire.MaxMessageBytes+len("data: "))
+	var data line
+	isMessage, id := true, s.lastID
+	for {
+		l, err := lines.next()
+		if err != nil {
+			return
+		}
+		if len(l.text) == 0 {
+			s.lastID = id
+			if isMessage && len(data.text) > 0 && !handle(data) {
+				return
+			}
+			data, isMessage = line{}, true
+			continue
+		}
+		field, value, _ := bytes.Cut(bytes.TrimPrefix(l.text, []byte("\ufeff")), []byte(":"))
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch string(field) {
+		case "data":
+			data = data.join(line{text: value, tail: l.tail})
+		case "event":
+			isMessage = len(value) == 0 || string(value) == "message"
+		case "id":
+			id = string(value[:min(len(value), edgeBytes)])
+		case "retry":
+			if milliseconds, err := strconv.ParseUint(string(value), 10, 31); err == nil {
+				s.retry = min(time.Duration(milliseconds)*time.Millisecond, maxBackoff)
+			}
+		}
+	}
+}
+
+// join adds a further line of data, keeping only the two ends of a whole that is too long.
+func (l line) join(next line) line {
+	if len(l.text) == 0 {
+		return next
+	}
+	if !l.tooLong() && !next.tooLong() && len(l.text)+len(next.text) < mcpwire.MaxMessageBytes {
+		return line{text: append(append(l.text, '\n'), next.text...)}
+	}
+	if !next.tooLong() {
+		next.tail = append([]byte{}, lastEdge(next.text)...)
+	}
+	return line{text: l.text[:min(len(l.text), edgeBytes)], tail: next.tail}
+}

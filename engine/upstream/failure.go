@@ -1,0 +1,103 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+// The values of a fault's Details.Reason.
+const (
+	reasonStart       = "start_failed"
+	reasonExited      = "exited"
+	reasonTimeout     = "timeout"
+	reasonCancelled   = "cancelled"
+	reasonClosed      = "closed"
+	reasonProtocol    = "protocol"
+	reasonTooLarge    = "too_large"
+	reasonBusy        = "busy"
+	reasonUnreachable = "unreachable"
+	reasonRefused     = "refused"
+	reasonSessionLost = "session_lost"
+	reasonList        = "list_failed"
+	reasonManifest    = "manifest_too_large"
+)
+
+var advice = map[string]string{
+	reasonStart:       "Check its recipe and its log.",
+	reasonExited:      "The next call starts it again.",
+	reasonTimeout:     "Try again, or raise its call_timeout.",
+	reasonClosed:      "Try again.",
+	reasonProtocol:    "Report this to the server's maintainers.",
+	reasonTooLarge:    "Ask for less at a time.",
+	reasonBusy:        "Try again when some have ended.",
+	reasonUnreachable: "Check its url, and that it is running.",
+	reasonRefused:     "Check its url and headers.",
+	reasonSessionLost: "Try again.",
+	reasonList:        "Check its log.",
+	reasonManifest:    "Configure it to offer less.",
+}
+
+// failure is why a request got no answer.
+type failure struct {
+	reason string
+	// text continues a sentence whose subject is the server. It is already redacted.
+	text string
+	// log is the end of the server's standard error.
+	log string
+	// sent marks a request that the server may have acted on.
+	sent bool
+}
+
+func failuref(reason, format string, args ...any) *failure {
+	return &failure{reason: reason, text: fmt.Sprintf(format, args...)}
+}
+
+func (f *failure) Error() string { return f.text }
+
+// afterSending returns a copy of f for a request that the server may have acted on.
+func (f *failure) afterSending() *failure {
+	sent := *f
+	sent.sent = true
+	return &sent
+}
+
+func asFailure(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	return &failure{reason: reasonStart, text: err.Error()}
+}
+
+func interrupted(ctx context.Context) *failure {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return failuref(reasonTimeout, "did not answer before the call's deadline")
+	}
+	return failuref(reasonCancelled, "had not answered when the call was cancelled")
+}
+
+// fault turns a failure into what a caller is told.
+func (c *Config) fault(err error) *fault.Error {
+	if known, ok := errors.AsType[*fault.Error](err); ok {
+		return known
+	}
+	f := asFailure(err)
+	message := fmt.Sprintf("the server %q %s.", c.Name, f.text)
+	if c.Name == "" {
+		message = "the server " + f.text + "."
+	}
+	if f.sent {
+		message += " The call may have taken effect."
+	}
+	if next := advice[f.reason]; next != "" {
+		message += " " + next
+	}
+	// Once a shared server has taken calls, its log may speak of other users.
+	if f.log != "" && (!c.Shared || f.reason == reasonStart) {
+		message += " Its last output: " + redact.Clip(redact.Line(f.log), 1000)
+	}
+	return &fault.Error{Code: c.Code, Message: message, Details: fault.Details{Indeterminate: f.sent, Reason: f.reason, MCP: c.Name}}
+}

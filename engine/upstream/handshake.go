@@ -1,0 +1,194 @@
+package upstream
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+// wedgedAfter is how many times Config.Patience a server that has read server/discover may stay silent before it is
+// taken to have choked on it.
+const wedgedAfter = 5
+
+// ownClient stands for Fentaris itself. It declares all that a client can, since some servers list a tool only for
+// clients that could use it.
+var ownClient = &Client{
+	Version: mcpwire.LegacyVersion,
+	Info:    jsontext.Value(`{"name":"fentaris","version":"1"}`),
+	Capabilities: jsontext.Value(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"roots":{},` +
+		`"extensions":{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}}`),
+}
+
+// greeting is what a server said of itself.
+type greeting struct {
+	era                              mcpwire.Era
+	version                          string
+	info, capabilities, instructions jsontext.Value
+}
+
+func (g *greeting) offers(path ...string) bool {
+	kind := mcpwire.Get(g.capabilities, path...).Kind()
+	return kind == '{' || kind == 't'
+}
+
+// result returns the greeting in the shape of a result of server/discover.
+func (g *greeting) result() jsontext.Value {
+	return mcpwire.Object(
+		mcpwire.Member{Name: "supportedVersions", Value: mcpwire.Array(mcpwire.Quote(g.version))},
+		mcpwire.Member{Name: "capabilities", Value: or(g.capabilities, emptyObject)},
+		mcpwire.Member{Name: "instructions", Value: g.instructions},
+		mcpwire.MetaWith(nil, mcpwire.Member{Name: mcpwire.MetaServerInfo, Value: g.info}))
+}
+
+// greetLegacyFirst tries initialize and then, if that is refused, server/discover.
+func (c *conn) greetLegacyFirst(ctx context.Context, client *Client) (*greeting, error) {
+	g, err := c.initialize(ctx, client)
+	if err == nil || c.ctx.Err() != nil || ctx.Err() != nil || asFailure(err).reason == reasonUnreachable {
+		return g, err
+	}
+	// A server that refuses initialize for a reason of its own may well ignore this.
+	ctx, cancel := context.WithTimeout(ctx, 3*wedgedAfter*c.config.Patience)
+	defer cancel()
+	if g, discoverErr := c.discover(ctx, client); discoverErr == nil {
+		return g, nil
+	}
+	return nil, err
+}
+
+// greetStatelessFirst tries server/discover, and initialize as well once that has failed or is slow. The first to
+// succeed wins, so a slow stateless server is not taken for a legacy one.
+func (c *conn) greetStatelessFirst(ctx context.Context, client *Client) (*greeting, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type attempt struct {
+		greeting *greeting
+		err      error
+	}
+	attempts := make(chan attempt, 2)
+	started, ended, silences := 0, 0, 0
+	tryNext := func() {
+		if ways := []func(context.Context, *Client) (*greeting, error){c.discover, c.initialize}; started < len(ways) {
+			way := ways[started]
+			started++
+			go func() {
+				g, err := way(ctx, client)
+				attempts <- attempt{g, err}
+			}()
+		}
+	}
+	tryNext()
+	ticker := time.NewTicker(c.config.Patience)
+	defer ticker.Stop()
+	for {
+		select {
+		case a := <-attempts:
+			if ended++; a.err == nil || ended == cap(attempts) {
+				return a.greeting, a.err
+			}
+			tryNext()
+		case <-ticker.C:
+			tryNext()
+			if ended > 0 || !c.transport.heard() {
+				continue
+			}
+			if silences++; silences > wedgedAfter {
+				return nil, failuref(reasonProtocol, "fell silent after server/discover")
+			}
+		}
+	}
+}
+
+func (c *conn) discover(ctx context.Context, client *Client) (*greeting, error) {
+	reply, err := c.exchange(ctx, &call{Request: Request{Method: mcpwire.MethodDiscover, Client: client}, era: mcpwire.Stateless})
+	if err != nil {
+		return nil, err
+	}
+	if reply.Error != nil {
+		return nil, c.refused(mcpwire.MethodDiscover, reply.Error)
+	}
+	if !lists(mcpwire.Get(reply.Result, "supportedVersions"), mcpwire.StatelessVersion) {
+		return nil, failuref(reasonRefused, "speaks no version of MCP that Fentaris does")
+	}
+	return newGreeting(mcpwire.Stateless, mcpwire.StatelessVersion, mcpwire.Get(reply.Result, mcpwire.Meta, mcpwire.MetaServerInfo), reply.Result), nil
+}
+
+func newGreeting(era mcpwire.Era, version string, info, result jsontext.Value) *greeting {
+	return &greeting{
+		era: era, version: version, info: info,
+		capabilities: mcpwire.Get(result, "capabilities"), instructions: mcpwire.Get(result, "instructions"),
+	}
+}
+
+func (c *conn) initialize(ctx context.Context, client *Client) (*greeting, error) {
+	declared := c.config.declare(client)
+	offer := func(version string) (Reply, error) {
+		return c.exchange(ctx, &call{Request: Request{Method: mcpwire.MethodInitialize, Client: ownClient, Params: mcpwire.Object(
+			mcpwire.Member{Name: "protocolVersion", Value: mcpwire.Quote(version)},
+			mcpwire.Member{Name: "capabilities", Value: declared.Capabilities},
+			mcpwire.Member{Name: "clientInfo", Value: declared.Info})}})
+	}
+	reply, err := offer(declared.Version)
+	if err == nil && reply.Error != nil {
+		// Some servers name their versions in an error, in place of answering with one.
+		supported, legacy := mcpwire.Get(reply.Error.Data, "supported"), mcpwire.Versions()[1:]
+		if i := slices.IndexFunc(legacy, func(version string) bool { return lists(supported, version) }); i >= 0 {
+			reply, err = offer(legacy[i])
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if reply.Error != nil {
+		return nil, c.refused(mcpwire.MethodInitialize, reply.Error)
+	}
+	version := mcpwire.GetString(reply.Result, "protocolVersion")
+	if era, known := mcpwire.EraOf(version); !known || era != mcpwire.Legacy {
+		return nil, failuref(reasonRefused, "speaks MCP %.32q, which Fentaris does not", version)
+	}
+	return newGreeting(mcpwire.Legacy, version, mcpwire.Get(reply.Result, "serverInfo"), reply.Result), nil
+}
+
+// declare returns the client that a legacy server is told of, once and for all its calls.
+func (c *Config) declare(client *Client) Client {
+	if c.Shared {
+		// Roots are left out because a server keeps them, and would apply one client's to all.
+		declared := *ownClient
+		declared.Capabilities = mcpwire.Edit(declared.Capabilities, mcpwire.Member{Name: "roots"})
+		return declared
+	}
+	declared := Client{Version: client.Version, Info: or(client.Info, ownClient.Info), Capabilities: or(client.Capabilities, emptyObject)}
+	if era, known := mcpwire.EraOf(client.Version); !known || era != mcpwire.Legacy {
+		declared.Version = mcpwire.LegacyVersion
+	}
+	if client.Era == mcpwire.Stateless {
+		// Its next request may declare more than this one. Each question is checked against the call that it is for.
+		for _, name := range []string{"elicitation", "sampling"} {
+			value := or(mcpwire.Get(client.Capabilities, name), mcpwire.Get(ownClient.Capabilities, name))
+			declared.Capabilities = mcpwire.Edit(declared.Capabilities, mcpwire.Member{Name: name, Value: value})
+		}
+	}
+	return declared
+}
+
+func (c *conn) refused(method string, err *mcpwire.Error) *failure {
+	return failuref(reasonRefused, "refused %s: %s", method, c.quote(err.Error()))
+}
+
+// quote makes a server's own words fit for an error message.
+func (c *conn) quote(text string) string {
+	return redact.Clip(redact.Line(c.launch.Redactor.String(text)), 300)
+}
+
+func lists(array jsontext.Value, text string) bool {
+	for element := range mcpwire.Elements(array) {
+		if mcpwire.String(element) == text {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,19 @@
+//go:build unix && !linux
+
+package upstream
+
+import (
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func selfPath() (string, error) { return os.Executable() }
+
+// adoptOrphans cannot adopt here, so descendants are known only by their process group.
+func adoptOrphans() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+func signalDescendants(group int, signal unix.Signal) { _ = unix.Kill(-group, signal) }
+
+func unreadBytes(syscall.RawConn) (count int, known bool) { return 0, false }

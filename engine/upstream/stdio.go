@@ -1,0 +1,196 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+const (
+	// pipeBytes is what a pipe holds, and so the most that one read can bring.
+	pipeBytes    = 64 << 10
+	logLineBytes = 2048
+	tailLines    = 5
+	// drainGrace is how long the output of a process that has exited is still read, if its children hold the pipe.
+	drainGrace = 250 * time.Millisecond
+)
+
+// stdio carries messages to and from a process, one on each line.
+type stdio struct {
+	conn                  *conn
+	tree                  *tree
+	stdin, stdout, stderr *os.File
+	rawStdin              syscall.RawConn
+	// writing is held by whoever is writing a message. It is a channel so that waiting for it can be given up.
+	writing chan struct{}
+	written atomic.Int64
+
+	mu   sync.Mutex
+	tail []string
+}
+
+func startStdio(c *conn) error {
+	var ours, theirs [3]*os.File
+	for i := range ours {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			closeAll(ours[0], ours[1])
+			return err
+		}
+		if ours[i], theirs[i] = reader, writer; i == 0 {
+			ours[i], theirs[i] = writer, reader
+		}
+		defer closeAll(theirs[i])
+	}
+	s := &stdio{conn: c, stdin: ours[0], stdout: ours[1], stderr: ours[2], writing: make(chan struct{}, 1)}
+	var err error
+	if s.rawStdin, err = s.stdin.SyscallConn(); err == nil {
+		s.tree, err = startLaunch(c.launch, theirs[0], theirs[1], theirs[2])
+	}
+	if err != nil {
+		closeAll(s.stdin, s.stdout, s.stderr)
+		return err
+	}
+	c.transport = s
+	go s.supervise()
+	return nil
+}
+
+// supervise reads the process's output, and fails the connection with the cause when either ends.
+func (s *stdio) supervise() {
+	outputEnded, logEnded := make(chan struct{}), make(chan struct{})
+	go func() { s.readOutput(); close(outputEnded) }()
+	go func() { s.readLog(); close(logEnded) }()
+	status := "closed its standard output"
+	select {
+	case <-outputEnded:
+	case <-s.tree.exited:
+		closedWithin(outputEnded, drainGrace)
+	}
+	if closedWithin(s.tree.exited, leaveGrace) {
+		status = s.tree.status
+		closedWithin(logEnded, drainGrace)
+	}
+	s.conn.fail(&failure{reason: reasonExited, text: status, log: s.lastLog()})
+	<-s.tree.gone
+	closedWithin(logEnded, drainGrace)
+	closeAll(s.stdout, s.stderr)
+}
+
+func (s *stdio) readOutput() {
+	lines := newLineReader(s.stdout, pipeBytes, mcpwire.MaxMessageBytes)
+	for {
+		l, err := lines.next()
+		if err != nil {
+			return
+		}
+		l.text = bytes.TrimPrefix(l.text, []byte("\ufeff"))
+		if !s.conn.receive(l, nil) {
+			s.log(l.text)
+		}
+	}
+}
+
+func (s *stdio) readLog() {
+	lines := newLineReader(s.stderr, edgeBytes, edgeBytes)
+	for {
+		l, err := lines.next()
+		if err != nil {
+			return
+		}
+		s.log(l.text)
+	}
+}
+
+func (s *stdio) log(raw []byte) {
+	// Clipping comes last, so that it cannot cut a secret in two and so hide it from the redactor.
+	text := redact.Clip(s.conn.launch.Redactor.String(strings.ToValidUTF8(string(raw), "\ufffd")), logLineBytes)
+	if strings.TrimSpace(text) == "" {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tail = append(s.tail[max(0, len(s.tail)+1-tailLines):], text)
+	if s.conn.config.Stderr != nil {
+		s.conn.config.Stderr(text)
+	}
+}
+
+func (s *stdio) lastLog() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return strings.Join(s.tail, " | ")
+}
+
+// send writes on the caller's goroutine what the pipe takes at once, which is most messages whole. Another goroutine
+// writes the rest, so a server that has stopped reading holds up no caller and never gets half a message.
+func (s *stdio) send(ctx context.Context, frame *[]byte, _ *call) error {
+	mcpwire.Flatten(*frame)
+	*frame = append(*frame, '\n')
+	if err := s.takeTurn(ctx); err != nil {
+		return err
+	}
+	s.written.Add(int64(len(*frame)))
+	count, err := writeNow(s.rawStdin, *frame)
+	if err == nil && count < len(*frame) {
+		go func() {
+			_, _ = s.stdin.Write((*frame)[count:])
+			<-s.writing
+			putBuffer(frame)
+		}()
+		return nil
+	}
+	<-s.writing
+	putBuffer(frame)
+	if err != nil {
+		// The process is most likely exiting, which is the better explanation.
+		closedWithin(s.conn.ctx.Done(), leaveGrace+2*drainGrace)
+		s.conn.fail(&failure{reason: reasonExited, text: "closed its standard input", log: s.lastLog()})
+		return s.conn.cause()
+	}
+	return nil
+}
+
+func (s *stdio) takeTurn(ctx context.Context) error {
+	select {
+	case s.writing <- struct{}{}:
+		return nil
+	default:
+	}
+	timer := time.NewTimer(s.conn.config.CallTimeout)
+	defer timer.Stop()
+	select {
+	case s.writing <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return interrupted(ctx)
+	case <-s.conn.ctx.Done():
+		return s.conn.cause()
+	case <-timer.C:
+		s.conn.fail(&failure{reason: reasonTimeout, text: "stopped reading its standard input"})
+		return s.conn.cause()
+	}
+}
+
+func (s *stdio) abandon(c *call) { s.conn.sendCancelled(c) }
+
+func (s *stdio) heard() bool {
+	unread, known := unreadBytes(s.rawStdin)
+	return known && int64(unread) < s.written.Load()
+}
+
+func (s *stdio) established() {}
+
+func (s *stdio) close() {
+	s.tree.stop()
+	closeAll(s.stdin)
+	<-s.tree.gone
+}

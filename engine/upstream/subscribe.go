@@ -1,0 +1,194 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+)
+
+const maxSubscriptions = 1024
+
+// subscribers knows which sessions follow which resources, so that one leaving does not silence the others and a
+// restart loses none.
+type subscribers struct {
+	// turn is held while the server is told of a change, so that it hears them in the order they are recorded.
+	turn chan struct{}
+
+	mu       sync.Mutex
+	sessions map[string]map[string]bool
+}
+
+func (s *subscribers) inTurn(ctx context.Context, change func() (Reply, error)) (Reply, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+		return change()
+	case <-ctx.Done():
+		return Reply{}, interrupted(ctx)
+	}
+}
+
+func (s *subscribers) subscribe(ctx context.Context, c *conn, request Request) (Reply, error) {
+	return s.inTurn(ctx, func() (Reply, error) {
+		uri := mcpwire.GetString(request.Params, "uri")
+		// Only the holder of the turn writes, so it may read without the lock.
+		if len(s.sessions[uri]) == 0 && len(s.sessions) >= maxSubscriptions {
+			return refusal(mcpwire.CodeInvalidRequest, fmt.Sprintf("the limit of %d subscribed resources is reached", maxSubscriptions)), nil
+		}
+		reply, err := c.follow(ctx, request)
+		if err != nil || reply.Error != nil {
+			return reply, err
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.sessions[uri] == nil {
+			s.sessions[uri] = map[string]bool{}
+		}
+		s.sessions[uri][request.Client.Session] = true
+		return reply, nil
+	})
+}
+
+func (s *subscribers) unsubscribe(ctx context.Context, c *conn, request Request) (Reply, error) {
+	return s.inTurn(ctx, func() (Reply, error) {
+		uri := mcpwire.GetString(request.Params, "uri")
+		if delete(s.sessions[uri], request.Client.Session); len(s.sessions[uri]) > 0 {
+			return emptyReply(), nil
+		}
+		s.mu.Lock()
+		delete(s.sessions, uri)
+		s.mu.Unlock()
+		if c.greeting.Load().era == mcpwire.Legacy {
+			return c.relay(ctx, request)
+		}
+		c.stopListening(uri)
+		return emptyReply(), nil
+	})
+}
+
+func (s *subscribers) renew(ctx context.Context, c *conn) {
+	s.mu.Lock()
+	uris := slices.Sorted(maps.Keys(s.sessions))
+	s.mu.Unlock()
+	for _, uri := range uris {
+		params := mcpwire.Object(mcpwire.Member{Name: "uri", Value: mcpwire.Quote(uri)})
+		if _, err := c.follow(ctx, Request{Method: mcpwire.MethodSubscribe, Params: params, Client: ownClient}); err != nil {
+			return
+		}
+	}
+}
+
+// follow subscribes to one resource, in the way of the server's era.
+func (c *conn) follow(ctx context.Context, request Request) (Reply, error) {
+	g := c.greeting.Load()
+	if g.era == mcpwire.Legacy {
+		return c.relay(ctx, request)
+	}
+	uri := mcpwire.GetString(request.Params, "uri")
+	switch {
+	case !g.offers("resources", "subscribe"):
+		return refusal(mcpwire.CodeMethodNotFound, "the server has no resource subscriptions"), nil
+	case uri == "":
+		return refusal(mcpwire.CodeInvalidParams, `a subscription needs a "uri"`), nil
+	}
+	return c.listen(ctx, uri, mcpwire.Object(mcpwire.Member{Name: "resourceSubscriptions", Value: mcpwire.Array(mcpwire.Quote(uri))}))
+}
+
+// listenToLists asks a stateless server for the list changes that a legacy one sends unasked.
+func (c *conn) listenToLists(ctx context.Context) {
+	var filter []mcpwire.Member
+	for _, list := range []string{"tools", "prompts", "resources"} {
+		if c.greeting.Load().offers(list, "listChanged") {
+			filter = append(filter, mcpwire.Member{Name: list + "ListChanged", Value: jsontext.Value("true")})
+		}
+	}
+	if filter != nil {
+		// A server that will not announce changes can still be called.
+		_, _ = c.listen(ctx, "", mcpwire.Object(filter...))
+	}
+}
+
+// listen keeps a subscription open under a key, and waits a while for the server to accept or refuse it.
+func (c *conn) listen(ctx context.Context, key string, filter jsontext.Value) (Reply, error) {
+	c.mu.Lock()
+	if c.listens[key] != nil {
+		c.mu.Unlock()
+		return emptyReply(), nil
+	}
+	lifetime, cancel := context.WithCancel(c.ctx)
+	c.listens[key] = cancel
+	c.mu.Unlock()
+
+	request := Request{Method: mcpwire.MethodListen, Client: ownClient, Params: mcpwire.Object(mcpwire.Member{Name: "notifications", Value: filter})}
+	acknowledged, firstEnd := make(chan struct{}, 1), make(chan outcome, 1)
+	go func() {
+		for pause := newBackoff(c.config.Backoff); ; {
+			reply, err := c.exchange(lifetime, &call{Request: request, era: mcpwire.Stateless, acknowledged: acknowledged})
+			select {
+			case firstEnd <- outcome{reply, err}:
+			default:
+			}
+			if reply.Error != nil || !pause.wait(lifetime) {
+				return
+			}
+		}
+	}()
+	patience := time.NewTimer(c.config.Patience)
+	defer patience.Stop()
+	select {
+	case o := <-firstEnd:
+		if o.reply.Error != nil || (o.err != nil && key != "") {
+			c.stopListening(key)
+			return o.reply, o.err
+		}
+	case <-ctx.Done():
+		c.stopListening(key)
+		return Reply{}, interrupted(ctx)
+	case <-acknowledged:
+	case <-patience.C:
+	}
+	return emptyReply(), nil
+}
+
+func (c *conn) stopListening(key string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cancel := c.listens[key]; cancel != nil {
+		cancel()
+		delete(c.listens, key)
+	}
+}
+
+func (c *conn) acknowledge(id int64) {
+	if pending := c.find(id); pending != nil {
+		select {
+		case pending.acknowledged <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// backoff spaces the attempts to reopen a stream, further apart while they keep ending early.
+type backoff struct {
+	first, next time.Duration
+	attempted   time.Time
+}
+
+func newBackoff(first time.Duration) *backoff { return &backoff{first, first, time.Now()} }
+
+// wait pauses, and reports whether ctx still lasts.
+func (b *backoff) wait(ctx context.Context) bool {
+	if time.Since(b.attempted) > maxBackoff {
+		b.next = b.first
+	}
+	closedWithin(ctx.Done(), b.next)
+	b.next, b.attempted = min(2*b.next, maxBackoff), time.Now()
+	return ctx.Err() == nil
+}
