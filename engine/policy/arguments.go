@@ -25,10 +25,20 @@ type reading struct {
 	members map[string]*reading
 	// names, at the root only, holds the keys that may be looked up anywhere inside a value that is read whole.
 	names []string
+	// variables, at the root only, holds the names of the call that are read.
+	variables []string
+}
+
+func readingOf(conditions ...*condition) *reading {
+	r := new(reading)
+	for _, c := range conditions {
+		r.add(c)
+	}
+	return r
 }
 
 func (r *reading) add(c *condition) {
-	r.names = append(r.names, c.names...)
+	r.names, r.variables = append(r.names, c.names...), append(r.variables, c.variables...)
 	for _, path := range c.paths {
 		at := r
 		for _, key := range path {

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -25,7 +26,11 @@ type condition struct {
 	// names lists the keys that it may look up inside those members.
 	names []string
 
-	readsGroups, readsTime bool
+	// variables lists the names of the call that it reads.
+	variables   []string
+	readsGroups bool
+	// reads sums these up, for a call that meets no other condition.
+	reads *reading
 }
 
 func parseCondition(text string) (*condition, error) {
@@ -35,13 +40,14 @@ func parseCondition(text string) (*condition, error) {
 	}
 	c := &condition{expr: expr}
 	for _, variable := range expr.Variables() {
+		if !slices.Contains(c.variables, variable.RootName()) {
+			c.variables = append(c.variables, variable.RootName())
+		}
 		switch variable.RootName() {
 		case "args":
 			c.paths = append(c.paths, leadingKeys(variable[1:]))
 		case "user":
 			c.readsGroups = c.readsGroups || !isUser(variable, "id")
-		case "now":
-			c.readsTime = true
 		}
 	}
 	diags = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
@@ -54,6 +60,7 @@ func parseCondition(text string) (*condition, error) {
 	if diags.HasErrors() {
 		return nil, describe(diags)
 	}
+	c.reads = readingOf(c)
 	c.guarded, _ = hclsyntax.ParseExpression([]byte(text), "when", hcl.InitialPos) // It parsed above.
 	var nodes []hclsyntax.Node
 	_ = hclsyntax.VisitAll(c.guarded, func(node hclsyntax.Node) hcl.Diagnostics {
@@ -130,17 +137,18 @@ type scope struct {
 // newScope returns nil when no rule has a condition. It refuses arguments that a server might read otherwise than
 // the conditions do.
 func newScope(subject catalog.Subject, request Request, rules []*Rule) (*scope, error) {
-	var reads *reading
+	var conditions []*condition
 	for _, rule := range rules {
 		if rule.when != nil {
-			if reads == nil {
-				reads = new(reading)
-			}
-			reads.add(rule.when)
+			conditions = append(conditions, rule.when)
 		}
 	}
-	if reads == nil {
+	if conditions == nil {
 		return nil, nil
+	}
+	reads := conditions[0].reads
+	if len(conditions) > 1 {
+		reads = readingOf(conditions...)
 	}
 	args := cty.DynamicVal
 	if !request.ArgsUnknown {
@@ -149,13 +157,20 @@ func newScope(subject catalog.Subject, request Request, rules []*Rule) (*scope, 
 			return nil, err
 		}
 	}
-	return &scope{&hcl.EvalContext{Functions: functions(), Variables: map[string]cty.Value{
-		"args": args,
-		"tool": cty.StringVal(request.Name),
-		"mcp":  cty.StringVal(request.MCP),
-		"user": userValue(cty.StringVal(subject.ID), subject.Groups),
-		"now":  cty.StringVal(request.Now.UTC().Format(time.RFC3339)),
-	}}}, nil
+	values := map[string]cty.Value{"args": args}
+	for _, name := range reads.variables {
+		switch name {
+		case "tool":
+			values[name] = cty.StringVal(request.Name)
+		case "mcp":
+			values[name] = cty.StringVal(request.MCP)
+		case "user":
+			values[name] = userValue(cty.StringVal(subject.ID), subject.Groups)
+		case "now":
+			values[name] = cty.StringVal(request.Now.UTC().Format(time.RFC3339))
+		}
+	}
+	return &scope{&hcl.EvalContext{Functions: functions(), Variables: values}}, nil
 }
 
 func (s *scope) holds(c *condition) (holds bool, err error) {

@@ -25,7 +25,7 @@ var functions = sync.OnceValue(func() map[string]function.Function {
 		"can": tryfunc.CanFunc,
 
 		"path_within":  stringTest("path", "folder", pathWithin),
-		"path_matches": guarded(stringTest("path", "pattern", pathMatches), validPathPattern),
+		"path_matches": stringTest("path", "pattern", pathMatches, validPathPattern),
 
 		"chomp":       stdlib.ChompFunc,
 		"endswith":    stringTest("string", "suffix", infallible(strings.HasSuffix)),
@@ -108,10 +108,17 @@ func stringParams(names ...string) []function.Parameter {
 	return params
 }
 
-func stringTest(first, second string, test func(a, b string) (bool, error)) function.Function {
+func stringTest(first, second string, test func(a, b string) (bool, error), checks ...func(args []cty.Value) error) function.Function {
 	return function.New(&function.Spec{
 		Params: stringParams(first, second),
-		Type:   function.StaticReturnType(cty.Bool),
+		Type: func(args []cty.Value) (cty.Type, error) {
+			for _, check := range checks {
+				if err := check(args); err != nil {
+					return cty.NilType, err
+				}
+			}
+			return cty.Bool, nil
+		},
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			answer, err := test(args[0].AsString(), args[1].AsString())
 			return cty.BoolVal(answer), err

@@ -32,19 +32,46 @@ func (c *Catalog) Plan(ctx context.Context, candidate *Candidate, world plan.Wor
 	if err != nil {
 		return nil, err
 	}
-	for entry, err := range c.options.DB.Store().Audit(ctx, store.AuditQuery{Action: store.ActionCall, Since: since}) {
-		if err != nil {
-			return nil, fmt.Errorf("read the audit log: %w", err)
+	// Reading and judging cost about the same, so they run side by side.
+	batches := make(chan []plan.Call, 4)
+	go func() {
+		defer close(batches)
+		err = c.recordedCalls(ctx, since, batches)
+	}()
+	for batch := range batches {
+		for _, call := range batch {
+			replayer.Add(call)
 		}
-		kind, known := kinds[entry.Kind]
-		if decision := catalog.Effect(entry.Decision); known && (decision == catalog.Allow || decision == catalog.Approve) {
-			replayer.Add(plan.Call{User: entry.User, Target: entry.Target, Request: policy.Request{
-				MCP: entry.MCP, Kind: kind, Name: entry.Name, Now: entry.Time,
-				// What is not an object stands for arguments that were too large to record.
-				Args: entry.Arguments, ArgsUnknown: len(entry.Arguments) == 0 || entry.Arguments[0] != '{',
-			}})
-		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the audit log: %w", err)
 	}
 	p.Replay = replayer.Result()
 	return p, nil
+}
+
+// recordedCalls sends the calls that policy let through.
+func (c *Catalog) recordedCalls(ctx context.Context, since time.Time, batches chan<- []plan.Call) error {
+	const batchSize = 256
+	batch := make([]plan.Call, 0, batchSize)
+	for entry, err := range c.options.DB.Store().Audit(ctx, store.AuditQuery{Action: store.ActionCall, Since: since}) {
+		if err != nil {
+			return err
+		}
+		kind, known := kinds[entry.Kind]
+		if decision := catalog.Effect(entry.Decision); !known || decision != catalog.Allow && decision != catalog.Approve {
+			continue
+		}
+		batch = append(batch, plan.Call{User: entry.User, Target: entry.Target, Request: policy.Request{
+			MCP: entry.MCP, Kind: kind, Name: entry.Name, Now: entry.Time,
+			// What is not an object stands for arguments that were too large to record.
+			Args: entry.Arguments, ArgsUnknown: len(entry.Arguments) == 0 || entry.Arguments[0] != '{',
+		}})
+		if len(batch) == batchSize {
+			batches <- batch
+			batch = make([]plan.Call, 0, batchSize)
+		}
+	}
+	batches <- batch
+	return nil
 }
