@@ -64,8 +64,7 @@ func (c *Catalog) recordedCalls(ctx context.Context, since time.Time, batches ch
 		}
 		batch = append(batch, plan.Call{User: entry.User, Target: entry.Target, Request: policy.Request{
 			MCP: entry.MCP, Kind: kind, Name: entry.Name, Now: entry.Time,
-			// What is not an object stands for arguments that were too large to record.
-			Args: entry.Arguments, ArgsUnknown: len(entry.Arguments) == 0 || entry.Arguments[0] != '{',
+			Args: entry.Arguments, ArgsUnknown: len(entry.Arguments) == 0,
 		}})
 		if len(batch) == batchSize {
 			batches <- batch
