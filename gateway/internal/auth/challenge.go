@@ -1,0 +1,73 @@
+package auth
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+// Challenge sets the header that tells a refused MCP client how to sign in, and returns the status to answer with.
+func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, err error) int {
+	status := StatusOf(err)
+	if status != http.StatusUnauthorized {
+		return status
+	}
+	parameters := []string{`realm="fentaris"`}
+	if r.Header.Get("Authorization") != "" {
+		parameters = append(parameters, `error="invalid_token"`)
+	}
+	if metadata := s.metadata(""); len(metadata.AuthorizationServers) > 0 {
+		parameters = append(parameters, fmt.Sprintf("resource_metadata=%q", s.Origin()+adminapi.ResourceMetadataPath+escaped(r.URL.Path)))
+		if len(metadata.Scopes) > 0 {
+			parameters = append(parameters, fmt.Sprintf("scope=%q", strings.Join(metadata.Scopes, " ")))
+		}
+	}
+	w.Header().Set("WWW-Authenticate", "Bearer "+strings.Join(parameters, ", "))
+	return status
+}
+
+// ServeMetadata serves the protected-resource metadata of /mcp and /mcp/NAME. It answers for any name, so that it
+// tells a stranger nothing about the catalog.
+func (s *Service) ServeMetadata(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	w.Header().Set("Access-Control-Allow-Headers", "Mcp-Protocol-Version")
+	path := strings.TrimPrefix(r.URL.Path, adminapi.ResourceMetadataPath)
+	metadata := s.metadata(path)
+	switch {
+	case r.Method == http.MethodOptions:
+		w.WriteHeader(http.StatusNoContent)
+	case len(metadata.AuthorizationServers) == 0 || path != "/mcp" && !strings.HasPrefix(path, "/mcp/"):
+		http.NotFound(w, r)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.MarshalWrite(w, metadata, json.Deterministic(true)) // The caller has gone.
+	}
+}
+
+func (s *Service) metadata(path string) adminapi.ResourceMetadata {
+	metadata := adminapi.ResourceMetadata{
+		Resource: s.Origin() + escaped(path), ResourceName: "Fentaris", BearerMethods: []string{"header"}, ClientIDs: map[string]string{},
+	}
+	issuers := s.Catalog.Current().Catalog.OIDC
+	for _, name := range slices.Sorted(maps.Keys(issuers)) {
+		spec := issuers[name]
+		if !slices.Contains(metadata.AuthorizationServers, spec.Issuer) {
+			metadata.AuthorizationServers = append(metadata.AuthorizationServers, spec.Issuer)
+		}
+		if spec.ClientID != "" {
+			metadata.ClientIDs[spec.Issuer] = spec.ClientID
+		}
+		metadata.Scopes = append(metadata.Scopes, spec.Scopes...)
+	}
+	metadata.Scopes = slices.Compact(slices.Sorted(slices.Values(metadata.Scopes)))
+	return metadata
+}
+
+func escaped(path string) string { return (&url.URL{Path: path}).EscapedPath() }

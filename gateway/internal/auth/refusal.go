@@ -1,0 +1,36 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// refusal is a failed authentication. Its message is for the caller, and check is for the log.
+type refusal struct {
+	status  int
+	check   string
+	message string
+}
+
+func (r *refusal) Error() string { return r.message }
+
+func refused(check, format string, args ...any) error {
+	return &refusal{status: http.StatusUnauthorized, check: check, message: fmt.Sprintf(format, args...)}
+}
+
+func forbidden(check, format string, args ...any) error {
+	return &refusal{status: http.StatusForbidden, check: check, message: fmt.Sprintf(format, args...)}
+}
+
+var errNoCredential = refused("credential",
+	"no credential: send `Authorization: Bearer` with a key from `fentaris key create USER`, or sign in with `fentaris login URL`")
+
+// StatusOf returns the HTTP status for an error from authentication. One that is no refusal means that the gateway
+// could not tell, and the caller should try again with the same credential.
+func StatusOf(err error) int {
+	if known, ok := errors.AsType[*refusal](err); ok {
+		return known.status
+	}
+	return http.StatusServiceUnavailable
+}

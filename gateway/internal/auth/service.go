@@ -1,0 +1,214 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/time/rate"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
+)
+
+// Options are the parts that a Service works with.
+type Options struct {
+	DB       *records.DB
+	Catalog  *live.Catalog
+	Observer *observe.Observer
+	// Origin returns the public origin.
+	Origin func() string
+	// AnonymousUser overrides the catalog's anonymous_user.
+	AnonymousUser string
+}
+
+// Service authenticates from memory: only a token that it has not seen before can cost I/O.
+type Service struct {
+	Options
+	keys   *records.Mirror[keyRecord]
+	users  *records.Mirror[userRecord]
+	tokens verifier
+	// refusalLog keeps strangers from filling the log.
+	refusalLog *rate.Limiter
+}
+
+// Open loads the keys and the users.
+func Open(ctx context.Context, options Options) (*Service, error) {
+	keys, err := records.NewMirror[keyRecord](ctx, options.DB, "key")
+	if err != nil {
+		return nil, err
+	}
+	users, err := records.NewMirror[userRecord](ctx, options.DB, "user")
+	if err != nil {
+		return nil, err
+	}
+	return &Service{
+		Options: options, keys: keys, users: users, refusalLog: rate.NewLimiter(5, 100),
+		tokens: verifier{issuers: map[string]*issuer{}, accepted: map[presentation]acceptance{}},
+	}, nil
+}
+
+// OnChange adds a listener for what can alter Valid, Subject or Claims outside the catalog: a key's end, a user's
+// revocation, new claims. It must be quick, and must not write to the store.
+func (s *Service) OnChange(listener func()) {
+	s.keys.OnChange(func(_ string, before, _ *keyRecord) {
+		if before != nil {
+			listener()
+		}
+	})
+	s.users.OnChange(func(_ string, before, after *userRecord) {
+		if before == nil || after == nil || !before.RevokedAt.Equal(after.RevokedAt) || !slices.Equal(before.Claims, after.Claims) {
+			listener()
+		}
+	})
+}
+
+// anonymous returns the user that a request with no credential acts as, if there is one.
+func (s *Service) anonymous() string {
+	return cmp.Or(s.AnonymousUser, s.Catalog.Current().Catalog.Gateway.AnonymousUser)
+}
+
+type operatorKey struct{}
+
+// WithOperator marks a request that came over the local operator channel with its token.
+func WithOperator(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, operatorKey{}, name)
+}
+
+// Authenticate returns who makes an MCP request. Answer its error with Challenge.
+func (s *Service) Authenticate(r *http.Request) (Principal, error) {
+	who, err := s.identify(r)
+	if anonymous := s.anonymous(); errors.Is(err, errNoCredential) && anonymous != "" && fromThisMachine(r) {
+		who, err = Principal{User: anonymous, Method: ByAnonymous, Credential: string(ByAnonymous)}, nil
+	}
+	if who, err = s.conclude(who, err); err != nil {
+		return who, err
+	}
+	switch as := r.Header.Get(adminapi.AsHeader); {
+	case as != "" && !who.IsAdmin():
+		return s.conclude(who, forbidden("role", "acting as another user needs the admin role"))
+	case as != "":
+		if err := checkUserName(as); err != nil {
+			return s.conclude(who, forbidden("user", "%v", err))
+		}
+		who.User, who.Actor, who.Role = as, who.User, ""
+		return who, s.check(who)
+	case !who.ActsAsUser():
+		return s.conclude(who, forbidden("role", "a plan key can only plan and read status: use a key with no role"))
+	case who.Method == ByOperator:
+		if anonymous := s.anonymous(); anonymous != "" {
+			return Principal{User: anonymous, Method: ByOperator, Credential: who.Credential, Actor: who.User}, nil
+		}
+		return Principal{}, forbidden("user", "say who is calling: pass --as user:NAME, or set FENTARIS_TOKEN to a key")
+	}
+	return who, nil
+}
+
+// AuthenticateOperator returns who makes a request to the operator API. No one is anonymous there.
+func (s *Service) AuthenticateOperator(r *http.Request) (Principal, error) {
+	return s.conclude(s.identify(r))
+}
+
+// AuthenticateKey returns the holder of an API key.
+func (s *Service) AuthenticateKey(ctx context.Context, token string) (Principal, error) {
+	return s.conclude(s.byKey(ctx, token))
+}
+
+// Resume returns a principal that was authenticated earlier as it stands now, or says why it no longer may act.
+func (s *Service) Resume(who Principal) (Principal, error) { return s.conclude(who, nil) }
+
+// Valid reports whether a principal that was authenticated earlier may still act.
+func (s *Service) Valid(who Principal) bool { return s.check(who) == nil }
+
+func (s *Service) identify(r *http.Request) (Principal, error) {
+	if name, local := r.Context().Value(operatorKey{}).(string); local {
+		return Principal{User: name, Role: catalog.RoleAdmin, Method: ByOperator, Credential: string(ByOperator)}, nil
+	}
+	header := r.Header.Get("Authorization")
+	scheme, token, _ := strings.Cut(header, " ")
+	switch token = strings.TrimSpace(token); {
+	case header == "":
+		return Principal{}, errNoCredential
+	case !strings.EqualFold(scheme, "Bearer"):
+		return Principal{}, refused("scheme", "the Authorization header must be `Bearer` and then the token")
+	case strings.HasPrefix(token, keyPrefix):
+		return s.byKey(r.Context(), token)
+	}
+	return s.byToken(r.Context(), s.Catalog.Current().Catalog, token, r.URL.Path)
+}
+
+// conclude makes the checks that every credential must pass at every use, gives a signed-in user their role, and
+// logs a refusal.
+func (s *Service) conclude(who Principal, err error) (Principal, error) {
+	if stale := cmp.Or(s.DB.Fresh(), s.Catalog.Err()); stale != nil {
+		return Principal{}, stale
+	}
+	if err == nil {
+		err = s.check(who)
+	}
+	if err != nil {
+		if !errors.Is(err, errNoCredential) && s.refusalLog.Allow() {
+			check := "unavailable"
+			if known, ok := errors.AsType[*refusal](err); ok {
+				check = known.check
+			}
+			s.Observer.Warn("auth.refused", slog.String("check", check), slog.Any("error", err))
+		}
+		return Principal{}, err
+	}
+	if who.Method == ByOIDC && who.Actor == "" {
+		snapshot := s.Catalog.Current()
+		who.Role = roleOf(snapshot.Catalog, s.Subject(snapshot, who.User))
+	}
+	return who, nil
+}
+
+func (s *Service) check(who Principal) error {
+	cat, holder := s.Catalog.Current().Catalog, who.User
+	if who.Actor != "" {
+		if holder = who.Actor; cat.Users[who.User].Disabled {
+			return errDisabled(who.User)
+		}
+	}
+	if who.Method == ByOperator {
+		return nil
+	}
+	record, _ := s.users.Lookup(holder)
+	switch {
+	case cat.Users[holder].Disabled:
+		return errDisabled(holder)
+	case who.Method == ByAnonymous:
+		if s.anonymous() != who.User {
+			return errNoCredential
+		}
+	case !record.RevokedAt.IsZero() && !who.Issued.After(record.RevokedAt):
+		return refused("revoked", "the credentials of %s were revoked: ask an administrator", holder)
+	case who.Method == ByKey:
+		return s.checkKey(who, cat, record)
+	case cat.OIDC[who.Issuer] == nil:
+		return refused("issuer", "this gateway no longer accepts that identity provider: sign in again")
+	}
+	return nil
+}
+
+func errDisabled(user string) error {
+	return forbidden("disabled", "the user %s is disabled: ask an administrator", user)
+}
+
+// fromThisMachine reports whether a request came over loopback, not through a proxy, and names a loopback host. A web
+// page that rebinds its own name to 127.0.0.1 fails the last.
+func fromThisMachine(r *http.Request) bool {
+	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	host := (&url.URL{Host: r.Host}).Hostname()
+	return net.ParseIP(peer).IsLoopback() && (host == "localhost" || net.ParseIP(host).IsLoopback()) &&
+		r.Header.Get("X-Forwarded-For") == "" && r.Header.Get("Forwarded") == ""
+}

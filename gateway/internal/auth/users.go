@@ -1,0 +1,98 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+)
+
+// signInPrecision is how stale a stored sign-in time may be, so that every renewed token does not cost a write.
+const signInPrecision = 10 * time.Minute
+
+// userRecord is what sign-ins and revocations leave of a user. It lies outside the catalog, so no rollback touches it.
+type userRecord struct {
+	// Claims are the groups that the newest token listed.
+	Claims     []string  `json:"claims,omitempty"`
+	Issuer     string    `json:"issuer,omitzero"`
+	SignedInAt time.Time `json:"signed_in_at,omitzero"`
+	// RevokedAt ends every credential that was issued until then.
+	RevokedAt time.Time `json:"revoked_at,omitzero"`
+}
+
+// Subject returns the user with the groups that membership and stored claims give them.
+func (s *Service) Subject(snapshot *live.Snapshot, user string) catalog.Subject {
+	record, _ := s.users.Lookup(user)
+	return snapshot.Policy.Subject(user, record.Claims)
+}
+
+// Claims returns the stored claims of every user who has signed in.
+func (s *Service) Claims() map[string][]string {
+	claims := map[string][]string{}
+	for user, record := range s.users.All() {
+		if record.Issuer != "" {
+			claims[user] = record.Claims
+		}
+	}
+	return claims
+}
+
+// Active reports whether the catalog lets the user in at all.
+func (s *Service) Active(user string) bool { return !s.Catalog.Current().Catalog.Users[user].Disabled }
+
+// RevokeUser ends the user's keys and every token issued so far, and returns how many keys there were.
+func (s *Service) RevokeUser(ctx context.Context, user string) (int, error) {
+	if err := checkUserName(user); err != nil {
+		return 0, err
+	}
+	// This one write ends them all. Deleting the keys only tidies up.
+	err := s.changeUser(ctx, user, func(record *userRecord) { record.RevokedAt = time.Now().UTC() })
+	if err != nil {
+		return 0, err
+	}
+	keys := s.Keys(user)
+	for _, key := range keys {
+		err = errors.Join(err, s.keys.Delete(ctx, key.ID))
+	}
+	return len(keys), err
+}
+
+// rememberSignIn stores a token's claims, unless a newer token has been seen: an old one brings no group back.
+func (s *Service) rememberSignIn(ctx context.Context, issuer string, spec *catalog.OIDC, id identity) error {
+	precision := signInPrecision
+	if spec.ClaimsMaxAge > 0 {
+		precision = min(precision, time.Duration(spec.ClaimsMaxAge)/10)
+	}
+	stored, _ := s.users.Lookup(id.user)
+	unchanged := stored.Issuer == issuer && slices.Equal(stored.Claims, id.claims) && id.issued.Sub(stored.SignedInAt) < precision
+	if unchanged || !id.issued.After(stored.RevokedAt) {
+		return nil
+	}
+	return s.changeUser(ctx, id.user, func(record *userRecord) {
+		if !id.issued.Before(record.SignedInAt) {
+			record.Claims, record.Issuer, record.SignedInAt = id.claims, issuer, id.issued.UTC()
+		}
+	})
+}
+
+func (s *Service) changeUser(ctx context.Context, user string, change func(*userRecord)) error {
+	_, err := s.users.Upsert(ctx, user, func(record *userRecord, _ bool) error {
+		change(record)
+		return nil
+	})
+	return err
+}
+
+// roleOf returns the strongest role of the subject's groups.
+func roleOf(cat *catalog.Catalog, subject catalog.Subject) catalog.Role {
+	var role catalog.Role
+	for _, name := range subject.Groups {
+		if group := cat.Groups[name]; group != nil && group.Role != "" && role != catalog.RoleAdmin {
+			role = group.Role
+		}
+	}
+	return role
+}
