@@ -34,6 +34,7 @@ type Node struct {
 	id        string
 	options   Options
 	forwarded atomic.Pointer[http.Handler]
+	answerers sync.Map // by service, for asking this gateway itself
 
 	mu       sync.Mutex
 	closed   bool

@@ -1,0 +1,57 @@
+package adminapi
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// The routes about approvals and the lock. A user sees the approvals that they asked for or may decide.
+const (
+	ListApprovals  Route[None, []Approval]              = "approvals/list"
+	DecideApproval Route[ApprovalVerdict, Approval]     = "approvals/decide"
+	ReviewTools    Route[ToolReviewRequest, ToolReview] = "lock/review"
+)
+
+// Approval is a call that waits for a person.
+type Approval struct {
+	ID   string `json:"id"`
+	User string `json:"user"`
+	MCP  string `json:"mcp"`
+	// Name is the tool, the prompt or the resource, as its server names it.
+	Name string `json:"name"`
+	// Arguments are exactly those that the call will run with.
+	Arguments jsontext.Value `json:"arguments,omitzero"`
+	// By lists the groups that may give the approval which is still missing. It is empty when the caller confirms.
+	By          []string  `json:"by"`
+	RequestedAt time.Time `json:"requested_at"`
+	ExpiresAt   time.Time `json:"expires_at"`
+	// State is "pending", or after a decision "approved" or "denied".
+	State string `json:"state"`
+	// CanApprove says whether whoever asked for the list may approve it.
+	CanApprove bool `json:"can_approve"`
+}
+
+// ApprovalVerdict approves or denies one waiting call.
+type ApprovalVerdict struct {
+	ID      string `json:"id"`
+	Approve bool   `json:"approve"`
+	// As is the user for whom an administrator decides.
+	As string `json:"as,omitzero"`
+}
+
+// ToolReviewRequest holds the lock to compare the servers' tools with.
+type ToolReviewRequest struct {
+	Lock map[string]catalog.LockedMCP `json:"lock"`
+}
+
+// ToolReview is what the servers offer now. It needs a role.
+type ToolReview struct {
+	// Lock is the lock that would accept every tool as it is. An MCP under Unknown keeps the entry that it had.
+	Lock    map[string]catalog.LockedMCP `json:"lock"`
+	Changes []ToolChange                 `json:"changes"`
+	// Unknown says, for each MCP whose tools could not be settled, why not.
+	Unknown map[string]string `json:"unknown"`
+}

@@ -1,0 +1,108 @@
+package govern
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+const (
+	pending  = "pending"
+	approved = "approved"
+	denied   = "denied"
+)
+
+// approval is the stored side of a waiting call: all but its arguments.
+type approval struct {
+	User  string `json:"user"`
+	Actor string `json:"actor,omitzero"`
+	MCP   string `json:"mcp"`
+	Name  string `json:"name"`
+	// Gateway holds the call.
+	Gateway     string    `json:"gateway"`
+	RequestedAt time.Time `json:"requested_at"`
+	ExpiresAt   time.Time `json:"expires_at"`
+	// Missing has an entry for each rule that is not yet met: the groups that may meet it, or none for the caller.
+	Missing  [][]string `json:"missing"`
+	DeniedBy string     `json:"denied_by,omitzero"`
+}
+
+func newApproval(call Call, gateway string, now time.Time) approval {
+	a := approval{User: call.Subject.ID, Actor: call.Actor, MCP: call.MCP, Name: call.Name, Gateway: gateway, RequestedAt: now}
+	timeout := call.Decision.Approvals[0].Timeout
+	for _, rule := range call.Decision.Approvals {
+		a.Missing, timeout = append(a.Missing, rule.By), min(timeout, rule.Timeout)
+	}
+	a.ExpiresAt = now.Add(time.Duration(timeout))
+	return a
+}
+
+// Expiry implements records.Expiring.
+func (a approval) Expiry() time.Time { return a.ExpiresAt }
+
+func (a approval) state() string {
+	switch {
+	case a.DeniedBy != "":
+		return denied
+	case len(a.Missing) == 0:
+		return approved
+	}
+	return pending
+}
+
+// awaited names who can give the next approval.
+func (a approval) awaited() string {
+	if len(a.Missing) == 0 {
+		return ""
+	}
+	return cmp.Or(strings.Join(a.Missing[0], " or "), a.User)
+}
+
+// Judge is someone who looks at waiting calls.
+type Judge struct {
+	catalog.Subject
+	Credential string
+	// Admin may see and deny every call, but approves only as the rules say.
+	Admin bool
+}
+
+// meets reports whether the judge may give the approval that a rule asks of these groups.
+func (a approval) meets(by []string, judge Judge) bool {
+	if len(by) == 0 {
+		return judge.ID == a.User
+	}
+	isCaller := judge.ID == a.User || judge.ID == a.Actor
+	return !isCaller && slices.ContainsFunc(by, func(group string) bool { return slices.Contains(judge.Groups, group) })
+}
+
+func (a approval) approvableBy(judge Judge) bool {
+	return slices.ContainsFunc(a.Missing, func(by []string) bool { return a.meets(by, judge) })
+}
+
+func (a approval) visibleTo(judge Judge) bool {
+	return judge.Admin || judge.ID == a.User || a.approvableBy(judge)
+}
+
+var errNotWaiting = errors.New("no such call is waiting: it was decided, cancelled or has expired; see `fentaris approvals list`")
+
+// decide returns the approval after a judge's verdict.
+func (a approval) decide(judge Judge, approve bool) (approval, error) {
+	switch {
+	case a.state() != pending || !a.visibleTo(judge):
+		return a, errNotWaiting
+	case !approve:
+		a.DeniedBy = judge.ID
+	case a.approvableBy(judge):
+		a.Missing = slices.DeleteFunc(slices.Clone(a.Missing), func(by []string) bool { return a.meets(by, judge) })
+	case judge.ID == a.User || judge.ID == a.Actor:
+		return a, fmt.Errorf("no one approves their own call: ask someone else in %s", a.awaited())
+	default:
+		return a, fmt.Errorf("only %s may approve this call", a.awaited())
+	}
+	return a, nil
+}

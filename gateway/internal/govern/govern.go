@@ -1,0 +1,103 @@
+// Package govern holds the steps between policy and placement: limits, approvals, and the lock on tool definitions.
+package govern
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/gateway/internal/audit"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/store"
+)
+
+// Peers reaches the gateways of a cluster, this one included.
+type Peers interface {
+	ID() string
+	Answer(service string, answer func(ctx context.Context, request []byte) ([]byte, error))
+	Ask(ctx context.Context, gateway, service string, request []byte) ([]byte, error)
+}
+
+// Options are the parts that a Gate works with.
+type Options struct {
+	DB       *records.DB
+	Peers    Peers
+	Audit    *audit.Recorder
+	Observer *observe.Observer
+}
+
+// Gate admits the calls that policy has allowed on terms.
+type Gate struct {
+	Options
+	approvals *records.Mirror[approval]
+	reviewed  reviewedTools
+
+	mu sync.Mutex
+	// waiting holds this gateway's waiting calls by id, and waitingOf counts them by user.
+	waiting   map[string]*waiter
+	waitingOf map[string]int
+}
+
+// Open returns a Gate.
+func Open(ctx context.Context, options Options) (*Gate, error) {
+	approvals, err := records.NewMirror[approval](ctx, options.DB, "approval")
+	if err != nil {
+		return nil, err
+	}
+	g := &Gate{Options: options, approvals: approvals, waiting: map[string]*waiter{}, waitingOf: map[string]int{}}
+	approvals.OnChange(g.wakeWaiter)
+	options.Peers.Answer(argumentsService, g.answerArguments)
+	return g, nil
+}
+
+// Call is a request that policy has allowed.
+type Call struct {
+	Subject catalog.Subject
+	// Actor is the administrator who acts as Subject, if one does.
+	Actor     string
+	MCP, Name string
+	Kind      policy.Kind
+	Args      []byte
+	Decision  policy.Decision
+	// Progress, if set, tells the client that the call still waits.
+	Progress func(message string)
+}
+
+// Admit counts the call against its limits, and then waits for its approvals. After a wait, the caller must judge the
+// call again.
+func (g *Gate) Admit(ctx context.Context, call Call) error {
+	if err := g.count(ctx, call); err != nil || len(call.Decision.Approvals) == 0 {
+		return err
+	}
+	return g.await(ctx, call)
+}
+
+func (g *Gate) count(ctx context.Context, call Call) error {
+	limits := call.Decision.Limits
+	if len(limits) == 0 {
+		return nil
+	}
+	quotas := make([]store.Quota, len(limits))
+	for i, rule := range limits {
+		quotas[i] = store.Quota{Key: rule.Key() + " " + call.Subject.ID, Limit: int64(rule.Calls), Per: time.Duration(rule.Per)}
+	}
+	refusal, err := g.DB.Admit(ctx, quotas...)
+	if err != nil {
+		return unrecorded("limit")
+	}
+	if refusal == nil {
+		return nil
+	}
+	spent, wait := limits[refusal.Quota], max(refusal.RetryAfter, time.Millisecond)
+	return fault.New(fault.RateLimited, "policy %q allows %d calls per %s: try again in %s.",
+		spent.Policy, spent.Calls, spent.Per, (wait + time.Second - 1).Truncate(time.Second)).
+		With(fault.Details{MCP: call.MCP, RetryAfterMs: (wait + time.Millisecond - 1).Milliseconds()})
+}
+
+func unrecorded(what string) error {
+	return fault.New(fault.UpstreamUnavailable, "the gateway could not record this call's %s in its database, so the call did not run: try again shortly.", what)
+}

@@ -1,0 +1,98 @@
+package govern
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/store"
+)
+
+const (
+	maxListed   = 200
+	peerTimeout = 2 * time.Second
+)
+
+// Waiting lists the oldest calls that the judge may see, with their arguments.
+func (g *Gate) Waiting(ctx context.Context, judge Judge) ([]adminapi.Approval, error) {
+	if err := g.DB.Sync(ctx); err != nil {
+		return nil, err
+	}
+	type row struct {
+		id string
+		approval
+	}
+	var rows []row
+	for id, a := range g.approvals.All() {
+		if a.state() == pending && a.visibleTo(judge) {
+			rows = append(rows, row{id, a})
+		}
+	}
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(a.RequestedAt.Compare(b.RequestedAt), cmp.Compare(a.id, b.id)) })
+	var listed []adminapi.Approval
+	silent := map[string]bool{}
+	for _, row := range rows {
+		if silent[row.Gateway] || len(listed) == maxListed {
+			continue
+		}
+		arguments, err := g.argumentsOf(ctx, row.id, row.Gateway)
+		if silent[row.Gateway] = errors.Is(err, context.DeadlineExceeded); err == nil {
+			listed = append(listed, row.describe(row.id, arguments, judge))
+		}
+	}
+	return listed, nil
+}
+
+// Decide records a verdict on a call that is still waiting.
+func (g *Gate) Decide(ctx context.Context, judge Judge, id string, approve bool) (adminapi.Approval, error) {
+	var arguments []byte
+	decided, err := g.approvals.Update(ctx, id, func(a *approval) (err error) {
+		if arguments, err = g.argumentsOf(ctx, id, a.Gateway); err != nil {
+			return errNotWaiting
+		}
+		*a, err = a.decide(judge, approve)
+		return err
+	})
+	if errors.Is(err, records.ErrNotFound) {
+		err = errNotWaiting
+	}
+	if err != nil {
+		return adminapi.Approval{}, err
+	}
+	action := "approval.deny"
+	if approve {
+		action = "approval.approve"
+	}
+	g.Audit.Record(store.AuditEntry{
+		Action: action, User: judge.ID, Credential: judge.Credential, MCP: decided.MCP, Name: decided.Name,
+		Outcome: "ok", Detail: "call " + id + " by " + decided.User,
+	})
+	g.Observer.Event("approval.decided", slog.String("id", id), slog.String("by", judge.ID), slog.String("state", decided.state()))
+	return decided.describe(id, arguments, judge), nil
+}
+
+// argumentsOf asks the gateway that holds a call. It fails when the call has ended, with that gateway or before it.
+func (g *Gate) argumentsOf(ctx context.Context, id, gateway string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	return g.Peers.Ask(ctx, gateway, argumentsService, []byte(id))
+}
+
+func (a approval) describe(id string, arguments []byte, judge Judge) adminapi.Approval {
+	described := adminapi.Approval{
+		ID: id, User: a.User, MCP: a.MCP, Name: a.Name, RequestedAt: a.RequestedAt, ExpiresAt: a.ExpiresAt,
+		State: a.state(), CanApprove: a.state() == pending && a.approvableBy(judge),
+	}
+	if len(arguments) > 0 {
+		described.Arguments = arguments
+	}
+	if len(a.Missing) > 0 {
+		described.By = a.Missing[0]
+	}
+	return described
+}
