@@ -54,6 +54,7 @@ func rootCommand() *cobra.Command {
 	)
 
 	section(root, "Run a gateway",
+		serveCommand(),
 		statusCommand(),
 	)
 
@@ -64,6 +65,9 @@ func rootCommand() *cobra.Command {
 	section(root, "Govern people and calls",
 		keyCommand(),
 		userCommand(),
+		approvalsCommand(),
+		lockCommand(),
+		auditCommand(),
 	)
 
 	section(root, "Use it",

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+func approvalsCommand() *cobra.Command {
+	return parentCommand("approvals", "See and decide the calls that wait for a person",
+		approvalsListCommand(),
+		verdictCommand("approve", "Let one waiting call run", true),
+		verdictCommand("deny", "Refuse one waiting call", false),
+	)
+}
+
+func approvalsListCommand() *cobra.Command {
+	return addJSONFlag(&cobra.Command{
+		Use:   "list",
+		Short: "Show each waiting call with its exact arguments",
+		Args:  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			waiting, err := ask(cmd, adminapi.ListApprovals, adminapi.None{})
+			if err != nil {
+				return err
+			}
+			return report(cmd, waiting, func(w io.Writer) {
+				if len(waiting) == 0 {
+					fmt.Fprintln(w, "No call is waiting.")
+				}
+				for _, call := range waiting {
+					fmt.Fprintln(w, paint(w, bold, redact.Line(call.ID)), redact.Line(fmt.Sprintf("%s calls %s of %s. It waits for %s, %s more.",
+						call.User, call.Name, call.MCP, cmp.Or(strings.Join(call.By, " or "), call.User), time.Until(call.ExpiresAt).Round(time.Second))))
+					fmt.Fprintln(w, "  "+redact.Line(cmp.Or(string(call.Arguments), "no arguments")))
+				}
+			})
+		},
+	})
+}
+
+func verdictCommand(verb, short string, approve bool) *cobra.Command {
+	var as string
+	cmd := &cobra.Command{
+		Use:   verb + " ID",
+		Short: short,
+		Args:  arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			user, err := parseAs(as)
+			if err != nil {
+				return err
+			}
+			call, err := ask(cmd, adminapi.DecideApproval, adminapi.ApprovalVerdict{ID: args[0], Approve: approve, As: user})
+			if err != nil {
+				return err
+			}
+			return report(cmd, call, func(w io.Writer) {
+				state := call.State
+				if state == "pending" {
+					state = "still waiting, for " + cmp.Or(strings.Join(call.By, " or "), call.User)
+				}
+				fmt.Fprintln(w, redact.Line(fmt.Sprintf("The call of %s by %s is %s.", call.Name, call.User, state)))
+			})
+		},
+	}
+	cmd.Flags().StringVar(&as, "as", "", "as the operator of the local daemon, decide for `user:NAME`")
+	return addJSONFlag(cmd)
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/store"
+)
+
+const (
+	followEvery     = 500 * time.Millisecond
+	maxAuditEntries = 1_000_000
+)
+
+func auditCommand() *cobra.Command {
+	var query adminapi.AuditQuery
+	var since catalog.Duration
+	var follow bool
+	var limit int
+	cmd := &cobra.Command{
+		Use:   "audit",
+		Short: "Show who did what, under which rule, where it ran and how it ended",
+		Args:  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if limit < 1 || limit > maxAuditEntries {
+				return fmt.Errorf("--limit must be from 1 to %d", maxAuditEntries)
+			}
+			if since > 0 {
+				query.Since = time.Now().Add(-time.Duration(since))
+			}
+			entries, err := newestEntries(cmd, query, limit+1)
+			if err != nil {
+				return err
+			}
+			if len(entries) > limit {
+				entries = entries[1:]
+				note(cmd, "These are the newest %d entries: raise --limit for more.", limit)
+			}
+			if follow {
+				return followAudit(cmd, query, entries)
+			}
+			return report(cmd, entries, func(w io.Writer) {
+				rows := make([][]string, len(entries))
+				for i, entry := range entries {
+					rows[i] = auditCells(entry)
+				}
+				printTable(w, []string{"TIME", "USER", "ACTION", "WHAT", "WHERE", "OUTCOME", "TOOK", "VERSION", "RULE OR DETAIL"}, rows)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&query.User, "user", "", "only this user's entries")
+	cmd.Flags().StringVar(&query.MCP, "mcp", "", "only this MCP's entries")
+	cmd.Flags().StringVar(&query.Action, "action", "", "only this action, such as call or key.create")
+	cmd.Flags().Var(durationFlag{&since}, "since", "only entries this recent, such as 1h or 7d")
+	cmd.Flags().IntVar(&limit, "limit", 200, "how many of the newest entries to show")
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing new entries; with --json, one object a line")
+	return addJSONFlag(cmd)
+}
+
+// newestEntries returns at most count entries, oldest first.
+func newestEntries(cmd *cobra.Command, query adminapi.AuditQuery, count int) ([]store.AuditEntry, error) {
+	var entries []store.AuditEntry
+	for query.NewestFirst = true; len(entries) < count; query.BeforeID = entries[len(entries)-1].ID {
+		query.Limit = min(count-len(entries), adminapi.MaxAuditPage)
+		page, err := ask(cmd, adminapi.ReadAudit, query)
+		if err != nil {
+			return nil, err
+		}
+		if entries = append(entries, page...); len(page) < query.Limit {
+			break
+		}
+	}
+	slices.Reverse(entries)
+	return entries, nil
+}
+
+func followAudit(cmd *cobra.Command, query adminapi.AuditQuery, entries []store.AuditEntry) error {
+	for {
+		for _, entry := range entries {
+			query.AfterID = entry.ID
+			line, err := []byte(redact.Line(strings.Join(auditCells(entry), "  "))), error(nil)
+			if wantsJSON(cmd) {
+				line, err = json.Marshal(entry)
+			}
+			if _, failed := cmd.OutOrStdout().Write(append(line, '\n')); err != nil || failed != nil {
+				return errors.Join(err, failed)
+			}
+		}
+		if len(entries) < adminapi.MaxAuditPage {
+			select {
+			case <-cmd.Context().Done():
+			case <-time.After(followEvery):
+			}
+		}
+		var err error
+		if entries, err = ask(cmd, adminapi.ReadAudit, query); cmd.Context().Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func auditCells(entry store.AuditEntry) []string {
+	took := ""
+	if entry.Duration > 0 {
+		took = entry.Duration.Round(10 * time.Microsecond).String()
+	}
+	return []string{
+		timestamp(entry.Time), entry.User, entry.Action, strings.TrimSpace(entry.MCP + " " + entry.Name), cmp.Or(entry.Device, entry.Target),
+		entry.Outcome, took, fmt.Sprint(entry.CatalogVersion), strings.TrimSpace(entry.Rule + " " + entry.Detail),
+	}
+}

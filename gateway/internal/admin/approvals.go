@@ -1,0 +1,38 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+)
+
+func (s *Server) serveApprovals() {
+	handle(s, adminapi.ListApprovals, users, s.listApprovals)
+	handle(s, adminapi.DecideApproval, users, s.decideApproval)
+}
+
+func (s *Server) listApprovals(ctx context.Context, who auth.Principal, _ adminapi.None) ([]adminapi.Approval, error) {
+	return s.Gate.Waiting(ctx, s.judge(who, ""))
+}
+
+func (s *Server) decideApproval(ctx context.Context, who auth.Principal, verdict adminapi.ApprovalVerdict) (adminapi.Approval, error) {
+	// A remote admin who could decide as anyone could approve their own call.
+	local := who.Method == auth.ByOperator
+	if verdict.As != "" && !local {
+		return adminapi.Approval{}, refuse(http.StatusForbidden, "only the operator of the local daemon may decide for another user")
+	}
+	decided, err := s.Gate.Decide(ctx, s.judge(who, verdict.As), verdict.ID, verdict.Approve)
+	if err != nil && local && verdict.As == "" {
+		err = fmt.Errorf("%w (--as user:NAME says who decides)", err)
+	}
+	return decided, err
+}
+
+func (s *Server) judge(who auth.Principal, as string) govern.Judge {
+	return govern.Judge{Subject: s.Auth.Subject(s.Catalog.Current(), cmp.Or(as, who.User)), Credential: who.Credential, Admin: who.IsAdmin()}
+}

@@ -1,0 +1,119 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
+)
+
+// maxUserBody bounds a request from a caller with no role, who never sends a configuration.
+const maxUserBody = 1 << 20
+
+// audience is who may call a route.
+type audience int
+
+const (
+	// users have any credential but a plan key. The handler confines one who is no admin to what is theirs.
+	users audience = iota
+	// planners have the plan or the admin role.
+	planners
+	admins
+)
+
+func (a audience) admit(who auth.Principal) error {
+	switch {
+	case who.IsAdmin(), a == users && who.ActsAsUser(), a == planners && who.Role == catalog.RolePlan:
+		return nil
+	case a == planners:
+		return refuse(http.StatusForbidden, "this needs the plan or the admin role: ask for a key from `fentaris key create USER --role plan`")
+	case a == users:
+		return refuse(http.StatusForbidden, "a plan key can only plan and read status: use a key with no role, or an admin key")
+	}
+	return refuse(http.StatusForbidden, "this needs the admin role: ask for a key from `fentaris key create USER --role admin`")
+}
+
+// refuse returns an error that is answered with this HTTP status.
+func refuse(status int, format string, args ...any) error {
+	return &adminapi.Error{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+type operation[In, Out any] struct {
+	allowed audience
+	serve   func(context.Context, auth.Principal, In) (Out, error)
+}
+
+// Invoke performs a route's operation in this process, for a principal that is already authenticated.
+func Invoke[In, Out any](ctx context.Context, s *Server, who auth.Principal, route adminapi.Route[In, Out], in In) (out Out, err error) {
+	op, served := s.operations[string(route)].(operation[In, Out])
+	if !served {
+		return out, errUnknownRoute
+	}
+	if err := op.allowed.admit(who); err != nil {
+		return out, err
+	}
+	return op.serve(ctx, who, in)
+}
+
+var errUnknownRoute = refuse(http.StatusNotFound, "this gateway has no such operation: every route is a POST, and a newer command may need a newer gateway")
+
+// handle serves a route. An error from serve is shown to the caller: as it is if it came from refuse, with its code if
+// it is a fault, and otherwise with status 400.
+func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed audience, serve func(context.Context, auth.Principal, In) (Out, error)) {
+	s.operations[string(route)] = operation[In, Out]{allowed, serve}
+	s.mux.HandleFunc("POST "+adminapi.Prefix+string(route), func(w http.ResponseWriter, r *http.Request) {
+		who, err := s.Auth.AuthenticateOperator(r)
+		if err != nil {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			writeError(w, refuse(auth.StatusOf(err), "%v", err))
+			return
+		}
+		if err := allowed.admit(who); err != nil {
+			writeError(w, err)
+			return
+		}
+		limit := int64(maxUserBody)
+		if allowed != users {
+			limit = adminapi.MaxBody
+		}
+		var in In
+		// An unknown member comes from a newer command line and may narrow the request, so it is not ignored.
+		if err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, limit), &in, json.RejectUnknownMembers(true)); err != nil {
+			writeError(w, fmt.Errorf("the request is malformed, over %d MiB, or from a newer Fentaris than this gateway: %w", limit>>20, err))
+			return
+		}
+		out, err := serve(r.Context(), who, in)
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		writeJSON(w, http.StatusOK, out)
+	})
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	refusal := &adminapi.Error{Status: http.StatusBadRequest, Message: err.Error()}
+	if known, ok := errors.AsType[*adminapi.Error](err); ok {
+		refusal = known
+	} else if coded, ok := errors.AsType[*fault.Error](err); ok {
+		refusal.Code, refusal.Message = string(coded.Code), coded.Message
+	} else if errors.Is(err, records.ErrUnavailable) {
+		refusal.Status = http.StatusServiceUnavailable
+	}
+	writeJSON(w, refusal.Status, refusal)
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, value T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.MarshalWrite(w, value, json.Deterministic(true)) // The caller has gone, or sees a cut answer.
+}

@@ -1,0 +1,14 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+)
+
+func (s *Server) serveStatus() { handle(s, adminapi.GetStatus, planners, s.status) }
+
+func (s *Server) status(ctx context.Context, _ auth.Principal, _ adminapi.None) (adminapi.Status, error) {
+	return s.Status(), nil
+}

@@ -1,0 +1,40 @@
+package gateway
+
+import (
+	"log/slog"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/broker"
+	"github.com/fentaris/fentaris-go/gateway/store"
+)
+
+// Options describe a gateway. Only StateDir is required.
+type Options struct {
+	// StateDir is an owner-only folder for the operator channel and, unless Store is set, the database.
+	StateDir string
+
+	// Dir is a configuration folder. It is read into an empty store and, with Watch, applied whenever it changes.
+	Dir       string
+	Variables config.Options
+	Watch     bool
+	// Reread makes a watching gateway read Dir again, for each value.
+	Reread <-chan struct{}
+
+	// Listen overrides the catalog's address.
+	Listen string
+	// DevelopAs turns the gateway into one for trying a configuration out: it serves plain HTTP on loopback whatever
+	// the catalog says, and a request with no credential acts as this user.
+	DevelopAs string
+
+	// Store and Broker replace SQLite and the in-memory broker. The caller closes them after Run has returned.
+	Store  store.Store
+	Broker broker.Broker
+
+	// Logger, Events and Traces receive what the gateway reports, redacted and bounded.
+	Logger *slog.Logger
+	Events telemetry.Sink
+	Traces trace.TracerProvider
+}

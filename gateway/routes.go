@@ -1,0 +1,86 @@
+package gateway
+
+import (
+	"crypto/subtle"
+	"fmt"
+	"net/http"
+	"os/user"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/admin"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+)
+
+// bodyTimeout is how long a request to the operator API or the console may take to arrive.
+const bodyTimeout = 2 * time.Minute
+
+func (g *Gateway) routes() http.Handler {
+	api := admin.New(g.Parts)
+	mux := http.NewServeMux()
+	mux.Handle(adminapi.Prefix, withBodyTimeout(api))
+	mux.HandleFunc(adminapi.ResourceMetadataPath+"/", g.Auth.ServeMetadata)
+	mux.HandleFunc("GET /healthz", g.serveHealth)
+	mux.HandleFunc("GET /readyz", g.serveReadiness)
+	mux.Handle("GET /metrics", g.forRoles(g.Observer.Metrics()))
+	return mux
+}
+
+func withBodyTimeout(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The server lifts the deadline itself once the body has been read.
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// forOperator admits only requests with the token from the state folder, and makes them an administrator's.
+func (g *Gateway) forOperator(next http.Handler) http.Handler {
+	name, want := "local", []byte("Bearer "+g.operator.Token)
+	if owner, err := user.Current(); err == nil {
+		name += ":" + owner.Username
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), want) != 1 {
+			http.Error(w, "The operator channel needs the token from the state folder.", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(auth.WithOperator(r.Context(), name)))
+	})
+}
+
+func (g *Gateway) forRoles(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch who, err := g.Auth.AuthenticateOperator(r); {
+		case err != nil:
+			http.Error(w, err.Error(), auth.StatusOf(err))
+		case who.Role == "":
+			http.Error(w, "This needs a key with a role: `fentaris key create prometheus --role plan`.", http.StatusForbidden)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// serveHealth answers 200 while the process lives, because a restart cures none of what the checks find.
+func (g *Gateway) serveHealth(w http.ResponseWriter, _ *http.Request) {
+	checks := g.health.get(g.checks)
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.MarshalWrite(w, struct { // The caller has gone.
+		Status telemetry.Status  `json:"status"`
+		Checks []telemetry.Check `json:"checks"`
+	}{telemetry.Worst(checks), checks})
+}
+
+func (g *Gateway) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	if check := g.checkGateway(); check.Status == telemetry.Unhealthy {
+		http.Error(w, "not ready: "+check.Detail, http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
