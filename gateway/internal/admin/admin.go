@@ -39,6 +39,7 @@ func New(parts Parts) *Server {
 	s := &Server{Parts: parts, mux: http.NewServeMux(), operations: map[string]any{}}
 	s.mux.HandleFunc(adminapi.Prefix, func(w http.ResponseWriter, _ *http.Request) { writeError(w, errUnknownRoute) })
 	s.serveStatus()
+	s.serveCatalog()
 	s.serveKeys()
 	s.serveAudit()
 	s.serveApprovals()

@@ -1,0 +1,101 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/plan"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+)
+
+// maxWait bounds how long an apply waits for devices.
+const maxWait = 30 * time.Minute
+
+func (s *Server) serveCatalog() {
+	handle(s, adminapi.Plan, planners, s.plan)
+	handle(s, adminapi.Apply, admins, s.apply)
+	handle(s, adminapi.History, admins, s.history)
+}
+
+func (s *Server) candidate(ctx context.Context, named adminapi.Candidate) (*live.Candidate, error) {
+	switch {
+	case named.Sources != nil && named.Rollback == 0:
+		return s.Catalog.Compile(ctx, named.Sources)
+	case named.Sources == nil && named.Rollback > 0:
+		return s.Catalog.Recall(ctx, named.Rollback)
+	}
+	return nil, errors.New("send either sources or the version to roll back to")
+}
+
+func (s *Server) plan(ctx context.Context, who auth.Principal, request adminapi.PlanRequest) (plan.Plan, error) {
+	if request.Rollback != 0 || request.Replay != 0 {
+		if err := admins.admit(who); err != nil {
+			return plan.Plan{}, err
+		}
+	}
+	candidate, err := s.candidate(ctx, request.Candidate)
+	if err == nil {
+		err = s.DB.Sync(ctx)
+	}
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	var since time.Time
+	if request.Replay != 0 {
+		since = time.Now().Add(-time.Duration(request.Replay)).UTC()
+	}
+	p, err := s.Catalog.Plan(ctx, candidate, s.world(), since)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	return *p, nil
+}
+
+func (s *Server) world() plan.World {
+	return plan.World{Claims: s.Auth.Claims()}
+}
+
+func (s *Server) apply(ctx context.Context, who auth.Principal, request adminapi.ApplyRequest) (adminapi.Applied, error) {
+	if time.Duration(request.Wait) > maxWait {
+		return adminapi.Applied{}, errors.New("an apply waits at most 30m for devices: give a shorter --wait")
+	}
+	candidate, err := s.candidate(ctx, request.Candidate)
+	if err != nil {
+		return adminapi.Applied{}, err
+	}
+	if request.Digest != "" && request.Digest != candidate.Catalog.Digest() {
+		return adminapi.Applied{}, refuse(http.StatusConflict, "these sources no longer mean what was planned: the saved plan was edited, or the gateway upgraded. Plan again")
+	}
+	applied, err := s.Catalog.Apply(ctx, candidate, live.Change{
+		Author: who.User, Credential: who.Credential, Commit: request.Commit, Message: request.Message, Base: (*live.Base)(request.Base),
+	})
+	if errors.Is(err, live.ErrStale) {
+		return adminapi.Applied{}, refuse(http.StatusConflict, "%v", err)
+	} else if err != nil {
+		return adminapi.Applied{}, err
+	}
+	result := adminapi.Applied{Version: applied.Version, Digest: applied.Catalog.Digest(), Changed: applied.Changed, WatchPaused: s.Catalog.Status().WatchPaused}
+	return result, nil
+}
+
+func (s *Server) history(ctx context.Context, _ auth.Principal, request adminapi.HistoryRequest) ([]adminapi.Version, error) {
+	if request.Limit < 0 {
+		return nil, errors.New("the limit cannot be negative")
+	}
+	stored, err := s.Catalog.History(ctx)
+	if request.Limit > 0 {
+		stored = stored[:min(request.Limit, len(stored))]
+	}
+	versions := make([]adminapi.Version, len(stored))
+	for i, v := range stored {
+		versions[i] = adminapi.Version{
+			Version: v.Version, Digest: v.Digest, Time: v.Time, Author: v.Author, Origin: string(v.Origin),
+			Commit: v.Commit, Message: v.Message, RollbackOf: v.RollbackOf,
+		}
+	}
+	return versions, err
+}
