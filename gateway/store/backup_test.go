@@ -1,0 +1,105 @@
+package store_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/store"
+	"github.com/fentaris/fentaris-go/gateway/store/sqlite"
+)
+
+func storeHolding(t *testing.T, key string) store.Store {
+	t.Helper()
+	s, err := sqlite.Open(t.Context(), t.TempDir(), "acme")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	_, err = s.Commit(t.Context(), store.Write{Kind: "k", Key: key, Value: []byte("\x00value")})
+	entry := store.AuditEntry{Time: time.Now(), Action: store.ActionCall, Arguments: []byte(`{ "a": "<" }`)}
+	if err := errors.Join(err, s.AppendAudit(t.Context(), []store.AuditEntry{entry})); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func backupOf(t *testing.T, s store.Store) []byte {
+	t.Helper()
+	var file bytes.Buffer
+	if info, err := store.WriteBackup(t.Context(), &file, s); err != nil || info.Records != 1 || info.AuditEntries != 1 {
+		t.Fatalf("wrote %+v, error %v", info, err)
+	}
+	return file.Bytes()
+}
+
+func restore(t *testing.T, file []byte, s store.Store) error {
+	backup, err := store.ReadBackup(bytes.NewReader(file))
+	if err != nil {
+		return err
+	}
+	return backup.Restore(t.Context(), s)
+}
+
+func compressed(text string) []byte {
+	var file bytes.Buffer
+	w := gzip.NewWriter(&file)
+	_, _ = w.Write([]byte(text))
+	_ = w.Close()
+	return file.Bytes()
+}
+
+func TestEachRestoreBringsBackTheBytesInALaterEpoch(t *testing.T) {
+	file, target := backupOf(t, storeHolding(t, "\xffkey")), storeHolding(t, "replaced")
+	last := time.Now().UnixMilli() - 1
+	for range 2 {
+		if err := restore(t, file, target); err != nil {
+			t.Fatal(err)
+		}
+		at, err := target.Changes(t.Context(), 0, nil)
+		if err != nil || at.Epoch <= last {
+			t.Fatalf("epoch %d follows %d, error %v", at.Epoch, last, err)
+		}
+		last = at.Epoch
+	}
+	if all, _ := target.List(t.Context(), "k", ""); len(all) != 1 || all[0].Key != "\xffkey" || string(all[0].Value) != "\x00value" {
+		t.Errorf("restored %+v", all)
+	}
+	var arguments []string
+	for entry := range target.Audit(t.Context(), store.AuditQuery{}) {
+		arguments = append(arguments, string(entry.Arguments))
+	}
+	if !slices.Equal(arguments, []string{`{ "a": "<" }`}) {
+		t.Errorf("restored the arguments %q", arguments)
+	}
+}
+
+func TestABadBackupChangesNothing(t *testing.T) {
+	good, target := backupOf(t, storeHolding(t, "key")), storeHolding(t, "kept")
+	flipped := bytes.Clone(good)
+	flipped[len(flipped)-6] ^= 1
+	for name, test := range map[string]struct {
+		file []byte
+		want string
+	}{
+		"empty":          {nil, "not a file that"},
+		"text":           {[]byte("mcp \"files\" {}\n"), "not a file that"},
+		"another gzip":   {compressed("{}\n"), "not a file that"},
+		"newer":          {compressed(`{"format":"fentaris-backup","version":2}`), "upgrade Fentaris"},
+		"another tenant": {compressed(`{"format":"fentaris-backup","version":1,"tenant":"other"}`), `tenant "other"`},
+		"no end":         {compressed(`{"format":"fentaris-backup","version":1,"tenant":"acme"}`), "cut short"},
+		"cut short":      {good[:len(good)-20], "cut short"},
+		"a flipped bit":  {flipped, "damaged"},
+	} {
+		if err := restore(t, test.file, target); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%s: got %v, want %q", name, err, test.want)
+		}
+		if _, err := target.Get(t.Context(), "k", "kept"); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+	}
+}
