@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fentaris/fentaris-go/edgeagent"
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+// maxValueFile is past the longest value, so that the agent's own limit is the one that an owner meets.
+const maxValueFile = 1 << 20
+
+func deviceSetupCommand() *cobra.Command {
+	var settings, files []string
+	cmd := addJSONFlag(addYesFlag(&cobra.Command{
+		Use:   "setup [MCP]",
+		Short: "Review a server, agree to it and give it its values",
+		Long: "Shows what a server will run, what it may touch and what has changed since you last agreed, and asks for its values.\n" +
+			"With no MCP, it goes through all that are waiting.",
+		Args: arguments(0, 1),
+		RunE: onDevice(func(cmd *cobra.Command, agent *edgeagent.Agent, names []string) error {
+			values, err := setupValues(cmd, settings, files)
+			if err == nil && len(names) == 0 {
+				names, err = awaitingSetup(cmd, agent)
+			}
+			if err != nil {
+				return err
+			}
+			if len(values) > 0 && len(names) != 1 {
+				return errors.New("name the MCP that the values are for: `fentaris edge setup MCP --set FIELD=VALUE`")
+			}
+			yes, _ := cmd.Flags().GetBool("yes")
+			var done []edgeagent.Deployment
+			var failures error
+			for _, name := range names {
+				deployment, err := agent.Setup(cmd.Context(), edgeagent.SetupRequest{MCP: name, Values: values, Agreed: yes})
+				switch {
+				case err == nil:
+					done = append(done, deployment)
+				case len(names) > 1 && errors.Is(err, edgeagent.ErrDeclined):
+					note(cmd, "Skipped %s.", name)
+				case errors.Is(err, edgeagent.ErrCancelled):
+					return err
+				default:
+					failures = errors.Join(failures, err)
+				}
+			}
+			if failures != nil && done == nil {
+				return failures
+			}
+			return errors.Join(failures, reportSetup(cmd, agent, done))
+		}),
+	}))
+	cmd.Flags().StringArrayVar(&settings, "set", nil, "give a value, as `FIELD=VALUE`; repeat it for several folders")
+	cmd.Flags().StringArrayVar(&files, "set-file", nil, "read a value from a file, as `FIELD=PATH`, or from standard input with FIELD=-")
+	return cmd
+}
+
+func reportSetup(cmd *cobra.Command, agent *edgeagent.Agent, done []edgeagent.Deployment) error {
+	status, err := agent.Status(cmd.Context())
+	if err != nil {
+		return err
+	}
+	return report(cmd, done, func(w io.Writer) {
+		outcome := "is ready."
+		if status.Connection == edgeagent.Stopped {
+			outcome = "is set up, and will serve once the agent runs: " + status.Next + "."
+		}
+		for _, deployment := range done {
+			fmt.Fprintln(w, paint(w, green, redact.Line(deployment.MCP)), outcome)
+		}
+	})
+}
+
+// awaitingSetup names the MCPs that need their owner. One that was denied comes back only when it is named.
+func awaitingSetup(cmd *cobra.Command, agent *edgeagent.Agent) (names []string, err error) {
+	reviews, err := agent.Reviews(cmd.Context())
+	for _, review := range reviews {
+		switch {
+		case review.Denied:
+			note(cmd, "%[1]s stays denied. To allow it, run `fentaris edge setup %[1]s`.", review.MCP)
+		case review.NeedsSetup:
+			names = append(names, review.MCP)
+		}
+	}
+	switch {
+	case err != nil || names != nil:
+	case reviews == nil:
+		note(cmd, "The gateway has placed no server on this device.")
+	default:
+		note(cmd, "Nothing is waiting. To change a server's values, run `fentaris edge setup MCP`.")
+	}
+	return names, err
+}
+
+func setupValues(cmd *cobra.Command, settings, files []string) (map[string][]string, error) {
+	values := map[string][]string{}
+	for i, setting := range append(settings, files...) {
+		field, value, ok := strings.Cut(setting, "=")
+		if !ok || field == "" {
+			return nil, errors.New("--set takes FIELD=VALUE, and --set-file FIELD=PATH") // The text may be a secret.
+		}
+		if i >= len(settings) {
+			var err error
+			if value, err = readValueFile(cmd, value); err != nil {
+				return nil, err
+			}
+		}
+		values[field] = append(values[field], value)
+	}
+	return values, nil
+}
+
+// readValueFile returns the text of a file, or of standard input for "-", without what an editor adds around it.
+func readValueFile(cmd *cobra.Command, path string) (string, error) {
+	source := cmd.InOrStdin()
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		source = file
+	}
+	data, err := io.ReadAll(io.LimitReader(source, maxValueFile))
+	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
+	return strings.TrimRight(text, "\n"), err
+}

@@ -1,0 +1,132 @@
+// Package edgeagent is the device's side of Fentaris: it enrols a machine with a gateway, and runs the MCP servers that
+// the gateway desires and the machine's owner has agreed to.
+//
+// All state is in one folder. The owner's operations work on that folder and then tell the running agent, so they
+// behave the same in its process, in another, and when it is not running.
+package edgeagent
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/identity"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/prompt"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/vault"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+)
+
+// The errors of a device that has no enrolment.
+var (
+	ErrNotEnrolled = identity.ErrNotEnrolled
+	ErrRevoked     = identity.ErrRevoked
+)
+
+// Options configures an Agent. Only StateDir is required.
+type Options struct {
+	StateDir string
+	// Logger gets the agent's events, redacted. Nil discards them.
+	Logger *slog.Logger
+	// ProtocolVersion is the newest version of the agent protocol to offer. Zero means the latest.
+	ProtocolVersion int
+
+	Platform adapter.Platform
+	// Credentials defaults to the system keyring, or to FileCredentials where there is none or FENTARIS_KEYRING is "off".
+	Credentials adapter.Credentials
+	Processes   adapter.Processes
+	Connection  adapter.Connection
+	Executables adapter.ExecutablePolicy
+	// Setup defaults to TerminalSetup on standard input and standard error.
+	Setup adapter.SetupProvider
+}
+
+// Agent is one device. Its methods may be called concurrently.
+type Agent struct {
+	options  Options
+	log      *slog.Logger
+	identity identity.Folder
+	judge    supervisor.Judge
+
+	// backoff is the first wait before reconnecting, and recheck the pace at which local changes are noticed.
+	backoff, recheck time.Duration
+}
+
+// New returns the agent of a state folder. It neither writes nor connects.
+func New(options Options) (*Agent, error) {
+	if options.StateDir == "" {
+		return nil, errors.New("an agent needs a state folder")
+	}
+	if v := options.ProtocolVersion; v < 0 || v > int(edgeproto.Latest) {
+		return nil, fmt.Errorf("there is no protocol version %d: choose one from 1 to %d", v, edgeproto.Latest)
+	}
+	var err error
+	if options.StateDir, err = filepath.Abs(options.StateDir); err != nil {
+		return nil, err
+	}
+	if options.Platform == nil {
+		options.Platform = host{}
+	}
+	if options.Processes == nil {
+		options.Processes = processes{}
+	}
+	if options.Setup == nil {
+		options.Setup = TerminalSetup(os.Stdin, os.Stderr)
+	}
+	switch {
+	case options.Credentials != nil:
+	case os.Getenv("FENTARIS_KEYRING") == "off":
+		options.Credentials = vault.Open(options.StateDir, nil)
+	default:
+		options.Credentials = vault.Open(options.StateDir, vault.Keyring{})
+	}
+	machine := options.Platform.Machine()
+	store := consent.Store{Ground: consent.Ground{Home: machine.Home, StateDir: options.StateDir}, Credentials: options.Credentials}
+	return &Agent{
+		options: options, log: telemetry.CleanLogger(options.Logger),
+		identity: identity.Folder{Dir: options.StateDir, Credentials: options.Credentials},
+		judge:    supervisor.Judge{Store: store, Machine: machine, Executables: options.Executables},
+		backoff:  500 * time.Millisecond, recheck: 10 * time.Second,
+	}, nil
+}
+
+// FileCredentials keeps secrets in owner-only files of a state folder, and never touches a keyring.
+func FileCredentials(stateDir string) adapter.Credentials { return vault.In(stateDir) }
+
+// TerminalSetup shows reviews on out and asks at the terminal in. When in is no terminal, a question that has no
+// default fails and names the flag that answers it.
+func TerminalSetup(in io.Reader, out io.Writer) adapter.SetupProvider { return prompt.New(in, out) }
+
+func (a *Agent) path(name string) string { return filepath.Join(a.options.StateDir, name) }
+
+// secureFolder makes the state folder, or closes one that others could read.
+func (a *Agent) secureFolder() error {
+	if err := os.MkdirAll(a.options.StateDir, 0o700); err != nil {
+		return fmt.Errorf("make the state folder: %w", err)
+	}
+	return os.Chmod(a.options.StateDir, 0o700)
+}
+
+type host struct{}
+
+func (host) Machine() adapter.Machine {
+	machine := adapter.Machine{OS: runtime.GOOS, Arch: runtime.GOARCH, PolicyFile: "/etc/fentaris/policy.hcl"}
+	machine.Home, _ = os.UserHomeDir() // With none, "~" is an ordinary name.
+	if runtime.GOOS == "windows" {
+		machine.PolicyFile = filepath.Join(os.Getenv("ProgramData"), "Fentaris", "policy.hcl")
+	}
+	return machine
+}
+
+type processes struct{}
+
+func (processes) Open(config upstream.Config) upstream.Server { return upstream.Open(config) }

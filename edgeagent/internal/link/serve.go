@@ -1,0 +1,156 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+)
+
+var errSlept = errors.New("this machine was asleep")
+
+// serve runs one connection to its end, and says how long it lasted.
+func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (time.Duration, error) {
+	link, err := l.connect(ctx, l.facts(workloads.Report()), workloads.Report().Status.DesiredVersion, func(welcome edgeproto.Welcome) func(*edgeproto.Stream) {
+		return edgeproto.ServeCalls(welcome, func(_ context.Context, route edgeproto.Route, session upstream.Peer) (upstream.Server, error) {
+			return workloads.Workload(route.MCP, route.Digest, session)
+		})
+	})
+	if err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	l.update(func(s *State) { *s = State{Online: true, Welcome: link.Welcome} })
+	l.Log.Info("link.up", "gateway", l.Device.Gateway, "name", link.Welcome.Name, "protocol", int(link.Welcome.Version), "generation", link.Welcome.Generation)
+
+	ctx, end := context.WithCancelCause(ctx)
+	desired := make(chan edgeproto.Desired, 1)
+	var running sync.WaitGroup
+	teller := &teller{Link: l, link: link, workloads: workloads, applied: make(chan struct{}, 1)}
+	running.Go(func() {
+		// After a failed send, the reader may still find the gateway's reason waiting.
+		if err := teller.run(ctx); errors.Is(err, errSlept) {
+			end(err)
+		}
+		_ = link.Close()
+	})
+	// Applying may wait for a keyring or for servers to stop, and must delay neither a heartbeat nor a revocation.
+	go func() {
+		for state := range desired {
+			if err := workloads.Apply(state); err != nil {
+				end(err)
+				return
+			}
+			select {
+			case teller.applied <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	end(receive(ctx, link, desired))
+	close(desired)
+	_ = link.Close()
+	running.Wait()
+	return time.Since(began), context.Cause(ctx)
+}
+
+// receive reads control messages. Of the desired states that wait, only the newest matters.
+func receive(ctx context.Context, link *edgeproto.Link, desired chan edgeproto.Desired) error {
+	for {
+		message, err := link.Recv(ctx)
+		if err != nil {
+			return err
+		}
+		if message.Desired != nil {
+			select {
+			case <-desired:
+			default:
+			}
+			desired <- *message.Desired
+		}
+	}
+}
+
+func (l *Link) facts(report *supervisor.Report) edgeproto.Facts {
+	facts := l.Facts
+	facts.Capacity = report.Capacity
+	return facts
+}
+
+// teller sends all that the agent has to say on one connection.
+type teller struct {
+	*Link
+	link      *edgeproto.Link
+	workloads *supervisor.Supervisor
+	applied   chan struct{}
+
+	// What the gateway has been told.
+	status    edgeproto.Status
+	manifests map[*edgeproto.Manifest]bool
+	capacity  int
+}
+
+func (t *teller) run(ctx context.Context) (err error) {
+	ticker := time.NewTicker(t.link.Welcome.Heartbeat.Duration())
+	defer ticker.Stop()
+	var outdated chan struct{} // Nil until the gateway has said what it desires.
+	for last := time.Now(); err == nil; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+			// Timers stand still while a machine sleeps, and the wall clock does not.
+			now := time.Now()
+			if now.Round(0).Sub(last.Round(0))-now.Sub(last) > t.link.Welcome.StaleAfter.Duration() {
+				return errSlept
+			}
+			last, err = now, t.heartbeat(ctx)
+		case event := <-t.workloads.Events():
+			if err = t.link.Send(ctx, edgeproto.Message{Lifecycle: &event}); err == nil {
+				err = t.heartbeat(ctx) // The load has changed, and a pool's strategy should know.
+			}
+		case <-t.applied:
+			outdated, err = t.report(ctx, true)
+		case <-outdated:
+			outdated, err = t.report(ctx, false)
+		}
+	}
+	return err
+}
+
+func (t *teller) heartbeat(ctx context.Context) error {
+	var beat edgeproto.Heartbeat
+	for _, count := range t.workloads.Workloads() {
+		beat.Workloads += count
+	}
+	if facts := t.facts(t.workloads.Report()); facts.Capacity != t.capacity {
+		beat.Facts, t.capacity = &facts, facts.Capacity
+	}
+	return t.link.Send(ctx, edgeproto.Message{Heartbeat: &beat})
+}
+
+// report sends the manifests that are new, and then the status, if it changed or must acknowledge a desired state.
+func (t *teller) report(ctx context.Context, acknowledge bool) (outdated chan struct{}, err error) {
+	report := t.workloads.Report()
+	sent := map[*edgeproto.Manifest]bool{}
+	for _, manifest := range report.Manifests {
+		if sent[manifest] = true; !t.manifests[manifest] {
+			if err := t.link.Send(ctx, edgeproto.Message{Manifest: manifest}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if acknowledge || !reflect.DeepEqual(t.status, report.Status) {
+		if err := t.link.Send(ctx, edgeproto.Message{Status: &report.Status}); err != nil {
+			return nil, err
+		}
+	}
+	t.status, t.manifests = report.Status, sent
+	t.update(func(s *State) { s.Synced, s.Reported = true, report })
+	return report.Outdated, nil
+}

@@ -1,0 +1,101 @@
+// Package statefile reads and writes the files of the agent's state folder: owner-only, and whole or not at all.
+package statefile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/gofrs/flock"
+)
+
+// Write replaces the file. After a crash it holds the old content or the new.
+func Write(path string, data []byte) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(dir, ".writing-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.Write(data)
+	if err = errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(temp.Name(), path); err != nil {
+		return err
+	}
+	if folder, err := os.Open(dir); err == nil {
+		_ = folder.Sync() // Windows cannot flush a folder, and its rename needs no flush.
+		_ = folder.Close()
+	}
+	return nil
+}
+
+// Save writes a value as JSON.
+func Save[T any](path string, value T) error {
+	data, err := json.Marshal(value, json.Deterministic(true), jsontext.WithIndent("  "))
+	if err != nil {
+		return err
+	}
+	return Write(path, append(data, '\n'))
+}
+
+// Load reads what Save wrote. A file that does not exist gives the zero value.
+func Load[T any](path string) (T, error) {
+	var value T
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return value, nil
+	}
+	if err != nil {
+		return value, err
+	}
+	if err := json.Unmarshal(data, &value); err != nil {
+		var none T
+		return none, fmt.Errorf("%s is damaged: restore or remove it: %w", path, err)
+	}
+	return value, nil
+}
+
+// Remove deletes a file, if it exists.
+func Remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// ErrLocked means that another holder kept a lock for the whole wait.
+var ErrLocked = errors.New("another fentaris command is changing this device's state: try again")
+
+// Lock takes a lock that excludes other goroutines and processes, and that a crash releases.
+func Lock(ctx context.Context, path string, wait time.Duration) (unlock func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(path, flock.SetPermissions(0o600))
+	held, err := lock.TryLock()
+	if !held && err == nil {
+		waiting, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		held, err = lock.TryLockContext(waiting, 10*time.Millisecond)
+	}
+	switch {
+	case held:
+		return func() { _ = lock.Unlock() }, nil
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err == nil || errors.Is(err, context.DeadlineExceeded):
+		return nil, ErrLocked
+	}
+	return nil, err
+}

@@ -1,0 +1,60 @@
+package supervisor
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+)
+
+// What the supervisor keeps in the state folder.
+const (
+	desiredFile     = "desired.json"
+	serversFolder   = "servers"
+	manifestsFolder = "manifests"
+	logsFolder      = "logs"
+)
+
+// Desired is the gateway's last word, kept so that the owner can review it offline.
+type Desired struct {
+	edgeproto.Desired `json:",inline"`
+	// Received is when it arrived, and what its grace periods count from. It is zero if nothing has.
+	Received time.Time `json:"received"`
+}
+
+// LoadDesired returns what was last saved. A damaged file counts as none, because the gateway sends it again.
+func LoadDesired(stateDir string) Desired {
+	desired, _ := statefile.Load[Desired](filepath.Join(stateDir, desiredFile))
+	return desired
+}
+
+// SaveDesired keeps what has just arrived.
+func SaveDesired(stateDir string, arrived edgeproto.Desired) (Desired, error) {
+	desired := Desired{arrived, time.Now()}
+	return desired, statefile.Save(filepath.Join(stateDir, desiredFile), desired)
+}
+
+// LogPath is where an MCP's standard error is kept.
+func LogPath(stateDir, mcp string) string {
+	return filepath.Join(stateDir, logsFolder, consent.FileName(mcp)+".log")
+}
+
+// Erase removes all that supervisors and their servers have left in a state folder.
+func Erase(stateDir string) (err error) {
+	for _, name := range []string{desiredFile, serversFolder, manifestsFolder, logsFolder} {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(stateDir, name)))
+	}
+	return err
+}
+
+// emptyTemporaryFolders removes what the servers of an earlier run left behind.
+func emptyTemporaryFolders(stateDir string) {
+	servers, _ := os.ReadDir(filepath.Join(stateDir, serversFolder)) // There are none at first.
+	for _, server := range servers {
+		_ = os.RemoveAll(filepath.Join(stateDir, serversFolder, server.Name(), "tmp")) // What stays only takes room.
+	}
+}

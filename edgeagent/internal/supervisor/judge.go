@@ -1,0 +1,220 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/ownerpolicy"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+)
+
+// Judge decides what may run on this device, from the state folder as it is at that moment. It starts nothing, so the
+// owner's commands use it too.
+type Judge struct {
+	Store   consent.Store
+	Machine adapter.Machine
+	// Executables may be nil.
+	Executables adapter.ExecutablePolicy
+}
+
+// Obstacle is why a recipe cannot run. Its detail holds no secret and no granted path.
+type Obstacle struct {
+	Readiness edgeproto.Readiness
+	Detail    string
+}
+
+func obstacle(readiness edgeproto.Readiness, format string, args ...any) *Obstacle {
+	return &Obstacle{readiness, edgeproto.Detail(fmt.Sprintf(format, args...), edgeproto.MaxDetail)}
+}
+
+// obstacleOf classifies a failure to resolve values or to start.
+func obstacleOf(failure *fault.Error) *Obstacle {
+	switch failure.Code {
+	case fault.SetupRequired:
+		return obstacle(edgeproto.SetupRequired, "%s", failure.Message)
+	case fault.Grant:
+		return obstacle(edgeproto.GrantInvalid, "%s", failure.Message)
+	}
+	return obstacle(edgeproto.Failed, "%s", failure.Message)
+}
+
+// Next says what the owner can do about a readiness.
+func Next(mcp string, readiness edgeproto.Readiness) string {
+	switch readiness {
+	case edgeproto.SetupRequired, edgeproto.Denied, edgeproto.GrantInvalid, edgeproto.InstallRequired:
+		return "run `fentaris edge setup " + mcp + "`"
+	case edgeproto.Failed:
+		return "see `fentaris edge logs " + mcp + "`"
+	case edgeproto.InstallFailed:
+		return "see `fentaris edge installation status`"
+	case edgeproto.Blocked:
+		return "see policy.hcl"
+	}
+	return ""
+}
+
+// fault is the answer to a call that meets the obstacle.
+func (o *Obstacle) fault(mcp string) *fault.Error {
+	code := fault.Workload
+	switch o.Readiness {
+	case edgeproto.SetupRequired, edgeproto.Denied, edgeproto.InstallRequired:
+		code = fault.SetupRequired
+	case edgeproto.GrantInvalid:
+		code = fault.Grant
+	case edgeproto.Rejected:
+		code = fault.Protocol
+	case edgeproto.Starting, edgeproto.Installing:
+		code = fault.Unavailable
+	}
+	message := strings.TrimSuffix(o.Detail, ".")
+	if next := Next(mcp, o.Readiness); next != "" {
+		message += ". On the device, " + next
+	}
+	return fault.New(code, "%s.", message).With(fault.Details{MCP: mcp, Reason: string(o.Readiness)})
+}
+
+func (j Judge) policyFiles() []string {
+	return []string{filepath.Join(j.Store.StateDir, "policy.hcl"), j.Machine.PolicyFile}
+}
+
+// Policy reads the owner's policy and the machine's.
+func (j Judge) Policy() (ownerpolicy.Policy, error) { return ownerpolicy.Load(j.policyFiles()...) }
+
+// Enforcement says how much of a grant the operating system enforces here.
+func (j Judge) Enforcement() sandbox.Enforcement {
+	if j.Machine.Unconfined {
+		return sandbox.Enforcement{Gaps: []string{"this platform does not confine servers"}}
+	}
+	return sandbox.Support()
+}
+
+// Assess returns what keeps a deployment from starting, or nil.
+func (j Judge) Assess(deployment edgeproto.Deployment) *Obstacle {
+	if err := deployment.Verify(); err != nil {
+		return obstacle(edgeproto.Rejected, "%s", fault.From(err, fault.Protocol).Message)
+	}
+	_, blocked := j.clear(deployment.MCP, deployment.Recipe)
+	return blocked
+}
+
+// Allows returns why the policy would refuse a recipe whatever the owner answers, or nil.
+func (j Judge) Allows(recipe catalog.Recipe) error {
+	policy, err := j.Policy()
+	if err != nil {
+		return err
+	}
+	return j.allowRecipe(policy, recipe)
+}
+
+// clearance is a recipe that may start now, with its holes filled.
+type clearance struct {
+	record  consent.Record
+	local   consent.Resolved
+	launch  catalog.Launch
+	privacy privacy
+}
+
+// clear makes every check, in the order of who has the last word: denial, policy, consent, installation, values.
+func (j Judge) clear(mcp string, recipe catalog.Recipe) (cleared clearance, blocked *Obstacle) {
+	record, err := j.Store.Get(mcp)
+	hide := newPrivacy(consent.Resolved{}, j.Store.Ground).all.String
+	if err != nil {
+		return cleared, obstacle(edgeproto.Failed, "%s", hide(err.Error()))
+	}
+	if record.Denied {
+		return cleared, obstacle(edgeproto.Denied, "the device's owner has denied %s", mcp)
+	}
+	policy, err := j.Policy()
+	if err == nil {
+		err = j.allowRecipe(policy, recipe)
+	}
+	if err != nil {
+		return cleared, obstacle(edgeproto.Blocked, "%s", hide(err.Error()))
+	}
+	if !record.Agreed(recipe.Digest()) {
+		if len(record.Consents) > 0 {
+			return cleared, obstacle(edgeproto.SetupRequired, "%s has changed since the device's owner agreed to it", mcp)
+		}
+		return cleared, obstacle(edgeproto.SetupRequired, "the device's owner has not agreed to %s yet", mcp)
+	}
+	if len(recipe.Installs) > 0 {
+		return cleared, obstacle(edgeproto.InstallRequired, "%s has not been installed", mcp)
+	}
+	local, err := j.Store.Resolve(record, recipe)
+	if err != nil {
+		return cleared, obstacleOf(newPrivacy(local, j.Store.Ground).fault(err, fault.Workload))
+	}
+	cleared = clearance{record: record, local: local, privacy: newPrivacy(local, j.Store.Ground)}
+	cleared.launch, err = recipe.Expand(func(part catalog.Part) ([]string, error) {
+		if values, ok := local.Values[part.Setup]; ok {
+			return values, nil
+		}
+		return nil, fmt.Errorf("%s has no value on a device: ask the operator to declare it as a setup field", part)
+	})
+	if err == nil && recipe.Stdio != nil {
+		cleared.launch.Command, err = sandbox.Locate(cleared.launch)
+	}
+	if err != nil {
+		return clearance{}, obstacleOf(cleared.privacy.fault(err, fault.Workload))
+	}
+	if recipe.Stdio != nil {
+		if err = policy.AllowLaunch(cleared.launch); err == nil && j.Executables != nil {
+			err = j.Executables.Allow(mcp, cleared.launch)
+		}
+		if err != nil {
+			return clearance{}, obstacle(edgeproto.Blocked, "%s", cleared.privacy.all.String(err.Error()))
+		}
+	}
+	return cleared, nil
+}
+
+// allowRecipe applies as much of the policy as needs no values, so that no one is asked about what cannot run.
+func (j Judge) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) error {
+	if recipe.Stdio == nil {
+		return nil
+	}
+	if enforcement := j.Enforcement(); policy.RequireSandbox() && !enforcement.Covers(recipe.Sandbox.NoNetwork) {
+		return errors.New("policy.hcl sets require_sandbox, and this machine cannot enforce all of the sandbox: " + strings.Join(enforcement.Gaps, "; "))
+	}
+	launch, err := recipe.Expand(func(part catalog.Part) ([]string, error) { return []string{part.String()}, nil })
+	if err == nil {
+		launch.Command, err = sandbox.Locate(launch)
+	}
+	if err != nil {
+		return nil // The program is not known yet. It is judged once it is.
+	}
+	return policy.AllowExecutable(launch.Command)
+}
+
+// launch is the one way to a process or a connection. It is called for each start, and trusts nothing seen before.
+func (j Judge) launch(mcp string, recipe catalog.Recipe, fingerprint string) (upstream.Launch, *Obstacle) {
+	cleared, blocked := j.clear(mcp, recipe)
+	if blocked != nil {
+		return upstream.Launch{}, blocked
+	}
+	if cleared.record.Fingerprint(recipe) != fingerprint {
+		return upstream.Launch{}, obstacle(edgeproto.Starting, "the values of %s have just changed: try again", mcp)
+	}
+	launch := upstream.Launch{Launch: cleared.launch, Redactor: cleared.privacy.all}
+	if recipe.Stdio == nil {
+		return launch, nil
+	}
+	private := filepath.Join(j.Store.StateDir, serversFolder, consent.FileName(mcp))
+	var err error
+	launch.Launch, err = sandbox.Wrap(cleared.launch, sandbox.Spec{
+		Read: cleared.local.Read, Write: cleared.local.Write, Declared: recipe.Sandbox.Read, NoNetwork: recipe.Sandbox.NoNetwork,
+		Home: filepath.Join(private, "home"), Temp: filepath.Join(private, "tmp"), Hidden: []string{j.Store.StateDir},
+	})
+	if err != nil {
+		return upstream.Launch{}, obstacleOf(cleared.privacy.fault(err, fault.Workload))
+	}
+	return launch, nil
+}

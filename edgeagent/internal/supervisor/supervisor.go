@@ -1,0 +1,204 @@
+// Package supervisor runs what the gateway desires and the owner allows: it judges each deployment, probes it for its
+// manifest, and keeps one workload for each deployment and session.
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/serverlog"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+)
+
+const (
+	// MaxDeployments bounds what a gateway can make one device keep track of.
+	MaxDeployments = 1000
+	maxProbes      = 4
+	maxEvents      = 64
+)
+
+// Config is what a Supervisor needs.
+type Config struct {
+	Judge     Judge
+	Processes adapter.Processes
+	// HTTP reaches HTTP servers.
+	HTTP *http.Client
+	Log  *slog.Logger
+	// Recheck is how often the policy files, grace periods and broken deployments are looked at again.
+	Recheck time.Duration
+}
+
+// Report is the state of every deployment at one moment. It is never changed.
+type Report struct {
+	Status edgeproto.Status
+	// Manifests holds one for each deployment that serves. A pointer changes only when the content does.
+	Manifests []*edgeproto.Manifest
+	// Capacity is the most workloads that may run at once.
+	Capacity int
+	// Outdated is closed when there is a newer report.
+	Outdated chan struct{}
+
+	deployments map[string]*deployment
+}
+
+// Supervisor is safe for concurrent use.
+type Supervisor struct {
+	Config
+	report atomic.Pointer[Report]
+	events chan edgeproto.Lifecycle
+	probes chan struct{}
+	kicks  chan struct{}
+
+	ctx        context.Context
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+
+	// reconciling guards the next three, and each edition's probe.
+	reconciling sync.Mutex
+	desired     Desired
+	policyStamp string
+	logs        map[string]*serverlog.Log
+
+	// mu guards instances, their counts of calls, and each edition's retirement.
+	mu        sync.Mutex
+	instances map[*instance]struct{}
+	// running counts the instances that are not probes.
+	running int
+}
+
+// Start returns a supervisor that works from the saved desired state until the gateway sends one.
+func Start(config Config) *Supervisor {
+	s := &Supervisor{
+		Config: config, desired: LoadDesired(config.Judge.Store.StateDir),
+		events: make(chan edgeproto.Lifecycle, maxEvents), probes: make(chan struct{}, maxProbes), kicks: make(chan struct{}, 1),
+		logs: map[string]*serverlog.Log{}, instances: map[*instance]struct{}{},
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.report.Store(&Report{Outdated: make(chan struct{})})
+	emptyTemporaryFolders(config.Judge.Store.StateDir)
+	s.Refresh()
+	s.background.Go(s.watch)
+	return s
+}
+
+// Report returns the present state.
+func (s *Supervisor) Report() *Report { return s.report.Load() }
+
+// Events yields what happens to workloads. Events that no one takes are dropped.
+func (s *Supervisor) Events() <-chan edgeproto.Lifecycle { return s.events }
+
+// Apply takes the gateway's desired state. It refuses one that is older than the last, or past the limits.
+func (s *Supervisor) Apply(desired edgeproto.Desired) error {
+	if err := CheckDesired(desired, s.Report().Status.DesiredVersion); err != nil {
+		return err
+	}
+	s.reconcile(func() {
+		var err error
+		if s.desired, err = SaveDesired(s.Judge.Store.StateDir, desired); err != nil {
+			s.Log.Warn("desired.unsaved", "error", err)
+		}
+	})
+	s.Log.Info("desired.applied", "version", desired.Version, "deployments", len(desired.Deployments))
+	return nil
+}
+
+// Refresh judges every deployment again.
+func (s *Supervisor) Refresh() { s.reconcile(func() {}) }
+
+// Reload takes in what the owner changed, and tries a failed MCP again. Once it returns, nothing that the owner has
+// withdrawn is running.
+func (s *Supervisor) Reload(mcp string) {
+	s.reconcile(func() {
+		if d := s.Report().deployments[mcp]; d != nil && d.wanted != nil && d.wanted.failure != nil && !d.wanted.probing {
+			d.wanted.failure, d.wanted.failures = nil, 0
+			s.probe(d.wanted)
+		}
+	})
+	if record, err := s.Judge.Store.Get(mcp); err != nil || record.Denied {
+		// This reaches the workloads that were finishing their calls after the gateway withdrew them.
+		s.stop(func(i *instance) bool { return i.edition.mcp == mcp })
+	}
+}
+
+// Workloads counts the running workloads of each MCP.
+func (s *Supervisor) Workloads() map[string]int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	counts := map[string]int{}
+	for i := range s.instances {
+		if !i.probe {
+			counts[i.edition.mcp]++
+		}
+	}
+	return counts
+}
+
+// Close returns once every process has ended.
+func (s *Supervisor) Close() {
+	s.reconciling.Lock()
+	s.cancel()
+	s.reconciling.Unlock()
+	s.stop(func(*instance) bool { return true })
+	s.background.Wait()
+}
+
+// kick asks for a reconciliation soon.
+func (s *Supervisor) kick() {
+	select {
+	case s.kicks <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Supervisor) watch() {
+	ticker := time.NewTicker(s.Recheck)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.kicks:
+		case <-ticker.C:
+			if !s.mayHaveChanged() {
+				continue
+			}
+		}
+		s.Refresh()
+	}
+}
+
+// mayHaveChanged keeps an idle agent idle: it costs two stats.
+func (s *Supervisor) mayHaveChanged() bool {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	for _, status := range s.Report().Status.Deployments {
+		if status.Serving != "" || status.Readiness == edgeproto.Failed || status.Readiness == edgeproto.GrantInvalid {
+			return true
+		}
+	}
+	return s.stampPolicy() != s.policyStamp
+}
+
+func (s *Supervisor) stampPolicy() (stamp string) {
+	for _, path := range s.Judge.policyFiles() {
+		if info, err := os.Stat(path); err == nil {
+			stamp += fmt.Sprintln(path, info.ModTime(), info.Size(), info.Mode())
+		}
+	}
+	return stamp
+}
+
+func (s *Supervisor) announce(event edgeproto.LifecycleEvent, e *edition, detail string) {
+	s.Log.Debug(string(event), "mcp", e.mcp)
+	select {
+	case s.events <- edgeproto.Lifecycle{Event: event, MCP: e.mcp, Digest: e.digest, Detail: detail}:
+	default:
+	}
+}

@@ -1,0 +1,238 @@
+package edgeagent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/control"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/prompt"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/fault"
+)
+
+// The ways in which an owner ends a setup: by saying no, or by leaving the terminal's questions.
+var (
+	ErrDeclined  = errors.New("not agreed: nothing was changed")
+	ErrCancelled = prompt.ErrCancelled
+)
+
+// SetupRequest sets up one MCP.
+type SetupRequest struct {
+	MCP string
+	// Values are taken without asking. Only a field of several folders has more than one.
+	Values map[string][]string
+	// Agreed gives consent without asking. The owner is then asked only for values that have no default and are missing.
+	Agreed bool
+	// Digest, if set, is that of the review that was agreed to. Setup refuses any other recipe.
+	Digest string
+}
+
+// Reviews describes each MCP that the gateway has placed on this device, apart from any whose recipe is not the one
+// that its digest names.
+func (a *Agent) Reviews(ctx context.Context) ([]adapter.Review, error) {
+	desired, err := a.desired(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var reviews []adapter.Review
+	for _, deployment := range desired.Deployments {
+		record, err := a.judge.Store.Get(deployment.MCP)
+		if err != nil {
+			return nil, err
+		}
+		if deployment.Verify() == nil {
+			reviews = append(reviews, a.review(deployment, record))
+		}
+	}
+	return reviews, nil
+}
+
+func (a *Agent) review(deployment edgeproto.Deployment, record consent.Record) adapter.Review {
+	recipe := deployment.Recipe
+	review := a.judge.Store.Review(record, recipe)
+	review.Description = deployment.Description
+	switch enforcement := a.judge.Enforcement(); {
+	case recipe.Stdio == nil:
+	case !enforcement.Files:
+		review.Warnings = append(review.Warnings, "these limits are "+enforcement.String()+". The server can touch all that you can.")
+	case !enforcement.Covers(recipe.Sandbox.NoNetwork):
+		review.Warnings = append(review.Warnings, "the limit on the network is not enforced on this machine.")
+	default:
+		review.Terms = append(review.Terms, adapter.Term{Label: "Other files", Text: "only the system's and its own, " + enforcement.String()})
+	}
+	return review
+}
+
+// Setup shows an MCP to the owner, and records their consent and values, all or nothing. With an agent running, it
+// returns when the deployment is ready, or with an error that says why it is not.
+func (a *Agent) Setup(ctx context.Context, request SetupRequest) (Deployment, error) {
+	desired, err := a.desired(ctx)
+	if err != nil {
+		return Deployment{}, err
+	}
+	deployment, err := find(desired, request.MCP)
+	if err != nil {
+		return Deployment{}, err
+	}
+	if request.Digest != "" && request.Digest != deployment.Digest {
+		return Deployment{}, fmt.Errorf("%s has changed since it was reviewed: review it again", request.MCP)
+	}
+	if blocked := a.judge.Assess(deployment); blocked != nil && blocked.Readiness == edgeproto.Rejected {
+		return newDeployment(request.MCP, blocked), fault.New(fault.Protocol, "%s", blocked.Detail)
+	}
+	if err := a.judge.Allows(deployment.Recipe); err != nil {
+		return Deployment{}, fmt.Errorf("%s cannot run here: %w", request.MCP, err)
+	}
+	values, err := a.checkValues(request, deployment.Recipe)
+	if err != nil {
+		return Deployment{}, err
+	}
+	record, err := a.judge.Store.Get(request.MCP)
+	if err != nil {
+		return Deployment{}, err
+	}
+	review := a.review(deployment, record)
+	a.options.Setup.Show(review)
+	if review.NeedsConsent && !request.Agreed {
+		if agreed, err := a.options.Setup.Confirm(ctx, review); err != nil {
+			return Deployment{}, err
+		} else if !agreed {
+			return Deployment{}, ErrDeclined
+		}
+	}
+	if err := a.askValues(ctx, request, deployment.Recipe, record, values); err != nil {
+		return Deployment{}, err
+	}
+	if err := a.judge.Store.Agree(ctx, request.MCP, deployment.Recipe, values); err != nil {
+		return Deployment{}, err
+	}
+	return a.settle(ctx, deployment)
+}
+
+// checkValues refuses a wrong preset before the owner is asked anything.
+func (a *Agent) checkValues(request SetupRequest, recipe catalog.Recipe) (map[string][]string, error) {
+	values := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(request.Values)) {
+		field, known := recipe.Setup[name]
+		if !known {
+			return nil, fault.New(fault.InputInvalid, "%s has no field %q: it has %s.", request.MCP, name, listed(consent.Fields(recipe)))
+		}
+		var err error
+		if values[name], err = a.judge.Store.CheckAll(field, request.Values[name]); err != nil {
+			return nil, invalid(request.MCP, name, field, err)
+		}
+	}
+	return values, nil
+}
+
+// askValues adds the answers to values.
+func (a *Agent) askValues(ctx context.Context, request SetupRequest, recipe catalog.Recipe, record consent.Record, values map[string][]string) error {
+	store := a.judge.Store
+	for _, name := range consent.Fields(recipe) {
+		field := recipe.Setup[name]
+		current, missing := store.Current(record, name, field)
+		if values[name] != nil || missing == nil && request.Agreed {
+			continue
+		}
+		question := adapter.Question{
+			MCP: request.MCP, Name: name, Field: field, Optional: missing == nil,
+			Check: func(value string) (string, error) { return store.Check(field, value) },
+		}
+		if field.Kind != catalog.FieldSecret {
+			question.Suggested = current
+		}
+		answer, err := a.options.Setup.Ask(ctx, question)
+		if err != nil {
+			return err
+		}
+		if len(answer) == 0 && question.Optional {
+			continue
+		}
+		if values[name], err = store.CheckAll(field, answer); err != nil {
+			return invalid(request.MCP, name, field, err)
+		}
+	}
+	return nil
+}
+
+func invalid(mcp, name string, field catalog.Field, cause error) error {
+	code := fault.InputInvalid
+	if field.Kind == catalog.FieldFolder || field.Kind == catalog.FieldFile {
+		code = fault.Grant
+	}
+	return fault.New(code, "the value for the %s %q of %s will not do: %v.", field.Kind, name, mcp, cause).With(fault.Details{MCP: mcp, Field: name})
+}
+
+// settle tells the running agent of a setup, and returns how the deployment then stands.
+func (a *Agent) settle(ctx context.Context, desired edgeproto.Deployment) (Deployment, error) {
+	now, err := a.ask(ctx, command{Verb: verbSettle, MCP: desired.MCP})
+	if errors.Is(err, control.ErrNoAgent) {
+		now.Deployments = []Deployment{newDeployment(desired.MCP, a.judge.Assess(desired))}
+	} else if err != nil {
+		return Deployment{}, fmt.Errorf("your answers are saved, but %w", err)
+	}
+	for _, deployment := range now.Deployments {
+		switch {
+		case deployment.MCP != desired.MCP:
+		case deployment.Readiness == string(edgeproto.Ready):
+			return deployment, nil
+		default:
+			return deployment, errors.New(strings.TrimSpace(fmt.Sprintf("your answers are saved, but %s is not ready (%s): %s\n%s",
+				desired.MCP, deployment.Readiness, deployment.Detail, deployment.Next)))
+		}
+	}
+	return Deployment{}, fmt.Errorf("your answers are saved, but the gateway no longer places %s on this device", desired.MCP)
+}
+
+// Deny stops an MCP's servers, and refuses it until the next Setup. It needs neither the gateway nor a running agent.
+func (a *Agent) Deny(ctx context.Context, mcp string) error {
+	if _, err := a.identity.Enrolment(); err != nil {
+		return err
+	}
+	_, unknown := find(supervisor.LoadDesired(a.options.StateDir), mcp)
+	record, err := a.judge.Store.Update(ctx, mcp, func(record *consent.Record) bool {
+		// A name that means nothing here is more likely a slip than a wish, and must not look like a success.
+		record.Denied = record.Denied || unknown == nil || len(record.Consents) > 0
+		return record.Denied
+	})
+	if err != nil {
+		return err
+	}
+	if !record.Denied {
+		return unknown
+	}
+	if _, err := a.ask(ctx, command{Verb: verbReload, MCP: mcp}); err != nil && !errors.Is(err, control.ErrNoAgent) {
+		return fmt.Errorf("%s can no longer start, but its servers may still be running: stop the agent: %w", mcp, err)
+	}
+	return nil
+}
+
+func namesOf(desired supervisor.Desired) (names []string) {
+	for _, deployment := range desired.Deployments {
+		names = append(names, deployment.MCP)
+	}
+	return names
+}
+
+func find(desired supervisor.Desired, mcp string) (edgeproto.Deployment, error) {
+	names := namesOf(desired)
+	if i := slices.Index(names, mcp); i >= 0 {
+		return desired.Deployments[i], nil
+	}
+	return edgeproto.Deployment{}, fmt.Errorf("the gateway has not placed %q on this device: it has placed %s", mcp, listed(names))
+}
+
+func listed(names []string) string {
+	if len(names) == 0 {
+		return "none"
+	}
+	return strings.Join(names, ", ")
+}
