@@ -80,7 +80,7 @@ func rootCommand() *cobra.Command {
 		edge,
 	)
 
-	section(edge, "On the device")
+	section(edge, "On the device", deviceCommands()...)
 
 	section(edge, "At the gateway", fleetCommands()...)
 
