@@ -71,6 +71,7 @@ func rootCommand() *cobra.Command {
 	)
 
 	section(root, "Use it",
+		toolsCommand(), callCommand(), connectCommand(), mcpCommand(),
 		loginCommand(),
 		logoutCommand(),
 	)

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+// endpoint is the gateway's MCP route as the flags of a command choose it.
+type endpoint struct{ as, mcp, target, device string }
+
+func (e *endpoint) addFlags(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&e.as, "as", "", "act as `user:NAME` (operators only)")
+	cmd.Flags().StringVar(&e.mcp, "mcp", "", "use only the server of this `name`, with its own tool names")
+	cmd.Flags().StringVar(&e.target, "target", "", "choose where servers run, as `MCP=TARGET,...`")
+	cmd.Flags().StringVar(&e.device, "device", "", "the device that session_device() means, by `name`")
+	return cmd
+}
+
+func (e *endpoint) path() string {
+	if e.mcp == "" {
+		return "/mcp"
+	}
+	return "/mcp/" + url.PathEscape(e.mcp)
+}
+
+// routing returns the headers that choose a target and a device.
+func (e *endpoint) routing() map[string]string {
+	headers := map[string]string{}
+	if e.target != "" {
+		headers["Fentaris-Target"] = e.target
+	}
+	if e.device != "" {
+		headers["Fentaris-Device"] = e.device
+	}
+	return headers
+}
+
+// open prepares a session of its own on the route, with the user's credential.
+func (e *endpoint) open(cmd *cobra.Command) (*mcpSession, error) {
+	user, err := parseAs(e.as)
+	if err != nil {
+		return nil, err
+	}
+	gateway, err := daemon(cmd)
+	if err != nil {
+		return nil, err
+	}
+	launch := upstream.Launch{Launch: catalog.Launch{URL: gateway.URL() + e.path(), Headers: e.routing()}}
+	launch.Headers["Fentaris-Session"] = rand.Text()
+	if user != "" {
+		launch.Headers[adminapi.AsHeader] = user
+	}
+	s := &mcpSession{next: gateway.HTTPClient().Transport}
+	// The gateway has each server's own timeout, and a call may wait there for an approval.
+	s.config = upstream.Config{
+		Name: "fentaris", HTTPClient: &http.Client{Transport: s}, CallTimeout: time.Hour, StartTimeout: time.Minute,
+		Launch: func(context.Context) (upstream.Launch, error) { return launch, nil },
+	}
+	s.server = upstream.Open(s.config)
+	return s, nil
+}
+
+// mcpSession is a client of the gateway. It relays JSON as it is, so large numbers and unknown fields reach the user.
+type mcpSession struct {
+	config upstream.Config
+	server upstream.Server
+	next   http.RoundTripper
+	// refusal is why the last request did not get as far as MCP, in words for a person at a terminal.
+	refusal atomic.Pointer[error]
+}
+
+func (s *mcpSession) close() { _ = s.server.Close() }
+
+func (s *mcpSession) request(ctx context.Context, method string, peer upstream.Peer, params jsontext.Value) (jsontext.Value, error) {
+	reply, err := s.server.Call(ctx, upstream.Request{Method: method, Params: params, Client: terminalClient, Peer: peer})
+	if refusal := s.refusal.Load(); err != nil && refusal != nil && !fault.From(err, "").Details.Indeterminate {
+		return nil, *refusal
+	}
+	if err == nil && reply.Error != nil {
+		return nil, reply.Error
+	}
+	return reply.Result, err
+}
+
+// listTools reads every page. The tools of all servers together may be more than one manifest holds.
+func (s *mcpSession) listTools(ctx context.Context) ([]jsontext.Value, error) {
+	const maxPages = 10_000
+	var tools []jsontext.Value
+	var params jsontext.Value
+	for range maxPages {
+		page, err := s.request(ctx, mcpwire.MethodListTools, nil, params)
+		if err != nil {
+			return nil, err
+		}
+		tools = slices.AppendSeq(tools, mcpwire.Elements(mcpwire.Get(page, "tools")))
+		if mcpwire.GetString(page, "nextCursor") == "" {
+			return tools, nil
+		}
+		params = mcpwire.Object(mcpwire.Member{Name: "cursor", Value: mcpwire.Get(page, "nextCursor")})
+	}
+	return nil, fmt.Errorf("the list of tools has more than %d pages", maxPages)
+}
+
+// RoundTrip turns a refused credential into an error that says what to do.
+func (s *mcpSession) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := s.next.RoundTrip(request)
+	switch {
+	case err != nil:
+		unreachable := fmt.Errorf("cannot reach the gateway: %w: start it with `fentaris serve`, or check FENTARIS_URL", err)
+		s.refusal.Store(&unreachable)
+		return nil, err
+	case response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden:
+		s.refusal.Store(nil)
+		return response, nil
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
+	reason := cmp.Or(mcpwire.GetString(body, "error", "message"), mcpwire.GetString(body, "message"), strings.TrimSpace(string(body)))
+	err = fmt.Errorf("the gateway answered %s (%s): set FENTARIS_TOKEN to a key, run `fentaris login`, or as an operator pass --as user:NAME",
+		response.Status, redact.Clip(reason, 160))
+	s.refusal.Store(&err)
+	return nil, err
+}
