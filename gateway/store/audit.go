@@ -39,6 +39,15 @@ type AuditEntry struct {
 	TraceID   string          `json:"trace_id,omitzero"`
 }
 
+// plainEntry is an AuditEntry without its methods.
+type plainEntry AuditEntry
+
+// MarshalJSON gives the duration in nanoseconds, whichever JSON package asks.
+func (e AuditEntry) MarshalJSON() ([]byte, error) { return json.Marshal(plainEntry(e)) }
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (e *AuditEntry) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, (*plainEntry)(e)) }
+
 // AuditQuery selects audit entries. A zero field selects everything.
 type AuditQuery struct {
 	Action, User, MCP string

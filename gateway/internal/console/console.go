@@ -1,0 +1,144 @@
+// Package console is the web console: pages drawn on the server, with no script. It reads and acts through the
+// operator API's own handlers, so a person can do here exactly what they can do there.
+package console
+
+import (
+	"crypto/subtle"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/admin"
+	"github.com/fentaris/fentaris-go/gateway/internal/audit"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
+)
+
+// Root is the path under which the console lies, and VerifyPath its page for approving a device.
+const (
+	Root       = "/_fentaris/console"
+	VerifyPath = Root + "/verify"
+)
+
+const maxForm = 64 << 10
+
+// Options are the parts that the console works with.
+type Options struct {
+	API      *admin.Server
+	Auth     *auth.Service
+	Audit    *audit.Recorder
+	Catalog  *live.Catalog
+	DB       *records.DB
+	Observer *observe.Observer
+	// Secret reads a declared secret.
+	Secret func(cat *catalog.Catalog, name string) (string, error)
+}
+
+type console struct {
+	Options
+	mux      *http.ServeMux
+	sessions *records.Table[userSessions]
+}
+
+// visit is a request by someone who has signed in.
+type visit struct {
+	*http.Request
+	who auth.Principal
+}
+
+// section is an entry of the menu.
+type section struct {
+	path, title string
+	shown       func(auth.Principal) bool
+}
+
+var sections = []section{
+	{"/", "Overview", func(auth.Principal) bool { return true }},
+	{"/devices", "Devices", auth.Principal.ActsAsUser},
+	{"/access", "Access", func(auth.Principal) bool { return true }},
+	{"/approvals", "Approvals", auth.Principal.ActsAsUser},
+	{"/audit", "Audit", auth.Principal.ActsAsUser},
+	{"/history", "History", auth.Principal.IsAdmin},
+	{"/verify", "Add a device", auth.Principal.ActsAsUser},
+}
+
+// New returns the handler of everything under Root.
+func New(options Options) http.Handler {
+	c := &console{Options: options, mux: http.NewServeMux(), sessions: records.NewTable[userSessions](options.DB, "console_session")}
+	c.mux.Handle("GET "+Root+"/static/{file}", http.StripPrefix(Root, http.FileServerFS(files)))
+	c.mux.HandleFunc("GET "+Root+"/sign-in", c.signInPage)
+	c.mux.HandleFunc("POST "+Root+"/sign-in", c.signInWithKey)
+	c.mux.HandleFunc("GET "+Root+"/sign-in/start", c.startSignIn)
+	c.mux.HandleFunc("GET "+Root+"/callback", c.finishSignIn)
+	c.mux.HandleFunc("POST "+Root+"/sign-out", c.signOut)
+	c.serve("GET", "/{$}", c.overview)
+	c.serve("GET", "/devices", c.devices)
+	c.serve("GET", "/access", c.access)
+	c.serve("GET", "/history", c.history)
+	c.serve("GET", "/history/{version}", c.version)
+	c.serve("GET", "/approvals", c.approvals)
+	c.serve("POST", "/approvals", c.approvals)
+	c.serve("GET", "/audit", c.audit)
+	c.serve("GET", "/verify", c.verify)
+	c.serve("POST", "/verify", c.verify)
+
+	guarded := http.NewCrossOriginProtection().Handler(c.mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Referrer-Policy", "same-origin")
+		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+		guarded.ServeHTTP(w, r)
+	})
+}
+
+// serve adds a page for people who have signed in.
+func (c *console) serve(method, path string, build func(*visit) (page, error)) {
+	c.mux.HandleFunc(method+" "+Root+path, func(w http.ResponseWriter, r *http.Request) {
+		who, formToken, err := c.resume(r)
+		if err != nil {
+			http.Redirect(w, r, Root+"/sign-in?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
+			return
+		}
+		shown, status := frame{Who: who, FormToken: formToken, Links: menu(who, r.URL.Path)}, http.StatusOK
+		if err = checkForm(r, formToken); err == nil {
+			shown.page, err = build(&visit{r, who})
+		}
+		if err != nil {
+			shown.page, status = page{"problem", "That did not work", err.Error()}, http.StatusBadRequest
+			if refusal, ok := errors.AsType[*adminapi.Error](err); ok {
+				status = refusal.Status
+			}
+		}
+		c.render(w, status, shown)
+	})
+}
+
+// checkForm refuses a POST that no page of this session made, also from a browser that sends no origin.
+func checkForm(r *http.Request, formToken string) error {
+	if r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(r.PostFormValue("token")), []byte(formToken)) != 1 {
+		return &adminapi.Error{Status: http.StatusForbidden, Message: "This form is not from your present session, so nothing was changed. Open the page again."}
+	}
+	return nil
+}
+
+func menu(who auth.Principal, path string) []link {
+	here, _, _ := strings.Cut(strings.TrimPrefix(path, Root+"/"), "/")
+	var links []link
+	for _, entry := range sections {
+		if entry.shown(who) {
+			links = append(links, link{Path: entry.path, Title: entry.title, Current: entry.path == "/"+here})
+		}
+	}
+	return links
+}
+
+// invoke performs an operation of the operator API as the visitor.
+func invoke[In, Out any](c *console, v *visit, route adminapi.Route[In, Out], in In) (Out, error) {
+	return admin.Invoke(v.Context(), c.API, v.who, route, in)
+}
