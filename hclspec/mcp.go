@@ -165,6 +165,9 @@ func (d *decoder) attachInstalls() {
 				mcp.Recipe.Installs[part.Install] = install
 			}
 		}
+		if err := mcp.Recipe.CheckInstalls(); err != nil && !d.Flawed[mcp.Pos] {
+			d.errorAt(d.declared["mcp"][name], "Invalid use of an installation", "In %q, %v.", name, err)
+		}
 	}
 }
 

@@ -85,6 +85,37 @@ func (i *Install) Problems() []InstallProblem {
 	return problems
 }
 
+// CheckInstalls returns what is wrong with how a launch uses its installations.
+func (r Recipe) CheckInstalls() error {
+	for _, name := range slices.Sorted(maps.Keys(r.Installs)) {
+		switch install := r.Installs[name]; {
+		case install == nil || r.Stdio == nil:
+			return fmt.Errorf("the installation %s must be started by a stdio block", name)
+		case install.Container != nil:
+			return r.checkContainer(name)
+		}
+	}
+	return nil
+}
+
+func (r Recipe) checkContainer(name string) error {
+	uses := 0
+	for part := range r.References() {
+		if part.Install != "" {
+			uses++
+		}
+	}
+	if command := r.Stdio.Command; uses != 1 || len(r.Installs) != 1 || len(command) != 1 || command[0].Install != name {
+		return fmt.Errorf("the installation %s is a container: its output must be the whole command, and the only output that the MCP uses", name)
+	}
+	for _, part := range slices.Concat(slices.Concat(r.Stdio.Args...), r.Stdio.Cwd) {
+		if r.Setup[part.Setup].Kind == FieldSecret {
+			return fmt.Errorf("setup.%s is a secret, and would show on the command line of the container %s: pass it in env", part.Setup, name)
+		}
+	}
+	return nil
+}
+
 // inspection collects the problems of one block.
 type inspection struct {
 	problems *[]InstallProblem

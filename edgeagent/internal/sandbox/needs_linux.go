@@ -79,7 +79,12 @@ func (n *needs) add(paths ...string) {
 }
 
 func (n *needs) program(path string) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || n.seen[path] {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || n.seen[path] {
+		return
+	}
+	// A link or a first line can name any file, such as a key. Only what can be run counts as a program.
+	if info.Mode()&0o111 == 0 && !slices.ContainsFunc(canonical(path), scriptName.MatchString) {
 		return
 	}
 	n.seen[path] = true
@@ -102,6 +107,9 @@ func (n *needs) toolchain(program string) {
 		return
 	}
 	n.seen[prefix] = true
+	if len(canonical(filepath.Join(prefix, "pyvenv.cfg"))) > 0 {
+		n.program(filepath.Join(folder, "python"))
+	}
 	parts := toolchainParts
 	if filepath.Base(prefix) != ".local" {
 		parts = slices.Concat(parts, sharedParts)

@@ -59,24 +59,9 @@ func (e Enforcement) String() string {
 // Wrap returns a launch that runs the given one inside the sandbox. Where Support says that nothing is enforced, the
 // process still gets its private folders. Errors name no granted path, and one about a grant has the code EDGE_GRANT.
 func Wrap(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
-	if spec.Home == "" || spec.Temp == "" {
-		return catalog.Launch{}, errors.New("a sandbox needs a home and a temporary folder")
-	}
-	for _, folder := range []string{spec.Home, spec.Temp} {
-		if err := os.MkdirAll(folder, 0o700); err != nil {
-			return catalog.Launch{}, fmt.Errorf("make the server's private folder: %w", err)
-		}
-	}
-	spec.Hidden = canonical(spec.Hidden...)
-	declared, err := linkDeclared(spec)
+	spec, err := Prepare(spec)
 	if err != nil {
 		return catalog.Launch{}, err
-	}
-	spec.Declared = declared
-	for _, granted := range slices.Concat(spec.Read, spec.Write, spec.Declared) {
-		if slices.ContainsFunc(spec.Hidden, func(hidden string) bool { return within(hidden, granted) || within(granted, hidden) }) {
-			return catalog.Launch{}, fault.New(fault.Grant, "a granted path holds the agent's state folder, or lies in it: grant a narrower folder.")
-		}
 	}
 	env := privateFolders(spec)
 	maps.Copy(env, launch.Env)
@@ -91,6 +76,36 @@ func Wrap(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 		return launch, nil
 	}
 	return confine(launch, spec)
+}
+
+// Prepare makes the private folders, checks the grants, and returns the spec with every path canonical. It is the part
+// of Wrap that a container needs too.
+func Prepare(spec Spec) (Spec, error) {
+	if spec.Home == "" || spec.Temp == "" {
+		return Spec{}, errors.New("a sandbox needs a home and a temporary folder")
+	}
+	for _, folder := range []string{spec.Home, spec.Temp} {
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return Spec{}, fmt.Errorf("make the server's private folder: %w", err)
+		}
+	}
+	spec.Hidden = canonical(spec.Hidden...)
+	declared, err := linkDeclared(spec)
+	if err != nil {
+		return Spec{}, err
+	}
+	spec.Declared = declared
+	for _, granted := range slices.Concat(spec.Read, spec.Write, spec.Declared) {
+		if slices.ContainsFunc(spec.Hidden, func(hidden string) bool { return within(hidden, granted) || within(granted, hidden) }) {
+			return Spec{}, fault.New(fault.Grant, "a granted path holds the agent's state folder, or lies in it: grant a narrower folder.")
+		}
+	}
+	for _, granted := range slices.Concat(spec.Read, spec.Write) {
+		if !slices.Equal(canonical(granted), []string{granted}) {
+			return Spec{}, fault.New(fault.Grant, "a granted path is gone or has become a link: run `fentaris edge setup` again.")
+		}
+	}
+	return spec, nil
 }
 
 func privateFolders(spec Spec) map[string]string {

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/engine/fault"
 )
 
 const (
@@ -41,13 +40,6 @@ func init() {
 }
 
 func confine(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
-	for _, granted := range slices.Concat(spec.Read, spec.Write) {
-		fd, err := openExactly(granted)
-		if err != nil {
-			return catalog.Launch{}, fault.New(fault.Grant, "a granted path is gone or has become a link (%v): run `fentaris edge setup` again.", err)
-		}
-		_ = unix.Close(fd)
-	}
 	o := order{
 		Needs:     slices.Concat(canonical(systemPaths...), programNeeds(launch)),
 		Read:      slices.Concat(spec.Read, spec.Declared, canonical(spec.Installed...)),
