@@ -1,0 +1,244 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// Need is a recipe that an MCP on this device refers to.
+type Need struct {
+	MCP, Name string
+	Recipe    *catalog.Install
+}
+
+// Removal is what a cleanup freed of one installation.
+type Removal struct {
+	Name    string `json:"name"`
+	Folders int    `json:"folders"`
+	Bytes   int64  `json:"bytes"`
+	// InUse counts what is no longer needed, and stays because a server runs from it or an attempt is under way.
+	InUse int `json:"inUse"`
+}
+
+// Retain records all that is needed, in place of what was needed before.
+func (c *Coordinator) Retain(needs []Need) error {
+	names, err := c.Store.Names()
+	byName := map[string][]Need{}
+	for _, name := range names {
+		byName[name] = nil
+	}
+	for _, need := range needs {
+		if catalog.ValidInstallName(need.Name) && need.Recipe != nil {
+			byName[need.Name] = append(byName[need.Name], need)
+		}
+	}
+	for name, needs := range byName {
+		if failure := c.update(name, func(r record) error { return r.retain(needs) }); !errors.Is(failure, errNewer) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+func (r record) retain(needs []Need) error {
+	holders := map[string][]string{}
+	for _, need := range needs {
+		digest := r.add(need.Recipe).Digest
+		holders[digest] = append(holders[digest], need.MCP)
+	}
+	result := errUnchanged
+	for _, v := range r.Versions {
+		if mcps := slices.Compact(slices.Sorted(slices.Values(holders[v.Digest]))); !slices.Equal(mcps, v.RetainedBy) {
+			v.RetainedBy, result = mcps, nil
+		}
+	}
+	// The gateway may have gone back to a version that is still here.
+	for _, digest := range slices.Sorted(maps.Keys(holders)) {
+		if serving := r.serving(digest); serving != nil && result == nil && holders[r.Active] == nil {
+			r.activate(serving.Digest)
+		}
+	}
+	return result
+}
+
+// Recover ends the attempts whose process died, and removes what they and dead workloads left.
+func (c *Coordinator) Recover(ctx context.Context) error {
+	names, err := c.Store.Names()
+	for _, name := range names {
+		unlock, failure := c.Lock.TryLock(workKey(name), false)
+		if unlock != nil {
+			failure = c.settle(name)
+			unlock()
+		}
+		if !errors.Is(failure, errNewer) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return errors.Join(err, c.sweepContainers(ctx))
+}
+
+// settle is Recover for one name. The caller holds the work lock.
+func (c *Coordinator) settle(name string) error {
+	r, err := c.load(name)
+	if err != nil {
+		return err
+	}
+	// Files go first, because the disk may be too full to take the record.
+	r.interrupt(time.Now())
+	if _, err := c.sweep(r); err != nil {
+		return err
+	}
+	return c.update(name, func(r record) error {
+		result := errUnchanged
+		for _, digest := range r.interrupt(time.Now()) {
+			c.emit("attempt", name, digest, slog.String("outcome", "interrupted"))
+			result = nil
+		}
+		return result
+	})
+}
+
+// Cleanup removes the files that no MCP needs and no server runs from, of one installation or, for "", of all. The
+// version before a needed one stays, for a rollback.
+func (c *Coordinator) Cleanup(ctx context.Context, only string) ([]Removal, error) {
+	names, err := c.folderNames()
+	removals := []Removal{}
+	for _, name := range names {
+		if only != "" && name != only {
+			continue
+		}
+		removal := Removal{Name: name, InUse: 1}
+		unlock, failure := c.Lock.TryLock(workKey(name), false)
+		if unlock != nil {
+			removal, failure = c.clean(name, false)
+			unlock()
+		}
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", name, failure))
+		} else if removal.Folders+removal.InUse > 0 {
+			removals = append(removals, removal)
+		}
+	}
+	return removals, errors.Join(err, c.sweepContainers(ctx))
+}
+
+// folderNames returns the installations that have a folder, with or without a record.
+func (c *Coordinator) folderNames() ([]string, error) {
+	folders, err := list(c.path("artifacts"))
+	var names []string
+	for _, folder := range folders {
+		if name := folder[:max(strings.LastIndex(folder, "-"), 0)]; folder == fileName(name) {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+// clean forgets the artifacts that are not needed and then removes them, so that a crash leaves only orphans. wanted
+// keeps the last two versions even if no MCP has been recorded as needing one. The caller holds the work lock.
+func (c *Coordinator) clean(name string, wanted bool) (Removal, error) {
+	var after record
+	var inUse int
+	err := c.update(name, func(r record) error {
+		after = r
+		result := errUnchanged
+		if len(r.interrupt(time.Now())) > 0 {
+			result = nil
+		}
+		for _, v := range r.Versions {
+			if v.Artifact.Folder == "" || r.needed(v, wanted || r.retained()) {
+				continue
+			}
+			if c.idle(v.Artifact.Folder) {
+				v.Artifact, result = adapter.InstallArtifact{}, nil
+			} else {
+				inUse++
+			}
+		}
+		return result
+	})
+	if err != nil {
+		return Removal{}, err
+	}
+	removal, err := c.sweep(after)
+	removal.InUse += inUse
+	return removal, err
+}
+
+func (c *Coordinator) idle(folder string) bool {
+	unlock, _ := c.Lock.TryLock(folderKey(folder), false) // In doubt, it is in use.
+	if unlock != nil {
+		unlock()
+	}
+	return unlock != nil
+}
+
+func (c *Coordinator) orphans(r record) ([]string, error) {
+	folders, err := list(c.artifactDir(r.Name, ""))
+	return slices.DeleteFunc(folders, func(folder string) bool {
+		made, isScratch := strings.CutSuffix(folder, ".scratch")
+		return r.refersTo(made) && (!isScratch || slices.ContainsFunc(r.Versions, running))
+	}), err
+}
+
+// sweep removes the folders that a record does not refer to. The caller holds the work lock.
+func (c *Coordinator) sweep(r record) (Removal, error) {
+	removal := Removal{Name: r.Name}
+	orphans, err := c.orphans(r)
+	for _, folder := range orphans {
+		unlock, failure := c.Lock.TryLock(folderKey(folder), false)
+		if unlock == nil {
+			removal.InUse++
+			err = cmp.Or(err, failure)
+			continue
+		}
+		_, size := usage(c.artifactDir(r.Name, folder))
+		failure = removeTree(c.artifactDir(r.Name, folder))
+		unlock()
+		if err = cmp.Or(err, failure); failure == nil {
+			_ = os.Remove(c.path("locks", folderKey(folder))) // No folder has this name again.
+			removal.Folders, removal.Bytes = removal.Folders+1, removal.Bytes+size
+		}
+	}
+	if removal.Folders > 0 {
+		c.emit("cleanup", r.Name, r.Active, slog.Int("folders", removal.Folders), slog.Int64("bytes", removal.Bytes))
+	}
+	return removal, err
+}
+
+// Clear removes every installation and approval, for a device that leaves its gateway.
+func (c *Coordinator) Clear(ctx context.Context) error {
+	names, err := c.Store.Names()
+	for _, name := range names {
+		err = errors.Join(err, c.Store.Save(adapter.InstallRecord{Format: recordFormat, Name: name}))
+	}
+	_, failure := c.Cleanup(ctx, "")
+	return errors.Join(err, failure)
+}
+
+// removeTree also removes folders that a step has made read-only, as Go does with its module cache.
+func removeTree(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700) // RemoveAll reports what still resists.
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,155 @@
+// Package install puts approved, pinned servers on a device, and hands out only outputs that it has verified.
+//
+// An attempt builds in a folder that nothing refers to, and is activated by one write of the installation's record.
+// The folder is never moved, because virtual environments and build scripts write their own path into what they make.
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"time"
+
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+)
+
+// Limits bound one attempt.
+type Limits struct {
+	DownloadBytes, InstalledBytes int64
+	Files                         int
+	// Expansion is how many times its own size an archive may unpack to.
+	Expansion int64
+	// OutputBytes is how much one command may print.
+	OutputBytes int64
+	// FreeBytes is the free space under which the storage check warns.
+	FreeBytes uint64
+}
+
+// DefaultLimits are far above what a server needs.
+var DefaultLimits = Limits{
+	DownloadBytes: 1 << 30, InstalledBytes: 4 << 30, Files: 200_000, Expansion: 200, OutputBytes: 8 << 20, FreeBytes: 1 << 30,
+}
+
+// Policy is what the agent's own policy says about installing.
+type Policy interface {
+	AllowExecutable(path string) error
+	AllowPackage(name string) error
+	RequireSandbox() bool
+	Resolver(name string) (program string, ok bool)
+}
+
+// Options configure a Coordinator. StateDir and Policy are required.
+type Options struct {
+	StateDir string
+	// Policy is asked afresh for every attempt and launch.
+	Policy   func() (Policy, error)
+	Adapters adapter.Installers
+	Events   telemetry.Sink
+	// Client makes downloads, with the agent's proxy and trust settings.
+	Client *http.Client
+	Limits Limits
+}
+
+// Coordinator manages the installations of one state folder. Any number of goroutines and processes may use it at once.
+type Coordinator struct {
+	adapter.Installers
+	stateDir string
+	limits   Limits
+	policy   func() (Policy, error)
+	events   telemetry.Sink
+	client   *http.Client
+	support  func() sandbox.Enforcement
+}
+
+// New returns a Coordinator. It touches no file.
+func New(options Options) *Coordinator {
+	c := &Coordinator{
+		Installers: options.Adapters, stateDir: options.StateDir, limits: cmp.Or(options.Limits, DefaultLimits),
+		policy: options.Policy, events: options.Events, client: cmp.Or(options.Client, http.DefaultClient), support: sandbox.Support,
+	}
+	c.Providers = map[catalog.Provider]adapter.InstallProvider{
+		catalog.ProviderNodePackage: step(installNodePackage),
+		catalog.ProviderPython:      step(installPython),
+		catalog.ProviderBinary:      step(c.installBinary),
+		catalog.ProviderContainer:   step(c.installContainer),
+		catalog.ProviderManual:      step(checkManual),
+		catalog.ProviderCustom:      step(c.installCustom),
+	}
+	c.Sources = map[catalog.SourceKind]adapter.InstallSource{
+		catalog.SourceGit:      step(c.fetchGit),
+		catalog.SourceArchive:  step(c.fetchArchive),
+		catalog.SourceInline:   step(writeInline),
+		catalog.SourceGrant:    step(c.copyGrant),
+		catalog.SourceResolver: step(c.askResolver),
+	}
+	maps.Copy(c.Providers, options.Adapters.Providers)
+	maps.Copy(c.Sources, options.Adapters.Sources)
+	if c.Store == nil {
+		c.Store = fileStore(c.path("records"))
+	}
+	if c.Lock == nil {
+		c.Lock = fileLock(c.path("locks"))
+	}
+	if c.Verifier == nil {
+		c.Verifier = contentVerifier{&c.limits}
+	}
+	return c
+}
+
+// step makes a provider or a source of a function.
+type step func(context.Context, *adapter.InstallJob) error
+
+func (s step) Install(ctx context.Context, job *adapter.InstallJob) error { return s(ctx, job) }
+func (s step) Fetch(ctx context.Context, job *adapter.InstallJob) error   { return s(ctx, job) }
+
+func (c *Coordinator) path(parts ...string) string {
+	return filepath.Join(c.stateDir, "install", filepath.Join(parts...))
+}
+
+func (c *Coordinator) artifactDir(name, folder string) string {
+	return c.path("artifacts", fileName(name), folder)
+}
+
+func (c *Coordinator) emit(event, name, digest string, attrs ...slog.Attr) {
+	if c.events != nil {
+		attrs = append([]slog.Attr{slog.String("installation", name), slog.String("digest", digest)}, attrs...)
+		c.events.Emit(telemetry.Clean(telemetry.Event{Time: time.Now(), Name: "installation." + event, Attrs: attrs}))
+	}
+}
+
+// Check returns why this device will not install or launch a recipe, whether or not it is approved.
+func (c *Coordinator) Check(name string, recipe *catalog.Install) error {
+	if !catalog.ValidInstallName(name) || recipe == nil {
+		return errors.New("the installation has no valid name or no recipe")
+	}
+	if problems := recipe.Problems(); len(problems) > 0 {
+		return fmt.Errorf("the recipe is refused: %w", problems[0])
+	}
+	policy, err := c.policy()
+	if err != nil {
+		return err
+	}
+	if name := PackageOf(recipe); name != "" {
+		return policy.AllowPackage(name)
+	}
+	return nil
+}
+
+// PackageOf returns the name of the npm or Python package that a recipe installs, or "".
+func PackageOf(recipe *catalog.Install) string {
+	switch recipe.Provider() {
+	case catalog.ProviderNodePackage:
+		return recipe.NodePackage.Package
+	case catalog.ProviderPython:
+		return recipe.Python.Package
+	}
+	return ""
+}

@@ -1,0 +1,104 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+const thisPlatform = runtime.GOOS + "/" + runtime.GOARCH
+
+func (c *Coordinator) installBinary(ctx context.Context, job *adapter.InstallJob) error {
+	download, ok := job.Recipe.Binary[thisPlatform]
+	if !ok {
+		return fmt.Errorf("it has no download for %s, only for %s", thisPlatform, strings.Join(slices.Sorted(maps.Keys(job.Recipe.Binary)), ", "))
+	}
+	return c.fetch(ctx, job, download)
+}
+
+func (c *Coordinator) fetchArchive(ctx context.Context, job *adapter.InstallJob) error {
+	return c.fetch(ctx, job, *job.Recipe.Custom.Archive)
+}
+
+func (c *Coordinator) fetch(ctx context.Context, job *adapter.InstallJob, download catalog.Download) error {
+	return c.receive(ctx, job, download, func(file io.Writer) error {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, download.URL, nil)
+		if err != nil {
+			return err
+		}
+		// Otherwise a .tar.gz that is served with Content-Encoding: gzip would arrive unpacked, with another digest.
+		request.Header.Set("Accept-Encoding", "identity")
+		host := request.URL.Host
+		job.Progress("Downloading from " + host)
+		response, err := c.client.Do(request)
+		if failure, ok := errors.AsType[*url.Error](err); ok {
+			return transient{fmt.Errorf("download from %s: %w", host, failure.Err)} // The address may hold a signature.
+		} else if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		switch {
+		case response.StatusCode >= 500 || response.StatusCode == http.StatusTooManyRequests:
+			return transient{fmt.Errorf("%s answered %s", host, response.Status)}
+		case response.StatusCode != http.StatusOK:
+			return fmt.Errorf("%s answered %s", host, response.Status)
+		case response.ContentLength > c.limits.DownloadBytes:
+			return c.limits.downloadTooLarge()
+		}
+		size, err := io.Copy(file, response.Body)
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return transient{fmt.Errorf("the download was cut short after %d bytes", size)}
+		}
+		return err
+	})
+}
+
+func (l Limits) downloadTooLarge() error {
+	return fmt.Errorf("the download is larger than the limit of %d MiB", l.DownloadBytes>>20)
+}
+
+// receive stores what produce writes, and unpacks it only once its digest is known to be right.
+func (c *Coordinator) receive(ctx context.Context, job *adapter.InstallJob, download catalog.Download, produce func(io.Writer) error) error {
+	path := filepath.Join(job.Scratch, "download")
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	out := &bounded{to: file, left: c.limits.DownloadBytes, tooMuch: c.limits.downloadTooLarge()}
+	err = produce(out)
+	if err = cmp.Or(out.failure, err, file.Close()); err != nil {
+		return err
+	}
+	sum, err := hashFile(path)
+	if err != nil {
+		return err
+	}
+	if sum != download.SHA256 {
+		return fmt.Errorf("the download has sha256 %s, and the recipe pins %s", sum, download.SHA256)
+	}
+	if download.Format != catalog.FormatFile {
+		job.Progress("Unpacking")
+		return unpack(ctx, path, job.Dir, download.Format, download.StripComponents, c.limits)
+	}
+	target := filepath.Join(job.Dir, slices.Collect(maps.Values(job.Recipe.Outputs))[0])
+	if runtime.GOOS == "windows" && filepath.Ext(target) == "" {
+		target += ".exe"
+	}
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	return os.Rename(path, target)
+}

@@ -1,0 +1,80 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+)
+
+const hasRecentPip = `try: import pip
+except ImportError: raise SystemExit(1)
+raise SystemExit(int(pip.__version__.split(".")[0]) < 23)`
+
+// installPython makes a virtual environment and fills it from wheels, so that none of a package's code runs.
+func installPython(ctx context.Context, job *adapter.InstallJob) error {
+	p := job.Recipe.Python
+	system, own := "python3", filepath.Join(job.Dir, "bin", "python")
+	if runtime.GOOS == "windows" {
+		system, own = "python", filepath.Join(job.Dir, "Scripts", "python.exe")
+	}
+	job.Progress("Making a virtual environment")
+	// The system's pip can fill the environment from outside, which saves installing one into it and verifying that.
+	venv, program := []string{system, "-m", "venv", "--without-pip", job.Dir}, []string{system, "-m", "pip", "--python", own}
+	if _, err := job.Run(ctx, adapter.InstallCommand{Args: []string{system, "-c", hasRecentPip}}); err != nil {
+		venv, program = []string{system, "-m", "venv", job.Dir}, []string{own, "-m", "pip"}
+	}
+	if _, err := job.Run(ctx, adapter.InstallCommand{Args: venv}); err != nil {
+		return err
+	}
+	pip := func(args ...string) error {
+		command := pipSettings(p.Index)
+		command.Args = slices.Concat(program, args, []string{"--only-binary=:all:", "--no-input", "--no-cache-dir", "--disable-pip-version-check"})
+		if _, err := job.Run(ctx, command); err != nil {
+			return transient{err}
+		}
+		return nil
+	}
+	job.Progress(fmt.Sprintf("Installing %s %s with pip", p.Package, p.Version))
+	wheels := filepath.Join(tempDir(job), "wheel")
+	if err := pip("download", p.Package+"=="+p.Version, "--no-deps", "--dest", wheels); err != nil {
+		return err
+	}
+	names, err := list(wheels)
+	if err != nil || len(names) != 1 {
+		return errors.Join(errors.New("pip did not fetch one wheel"), err)
+	}
+	wheel := filepath.Join(wheels, names[0])
+	sum, err := hashFile(wheel)
+	if err != nil {
+		return err
+	}
+	if len(p.SHA256) > 0 && !slices.Contains(p.SHA256, sum) {
+		return fmt.Errorf("%s has sha256 %s, which the recipe does not list", names[0], sum)
+	}
+	if len(p.Extras) > 0 {
+		wheel += "[" + strings.Join(p.Extras, ",") + "]"
+	}
+	return pip("install", wheel, "--no-user")
+}
+
+func pipSettings(index string) adapter.InstallCommand {
+	command := adapter.InstallCommand{Network: true}
+	if index != "" {
+		// The recipe's index is then the only one: any other could supply a package of the same name.
+		command.Env = map[string]string{"PIP_CONFIG_FILE": os.DevNull, "PIP_INDEX_URL": index, "PIP_CERT": os.Getenv("PIP_CERT")}
+		return command
+	}
+	command.Env = ownerEnv("PIP_")
+	for _, settings := range []string{"~/.config/pip/pip.conf", "~/.pip/pip.conf", os.Getenv("PIP_CONFIG_FILE")} {
+		command.Read = append(append(command.Read, settings), certificates(readSettings(settings))...)
+	}
+	command.Read = append(command.Read, strings.Fields(os.Getenv("PIP_FIND_LINKS"))...)
+	return command
+}

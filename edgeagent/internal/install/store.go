@@ -1,0 +1,142 @@
+package install
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+)
+
+const (
+	recordFormat = 1
+	recordWait   = 30 * time.Second
+)
+
+var errNewer = errors.New("its record was written by a newer Fentaris: upgrade this agent")
+
+// fileName keeps apart names that differ only in letter case.
+func fileName(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%s-%x", name, sum[:4])
+}
+
+// fileStore is a folder with one JSON file for each record.
+type fileStore string
+
+func (s fileStore) path(name string) string { return filepath.Join(string(s), fileName(name)+".json") }
+
+func (s fileStore) Names() ([]string, error) {
+	files, err := list(string(s))
+	var names []string
+	for _, file := range files {
+		if name := file[:max(strings.LastIndex(file, "-"), 0)]; file == fileName(name)+".json" {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+func (s fileStore) Load(name string) (adapter.InstallRecord, error) {
+	return statefile.Load[adapter.InstallRecord](s.path(name))
+}
+
+func (s fileStore) Save(record adapter.InstallRecord) error {
+	return statefile.Save(s.path(record.Name), record)
+}
+
+// fileLock is a folder with one locked file for each key.
+type fileLock string
+
+func (l fileLock) TryLock(key string, shared bool) (func(), error) {
+	if err := os.MkdirAll(string(l), 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(string(l), key), flock.SetPermissions(0o600))
+	try := lock.TryLock
+	if shared {
+		try = lock.TryRLock
+	}
+	if held, err := try(); !held {
+		return nil, err
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// The keys of locks. A name's work lock is held for a whole attempt, and its record lock for one change. A folder's is
+// shared by the workloads that run from it.
+func workKey(name string) string     { return "work-" + fileName(name) }
+func recordKey(name string) string   { return "record-" + fileName(name) }
+func folderKey(folder string) string { return "folder-" + folder }
+
+// await takes a lock, and calls waiting, if there is one, each time that it has to wait.
+func (c *Coordinator) await(ctx context.Context, key string, shared bool, waiting func()) (func(), error) {
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		if unlock, err := c.Lock.TryLock(key, shared); unlock != nil || err != nil {
+			return unlock, err
+		}
+		if waiting != nil {
+			waiting()
+		}
+		select {
+		case <-ctx.Done():
+			return nil, fmt.Errorf("another fentaris command is changing this installation: %w", ctx.Err())
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (c *Coordinator) load(name string) (record, error) {
+	stored, err := c.Store.Load(name)
+	if err == nil && stored.Format > recordFormat {
+		err = errNewer
+	}
+	stored.Format, stored.Name = recordFormat, name
+	return record{&stored}, err
+}
+
+// errUnchanged ends an update that has nothing to save.
+var errUnchanged = errors.New("unchanged")
+
+// update changes a record under its lock. It takes no context, because a cancelled attempt must still be recorded.
+func (c *Coordinator) update(name string, change func(record) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), recordWait)
+	defer cancel()
+	unlock, err := c.await(ctx, recordKey(name), false, nil)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	r, err := c.load(name)
+	if err != nil {
+		return err
+	}
+	if err := change(r); errors.Is(err, errUnchanged) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return c.Store.Save(*r.InstallRecord)
+}
+
+// list returns the names in a folder, which need not exist.
+func list(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
