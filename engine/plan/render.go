@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
 const (
@@ -32,12 +30,12 @@ func (p *Plan) Text(paint func(sign, line string) string) string {
 	return b.String()
 }
 
-// aligned returns the section's lines in columns, safe for a terminal.
+// aligned returns the section's lines in columns.
 func (s Section) aligned() []string {
 	widths := make([]int, len(s.Columns))
 	for _, line := range s.Lines {
 		for i, cell := range line.Cells[:len(line.Cells)-1] {
-			if width := utf8.RuneCountInString(redact.Line(cell)); width <= maxColumnWidth {
+			if width := utf8.RuneCountInString(cell); width <= maxColumnWidth {
 				widths[i] = max(widths[i], width)
 			}
 		}
@@ -50,7 +48,7 @@ func (s Section) aligned() []string {
 			fmt.Fprintf(&b, "%1s ", line.Sign)
 		}
 		for i, cell := range line.Cells {
-			fmt.Fprintf(&b, "%-*s   ", widths[i], redact.Line(cell))
+			fmt.Fprintf(&b, "%-*s   ", widths[i], cell)
 		}
 		lines[n] = strings.TrimRight(b.String(), " ")
 	}

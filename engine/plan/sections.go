@@ -10,7 +10,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
-// Section is one part of a plan, worded for people. Its cells may hold anyone's text, unescaped.
+// Section is one part of a plan, worded for people. Its cells are safe for a terminal, and are not escaped for a page.
 type Section struct {
 	Title   string
 	Columns []string
@@ -24,7 +24,12 @@ type Line struct {
 	Cells []string
 }
 
-func (s *Section) add(sign string, cells ...string) { s.Lines = append(s.Lines, Line{sign, cells}) }
+func (s *Section) add(sign string, cells ...string) {
+	for i, cell := range cells {
+		cells[i] = redact.Line(cell)
+	}
+	s.Lines = append(s.Lines, Line{sign, cells})
+}
 
 // Headline says which catalogs the plan is between.
 func (p *Plan) Headline() string {

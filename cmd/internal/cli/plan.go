@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +12,7 @@ import (
 	"regexp"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -53,13 +56,24 @@ func (f *planFlags) run(cmd *cobra.Command, dir string) error {
 	case offline && (f.out != "" || f.replay != 0):
 		return errors.New("--out and --replay need a plan against the gateway: leave out --base and --base-ref")
 	}
+	var (
+		base      *config.Result
+		compiling errgroup.Group
+	)
+	if offline {
+		options := configOptions(cmd)
+		compiling.Go(func() (err error) {
+			base, err = f.compileBase(cmd.Context(), dir, options)
+			return err
+		})
+	}
 	loaded, err := loadConfig(cmd, dir)
-	if err != nil {
+	if err = cmp.Or(err, compiling.Wait()); err != nil {
 		return err
 	}
 	var p *plan.Plan
 	if offline {
-		p, err = f.between(cmd, dir, loaded.Catalog)
+		p, err = f.between(cmd, base, loaded.Catalog)
 	} else {
 		p, err = askPlan(cmd, adminapi.PlanRequest{Candidate: adminapi.Candidate{Sources: loaded.Sources}, Replay: f.replay})
 	}
@@ -95,27 +109,34 @@ func askPlan(cmd *cobra.Command, request adminapi.PlanRequest) (*plan.Plan, erro
 	return &p, err
 }
 
-// between plans against another configuration, with no gateway.
-func (f *planFlags) between(cmd *cobra.Command, dir string, to *catalog.Catalog) (*plan.Plan, error) {
+// compileBase returns nil when the Git revision has no configuration.
+func (f *planFlags) compileBase(ctx context.Context, dir string, options config.Options) (*config.Result, error) {
 	var (
 		sources *config.Sources
 		err     error
 	)
 	if f.baseRef != "" {
-		sources, err = config.ReadAt(cmd.Context(), dir, f.baseRef, configOptions(cmd))
+		sources, err = config.ReadAt(ctx, dir, f.baseRef, options)
 	} else {
-		sources, err = config.Read(f.base, movedTo(f.base, dir, configOptions(cmd)))
+		sources, err = config.Read(f.base, movedTo(f.base, dir, options))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the base configuration: %w", err)
 	}
 	if len(sources.Files) == 0 && f.baseRef != "" {
-		note(cmd, "%s has no configuration in %s, so everything is new.", f.baseRef, dir)
-		return plan.Between(catalog.New().Seal(), to, plan.World{})
+		return nil, nil
 	}
 	dropUndeclared(sources)
-	base := config.Compile(sources)
-	if base.Catalog == nil {
+	return config.Compile(sources), nil
+}
+
+// between plans against another configuration, with no gateway.
+func (f *planFlags) between(cmd *cobra.Command, base *config.Result, to *catalog.Catalog) (*plan.Plan, error) {
+	switch {
+	case base == nil:
+		note(cmd, "%s has no configuration in this folder, so everything is new.", f.baseRef)
+		return plan.Between(catalog.New().Seal(), to, plan.World{})
+	case base.Catalog == nil:
 		printDiagnostics(cmd.ErrOrStderr(), f.base, base.Diagnostics.Errors())
 		return nil, fmt.Errorf("the base configuration, %s, is not valid: choose a base that is", f.base+f.baseRef)
 	}
@@ -143,6 +164,9 @@ var variableBlock = regexp.MustCompile(`(?m)^\s*variable\s+"?([^\s"{]+)`)
 
 // dropUndeclared forgets each --var that the base does not declare, as when the change adds that variable.
 func dropUndeclared(sources *config.Sources) {
+	if len(sources.Vars) == 0 {
+		return
+	}
 	declared := map[string]bool{}
 	for _, text := range sources.Files {
 		for _, match := range variableBlock.FindAllStringSubmatch(text, -1) {
