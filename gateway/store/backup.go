@@ -124,7 +124,15 @@ func (b *Backup) Restore(ctx context.Context, s Store) error {
 	if err != nil {
 		return err
 	}
-	return s.Import(ctx, nextEpoch(max(at.Epoch, b.epoch), time.Now()), b.items)
+	now := time.Now()
+	if err := s.Import(ctx, nextEpoch(max(at.Epoch, b.epoch), now), b.items); err != nil {
+		return err
+	}
+	entry := AuditEntry{Time: now, Action: "restore", Outcome: "ok", Detail: "from the backup of " + b.Created.Format(time.RFC3339)}
+	if err := s.AppendAudit(ctx, []AuditEntry{entry}); err != nil {
+		return fmt.Errorf("the backup was restored, but the audit log does not say so: %w", err)
+	}
+	return nil
 }
 
 // nextEpoch must exceed every number that was issued after the backup, which it cannot know. Those numbers start at

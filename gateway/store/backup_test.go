@@ -71,9 +71,9 @@ func TestEachRestoreBringsBackTheBytesInALaterEpoch(t *testing.T) {
 	}
 	var arguments []string
 	for entry := range target.Audit(t.Context(), store.AuditQuery{}) {
-		arguments = append(arguments, string(entry.Arguments))
+		arguments = append(arguments, entry.Action+string(entry.Arguments))
 	}
-	if !slices.Equal(arguments, []string{`{ "a": "<" }`}) {
+	if !slices.Equal(arguments, []string{`call{ "a": "<" }`, "restore"}) {
 		t.Errorf("restored the arguments %q", arguments)
 	}
 }

@@ -52,7 +52,8 @@ type DB struct {
 
 	revision atomic.Int64 // what the mirrors have seen
 	owed     atomic.Bool  // an own write may be missing from the mirrors
-	restored atomic.Bool
+	failing  atomic.Bool
+	restored chan struct{}
 	opened   time.Time
 	readAt   atomic.Int64 // when the last good read of the feed began, as a duration since opened
 
@@ -70,7 +71,8 @@ func Open(ctx context.Context, s store.Store, options Options) (*DB, error) {
 	options.MaxStale = cmp.Or(options.MaxStale, 5*time.Second)
 	db := &DB{
 		store: s, options: options, shared: s.Describe().Shared, opened: time.Now(), mirrors: map[string][]follower{},
-		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), stopped: make(chan struct{}), unsubscribe: func() {},
+		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+		restored: make(chan struct{}), unsubscribe: func() {},
 	}
 	at, err := use(ctx, func(ctx context.Context) (store.Changes, error) { return s.Changes(ctx, 0, nil) })
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 
 const changesTopic = "changes"
 
+var errRestored = fmt.Errorf("%w: it was restored from a backup while this gateway ran; start the gateway again", ErrUnavailable)
+
 // follower is a mirror of any type.
 type follower interface {
 	// apply takes in one change, and returns the call that reports it, or nil.
@@ -24,8 +26,10 @@ type follower interface {
 
 // Fresh reports why the mirrors cannot be trusted, or nil. It does no I/O. A gateway must not serve while it fails.
 func (db *DB) Fresh() error {
-	if db.restored.Load() {
-		return fmt.Errorf("%w: it was restored from a backup while this gateway ran; restart the gateway", ErrUnavailable)
+	select {
+	case <-db.restored:
+		return errRestored
+	default:
 	}
 	if db.owed.Load() {
 		return fmt.Errorf("%w: this gateway could not read back its last change; try again shortly", ErrUnavailable)
@@ -39,6 +43,12 @@ func (db *DB) Fresh() error {
 	}
 	return nil
 }
+
+// Failing reports whether the last background read of the store failed.
+func (db *DB) Failing() bool { return db.failing.Load() }
+
+// Restored is closed when the store turns out to have been restored from a backup. The DB is never Fresh again.
+func (db *DB) Restored() <-chan struct{} { return db.restored }
 
 // Sync brings the mirrors up to date with all that any gateway has committed. It is free when the store is not shared,
 // and concurrent calls share one read.
@@ -108,6 +118,7 @@ func (db *DB) follow(ctx context.Context) {
 			db.options.Logger.Info("reached the database again")
 		}
 		failure = err
+		db.failing.Store(err != nil)
 	}
 }
 
@@ -143,8 +154,10 @@ func (db *DB) catchUp(ctx context.Context, needless func() bool) error {
 			return err
 		}
 		if changes.Epoch != db.epoch {
-			db.restored.Store(true)
-			return db.Fresh()
+			if !errors.Is(db.Fresh(), errRestored) {
+				close(db.restored)
+			}
+			return errRestored
 		}
 		// Every mirror has a commit before any listener hears of it.
 		var reports []func()

@@ -2,12 +2,14 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -28,32 +30,48 @@ const migrationLock int64 = 0x66656e7461726973
 
 // Open returns a tenant's store in the database at a postgres:// URL, which it migrates as needed.
 func Open(ctx context.Context, url, tenant string) (store.Store, error) {
-	config, err := pgx.ParseConfig(url)
+	return open(ctx, url, tenant, func(config *sqlstore.Config) error { return migrate(ctx, config.Reader) })
+}
+
+// OpenReadOnly returns a store that only reads, and neither migrates nor creates anything. The error is
+// store.ErrNotFound if the tenant has no records.
+func OpenReadOnly(ctx context.Context, url, tenant string) (store.Store, error) {
+	return open(ctx, url, tenant, func(config *sqlstore.Config) error {
+		config.Writer = nil
+		if current, err := checkFormat(ctx, config.Reader); err != nil || !current {
+			return cmp.Or(err, store.ErrNotFound)
+		}
+		if tenants, err := sqlstore.Tenants(ctx, config.Reader); !slices.Contains(tenants, tenant) {
+			return cmp.Or(err, store.ErrNotFound)
+		}
+		return nil
+	})
+}
+
+func open(ctx context.Context, url, tenant string, prepare func(*sqlstore.Config) error) (store.Store, error) {
+	server, err := pgx.ParseConfig(url)
 	if err != nil {
 		// The library's error quotes the URL, and cannot always find the password in a malformed one.
 		return nil, errors.New("the database's address is not a URL such as postgres://user:password@host:5432/database, or names a file that cannot be read")
 	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = 5 * time.Second
+	server.ConnectTimeout = cmp.Or(server.ConnectTimeout, 5*time.Second)
+	server.RuntimeParams["application_name"] = cmp.Or(server.RuntimeParams["application_name"], "fentaris")
+	reader, writer := pool(server, 8), pool(server, 2)
+	config := sqlstore.Config{
+		Description: store.Description{Adapter: "postgres", Tenant: tenant, Shared: true},
+		Reader:      reader, Writer: writer, InsertAudit: insertAudit, RowLock: " FOR UPDATE",
+		// A gateway that freezes or is cut off in a transaction must not keep the others from writing.
+		Begin:   `SET LOCAL idle_in_transaction_session_timeout = '5s'`,
+		Release: func() error { return errors.Join(reader.Close(), writer.Close()) },
 	}
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "fentaris"
-	}
-	reader, writer := pool(config, 8), pool(config, 2)
-	release := func() error { return errors.Join(reader.Close(), writer.Close()) }
 	var opened store.Store
 	if err = reader.PingContext(ctx); err != nil {
 		err = fmt.Errorf("connect to PostgreSQL: %w", err)
-	} else if err = migrate(ctx, reader); err == nil {
-		opened, err = sqlstore.Open(ctx, sqlstore.Config{
-			Description: store.Description{Adapter: "postgres", Tenant: tenant, Shared: true},
-			Reader:      reader, Writer: writer, InsertAudit: insertAudit, Release: release, RowLock: " FOR UPDATE",
-			// A gateway that freezes or is cut off in a transaction must not keep the others from writing.
-			Begin: `SET LOCAL idle_in_transaction_session_timeout = '5s'`,
-		})
+	} else if err = prepare(&config); err == nil {
+		opened, err = sqlstore.Open(ctx, config)
 	}
 	if err != nil {
-		return nil, errors.Join(err, release())
+		return nil, errors.Join(err, config.Release())
 	}
 	return opened, nil
 }
@@ -75,16 +93,18 @@ func migrate(ctx context.Context, db *sql.DB) error {
 	if _, err := lock.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, migrationLock); err != nil {
 		return fmt.Errorf("wait for another gateway's migration: %w", err)
 	}
-	var migrated bool
-	if err := db.QueryRowContext(ctx, `SELECT to_regclass($1) IS NOT NULL`, sqlstore.VersionTable).Scan(&migrated); err != nil {
+	if current, err := checkFormat(ctx, db); err != nil || current {
 		return err
 	}
-	if migrated {
-		if current, err := sqlstore.CheckFormat(ctx, db, migrations); err != nil || current {
-			return err
-		}
-	}
 	return sqlstore.Migrate(ctx, db, goose.DialectPostgres, migrations)
+}
+
+func checkFormat(ctx context.Context, db *sql.DB) (current bool, err error) {
+	var migrated bool
+	if err := db.QueryRowContext(ctx, `SELECT to_regclass($1) IS NOT NULL`, sqlstore.VersionTable).Scan(&migrated); err != nil || !migrated {
+		return false, err
+	}
+	return sqlstore.CheckFormat(ctx, db, migrations)
 }
 
 func insertAudit(ctx context.Context, tx *sql.Tx, tenant string, rows []sqlstore.AuditRow) error {
