@@ -46,6 +46,9 @@ func New(ctx context.Context, options Options) (*Gateway, error) {
 	if options.StateDir == "" {
 		return nil, errors.New("a gateway needs a state folder: set Options.StateDir")
 	}
+	if err := options.checkAdapters(); err != nil {
+		return nil, err
+	}
 	g := &Gateway{options: options}
 	if err := g.assemble(ctx); err != nil {
 		_ = g.close() // The first failure is the one to report.
@@ -80,6 +83,8 @@ func (g *Gateway) Run(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 	case err = <-failed:
+	case <-g.DB.Restored():
+		err = g.DB.Fresh()
 	}
 	stopBackground()
 	tasks.Wait()

@@ -11,7 +11,7 @@ import (
 
 // checks runs every health check. None does I/O.
 func (g *Gateway) checks() []telemetry.Check {
-	checks := []telemetry.Check{g.checkGateway(), g.checkCatalog(), g.Audit.Health()}
+	checks := []telemetry.Check{g.checkGateway(), g.checkStore(), g.checkBroker(), g.checkCatalog(), g.Audit.Health()}
 	return checks
 }
 

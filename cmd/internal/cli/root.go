@@ -56,6 +56,7 @@ func rootCommand() *cobra.Command {
 	section(root, "Run a gateway",
 		serveCommand(),
 		statusCommand(),
+		backupCommand(), restoreCommand(),
 	)
 
 	section(root, "Change what it serves",

@@ -34,6 +34,11 @@ func serveCommand() *cobra.Command {
 			}
 			defer flush()
 			options.Traces = traces
+			release, err := chooseMode(cmd, args, &options)
+			if err != nil {
+				return err
+			}
+			defer release()
 			served, err := newGateway(cmd, options)
 			if err != nil {
 				return err
@@ -43,7 +48,7 @@ func serveCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&options.Listen, "listen", "", "the `ADDR` to listen on (default: the configuration's, or 127.0.0.1:4000)")
 	cmd.Flags().BoolVar(&options.Watch, "watch", true, "apply the folder when it changes; with --watch=false it is read only into an empty store")
-	return addVarFlags(cmd)
+	return addVarFlags(addModeFlags(cmd))
 }
 
 // newGateway shows a configuration's errors with their source lines.
