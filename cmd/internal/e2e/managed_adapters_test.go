@@ -1,0 +1,60 @@
+//go:build unix
+
+package e2e
+
+import (
+	"errors"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fentaris/fentaris-go/gateway/broker"
+	"github.com/fentaris/fentaris-go/gateway/broker/nats"
+	"github.com/fentaris/fentaris-go/gateway/store"
+	"github.com/fentaris/fentaris-go/gateway/store/postgres"
+	"github.com/fentaris/fentaris-go/gateway/store/storetest"
+)
+
+func (b backend) postgresKeepsTheContract(t *testing.T) {
+	url := b.newDatabase(t)
+	storetest.Store(t, func(t *testing.T, tenant string) store.Store {
+		s, err := postgres.Open(t.Context(), url, tenant)
+		must(t, err)
+		t.Cleanup(func() { _ = s.Close() })
+		return s
+	})
+}
+
+func (b backend) natsKeepsTheContract(t *testing.T) {
+	storetest.Broker(t, func(t *testing.T, tenant string) broker.Broker {
+		connected, err := nats.Open(b.brokerURL(), tenant)
+		must(t, err)
+		t.Cleanup(func() { _ = connected.Close() })
+		return connected
+	})
+}
+
+func (b backend) migratesOnceAndRefusesANewerFormat(t *testing.T) {
+	url := b.newDatabase(t)
+	var starts errgroup.Group
+	for range 5 {
+		starts.Go(func() error {
+			s, err := postgres.Open(t.Context(), url, "default")
+			if err != nil {
+				return err
+			}
+			return s.Close()
+		})
+	}
+	must(t, starts.Wait())
+	var runs, tenants int
+	if runSQL(t, url, "SELECT count(*) FROM fentaris_migrations WHERE version_id = 1", &runs); runs != 1 {
+		t.Errorf("the first migration ran %d times", runs)
+	}
+
+	runSQL(t, url, "INSERT INTO fentaris_migrations (version_id, is_applied) VALUES (999, true)")
+	_, err := postgres.Open(t.Context(), url, "another")
+	if runSQL(t, url, "SELECT count(*) FROM fentaris_tenants", &tenants); !errors.Is(err, store.ErrNewerFormat) || tenants != 1 {
+		t.Errorf("got %v, and there are %d tenants", err, tenants)
+	}
+}
