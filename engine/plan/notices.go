@@ -40,6 +40,12 @@ func (n *noticeList) add(kind NoticeKind, address, format string, args ...any) {
 func notices(before, after *side, world World) []Notice {
 	var n noticeList
 	n.gateway(before.Gateway, after.Gateway, len(world.Devices))
+	served := map[string][]string{}
+	for _, placed := range after.Placements {
+		for _, target := range append([]string{placed.Target}, placed.Alternatives...) {
+			served[target] = append(served[target], placed.MCP)
+		}
+	}
 	for _, name := range keysOf(before.Targets, after.Targets) {
 		was, is := before.Targets[name], after.Targets[name]
 		if was == nil || is != nil && was.Digest() == is.Digest() || is == nil && world.Pins[name] == 0 {
@@ -49,7 +55,11 @@ func notices(before, after *side, world World) []Notice {
 		if pins := world.Pins[name]; pins > 0 {
 			who = count(pins, "open session")
 		}
-		n.add(DropsPins, "target."+name, "Changing target %q drops its pins: %s will be placed anew, perhaps on another device.", name, who)
+		message := fmt.Sprintf("Changing target %q drops its pins: %s will be placed anew, perhaps on another device.", name, who)
+		if mcps := sortedSet(served[name]); len(mcps) > 0 {
+			message += " It serves " + some(mcps) + "."
+		}
+		n.add(DropsPins, "target."+name, "%s", message)
 	}
 	n.roles(before, after)
 	n.pools(before, after)

@@ -139,11 +139,11 @@ func TestDevicesThatInstallOrNeedAnUpgrade(t *testing.T) {
 
 func TestNotices(t *testing.T) {
 	for want, edit := range map[string]func(*catalog.Catalog){
-		"needs_restart The change of listen":                                    func(cat *catalog.Catalog) { cat.Gateway.Listen = ":1" },
-		"strands_agents The change of base_path strands 1":                      func(cat *catalog.Catalog) { cat.Gateway.BasePath = "/x" },
-		"strands_agents The change of public_origin strands 1":                  func(cat *catalog.Catalog) { cat.Gateway.PublicOrigin = "https://x" },
-		`drops_pins Changing target "personal" drops its pins: 3 open sessions`: func(cat *catalog.Catalog) { cat.Targets["personal"].Strategy = catalog.Random },
-		`changes_role Group "dev" gives the admin role to alice, bob.`:          func(cat *catalog.Catalog) { cat.Groups["dev"].Role = catalog.RoleAdmin },
+		"needs_restart The change of listen":                   func(cat *catalog.Catalog) { cat.Gateway.Listen = ":1" },
+		"strands_agents The change of base_path strands 1":     func(cat *catalog.Catalog) { cat.Gateway.BasePath = "/x" },
+		"strands_agents The change of public_origin strands 1": func(cat *catalog.Catalog) { cat.Gateway.PublicOrigin = "https://x" },
+		`drops_pins Changing target "personal" drops its pins: 3 open sessions will be placed anew, perhaps on another device. It serves files.`: func(cat *catalog.Catalog) { cat.Targets["personal"].Strategy = catalog.Random },
+		`changes_role Group "dev" gives the admin role to alice, bob.`:                                                                           func(cat *catalog.Catalog) { cat.Groups["dev"].Role = catalog.RoleAdmin },
 	} {
 		p := planOf(t, World{Devices: []Device{studio}, Pins: map[string]int{"personal": 3}}, edit)
 		if len(p.Notices) != 1 || !strings.HasPrefix(string(p.Notices[0].Kind)+" "+p.Notices[0].Message, want) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -23,14 +24,15 @@ const (
 type reading struct {
 	whole   bool
 	members map[string]*reading
-	// names, at the root only, holds the keys that may be looked up anywhere inside a value that is read whole.
-	names []string
+	// names, at the root only, holds the keys that may be looked up anywhere inside a value that is read whole. They
+	// are filed under their folded form.
+	names map[string][]string
 	// variables, at the root only, holds the names of the call that are read.
 	variables []string
 }
 
 func readingOf(conditions ...*condition) *reading {
-	r := new(reading)
+	r := &reading{names: map[string][]string{}}
 	for _, c := range conditions {
 		r.add(c)
 	}
@@ -38,7 +40,10 @@ func readingOf(conditions ...*condition) *reading {
 }
 
 func (r *reading) add(c *condition) {
-	r.names, r.variables = append(r.names, c.names...), append(r.variables, c.variables...)
+	r.variables = append(r.variables, c.variables...)
+	for _, name := range c.names {
+		r.names[foldCase(name)] = append(r.names[foldCase(name)], name)
+	}
 	for _, path := range c.paths {
 		at := r
 		for _, key := range path {
@@ -72,7 +77,7 @@ func (r *reading) arguments(data []byte) (cty.Value, error) {
 
 type argumentDecoder struct {
 	*jsontext.Decoder
-	names []string
+	names map[string][]string
 	read  int
 }
 
@@ -154,11 +159,14 @@ func (d *argumentDecoder) object(r *reading, whole bool) (cty.Value, error) {
 // holds the object's keys so far, and is nil unless it is read whole.
 func (d *argumentDecoder) otherSpelling(key string, r *reading, spelled map[string]string) string {
 	if spelled != nil {
-		folded := strings.Map(func(c rune) rune { return unicode.ToLower(unicode.ToUpper(c)) }, key)
+		folded := foldCase(key)
 		if other := spelled[folded]; other != "" {
 			return other
 		}
 		spelled[folded] = key
+		if names := d.names[folded]; len(names) > 0 && !slices.Contains(names, key) && r.members[key] == nil {
+			return names[0]
+		}
 	}
 	if r.members[key] != nil {
 		return ""
@@ -169,17 +177,9 @@ func (d *argumentDecoder) otherSpelling(key string, r *reading, spelled map[stri
 			other = max(other, name)
 		}
 	}
-	if spelled != nil {
-		for _, name := range d.names {
-			if name == key {
-				return other
-			}
-		}
-		for _, name := range d.names {
-			if strings.EqualFold(name, key) {
-				return name
-			}
-		}
-	}
 	return other
+}
+
+func foldCase(key string) string {
+	return strings.Map(func(c rune) rune { return unicode.ToLower(unicode.ToUpper(c)) }, key)
 }

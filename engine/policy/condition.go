@@ -50,13 +50,28 @@ func parseCondition(text string) (*condition, error) {
 			c.readsGroups = c.readsGroups || !isUser(variable, "id")
 		}
 	}
+	var literals []string
+	computesKeys := false
 	diags = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
 		c.names = append(c.names, keysLookedUp(node)...)
-		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok {
-			return checkCall(call)
+		switch node := node.(type) {
+		case *hclsyntax.LiteralValueExpr:
+			if node.Val.Type() == cty.String {
+				literals = append(literals, node.Val.AsString())
+			}
+		case *hclsyntax.IndexExpr:
+			computesKeys = true
+		case *hclsyntax.ForExpr:
+			computesKeys = computesKeys || node.KeyVar != ""
+		case *hclsyntax.FunctionCallExpr:
+			computesKeys = computesKeys || node.Name == "lookup" || node.Name == "keys"
+			return checkCall(node)
 		}
 		return nil
 	})
+	if computesKeys { // Then any of its strings may end up as a key.
+		c.names = append(c.names, literals...)
+	}
 	if diags.HasErrors() {
 		return nil, describe(diags)
 	}
@@ -109,16 +124,6 @@ func keysLookedUp(node hclsyntax.Node) []string {
 		}
 	case *hclsyntax.RelativeTraversalExpr:
 		steps = node.Traversal
-	case *hclsyntax.FunctionCallExpr:
-		if len(node.Args) < 2 {
-			return nil
-		}
-		inner, _ := node.Args[0].(*hclsyntax.FunctionCallExpr)
-		if node.Name == "lookup" || node.Name == "contains" && inner != nil && inner.Name == "keys" {
-			if key, diags := node.Args[1].Value(nil); !diags.HasErrors() {
-				steps = hcl.Traversal{hcl.TraverseIndex{Key: key}}
-			}
-		}
 	}
 	var keys []string
 	for _, step := range steps {

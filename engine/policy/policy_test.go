@@ -133,6 +133,8 @@ func TestArgumentsThatAServerMayReadOtherwiseAreRefused(t *testing.T) {
 		{`try(args.a.b, "") == "x"`, `{"a":{"B":"x"}}`, "letter case"},
 		{`try(args.a.b, "") == "x"`, `{"a":{"b":"y"},"B":"x"}`, ""},
 		{`lookup(args, "path", "") == "x"`, `{"Path":"x"}`, "letter case"},
+		{`anytrue([for k in ["from", "to"] : try(args[k], "") == "x"])`, `{"from":"a","To":"x"}`, "letter case"},
+		{`anytrue([for k, v in args : k == "force"])`, `{"Force":true}`, "letter case"},
 		{`contains(keys(args), "force")`, `{"FORCE":true}`, "letter case"},
 		{`anytrue([for f in args.files : try(f.path, "") == "x"])`, `{"files":[{"Path":"x"}]}`, "letter case"},
 		{`try(args.path, "") == "x"`, `["x"]`, "JSON object"},
