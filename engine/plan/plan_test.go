@@ -117,6 +117,21 @@ func TestAccessIsWordedByItsEffect(t *testing.T) {
 	}
 }
 
+func TestAChangeThatNeedsTwoGroupsNamesThoseInBoth(t *testing.T) {
+	from, to := team(), team()
+	for _, cat := range []*catalog.Catalog{from, to} {
+		cat.Groups["contractors"] = &catalog.Group{Members: []string{"bob", "carol", "dan"}}
+	}
+	to.Policies["contractors"] = &catalog.Policy{
+		Audience: catalog.Audience{Groups: []string{"contractors"}}, Rules: []catalog.Rule{rule(catalog.Deny, "git", "push")},
+	}
+	p, err := Between(from.Seal(), to.Seal(), World{})
+	if err != nil || len(p.Access) != 1 {
+		t.Fatalf("got %+v, %v", p, err)
+	}
+	wantLines(t, p, "- user:bob git push")
+}
+
 func TestDevicesThatInstallOrNeedAnUpgrade(t *testing.T) {
 	install := &catalog.Install{NodePackage: &catalog.NodePackage{Package: "files", Version: "1.0.0"}}
 	upgrade := func(cat *catalog.Catalog) {
