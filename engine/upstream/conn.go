@@ -62,6 +62,15 @@ type conn struct {
 	listens map[string]context.CancelFunc
 }
 
+func newConn(config *Config, launch Launch) *conn {
+	c := &conn{
+		config: config, launch: launch, calls: map[int64]*call{},
+		questions: map[string]context.CancelFunc{}, listens: map[string]context.CancelFunc{},
+	}
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	return c
+}
+
 // call is a request in flight.
 type call struct {
 	Request

@@ -283,11 +283,7 @@ func (s *server) dial(ctx context.Context) (*conn, <-chan struct{}, error) {
 	if launch.Done == nil {
 		launch.Done = func() {}
 	}
-	c := &conn{
-		config: &s.config, launch: launch, calls: map[int64]*call{},
-		questions: map[string]context.CancelFunc{}, listens: map[string]context.CancelFunc{},
-	}
-	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c := newConn(&s.config, launch)
 	if launch.URL != "" {
 		err = startHTTP(c)
 	} else {
