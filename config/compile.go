@@ -29,8 +29,14 @@ func Compile(sources *Sources) *Result {
 }
 
 // compile also returns the catalog when only tests fail.
-func compile(sources *Sources) (*Result, *catalog.Catalog) {
-	result := &Result{Sources: sources}
+func compile(sources *Sources) (result *Result, cat *catalog.Catalog) {
+	result = &Result{Sources: sources}
+	defer func() {
+		if failure := recover(); failure != nil { // cty panics on some mixtures of types, and a daemon must outlive that.
+			result.Diagnostics = Diagnostics{{Severity: Error, Summary: "Cannot compile the configuration", Detail: fmt.Sprintf("An expression could not be evaluated: %v.", failure)}}
+			cat = nil
+		}
+	}()
 	if sources == nil {
 		sources = &Sources{}
 	}
@@ -44,7 +50,7 @@ func compile(sources *Sources) (*Result, *catalog.Catalog) {
 	if sources.Lock != nil {
 		c.lock(texts[LockFileName])
 	}
-	cat := spec.Catalog.Seal()
+	cat = spec.Catalog.Seal()
 	c.table = placement.Compile(cat)
 	var err error
 	if c.set, err = policy.Compile(cat); err != nil {

@@ -89,7 +89,8 @@ func TestWhatMeansTheSameHasOneDigest(t *testing.T) {
 			  user = "alice"
 			  call "git__log" { expect = "allow" }
 			}`,
-		`gateway { public_origin = "https://mcp.example" }`: `gateway { public_origin = "https://MCP.example:443/" }`,
+		`gateway { public_origin = "https://mcp.example" }`:              `gateway { public_origin = "https://MCP.example:443/" }`,
+		"policy \"p\" {\n deny \"git\" { when = args.a == \"x\\n\" }\n}": "policy \"p\" {\n deny \"git\" {\n when = args.a == <<END\nx\nEND\n}\n}",
 		`pool "p" {}`: `pool "p" { groups = null }`,
 		`group "a" { members = ["x"] }
 		 group "b" { members = ["y"] }`: `group "teams" {

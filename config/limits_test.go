@@ -20,46 +20,49 @@ func hostileInputs() map[string][2]string {
 	const million, deep, long, costly = 1_000_000, "Nested too deeply", "expression is too long", "computes too much"
 	local := func(parts ...string) string { return "locals {\n  a = " + strings.Join(parts, "") + "\n}\n" }
 	many := strings.Repeat
+	when := func(expr string) string { return "policy \"p\" {\n  deny \"*\" { when = " + expr + " }\n}\n" }
 	forEach := func(expr string) string { return "group \"g\" {\n  for_each = " + expr + "\n}\n" }
 	return map[string][2]string{
-		"no declaration":            {"# Nothing yet.\nlocals { a = 1 }", "is empty"},
-		"half a file":               {base[:40], "Unterminated template string"},
-		"half a block":              {`mcp "git" {`, "Unclosed configuration block"},
-		"cycle":                     {"locals {\n" + numbered(5000, "a%d = local.a%d") + "a5000 = local.a0\n}", "Cycle in locals"},
-		"brackets":                  {local(many("[", million), many("]", million)), deep},
-		"parentheses":               {local(many("(", million), "1", many(")", million)), deep},
-		"blocks":                    {many("a {\n", million), deep},
-		"strings":                   {local(many(`"${`, million)), deep},
-		"negations":                 {local(many("!", million), "true"), long},
-		"negations by line":         {local("{ for x in [] : x => ", many("!\n", million), "true }"), long},
-		"sums":                      {local(many("1+", million), "1"), long},
-		"conditions":                {local(many("true ? 1 : ", million), "1"), long},
-		"splats":                    {local("[]", many("[*]", million)), long},
-		"directives":                {local(`"`, many("%{if true}", million), `"`), long},
-		"unclosed comments":         {many("/* ", 100_000), "Unclosed comment"},
-		"one huge block":            {local("[", many("1,", 3*million), "]"), "too large"},
-		"too many blocks":           {numbered(100_001, `user "%d-%d" {}`), "100,000 blocks"},
-		"too many instances":        {forEach(`split(",", "` + many("a,", 100_001) + `")`), "100,000 blocks"},
-		"range":                     {forEach("range(10000000)"), "1024"},
-		"nested loops":              {forEach(`flatten([for a in range(1000) : [for b in range(1000) : [for c in range(10) : "${a}-${b}-${c}"]]])`), costly},
-		"loops inside try":          {local(`try([for a in range(1000) : [for b in range(1000) : [for c in range(1000) : c]]], [])`), costly},
-		"product":                   {forEach("setproduct(range(1000), range(1000), range(10))"), costly},
-		"doubling text":             {"locals {\na0 = \"x\"\n" + numbered(60, `a%[2]d = "${local.a%[1]d}${local.a%[1]d}"`) + "}", costly},
-		"doubling lists":            {"locals {\na0 = 1\n" + numbered(60, `a%[2]d = [local.a%[1]d, local.a%[1]d]`) + "}", costly},
-		"deepening lists":           {"locals {\na0 = 1\n" + numbered(200, `a%[2]d = [local.a%[1]d]`) + "}", deep},
-		"replace":                   {local(`replace("`, many("a", 100_000), `", "a", "`, many("b", 100_000), `")`), costly},
-		"join":                      {local(`join("`, many("a", 100_000), `", split("", "`, many("b", 100_000), `"))`), costly},
-		"format":                    {local(`format("`, many("%[1]s", 20_000), `", "`, many("b", 100_000), `")`), costly},
-		"huge number":               {local(`"${1e300000000}!"`), "out of range"},
-		"huge number as text":       {local(`"1e300000000" % 7`), "out of range"},
-		"huge number to a function": {local(`ceil("1e300000000")`), "out of range"},
-		"huge number in a test":     {"test \"t\" {\n user = \"a\"\n call \"a__b\" { args = { a = 1e300000000 } }\n}", "out of range"},
-		"huge number to format":     {local(`format("%d", "1e300000000")`), costly},
-		"too many rules":            {"policy \"p\" {\n for_each = range(1000)\n" + many("allow \"*\" {}\n", 1000) + "}", "500,000"},
-		"infinity":                  {local("1 / 0"), "out of range"},
-		"endless mistakes":          {numbered(5000, `pool "%d" { groups = ["%d"] }`), "Only the first 1000"},
-		"too large":                 {many("#", maxBytes+1), "64 MiB"},
-		"UTF-16":                    {"\xff\xfem\x00c\x00p\x00", "not UTF-8"},
+		"no declaration":             {"# Nothing yet.\nlocals { a = 1 }", "is empty"},
+		"half a file":                {base[:40], "Unterminated template string"},
+		"half a block":               {`mcp "git" {`, "Unclosed configuration block"},
+		"cycle":                      {"locals {\n" + numbered(5000, "a%d = local.a%d") + "a5000 = local.a0\n}", "Cycle in locals"},
+		"brackets":                   {local(many("[", million), many("]", million)), deep},
+		"parentheses":                {local(many("(", million), "1", many(")", million)), deep},
+		"blocks":                     {many("a {\n", million), deep},
+		"strings":                    {local(many(`"${`, million)), deep},
+		"negations":                  {local(many("!", million), "true"), long},
+		"negations by line":          {local("{ for x in [] : x => ", many("!\n", million), "true }"), long},
+		"sums":                       {local(many("1+", million), "1"), long},
+		"conditions":                 {local(many("true ? 1 : ", million), "1"), long},
+		"splats":                     {local("[]", many("[*]", million)), long},
+		"directives":                 {local(`"`, many("%{if true}", million), `"`), long},
+		"unclosed comments":          {many("/* ", 100_000), "Unclosed comment"},
+		"one huge block":             {local("[", many("1,", 3*million), "]"), "too large"},
+		"too many blocks":            {numbered(100_001, `user "%d-%d" {}`), "100,000 blocks"},
+		"too many instances":         {forEach(`split(",", "` + many("a,", 100_001) + `")`), "100,000 blocks"},
+		"range":                      {forEach("range(10000000)"), "1024"},
+		"nested loops":               {forEach(`flatten([for a in range(1000) : [for b in range(1000) : [for c in range(10) : "${a}-${b}-${c}"]]])`), costly},
+		"loops inside try":           {local(`try([for a in range(1000) : [for b in range(1000) : [for c in range(1000) : c]]], [])`), costly},
+		"product":                    {forEach("setproduct(range(1000), range(1000), range(10))"), costly},
+		"doubling text":              {"locals {\na0 = \"x\"\n" + numbered(60, `a%[2]d = "${local.a%[1]d}${local.a%[1]d}"`) + "}", costly},
+		"doubling lists":             {"locals {\na0 = 1\n" + numbered(60, `a%[2]d = [local.a%[1]d, local.a%[1]d]`) + "}", costly},
+		"deepening lists":            {"locals {\na0 = 1\n" + numbered(200, `a%[2]d = [local.a%[1]d]`) + "}", deep},
+		"replace":                    {local(`replace("`, many("a", 100_000), `", "a", "`, many("b", 100_000), `")`), costly},
+		"join":                       {local(`join("`, many("a", 100_000), `", split("", "`, many("b", 100_000), `"))`), costly},
+		"format":                     {local(`format("`, many("%[1]s", 20_000), `", "`, many("b", 100_000), `")`), costly},
+		"huge number":                {local(`"${1e300000000}!"`), "out of range"},
+		"huge number as text":        {local(`"1e300000000" % 7`), "out of range"},
+		"huge number to a function":  {local(`ceil("1e300000000")`), "out of range"},
+		"huge number in a test":      {"test \"t\" {\n user = \"a\"\n call \"a__b\" { args = { a = 1e300000000 } }\n}", "out of range"},
+		"huge number to format":      {local(`format("%d", "1e300000000")`), costly},
+		"too many rules":             {"policy \"p\" {\n for_each = range(1000)\n" + many("allow \"*\" {}\n", 1000) + "}", "500,000"},
+		"loops in a condition":       {when(`anytrue([for x in args.list : length([for a in range(1000) : [for b in range(1000) : [for c in range(1000) : 1]]]) > x])`), costly},
+		"huge number in a condition": {when(`args.a == "${1e30000000}!"`), "out of range"},
+		"infinity":                   {local("1 / 0"), "out of range"},
+		"endless mistakes":           {numbered(5000, `pool "%d" { groups = ["%d"] }`), "Only the first 1000"},
+		"too large":                  {many("#", maxBytes+1), "64 MiB"},
+		"UTF-16":                     {"\xff\xfem\x00c\x00p\x00", "not UTF-8"},
 	}
 }
 
@@ -88,7 +91,7 @@ func TestALargeForEachFitsTheBudget(t *testing.T) {
 	cat := valid(t, compileWith(`
 locals { teams = { for name in flatten([for a in range(100) : [for b in range(100) : "t${a}-${b}"]]) : name => "lead-of-${name}" } }
 group "teams" {
-  for_each = local.teams
+  for_each = length(toset([for name in keys(local.teams) : name])) > 0 ? local.teams : {}
   members  = [local.teams[each.key], upper(each.value)]
 }`))
 	if len(cat.Groups) != 10_002 {

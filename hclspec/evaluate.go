@@ -115,11 +115,7 @@ func (d *decoder) prepare(attribute *hclsyntax.Attribute, scope *hcl.EvalContext
 	for _, traversal := range attribute.Expr.Variables() {
 		ok = d.checkTraversal(traversal, scope) && ok
 	}
-	var nodes []hclsyntax.Node
-	_ = hclsyntax.VisitAll(attribute.Expr, func(node hclsyntax.Node) hcl.Diagnostics {
-		nodes = append(nodes, node)
-		return nil
-	})
+	nodes := nodesOf(attribute.Expr)
 	for _, node := range nodes {
 		if call, isCall := node.(*hclsyntax.FunctionCallExpr); isCall {
 			if _, known := d.functions[call.Name]; !known {
@@ -135,121 +131,6 @@ func (d *decoder) prepare(attribute *hclsyntax.Attribute, scope *hcl.EvalContext
 	}
 	d.prepared[attribute] = ok
 	return ok
-}
-
-// gauge stands between an expression and its user, and charges for what passes.
-type gauge struct {
-	*hclsyntax.ParenthesesExpr
-	decoder *decoder
-	// steps is the fixed price of an evaluation.
-	steps int
-	// weighs is set when the user's work grows with the value.
-	weighs bool
-	// reader names the user when it looks into the value, which a hole does not allow.
-	reader string
-	// numeric is set when the user takes a string for a number.
-	numeric bool
-}
-
-func (d *decoder) fit(expr *hclsyntax.Expression, g gauge) {
-	if *expr != nil {
-		g.ParenthesesExpr, g.decoder = &hclsyntax.ParenthesesExpr{Expression: *expr, SrcRange: (*expr).Range()}, d
-		*expr = &g
-	}
-}
-
-func ungauged(expr hclsyntax.Expression) hclsyntax.Expression {
-	if g, ok := expr.(*gauge); ok {
-		return g.Expression
-	}
-	return expr
-}
-
-func (d *decoder) fitGauges(node hclsyntax.Node) {
-	reading := func(reader string) gauge { return gauge{weighs: true, reader: reader} }
-	switch e := node.(type) {
-	case *hclsyntax.FunctionCallExpr:
-		for i := range e.Args {
-			d.fit(&e.Args[i], gauge{steps: stepsPerCall, weighs: true, reader: "a function", numeric: d.takesNumber(e.Name, i)})
-		}
-	case *hclsyntax.BinaryOpExpr:
-		operand := gauge{steps: stepsPerCall, weighs: true, reader: "an operator", numeric: e.Op.Impl.Params()[0].Type == cty.Number}
-		d.fit(&e.LHS, operand)
-		d.fit(&e.RHS, operand)
-	case *hclsyntax.UnaryOpExpr:
-		d.fit(&e.Val, reading("an operator"))
-	case *hclsyntax.ConditionalExpr:
-		d.fit(&e.Condition, reading("a condition"))
-		d.fit(&e.TrueResult, gauge{weighs: true})
-		d.fit(&e.FalseResult, gauge{weighs: true})
-	case *hclsyntax.IndexExpr:
-		d.fit(&e.Key, reading("an index"))
-	case *hclsyntax.SplatExpr:
-		d.fit(&e.Source, gauge{weighs: true})
-	case *hclsyntax.ObjectConsExpr:
-		for i := range e.Items {
-			d.fit(&e.Items[i].KeyExpr, reading("a key"))
-		}
-	case *hclsyntax.TemplateExpr:
-		for i := range e.Parts {
-			d.fit(&e.Parts[i], gauge{weighs: true})
-		}
-	case *hclsyntax.ForExpr:
-		d.fit(&e.CollExpr, gauge{weighs: true})
-		d.fit(&e.CondExpr, gauge{steps: stepsPerCall + sizeOf(e.CondExpr), weighs: true, reader: "a condition"})
-		d.fit(&e.KeyExpr, gauge{steps: sizeOf(e.KeyExpr), weighs: true, reader: "a key"})
-		d.fit(&e.ValExpr, gauge{steps: stepsPerCall + sizeOf(e.ValExpr)})
-	}
-}
-
-func (d *decoder) takesNumber(name string, index int) bool {
-	f, ok := d.functions[name]
-	switch {
-	case !ok:
-		return false
-	case name == "tonumber" || name == "parseint":
-		return true
-	case index < len(f.Params()):
-		return f.Params()[index].Type == cty.Number
-	}
-	return f.VarParam() != nil && f.VarParam().Type == cty.Number
-}
-
-// sizeOf guesses from its text what one evaluation of an expression costs.
-func sizeOf(expr hclsyntax.Expression) int {
-	if expr == nil {
-		return 0
-	}
-	return (expr.Range().End.Byte - expr.Range().Start.Byte) / 8
-}
-
-// Value implements hcl.Expression. It reports to the decoder, so that try() cannot swallow a refusal.
-func (g *gauge) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	d := g.decoder
-	if !d.spend(g.steps, g.SrcRange) {
-		return cty.DynamicVal, nil
-	}
-	value, problems := g.Expression.Value(scope)
-	if len(problems) > 0 && !d.spend(stepsPerBlock*len(problems), g.SrcRange) {
-		return cty.DynamicVal, nil
-	}
-	if !g.weighs {
-		return value, problems
-	}
-	w := d.weigh(value, g.SrcRange)
-	if g.numeric && isWildNumber(known(value)) {
-		d.errorAt(g.SrcRange, "Number out of range", outOfRange)
-		w.refused = true
-	}
-	if w.hole && g.reader != "" {
-		d.errorAt(g.SrcRange, "A value that is filled in later is used too early",
-			"setup.X, secret.X and install.X.Y have no value until a server starts, so %s cannot take one. Let it stand alone or inside a string.", g.reader)
-		w.refused = true
-	}
-	if w.refused {
-		return cty.DynamicVal, nil
-	}
-	return value, problems
 }
 
 // spend takes steps from the budget, and reports whether they were there.

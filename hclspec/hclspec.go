@@ -75,6 +75,8 @@ type decoder struct {
 	reporter
 	evaluator
 	*findings
+	// sources maps the name of each file to its text.
+	sources              map[string]string
 	blocks, nestedBlocks int
 }
 
@@ -106,7 +108,10 @@ func newFindings() *findings {
 
 // Decode reads a configuration. It reports every mistake in its syntax, its values and its names.
 func Decode(input Input) (*Spec, hcl.Diagnostics) {
-	d := &decoder{findings: newFindings()}
+	d := &decoder{findings: newFindings(), sources: map[string]string{}}
+	for _, file := range input.Files {
+		d.sources[file.Name] = file.Text
+	}
 	byType := d.gather(input.Files)
 	d.startEvaluator(input)
 	scope := d.globalScope(input, byType)

@@ -17,7 +17,8 @@ const (
 	// maxOperators bounds the depth that needs no brackets, as in !!!!x or a+b+c.
 	maxOperators = 1000
 
-	firstWindow    = 16 << 10
+	// A small window keeps the lexer's list of tokens from being copied as it grows.
+	firstWindow    = 1 << 10
 	maxBlockBytes  = 4 << 20
 	maxBlockTokens = 1_000_000
 )

@@ -7,11 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
-
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/engine/policy"
 )
 
 const defaultApprovalTimeout = catalog.Duration(5 * time.Minute)
@@ -70,45 +66,4 @@ func (b *block) patterns(attribute string) []string {
 		b.invalid(attribute, `An empty pattern matches nothing. Write "*" for all.`)
 	}
 	return patterns
-}
-
-// condition returns the canonical form of `when`, with variables, locals and `each` folded in.
-func (b *block) condition() string {
-	expr := b.expression("when")
-	if expr == nil {
-		return ""
-	}
-	at := expr.Range()
-	usable := b.spend(at.End.Byte-at.Start.Byte, at)
-	constants := &hcl.EvalContext{Variables: map[string]cty.Value{}}
-	for _, traversal := range expr.Variables() {
-		root := traversal.RootName()
-		if _, ours := roots[root]; !ours {
-			continue
-		}
-		late := root == "setup" || root == "secret" || root == "install"
-		if !late && b.checkTraversal(traversal, b.scope) {
-			constants.Variables[root], _ = lookup(b.scope, root)
-			value, problems := traversal.TraverseAbs(b.scope)
-			if problems.HasErrors() { // It may stand inside try(); the whole is judged below.
-				continue
-			}
-			w := b.weigh(value, traversal.SourceRange())
-			late, usable = w.hole, usable && !w.unknown && !w.refused
-		} else {
-			usable = false
-		}
-		if late {
-			b.errorAt(traversal.SourceRange(), "A value that is filled in later is used too early",
-				"setup.X, secret.X and install.X.Y have no value until a server starts, so a condition cannot take one.")
-			usable = false
-		}
-	}
-	if !usable {
-		b.unknowns++
-		return ""
-	}
-	canonical, problems := policy.CheckWhen(expr, constants)
-	b.add(problems...)
-	return canonical
 }

@@ -89,6 +89,9 @@ func (b *block) variable(name string, input Input, assigned *hclsyntax.Attribute
 		if b.weigh(value, at).refused {
 			return cty.DynamicVal
 		}
+		if want.IsCollectionType() {
+			value = b.unify(value, at)
+		}
 		value, err := convert.Convert(value, want)
 		if err != nil {
 			b.errorAt(at, fmt.Sprintf("Invalid value for variable %q", name), "%s is not of type %s: %v.", origin, typeexpr.TypeString(want), err)
@@ -122,16 +125,11 @@ func (b *block) variable(name string, input Input, assigned *hclsyntax.Attribute
 
 // gaugeOptionalDefaults brings the defaults in optional(TYPE, DEFAULT) under the budget.
 func (b *block) gaugeOptionalDefaults(constraint hclsyntax.Expression) {
-	var calls []*hclsyntax.FunctionCallExpr
-	_ = hclsyntax.VisitAll(constraint, func(node hclsyntax.Node) hcl.Diagnostics {
+	for _, node := range nodesOf(constraint) {
 		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && call.Name == "optional" && len(call.Args) > 1 {
-			calls = append(calls, call)
+			value, _ := b.evaluate(&hclsyntax.Attribute{Expr: call.Args[1]}, b.scope)
+			call.Args[1] = &hclsyntax.LiteralValueExpr{Val: value, SrcRange: call.Args[1].Range()}
 		}
-		return nil
-	})
-	for _, call := range calls {
-		value, _ := b.evaluate(&hclsyntax.Attribute{Expr: call.Args[1]}, b.scope)
-		call.Args[1] = &hclsyntax.LiteralValueExpr{Val: value, SrcRange: call.Args[1].Range()}
 	}
 }
 
