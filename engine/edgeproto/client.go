@@ -50,7 +50,7 @@ func (c *Client) Discover(ctx context.Context, address string) error {
 		return err
 	}
 	u, _ := url.Parse(address)
-	found, err := request[Discovery](ctx, c, http.MethodGet, u.Scheme+"://"+u.Host+DiscoveryPath, nil)
+	found, err := fetch[Discovery](ctx, c, http.MethodGet, u.Scheme+"://"+u.Host+DiscoveryPath, nil)
 	if err != nil {
 		return err
 	}
@@ -150,10 +150,10 @@ func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out,
 		var none Out
 		return none, err
 	}
-	return request[Out](ctx, c, http.MethodPost, c.BaseURL+path, body)
+	return fetch[Out](ctx, c, http.MethodPost, c.BaseURL+path, body)
 }
 
-func request[Out any](ctx context.Context, c *Client, method, address string, body []byte) (out Out, err error) {
+func fetch[Out any](ctx context.Context, c *Client, method, address string, body []byte) (out Out, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))

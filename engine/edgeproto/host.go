@@ -32,30 +32,31 @@ func (h *host) serve(s *Stream) {
 	first, err := receiveEnvelope(context.Background(), s)
 	switch {
 	case err != nil:
-		refuse(s, fault.New(fault.Protocol, "the device could not read the request: %v.", err))
+		Decline(s, fault.New(fault.Protocol, "the device could not read the request: %v.", err))
 	case first.kind == kindAttach:
 		h.attach(s, first.header)
 	case first.kind == kindCall:
 		h.call(s, first)
 	default:
-		refuse(s, fault.New(fault.Protocol, "the device does not know this kind of request: upgrade its agent."))
+		Decline(s, fault.New(fault.Protocol, "the device does not know this kind of request: upgrade its agent."))
 	}
 }
 
-func refuse(s *Stream, err error) { answer(0, upstream.Reply{}, err).finish(s) }
+// Decline answers the workload or call that a stream carries with an error, and ends the stream.
+func Decline(s *Stream, err error) { answer(0, upstream.Reply{}, err).finish(s) }
 
 // attach keeps a workload for as long as its stream lasts.
 func (h *host) attach(s *Stream, request header) {
 	route := request.Route
 	if request.Envelope != EnvelopeVersion || route == nil || route.DeviceID != h.welcome.DeviceID || route.Generation != h.welcome.Generation {
-		refuse(s, fault.New(fault.Protocol, "the device refused a request that was meant for another device, connection or envelope version."))
+		Decline(s, fault.New(fault.Protocol, "the device refused a request that was meant for another device, connection or envelope version."))
 		return
 	}
 	session := &farPeer{outbox: outbox{stream: s}}
 	session.listen.Do(func() {}) // This goroutine reads, below.
 	server, err := h.open(s.Context(), *route, session)
 	if err != nil {
-		refuse(s, err)
+		Decline(s, err)
 		return
 	}
 	h.mu.Lock()
@@ -82,7 +83,7 @@ func (h *host) call(s *Stream, request envelope) {
 	server := h.workloads[request.number]
 	h.mu.Unlock()
 	if server == nil {
-		refuse(s, fault.New(fault.Unavailable, "the server's session on the device has ended: call again."))
+		Decline(s, fault.New(fault.Unavailable, "the server's session on the device has ended: call again."))
 		return
 	}
 	ctx := s.Context()

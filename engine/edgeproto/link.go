@@ -9,11 +9,22 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // greetingTimeout bounds the exchange that opens a link.
 const greetingTimeout = 20 * time.Second
+
+// MaxCalls bounds the calls in flight on one link.
+const MaxCalls = 1024
+
+// Purpose is what a gateway opens a stream for.
+type Purpose string
+
+// A workload's stream lasts as long as its session, and a call's until the answer.
+const (
+	ForWorkload Purpose = "workload"
+	ForCall     Purpose = "call"
+)
 
 // Link is a connection between a gateway and an agent that has been greeted. It keeps itself alive, and ends when the
 // peer has been silent for Welcome.StaleAfter.
@@ -28,9 +39,19 @@ func newLink(conn Conn, welcome Welcome, accept func(*Stream)) *Link {
 	})}
 }
 
+// OpenFor returns a new stream for a workload or a call. Past MaxCalls it returns ErrBusy.
+func (l *Link) OpenFor(purpose Purpose) (*Stream, error) { return l.open(purpose == ForCall) }
+
+// Calls counts the calls in flight.
+func (l *Link) Calls() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.calls
+}
+
 // Send sends a control message. Give it a context that lasts as long as the link.
 func (l *Link) Send(ctx context.Context, message Message) error {
-	data, err := json.Marshal(message.within(l.Welcome.Version), jsontext.AllowInvalidUTF8(true))
+	data, err := json.Marshal(message.within(l.Welcome.Version), lenientText)
 	if err != nil {
 		return err
 	}
@@ -49,7 +70,7 @@ func (l *Link) Recv(ctx context.Context) (Message, error) {
 
 func decodeMessage(data []byte) (Message, error) {
 	var message Message
-	if err := json.Unmarshal(data, &message); err != nil {
+	if err := json.Unmarshal(data, &message, lenientText); err != nil {
 		return Message{}, violation("a control message is malformed")
 	}
 	if message.Goodbye != nil {
@@ -161,7 +182,7 @@ func exchange(ctx context.Context, conn Conn, run func() (Welcome, error)) (Welc
 
 // The greeting is one JSON message a frame, with no header, so that it reads the same in every version.
 func writeGreeting(conn Conn, message Message) error {
-	data, err := json.Marshal(message, jsontext.AllowInvalidUTF8(true))
+	data, err := json.Marshal(message, lenientText)
 	if err != nil {
 		return err
 	}

@@ -50,6 +50,7 @@ type Mux struct {
 	mu           sync.Mutex
 	lastID       uint64
 	ours, theirs map[uint64]*Stream
+	calls        int
 	// notices are frames that are owed by those who must not wait, and flushing is set while they are written.
 	notices  []frame
 	flushing bool
@@ -75,18 +76,23 @@ func NewMux(conn Conn, options MuxOptions) *Mux {
 }
 
 // Open returns a new stream. The peer learns of it with its first message.
-func (m *Mux) Open() (*Stream, error) {
+func (m *Mux) Open() (*Stream, error) { return m.open(false) }
+
+func (m *Mux) open(call bool) (*Stream, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := m.Err(); err != nil {
 		return nil, err
 	}
-	if len(m.ours) >= m.options.MaxStreams {
+	if len(m.ours) >= m.options.MaxStreams || (call && m.calls >= MaxCalls) {
 		return nil, ErrBusy
 	}
 	m.lastID++
 	s := newStream(m, m.lastID, true)
 	m.ours[s.id] = s
+	if s.call = call; call {
+		m.calls++
+	}
 	return s, nil
 }
 
@@ -213,6 +219,9 @@ func (m *Mux) forget(s *Stream) {
 	defer m.mu.Unlock()
 	if s.opener {
 		delete(m.ours, s.id)
+		if s.call {
+			s.call, m.calls = false, m.calls-1
+		}
 	} else if m.theirs[s.id] == s {
 		delete(m.theirs, s.id)
 	}

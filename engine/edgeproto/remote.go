@@ -24,7 +24,7 @@ type Remote struct {
 	Device  string
 	Version Version
 	// Open returns a new stream to the device. A *fault.Error from it reaches the caller.
-	Open func(context.Context) (*Stream, error)
+	Open func(context.Context, Purpose) (*Stream, error)
 	// Session gets what belongs to no call. It may be nil.
 	Session upstream.Peer
 
@@ -48,7 +48,7 @@ func (r *Remote) Call(ctx context.Context, request upstream.Request) (upstream.R
 	if err != nil {
 		return upstream.Reply{}, r.failure(ctx, err, false)
 	}
-	s, err := r.Open(ctx)
+	s, err := r.Open(ctx, ForCall)
 	if err != nil {
 		return upstream.Reply{}, r.failure(ctx, err, false)
 	}
@@ -144,7 +144,7 @@ func (r *Remote) detach(workload *attachment) {
 func (r *Remote) keep(lifetime context.Context, workload *attachment) {
 	defer workload.cancel()
 	opening, cancel := context.WithTimeout(lifetime, attachTimeout)
-	s, err := r.Open(opening)
+	s, err := r.Open(opening, ForWorkload)
 	session := &nearPeer{stream: s, peer: r.Session}
 	if err == nil {
 		defer s.Close()

@@ -26,8 +26,10 @@ type Stream struct {
 	mux    *Mux
 	id     uint64
 	opener bool
-	ctx    context.Context
-	stop   context.CancelCauseFunc
+	// call is set while the stream counts among the calls of the Mux, whose lock guards it.
+	call bool
+	ctx  context.Context
+	stop context.CancelCauseFunc
 	// sending is held for the whole of a message. The other two wake the sender and the receiver.
 	sending, credited, arrived chan struct{}
 

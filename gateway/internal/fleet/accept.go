@@ -1,0 +1,139 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+)
+
+const (
+	maxDisplaced = 8
+	// cloneBackoff is how long a clone is told to stay away.
+	cloneBackoff = time.Minute
+	// maxCounter keeps an agent from pushing its generation or desired version to where it would overflow.
+	maxCounter = 1 << 52
+)
+
+var (
+	errRevoked  = edgeproto.Refuse(edgeproto.ReasonRevoked, "this device was revoked: run `fentaris edge join` to enrol it again")
+	errUnknown  = edgeproto.Refuse(edgeproto.ReasonUnknownDevice, "the gateway does not know this device: run `fentaris edge join` to enrol it")
+	errReplaced = edgeproto.Refuse(edgeproto.ReasonReplaced, "a newer connection of this device took over")
+	errDraining = edgeproto.Refuse(edgeproto.ReasonDraining, "the gateway is stopping")
+)
+
+// standing says why a device may not be connected or get tokens, or returns nil.
+func standing(enrolled *enrolment, snapshot *live.Snapshot) *edgeproto.Refusal {
+	switch {
+	case enrolled.revoked():
+		return errRevoked
+	case snapshot.Catalog.Users[enrolled.Owner].Disabled:
+		return edgeproto.Refuse(edgeproto.ReasonDisabled, "this device's owner is disabled: ask an administrator")
+	}
+	return nil
+}
+
+// member returns a device in good standing, even one that another gateway has only just enrolled.
+func (f *Fleet) member(ctx context.Context, id string) (*entry, error) {
+	e := f.roster.get(id)
+	if e == nil {
+		if err := f.options.DB.Sync(ctx); err != nil {
+			return nil, err
+		}
+		if e = f.roster.get(id); e == nil {
+			return nil, errUnknown
+		}
+	}
+	if refusal := standing(e.enrolment.Load(), f.options.Catalog.Current()); refusal != nil {
+		return e, refusal
+	}
+	return e, nil
+}
+
+// serveLink turns a request into a device's connection.
+func (f *Fleet) serveLink(w http.ResponseWriter, r *http.Request) {
+	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	e, err := f.bearer(r.Context(), token)
+	if f.draining.Load() {
+		err = errDraining
+	}
+	if err != nil {
+		f.writeRefusal(w, err)
+		return
+	}
+	conn, err := edgeproto.AcceptWebSocket(w, r)
+	if err != nil {
+		return
+	}
+	var hello edgeproto.Hello
+	link, err := edgeproto.Admit(f.ctx, conn, func(said edgeproto.Hello, version edgeproto.Version) (edgeproto.Welcome, error) {
+		hello = said
+		generation, err := f.claimLink(e, hello)
+		if err != nil {
+			return edgeproto.Welcome{}, f.refusalFor(err)
+		}
+		timings := f.options.Timings
+		return edgeproto.Welcome{
+			Version: version, Tenant: f.options.DB.Tenant(), DeviceID: e.id, Name: e.name(), Generation: generation,
+			Heartbeat: edgeproto.ToMillis(timings.Heartbeat), StaleAfter: edgeproto.ToMillis(timings.StaleAfter),
+		}, nil
+	})
+	if err != nil {
+		f.options.Observer.Warn("device.refused", slog.String("device", e.name()), slog.Any("error", err))
+		return
+	}
+	// Returning frees this goroutine's stack and the request, which an idle link does not need.
+	go f.attach(e, link, hello).serve()
+}
+
+// claimLink makes a connection the device's current one, and returns its generation.
+func (f *Fleet) claimLink(e *entry, hello edgeproto.Hello) (int64, error) {
+	switch {
+	case !e.enrolment.Load().PublicKey.Equal(hello.Proof.PublicKey):
+		return 0, edgeproto.Refuse(edgeproto.ReasonBadProof, "the access token belongs to another device's key")
+	case hello.Generation > maxCounter || hello.DesiredVersion > maxCounter || len(hello.Instance) > maxWord:
+		return 0, edgeproto.Refuse(edgeproto.ReasonProtocol, "the hello is out of bounds")
+	}
+	e.mu.Lock()
+	occupied := f.isOnline(e)
+	e.mu.Unlock()
+	var clone, firstSeen bool
+	held, err := f.claims.Upsert(f.ctx, e.id, func(held *claim, _ bool) error {
+		if clone = occupied && hello.Instance != held.Instance && slices.Contains(held.Displaced, hello.Instance); clone {
+			firstSeen, held.CloneSeen = time.Since(held.CloneSeen) > time.Hour, time.Now()
+			return nil
+		}
+		if held.Instance != hello.Instance && held.Instance != "" {
+			held.Displaced = append([]string{held.Instance}, held.Displaced[:min(len(held.Displaced), maxDisplaced-1)]...)
+		}
+		held.Generation = f.options.DB.Advance(max(held.Generation, hello.Generation))
+		held.Gateway, held.Instance, held.Disconnected = f.options.Node.ID(), hello.Instance, false
+		return nil
+	})
+	if err != nil || !clone {
+		return held.Generation, err
+	}
+	if firstSeen {
+		f.record(auth.Principal{}, "device.clone", e.name(), "two running agents have this device's key")
+	}
+	refusal := edgeproto.Refuse(edgeproto.ReasonClone,
+		"another machine is connected with this device's key: on the copy, delete the agent's state folder and run `fentaris edge join`")
+	refusal.RetryAfter = edgeproto.ToMillis(cloneBackoff)
+	return 0, refusal
+}
+
+// refusalFor keeps the gateway's own failures in its log.
+func (f *Fleet) refusalFor(err error) *edgeproto.Refusal {
+	if refusal, ok := errors.AsType[*edgeproto.Refusal](err); ok {
+		return refusal
+	}
+	f.options.Observer.Detail("device.request_failed", slog.Any("error", err))
+	return edgeproto.Refuse(edgeproto.ReasonUnavailable, "the gateway cannot use its database: try again shortly")
+}

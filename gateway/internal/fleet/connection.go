@@ -1,0 +1,232 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+)
+
+const (
+	// farewell is how long an agent has to read a goodbye.
+	farewell = 300 * time.Millisecond
+	// A device's control messages are taken in at a bounded rate. A manifest counts once more for each manifestUnit.
+	messageRate, messageBurst = 200, 4000
+	manifestUnit              = 16 << 10
+)
+
+// connection is one link of one device. It changes its entry only while it is that entry's connection, so the end of
+// an old link cannot disturb a new one.
+type connection struct {
+	fleet *Fleet
+	entry *entry
+	link  *edgeproto.Link
+	// ended is closed when the link has ended and that has been noted.
+	ended     chan struct{}
+	dismissed sync.Once
+
+	// The entry's lock guards the rest. sent is the last desired state on this link.
+	sent          map[string]*offer
+	pushing, redo bool
+}
+
+func (c *connection) generation() int64 { return c.link.Welcome.Generation }
+
+// attach makes a welcomed link the device's connection, unless something has happened since it was claimed.
+func (f *Fleet) attach(e *entry, link *edgeproto.Link, hello edgeproto.Hello) *connection {
+	c := &connection{fleet: f, entry: e, link: link, ended: make(chan struct{})}
+	e.mu.Lock()
+	old, current := e.conn, e.claim.Generation == c.generation()
+	if current {
+		if e.report.Presence == Online || e.report.Presence == "" {
+			e.report.Presence = Offline
+		}
+		e.conn, e.workloads, e.openedThen = c, 0, 0
+		e.report.Generation, e.report.Protocol, e.report.Facts = c.generation(), link.Welcome.Version, hello.Facts
+		if seen := max(hello.DesiredVersion, f.options.DB.Epoch()); seen > e.report.DesiredVersion {
+			// A crash or a restore has lost what that version held.
+			e.report.DesiredVersion, e.report.DesiredHash = seen, ""
+		}
+	}
+	e.mu.Unlock()
+	if current && old != nil {
+		old.dismiss(errReplaced)
+	}
+	switch refusal := standing(e.enrolment.Load(), f.options.Catalog.Current()); {
+	case refusal != nil:
+		c.dismiss(refusal)
+	case !current:
+		c.dismiss(errReplaced)
+	case f.draining.Load():
+		c.dismiss(errDraining)
+	default:
+		c.reconcile()
+	}
+	return c
+}
+
+// update changes the device's report, if this is still its connection, and passes the change on.
+func (c *connection) update(change func(*report)) {
+	e := c.entry
+	e.mu.Lock()
+	before := e.report
+	if e.conn == c {
+		change(&e.report)
+	}
+	same := reflect.DeepEqual(before, e.report)
+	e.mu.Unlock()
+	if !same {
+		c.fleet.saver.report(e)
+		c.fleet.changed(e.id)
+	}
+}
+
+// about starts the attributes of an event.
+func (c *connection) about(attrs ...slog.Attr) []slog.Attr {
+	return append([]slog.Attr{slog.String("device", c.entry.name()), slog.Int64("generation", c.generation())}, attrs...)
+}
+
+func (c *connection) inform(name string, attrs ...slog.Attr) {
+	c.fleet.options.Observer.Event(name, c.about(attrs...)...)
+}
+
+func (c *connection) warn(name string, attrs ...slog.Attr) {
+	c.fleet.options.Observer.Warn(name, c.about(attrs...)...)
+}
+
+func (c *connection) detail(name string, attrs ...slog.Attr) {
+	c.fleet.options.Observer.Detail(name, c.about(attrs...)...)
+}
+
+// detach takes the device offline, the first time that it is called for the current connection.
+func (c *connection) detach(presence Status, reason string) {
+	current := false
+	c.update(func(r *report) {
+		if r.Presence == Online {
+			r.Presence, r.Since = presence, time.Now()
+		}
+		c.entry.conn, current = nil, true
+	})
+	if current {
+		c.inform("device.disconnected", slog.String("reason", reason))
+	}
+}
+
+// dismiss stops using the link at once, and ends it when the agent has had time to read why. It does not wait.
+func (c *connection) dismiss(why *edgeproto.Refusal) {
+	c.detach(Offline, string(why.Reason))
+	c.dismissed.Do(func() {
+		time.AfterFunc(farewell, func() { _ = c.link.Close() })
+		go func() { _ = c.link.Send(context.Background(), edgeproto.Message{Goodbye: why}) }() // If it is lost, the next attempt is refused.
+	})
+}
+
+// serve takes in the agent's control messages until the link ends.
+func (c *connection) serve() {
+	defer close(c.ended)
+	pace := rate.NewLimiter(messageRate, messageBurst)
+	for {
+		message, err := c.link.Recv(context.Background())
+		if err == nil {
+			cost := 1
+			if message.Manifest != nil {
+				cost += len(message.Manifest.Content) / manifestUnit
+			}
+			select {
+			case <-time.After(pace.ReserveN(time.Now(), cost).Delay()):
+			case <-c.link.Done():
+			}
+			err = c.handle(message)
+		}
+		if err != nil {
+			c.end(err)
+			return
+		}
+	}
+}
+
+func (c *connection) end(cause error) {
+	switch {
+	case errors.Is(cause, edgeproto.ErrProtocol):
+		c.warn("device.misbehaved", slog.Any("error", cause))
+		c.dismiss(edgeproto.Refuse(edgeproto.ReasonProtocol, "%v", cause))
+		<-c.link.Done()
+	case errors.Is(cause, edgeproto.ErrSilent):
+		c.detach(Stale, "silent")
+	default:
+		c.detach(Offline, "closed")
+	}
+	_ = c.link.Close()
+}
+
+// reconcile has the desired state sent, if it differs from what was last sent. It does not wait.
+func (c *connection) reconcile() {
+	c.entry.mu.Lock()
+	defer c.entry.mu.Unlock()
+	if c.redo = true; !c.pushing {
+		c.pushing = true
+		go c.push()
+	}
+}
+
+func (c *connection) push() {
+	for e := c.entry; ; {
+		e.mu.Lock()
+		again := c.redo && e.conn == c
+		c.redo, c.pushing = false, again
+		e.mu.Unlock()
+		if !again {
+			return
+		}
+		if desired := c.nextDesired(c.fleet.currentWorld()); desired != nil {
+			c.detail("device.desired", slog.Int64("version", desired.Version), slog.Int("deployments", len(desired.Deployments)))
+			if err := c.link.Send(context.Background(), edgeproto.Message{Desired: desired}); err != nil && c.link.Err() == nil {
+				c.warn("device.desired_failed", slog.Any("error", err))
+			}
+		}
+	}
+}
+
+// nextDesired returns what to send, or nil, and notes it as sent.
+func (c *connection) nextDesired(w *world) *edgeproto.Desired {
+	e, now := c.entry, time.Now()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	assigned := e.assignment(w)
+	if e.conn != c || (c.sent != nil && assigned.hash == e.report.DesiredHash) {
+		return nil
+	}
+	if assigned.hash != e.report.DesiredHash {
+		e.report.DesiredHash, e.report.DesiredVersion = assigned.hash, c.fleet.options.DB.Advance(e.report.DesiredVersion)
+	}
+	desired := &edgeproto.Desired{Version: e.report.DesiredVersion}
+	c.sent = map[string]*offer{}
+	for _, o := range assigned.offers {
+		if o.suits(assigned.protocol) {
+			c.sent[o.name], desired.Deployments = o, append(desired.Deployments, o.deployment(now))
+		}
+	}
+	for _, mcp := range slices.Collect(maps.Keys(e.report.Manifests)) {
+		if c.sent[mcp] == nil {
+			e.report.Manifests = maps.Clone(e.report.Manifests)
+			delete(e.report.Manifests, mcp)
+			c.fleet.saver.manifest(e.id, mcp, nil)
+		}
+	}
+	return desired
+}
+
+func (c *connection) retryInstallations(digests []string) {
+	for _, digest := range digests {
+		command := &edgeproto.InstallationCommand{Action: edgeproto.RetryInstallation, Digest: digest}
+		_ = c.link.Send(context.Background(), edgeproto.Message{Installation: command}) // The operator sees the outcome in the inventory.
+	}
+}

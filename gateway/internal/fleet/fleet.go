@@ -1,0 +1,185 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/gateway/adapter"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/store"
+)
+
+// Catalog is the part of live.Catalog that the fleet follows.
+type Catalog interface {
+	Current() *live.Snapshot
+	OnChange(func(old, next *live.Snapshot))
+}
+
+// Users is the part of auth.Service that the fleet follows.
+type Users interface {
+	Claims() map[string][]string
+	OnChange(func())
+}
+
+// Options are the parts that a Fleet works with.
+type Options struct {
+	DB       *records.DB
+	Node     *cluster.Node
+	Catalog  Catalog
+	Users    Users
+	Observer *observe.Observer
+	Audit    interface{ Record(store.AuditEntry) }
+	// Origin returns the public origin.
+	Origin func() string
+
+	// The rest are optional.
+	Transport adapter.Transport
+	Cache     adapter.CapabilityCache
+	Timings   Timings
+}
+
+// Timings are left zero for the documented values.
+type Timings struct {
+	Heartbeat, StaleAfter                 time.Duration
+	AccessToken, RefreshToken, DeviceCode time.Duration
+}
+
+func (t Timings) withDefaults() Timings {
+	return Timings{
+		Heartbeat: cmp.Or(t.Heartbeat, edgeproto.HeartbeatInterval), StaleAfter: cmp.Or(t.StaleAfter, edgeproto.StaleAfter),
+		AccessToken: cmp.Or(t.AccessToken, 15*time.Minute), RefreshToken: cmp.Or(t.RefreshToken, 30*24*time.Hour),
+		DeviceCode: cmp.Or(t.DeviceCode, 10*time.Minute),
+	}
+}
+
+// Fleet is the devices of one tenant, as one gateway sees them. What a call needs is read from memory.
+type Fleet struct {
+	options Options
+	tables
+	roster    roster
+	manifests manifests
+	saver     saver
+	// nonceKey authenticates challenges, so that issuing one stores nothing.
+	nonceKey []byte
+	// enrolling is held for an enrolment, so that the users of one join token queue and do not collide.
+	enrolling chan struct{}
+
+	building sync.Mutex
+	world    atomic.Pointer[world]
+	// usersChanged and worldChanged wake the goroutine that reconciles.
+	usersChanged, worldChanged chan struct{}
+
+	listeners atomic.Pointer[[]func(deviceID string)]
+	draining  atomic.Bool
+	ctx       context.Context
+	stop      context.CancelFunc
+	loops     sync.WaitGroup
+}
+
+// Open loads the devices and starts to follow the catalog.
+func Open(ctx context.Context, options Options) (*Fleet, error) {
+	options.Timings = options.Timings.withDefaults()
+	if options.Cache == nil {
+		options.Cache = storedManifests{records.NewTable[[]byte](options.DB, "device_manifest")}
+	}
+	f := &Fleet{
+		options: options, roster: newRoster(), saver: newSaver(), enrolling: make(chan struct{}, 1),
+		manifests:    manifests{cache: options.Cache, known: map[string]*manifest{}},
+		usersChanged: make(chan struct{}, 1), worldChanged: make(chan struct{}, 1),
+	}
+	f.listeners.Store(new([]func(string)))
+	var err error
+	if f.tables, err = openTables(ctx, options.DB); err != nil {
+		return nil, err
+	}
+	if f.nonceKey, err = f.loadNonceKey(ctx); err != nil {
+		return nil, err
+	}
+	f.ctx, f.stop = context.WithCancel(context.WithoutCancel(ctx))
+	f.followRecords()
+	f.followCatalog()
+	options.Node.Handle(relayService, f.relay)
+	options.Node.OnLost(f.gatewayLost)
+	f.loops.Go(f.reconcile)
+	f.loops.Go(f.save)
+	return f, nil
+}
+
+// OnChange adds a listener for changes in a device's identity, presence, readiness or manifests. It may be called
+// from any goroutine, may read the fleet, and must be quick.
+func (f *Fleet) OnChange(listener func(deviceID string)) {
+	for {
+		old := f.listeners.Load()
+		next := append((*old)[:len(*old):len(*old)], listener)
+		if f.listeners.CompareAndSwap(old, &next) {
+			return
+		}
+	}
+}
+
+func (f *Fleet) changed(id string) {
+	for _, listener := range *f.listeners.Load() {
+		listener(id)
+	}
+}
+
+// Drain takes no more links, and sends each agent away once its calls have ended or ctx has.
+func (f *Fleet) Drain(ctx context.Context) {
+	f.draining.Store(true)
+	var leaving sync.WaitGroup
+	for _, e := range f.roster.all() {
+		if c := e.connection(); c != nil {
+			leaving.Go(func() {
+				for c.link.Calls() > 0 && c.link.Err() == nil && pause(ctx, 20*time.Millisecond) {
+				}
+				c.dismiss(errDraining)
+				<-c.ended
+			})
+		}
+	}
+	leaving.Wait()
+}
+
+// Close ends every link at once and saves what it can. Call it before the DB and the node are closed.
+func (f *Fleet) Close() {
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	f.Drain(now)
+	f.stop()
+	f.loops.Wait()
+}
+
+// pause waits, and reports whether ctx lasted.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func wake(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// record writes an operation to the audit log and reports it as an event.
+func (f *Fleet) record(who auth.Principal, action, device, detail string) {
+	f.options.Audit.Record(store.AuditEntry{
+		Time: time.Now(), Action: action, User: who.User, Credential: who.Credential, Name: device, Device: device,
+		Outcome: observe.OK, Detail: detail, CatalogVersion: f.options.Catalog.Current().Version,
+	})
+	f.options.Observer.Event(action, slog.String("device", device), slog.String("user", who.User), slog.String("detail", detail))
+}

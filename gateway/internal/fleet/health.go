@@ -1,0 +1,117 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+)
+
+// oldManifest is how long a device may be away before the tools that are listed for it count as old.
+const oldManifest = 30 * 24 * time.Hour
+
+// census counts the fleet for the health checks.
+type census struct {
+	devices                         map[Status]int
+	protocols                       [edgeproto.Latest + 1]int
+	poolsOnline                     map[string]bool
+	ready, awaiting, broken, tooOld int
+	unacknowledged, clones, old     int
+}
+
+func (c *census) count(d Device, now time.Time) {
+	c.devices[d.Status]++
+	if d.Status == Revoked {
+		return
+	}
+	if now.Sub(d.CloneSeen) < time.Hour {
+		c.clones++
+	}
+	if d.Status != Online {
+		if len(d.Deployments) > 0 && !d.Since.IsZero() && now.Sub(d.Since) > oldManifest {
+			c.old++
+		}
+		return
+	}
+	c.protocols[min(d.Protocol, edgeproto.Latest)]++
+	for _, pool := range d.Pools {
+		c.poolsOnline[pool] = true
+	}
+	if d.AckedVersion != d.DesiredVersion {
+		c.unacknowledged++
+	}
+	for _, deployment := range d.Deployments {
+		switch deployment.Readiness {
+		case edgeproto.Ready:
+			c.ready++
+		case edgeproto.UpgradeRequired:
+			c.tooOld++
+		case edgeproto.Failed, edgeproto.InstallFailed, edgeproto.Rejected, edgeproto.GrantInvalid:
+			c.broken++
+		default:
+			c.awaiting++
+		}
+	}
+}
+
+// Health reports on the fleet in counts. No device can make a gateway worse than degraded, and one that is merely
+// switched off or awaits its owner does not do that.
+func (f *Fleet) Health() []telemetry.Check {
+	c, now := census{devices: map[Status]int{}, poolsOnline: map[string]bool{}}, time.Now()
+	for _, e := range f.roster.all() {
+		c.count(f.describe(e), now)
+	}
+	cat := f.options.Catalog.Current().Catalog
+	deadPools, deadTargets := 0, 0
+	for pool := range cat.Pools {
+		if !c.poolsOnline[pool] {
+			deadPools++
+		}
+	}
+	for _, target := range cat.Targets {
+		if !slices.ContainsFunc(target.Device, f.canYield) {
+			deadTargets++
+		}
+	}
+	saving := "device state is being saved"
+	if f.saver.failing.Load() {
+		saving = "device state cannot be saved: check the database and the capability cache"
+	}
+	return []telemetry.Check{
+		check("devices", false, "%d online, %d stale, %d offline", c.devices[Online], c.devices[Stale], c.devices[Offline]),
+		check("presence", c.devices[Stale] > 0, "%d devices went silent", c.devices[Stale]),
+		check("targets", deadTargets > 0, "%d of %d targets name no enrolled device", deadTargets, len(cat.Targets)),
+		check("pools", deadPools > 0, "%d of %d pools have no device online", deadPools, len(cat.Pools)),
+		check("deployments", c.broken > 0, "%d ready, %d waiting, %d failed", c.ready, c.awaiting, c.broken),
+		check("stale_readiness", c.unacknowledged > 0, "%d online devices have not acknowledged their desired state", c.unacknowledged),
+		check("capability_cache", c.old > 0, "%d devices have manifests over 30 days old", c.old),
+		check("inventory", f.saver.failing.Load(), "%s", saving),
+		check("protocols", false, "version 1: %d, version 2: %d, version 3: %d", c.protocols[edgeproto.V1], c.protocols[edgeproto.V2], c.protocols[edgeproto.V3]),
+		check("agent_upgrade", c.tooOld > 0, "%d deployments need a newer agent", c.tooOld),
+		check("clones", c.clones > 0, "%d devices had a second machine use their key within the hour", c.clones),
+	}
+}
+
+func check(name string, degraded bool, format string, args ...any) telemetry.Check {
+	result := telemetry.Check{Name: name, Status: telemetry.Healthy, Detail: fmt.Sprintf(format, args...)}
+	if degraded {
+		result.Status = telemetry.Degraded
+	}
+	return result
+}
+
+// canYield reports whether a selector has a device to give. One that depends on who asks always may.
+func (f *Fleet) canYield(selector catalog.Selector) bool {
+	f.roster.mu.RLock()
+	defer f.roster.mu.RUnlock()
+	switch selector.Kind {
+	case catalog.SelectNamed:
+		return f.roster.byName[fold(selector.Name)] != nil
+	case catalog.SelectPool:
+		return len(f.roster.byPool[selector.Name]) > 0
+	}
+	return true
+}

@@ -1,0 +1,163 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/placement"
+	"github.com/fentaris/fentaris-go/engine/plan"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+)
+
+// staleSpans is for how many times StaleAfter a silent device is called stale, before it is called offline.
+const staleSpans = 10
+
+// isOnline reports whether the device's current connection has reported and is held by a living gateway. The caller
+// holds e.mu.
+func (f *Fleet) isOnline(e *entry) bool {
+	if e.report.Presence != Online || e.report.Generation != e.claim.Generation || e.claim.Disconnected || e.enrolment.Load().revoked() {
+		return false
+	}
+	if e.claim.Gateway == f.options.Node.ID() {
+		return e.conn != nil
+	}
+	return f.options.Node.Alive(e.claim.Gateway)
+}
+
+// status is for a caller who holds e.mu.
+func (f *Fleet) status(e *entry) Status {
+	switch {
+	case f.isOnline(e):
+		return Online
+	case e.enrolment.Load().revoked():
+		return Revoked
+	case e.report.Presence == Stale && time.Since(e.report.Since) < staleSpans*f.options.Timings.StaleAfter:
+		return Stale
+	}
+	return Offline
+}
+
+func (f *Fleet) describe(e *entry) Device {
+	w := f.currentWorld()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	assigned := e.assignment(w)
+	enrolled := assigned.enrolment
+	d := Device{
+		Device: identityOf(e.id, enrolled), Description: enrolled.Description, Tags: enrolled.Tags,
+		Fingerprint: edgeproto.Fingerprint(enrolled.PublicKey), InventoryVersion: enrolled.Version,
+		Status: f.status(e), Since: e.report.Since, Generation: e.report.Generation, Protocol: e.report.Protocol, Facts: e.report.Facts,
+		CloneSeen: e.claim.CloneSeen, DesiredVersion: e.report.DesiredVersion, AckedVersion: e.report.AckedVersion,
+	}
+	d.Facts.Platform = cmp.Or(d.Facts.Platform, enrolled.Platform)
+	switch {
+	case d.Status == Online:
+		// The device's count is up to a heartbeat old, so what this gateway has done since is added.
+		opened := int(e.opened.Load())
+		d.Workloads = max(opened, e.workloads+opened-e.openedThen)
+	case d.Status == Revoked:
+		d.Since = enrolled.Revoked
+	case e.report.Presence == Online:
+		d.Since = time.Time{} // Its gateway died, and no one noted when.
+	}
+	for _, o := range assigned.offers {
+		d.Deployments = append(d.Deployments, assess(o, &e.report))
+	}
+	return d
+}
+
+// Device returns a device by its id, even a revoked one.
+func (f *Fleet) Device(id string) (Device, bool) { return f.describeAny(f.roster.get(id)) }
+
+// Named returns the enrolled device with this name, whatever its letter case.
+func (f *Fleet) Named(name string) (Device, bool) { return f.describeAny(f.roster.named(name)) }
+
+func (f *Fleet) describeAny(e *entry) (Device, bool) {
+	if e == nil {
+		return Device{}, false
+	}
+	return f.describe(e), true
+}
+
+// Devices returns every device, revoked ones too, in order of name and then newest first.
+func (f *Fleet) Devices() []Device {
+	var devices []Device
+	for _, e := range f.roster.all() {
+		devices = append(devices, f.describe(e))
+	}
+	slices.SortFunc(devices, func(a, b Device) int {
+		return cmp.Or(cmp.Compare(fold(a.Name), fold(b.Name)), b.Enrolled.Compare(a.Enrolled))
+	})
+	return devices
+}
+
+// Identity returns what placement needs of a device, unless it is unknown or revoked. It is cheap enough for every call.
+func (f *Fleet) Identity(id string) (placement.Device, bool) {
+	e := f.roster.get(id)
+	if e == nil || e.enrolment.Load().revoked() {
+		return placement.Device{}, false
+	}
+	return e.identity(), true
+}
+
+// Usable returns the devices that the subject may use, online or not, in order of id.
+func (f *Fleet) Usable(snapshot *live.Snapshot, subject catalog.Subject) []placement.Device {
+	var devices []placement.Device
+	add := func(entries map[*entry]bool) {
+		for e := range entries {
+			if device := e.identity(); snapshot.Placement.MayUse(subject, device) {
+				devices = append(devices, device)
+			}
+		}
+	}
+	f.roster.mu.RLock()
+	add(f.roster.byOwner[subject.ID])
+	for pool, entries := range f.roster.byPool {
+		if policy.Includes(snapshot.Catalog.Pools[pool], subject) {
+			add(entries)
+		}
+	}
+	f.roster.mu.RUnlock()
+	slices.SortFunc(devices, func(a, b placement.Device) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(devices, func(a, b placement.Device) bool { return a.ID == b.ID })
+}
+
+// Counts returns how many devices are enrolled, and how many of them are online.
+func (f *Fleet) Counts() (enrolled, online int) {
+	for _, e := range f.roster.all() {
+		e.mu.Lock()
+		if f.isOnline(e) {
+			online++
+		}
+		e.mu.Unlock()
+		if !e.enrolment.Load().revoked() {
+			enrolled++
+		}
+	}
+	return enrolled, online
+}
+
+// PlanDevices returns the enrolled devices as a plan needs them, apart from their sessions.
+func (f *Fleet) PlanDevices() []plan.Device {
+	var devices []plan.Device
+	for _, e := range f.roster.all() {
+		if e.enrolment.Load().revoked() {
+			continue
+		}
+		e.mu.Lock()
+		device := plan.Device{Device: e.identity(), CannotInstall: e.report.Protocol != 0 && e.report.Protocol < edgeproto.V3}
+		for mcp, manifest := range e.report.Manifests {
+			// A device sends a manifest only for a recipe that its owner has accepted.
+			if e.report.Statuses[mcp].Readiness != edgeproto.Denied {
+				device.Consented = append(device.Consented, manifest.Digest)
+			}
+		}
+		e.mu.Unlock()
+		devices = append(devices, device)
+	}
+	return devices
+}

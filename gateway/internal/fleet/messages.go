@@ -1,0 +1,128 @@
+package fleet
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+)
+
+// handle takes in one control message. Whatever it says is about the device that the link belongs to, and counts only
+// for what that device was asked to hold.
+func (c *connection) handle(message edgeproto.Message) error {
+	switch {
+	case message.Heartbeat != nil:
+		c.heartbeat(message.Heartbeat)
+	case message.Status != nil:
+		return c.status(message.Status)
+	case message.Manifest != nil:
+		c.manifest(message.Manifest)
+	case message.Lifecycle != nil:
+		c.lifecycle(message.Lifecycle)
+	case message != edgeproto.Message{}:
+		return fmt.Errorf("%w: it sent a message that is not an agent's to send", edgeproto.ErrProtocol)
+	}
+	return nil
+}
+
+func (c *connection) offered(mcp string) *offer {
+	c.entry.mu.Lock()
+	defer c.entry.mu.Unlock()
+	return c.sent[mcp]
+}
+
+func (c *connection) heartbeat(beat *edgeproto.Heartbeat) {
+	if c.entry.connection() == c && c.link.Welcome.Version >= edgeproto.V2 {
+		c.entry.setWorkloads(beat.Workloads)
+	}
+	if beat.Facts != nil {
+		facts := beat.Facts.Bounded()
+		c.update(func(r *report) { r.Facts = facts })
+	}
+}
+
+func (c *connection) status(status *edgeproto.Status) (err error) {
+	statuses := map[string]edgeproto.DeploymentStatus{}
+	for _, reported := range status.Deployments {
+		if _, repeated := statuses[reported.MCP]; !repeated {
+			if o := c.offered(reported.MCP); o != nil {
+				statuses[o.name] = bounded(o, reported)
+			}
+		}
+	}
+	var before report
+	taken := false
+	c.update(func(r *report) {
+		if status.DesiredVersion > r.DesiredVersion {
+			err = fmt.Errorf("%w: it acknowledged a desired state that it was never sent", edgeproto.ErrProtocol)
+			return
+		}
+		if before, taken = *r, c.sent != nil; !taken {
+			return
+		}
+		r.Statuses, r.AckedVersion = statuses, max(status.DesiredVersion, 0)
+		if r.Presence != Online {
+			r.Presence, r.Since = Online, time.Now()
+		}
+	})
+	if !taken {
+		return err
+	}
+	if before.Presence != Online {
+		c.inform("device.connected", slog.Int("protocol", int(c.link.Welcome.Version)))
+	}
+	if before.AckedVersion != status.DesiredVersion {
+		c.detail("device.reconciled", slog.Int64("version", status.DesiredVersion))
+	}
+	for mcp, now := range statuses {
+		if now.Readiness != before.Statuses[mcp].Readiness {
+			c.detail("deployment.changed", slog.String("mcp", mcp), slog.String("readiness", string(now.Readiness)), slog.String("detail", now.Detail))
+		}
+	}
+	return nil
+}
+
+func (c *connection) manifest(sent *edgeproto.Manifest) {
+	if c.offered(sent.MCP) == nil {
+		return // It may have crossed the desired state that took the MCP away.
+	}
+	ref := manifestRef{Digest: edgeproto.Detail(sent.Digest, maxWord)}
+	var encoded []byte
+	if checked, err := checkManifest(sent.Content); err != nil {
+		ref.Problem = err.Error()
+		c.warn("device.manifest_refused", slog.String("mcp", sent.MCP), slog.Any("error", err))
+	} else {
+		ref.Hash = hashOf(checked.encoded)
+		encoded = c.fleet.manifests.share(ref.Hash, checked).encoded
+	}
+	c.update(func(r *report) {
+		if c.sent[sent.MCP] == nil {
+			return
+		}
+		refs := map[string]manifestRef{}
+		maps.Copy(refs, r.Manifests)
+		refs[sent.MCP], r.Manifests = ref, refs
+		c.fleet.saver.manifest(c.entry.id, sent.MCP, encoded)
+	})
+}
+
+func (c *connection) lifecycle(news *edgeproto.Lifecycle) {
+	if c.offered(news.MCP) == nil {
+		return
+	}
+	// The names label a metric, so only known ones pass.
+	emit := c.inform
+	switch news.Event {
+	case edgeproto.WorkloadStarted, edgeproto.WorkloadStopped:
+		emit = c.detail
+	case edgeproto.WorkloadFailed, edgeproto.InstallationFailed:
+		emit = c.warn
+	case edgeproto.InstallationActivated, edgeproto.InstallationRemoved:
+	default:
+		return
+	}
+	emit(string(news.Event), slog.String("mcp", news.MCP), slog.String("digest", edgeproto.Detail(news.Digest, maxWord)),
+		slog.String("detail", edgeproto.Detail(news.Detail, edgeproto.MaxDetail)))
+}

@@ -1,0 +1,127 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/fault"
+)
+
+// assess decides what a device's report makes of an MCP that it should hold. A recipe serves only when the catalog,
+// the device's status and its manifest all name it.
+func assess(o *offer, r *report) Deployment {
+	d := Deployment{MCP: o.name, Digest: o.digest, Readiness: edgeproto.Pending}
+	if !o.suits(r.Protocol) {
+		d.Readiness, d.Detail = edgeproto.UpgradeRequired, "managed installation needs an agent that speaks protocol 3"
+		return d
+	}
+	status, manifest := r.Statuses[o.name], r.Manifests[o.name]
+	if status.Digest == o.digest {
+		d.Readiness, d.Detail, d.Installations = status.Readiness, status.Detail, status.Installations
+	}
+	candidate := status.Serving
+	if status.Readiness == edgeproto.Ready {
+		candidate = status.Digest
+	}
+	readiness, problem := edgeproto.Rejected, ""
+	switch {
+	case !o.allows(candidate):
+		return d
+	case manifest.Digest != candidate:
+		readiness, problem = edgeproto.Pending, "its manifest has not arrived"
+	case manifest.Problem != "":
+		problem = manifest.Problem
+	case o.needsInstall() && status.Digest == o.digest && candidate == o.digest && status.LaunchDigest != o.launchDigest:
+		problem = "the agent reports another launch than the recipe's"
+	default:
+		d.Serving = candidate
+		return d
+	}
+	if d.Readiness == edgeproto.Ready {
+		d.Readiness, d.Detail = readiness, problem
+	}
+	return d
+}
+
+// listed returns the hash of the manifest that clients may see, or "". It outlasts a restart or a failure of the
+// server, and not a refusal by its owner.
+func listed(o *offer, r *report) string {
+	status, manifest := r.Statuses[o.name], r.Manifests[o.name]
+	refused := status.Readiness == edgeproto.Denied || status.Readiness == edgeproto.Blocked
+	if !o.suits(r.Protocol) || !o.allows(manifest.Digest) || (refused && status.Serving != manifest.Digest) {
+		return ""
+	}
+	return manifest.Hash
+}
+
+// withheld explains to a caller why a deployment serves nothing.
+func withheld(d Deployment, device string) *fault.Error {
+	setup, why := fmt.Sprintf("run `fentaris edge setup %s` on %q", d.MCP, device), ""
+	if d.Detail != "" {
+		why = " (" + d.Detail + ")"
+	}
+	var err *fault.Error
+	switch d.Readiness {
+	case edgeproto.SetupRequired, edgeproto.InstallRequired:
+		err = fault.New(fault.SetupRequired, "%s.", setup)
+	case edgeproto.Denied:
+		err = fault.New(fault.SetupRequired, "the device's owner has denied %s. To allow it, %s.", d.MCP, setup)
+	case edgeproto.GrantInvalid:
+		err = fault.New(fault.Grant, "what was granted to %s can no longer be used%s: %s.", d.MCP, why, setup)
+	case edgeproto.Blocked:
+		err = fault.New(fault.Workload, "the agent's own policy on %q does not let %s start%s: ask the device's owner.", device, d.MCP, why)
+	case edgeproto.Failed:
+		err = fault.New(fault.Workload, "%s does not start on %q%s: run `fentaris edge logs %s` there.", d.MCP, device, why, d.MCP)
+	case edgeproto.InstallFailed:
+		err = fault.New(fault.Workload, "%s could not be installed on %q%s: run `fentaris edge installation status` there.", d.MCP, device, why)
+	case edgeproto.Rejected:
+		err = fault.New(fault.Protocol, "%s on %q is withheld%s: ask your operator.", d.MCP, device, why)
+	case edgeproto.UpgradeRequired:
+		err = fault.New(fault.Protocol, "the agent on %q is too old to install %s: upgrade Fentaris there.", device, d.MCP)
+	default:
+		err = fault.New(fault.Unavailable, "%s is not ready yet on %q (%s): try again shortly.", d.MCP, device, d.Readiness)
+		err.Details.RetryAfterMs = 1000
+	}
+	err.Details.Reason, err.Details.MCP, err.Details.Device = string(d.Readiness), d.MCP, device
+	return err
+}
+
+// reportable is what an agent may say of a deployment.
+var reportable = []edgeproto.Readiness{
+	edgeproto.Ready, edgeproto.SetupRequired, edgeproto.Denied, edgeproto.Blocked, edgeproto.GrantInvalid, edgeproto.InstallRequired,
+	edgeproto.Installing, edgeproto.InstallFailed, edgeproto.Starting, edgeproto.Failed, edgeproto.Rejected,
+}
+
+const maxWord = 80
+
+// bounded returns a status with no more than the recipe calls for, and with the device's text made safe to show.
+func bounded(o *offer, reported edgeproto.DeploymentStatus) edgeproto.DeploymentStatus {
+	word := func(text string) string { return edgeproto.Detail(text, maxWord) }
+	status := edgeproto.DeploymentStatus{
+		MCP: o.name, Digest: word(reported.Digest), Readiness: reported.Readiness, Serving: word(reported.Serving),
+		Detail: edgeproto.Detail(reported.Detail, edgeproto.MaxDetail), LaunchDigest: word(reported.LaunchDigest),
+	}
+	if !slices.Contains(reportable, status.Readiness) {
+		status.Readiness, status.Detail = edgeproto.Failed, cmp.Or(status.Detail, word(string(reported.Readiness)))
+	}
+	for field := range o.Recipe.Setup {
+		if reference := reported.Grants[field]; reference != "" {
+			if status.Grants == nil {
+				status.Grants = map[string]string{}
+			}
+			status.Grants[field] = word(reference)
+		}
+	}
+	for name, install := range o.Recipe.Installs {
+		digest := install.Digest()
+		if i := slices.IndexFunc(reported.Installations, func(s edgeproto.InstallationStatus) bool { return s.Digest == digest }); i >= 0 {
+			found := reported.Installations[i]
+			found.Name, found.State, found.Detail = name, word(found.State), edgeproto.Detail(found.Detail, edgeproto.MaxDetail)
+			status.Installations = append(status.Installations, found)
+		}
+	}
+	slices.SortFunc(status.Installations, func(a, b edgeproto.InstallationStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return status
+}
