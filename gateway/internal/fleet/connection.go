@@ -46,10 +46,10 @@ func (f *Fleet) attach(e *entry, link *edgeproto.Link, hello edgeproto.Hello) *c
 	e.mu.Lock()
 	old, current := e.conn, e.claim.Generation == c.generation()
 	if current {
-		if e.report.Presence == Online || e.report.Presence == "" {
-			e.report.Presence = Offline
+		if e.report.Presence == Online {
+			e.report.Presence, e.report.Since = Offline, time.Now()
 		}
-		e.conn, e.workloads, e.openedThen = c, 0, 0
+		e.conn, e.workloads, e.openedThen, e.orphaned = c, 0, 0, time.Time{}
 		e.report.Generation, e.report.Protocol, e.report.Facts = c.generation(), link.Welcome.Version, hello.Facts
 		if seen := max(hello.DesiredVersion, f.options.DB.Epoch()); seen > e.report.DesiredVersion {
 			// A crash or a restore has lost what that version held.

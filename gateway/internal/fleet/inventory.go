@@ -62,7 +62,7 @@ func (f *Fleet) describe(e *entry) Device {
 	case d.Status == Revoked:
 		d.Since = enrolled.Revoked
 	case e.report.Presence == Online:
-		d.Since = time.Time{} // Its gateway died, and no one noted when.
+		d.Since = e.orphanedSince()
 	}
 	for _, o := range assigned.offers {
 		d.Deployments = append(d.Deployments, assess(o, &e.report))
@@ -124,6 +124,15 @@ func (f *Fleet) Usable(snapshot *live.Snapshot, subject catalog.Subject) []place
 	f.roster.mu.RUnlock()
 	slices.SortFunc(devices, func(a, b placement.Device) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.CompactFunc(devices, func(a, b placement.Device) bool { return a.ID == b.ID })
+}
+
+// Owned returns a user's own devices.
+func (f *Fleet) Owned(user string) []placement.Device {
+	var devices []placement.Device
+	for _, e := range f.roster.ownedBy(user) {
+		devices = append(devices, e.identity())
+	}
+	return devices
 }
 
 // Counts returns how many devices are enrolled, and how many of them are online.

@@ -15,7 +15,7 @@ import (
 
 // ErrNoSuchDevice is the same for a device that is unknown and one that is someone else's.
 func ErrNoSuchDevice(name string) error {
-	return fault.New(fault.UnauthorizedTarget, "there is no device named %.70q that is yours to manage: see `fentaris edge list`.", name)
+	return fault.New(fault.UnauthorizedTarget, "there is no device named %.70q among yours: see `fentaris edge list`.", name)
 }
 
 // managed returns the enrolled device with a name, if the caller owns it or is an admin.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -31,6 +32,8 @@ type entry struct {
 	assigned              assignment
 	// announced is the hash of the assignment that listeners last heard of.
 	announced string
+	// orphaned is when this gateway found that the holder of the reported connection was gone.
+	orphaned time.Time
 }
 
 func (e *entry) name() string { return e.enrolment.Load().Name }
@@ -45,6 +48,14 @@ func (e *entry) connection() *connection {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.conn
+}
+
+// orphanedSince stands in for the time that a gateway did not live to note. The caller holds e.mu.
+func (e *entry) orphanedSince() time.Time {
+	if e.orphaned.IsZero() {
+		e.orphaned = time.Now()
+	}
+	return e.orphaned
 }
 
 func (e *entry) setWorkloads(count int) {
@@ -184,7 +195,7 @@ func (f *Fleet) linkChanged(id string) {
 	}
 	c, own := e.conn, e.claim.Gateway == f.options.Node.ID() && e.report.Generation == e.claim.Generation
 	if stored.Generation > e.report.Generation || (stored.Generation == e.report.Generation && !own) {
-		e.report, news = stored, true
+		e.report, e.orphaned, news = stored, time.Time{}, true
 	}
 	overwritten := own && stored.Generation < e.report.Generation
 	e.mu.Unlock()

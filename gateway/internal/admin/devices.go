@@ -1,0 +1,146 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/placement"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
+)
+
+func (s *Server) serveDevices() {
+	handle(s, adminapi.GetEnrolment, users, func(ctx context.Context, who auth.Principal, ref adminapi.EnrolmentRef) (adminapi.Enrolment, error) {
+		return describeApplicant(s.Fleet.Pending(ctx, who, ref.Code))
+	})
+	handle(s, adminapi.ApproveEnrolment, users, func(ctx context.Context, who auth.Principal, grant adminapi.EnrolmentGrant) (adminapi.Enrolment, error) {
+		return describeApplicant(s.Fleet.Approve(ctx, who, grant.Code, fleet.Grant{Owner: grant.Owner, Pools: grant.Pools}))
+	})
+	handle(s, adminapi.DenyEnrolment, users, func(ctx context.Context, who auth.Principal, ref adminapi.EnrolmentRef) (adminapi.Enrolment, error) {
+		return describeApplicant(s.Fleet.Deny(ctx, who, ref.Code))
+	})
+	handle(s, adminapi.CreateJoinToken, users, s.createJoinToken)
+	handle(s, adminapi.ListDevices, users, s.listDevices)
+	handle(s, adminapi.GetDevice, users, s.getDevice)
+	handle(s, adminapi.UpdateDevice, users, func(ctx context.Context, who auth.Principal, update adminapi.DeviceUpdate) (adminapi.Device, error) {
+		return s.changedDevice(s.Fleet.Update(ctx, who, update.Name, fleet.Edit{
+			Name: update.NewName, Description: update.Description, Tags: update.Tags, Pools: update.Pools, ExpectedVersion: update.ExpectedVersion,
+		}))
+	})
+	handle(s, adminapi.RetryInstall, users, func(ctx context.Context, who auth.Principal, ref adminapi.DeploymentRef) (adminapi.Device, error) {
+		return s.changedDevice(s.Fleet.RetryInstall(ctx, who, ref.Name, ref.MCP))
+	})
+	for route, act := range map[adminapi.Route[adminapi.DeviceRef, adminapi.Device]]func(*fleet.Fleet, context.Context, auth.Principal, string) (fleet.Device, error){
+		adminapi.SetDefaultDevice: (*fleet.Fleet).SetDefault,
+		adminapi.DisconnectDevice: (*fleet.Fleet).Disconnect,
+		adminapi.RevokeDevice:     (*fleet.Fleet).Revoke,
+	} {
+		handle(s, route, users, func(ctx context.Context, who auth.Principal, ref adminapi.DeviceRef) (adminapi.Device, error) {
+			return s.changedDevice(act(s.Fleet, ctx, who, ref.Name))
+		})
+	}
+}
+
+func describeApplicant(a fleet.Applicant, err error) (adminapi.Enrolment, error) {
+	return adminapi.Enrolment{
+		Name: a.Name, Description: a.Description, Tags: a.Tags, Platform: a.Platform, Address: a.Address, Fingerprint: a.Fingerprint,
+		Owner: a.Owner, Pools: a.Pools,
+	}, err
+}
+
+func (s *Server) createJoinToken(ctx context.Context, who auth.Principal, request adminapi.JoinTokenRequest) (adminapi.JoinToken, error) {
+	uses, life := cmp.Or(request.Uses, 1), cmp.Or(time.Duration(request.Expires), time.Hour)
+	expires := time.Now().Add(life).UTC().Truncate(time.Second)
+	token, err := s.Fleet.CreateJoinToken(ctx, who, fleet.Grant{Owner: request.Owner, Pools: request.Pools}, uses, life)
+	return adminapi.JoinToken{Token: token, Uses: uses, ExpiresAt: expires}, err
+}
+
+// mayUse returns the test of whether a user may use a device, or could before it was revoked.
+func (s *Server) mayUse(user string) func(fleet.Device) bool {
+	snapshot := s.Catalog.Current()
+	subject := s.Auth.Subject(snapshot, user)
+	return func(device fleet.Device) bool { return snapshot.Placement.MayUse(subject, device.Device) }
+}
+
+func (s *Server) listDevices(ctx context.Context, who auth.Principal, as adminapi.UserRef) ([]adminapi.Device, error) {
+	if !who.IsAdmin() {
+		if as.User != "" && as.User != who.User {
+			return nil, refuse(http.StatusForbidden, "listing another user's devices needs the admin role: leave out --as")
+		}
+		as.User = who.User
+	}
+	if err := s.DB.Sync(ctx); err != nil {
+		return nil, err
+	}
+	var listed []adminapi.Device
+	mayUse, describe := s.mayUse(as.User), s.deviceDescriber()
+	for _, device := range s.Fleet.Devices() {
+		if as.User == "" || mayUse(device) {
+			listed = append(listed, describe(device))
+		}
+	}
+	return listed, nil
+}
+
+// getDevice falls back on the last revoked device of that name.
+func (s *Server) getDevice(ctx context.Context, who auth.Principal, ref adminapi.DeviceRef) (adminapi.Device, error) {
+	if err := s.DB.Sync(ctx); err != nil {
+		return adminapi.Device{}, err
+	}
+	device, found := s.Fleet.Named(ref.Name)
+	if !found {
+		all := s.Fleet.Devices()
+		if i := slices.IndexFunc(all, func(d fleet.Device) bool { return strings.EqualFold(d.Name, ref.Name) }); i >= 0 {
+			device, found = all[i], true
+		}
+	}
+	if !found || (!who.IsAdmin() && !s.mayUse(who.User)(device)) {
+		return adminapi.Device{}, fleet.ErrNoSuchDevice(ref.Name)
+	}
+	return s.deviceDescriber()(device), nil
+}
+
+func (s *Server) changedDevice(device fleet.Device, err error) (adminapi.Device, error) {
+	if err != nil {
+		return adminapi.Device{}, err
+	}
+	return s.deviceDescriber()(device), nil
+}
+
+// deviceDescriber returns a function that works out each owner's default device once.
+func (s *Server) deviceDescriber() func(fleet.Device) adminapi.Device {
+	snapshot, defaults := s.Catalog.Current(), map[string]placement.Device{}
+	return func(d fleet.Device) adminapi.Device {
+		if _, known := defaults[d.Owner]; !known {
+			defaults[d.Owner], _ = snapshot.Placement.DefaultDevice(d.Owner, s.Fleet.Owned(d.Owner))
+		}
+		described := adminapi.Device{
+			Name: d.Name, Description: d.Description, InventoryVersion: d.InventoryVersion, Status: string(d.Status), Since: d.Since,
+			Owner: d.Owner, Pools: d.Pools, Default: defaults[d.Owner].ID == d.ID, Tags: d.Tags, Fingerprint: d.Fingerprint,
+			EnrolledAt: d.Enrolled, CloneSeenAt: d.CloneSeen,
+			Platform: d.Facts.Platform, ProtocolVersion: int(d.Protocol), AgentVersion: d.Facts.AgentVersion, Features: d.Facts.Features,
+			Sandbox: d.Facts.Sandbox, Capacity: d.Facts.Capacity, Workloads: d.Workloads,
+			Generation: d.Generation, DesiredVersion: d.DesiredVersion, AcknowledgedVersion: d.AckedVersion,
+		}
+		for _, deployment := range d.Deployments {
+			described.Deployments = append(described.Deployments, describeDeployment(deployment))
+		}
+		return described
+	}
+}
+
+func describeDeployment(d fleet.Deployment) adminapi.Deployment {
+	described := adminapi.Deployment{
+		MCP: d.MCP, Readiness: string(d.Readiness), Detail: d.Detail, Digest: d.Digest, InGrace: d.Serving != "" && d.Serving != d.Digest,
+	}
+	for _, i := range d.Installations {
+		described.Installations = append(described.Installations,
+			adminapi.Installation{Name: i.Name, Digest: i.Digest, State: i.State, Attempts: i.Attempts, Detail: i.Detail})
+	}
+	return described
+}
