@@ -12,6 +12,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
@@ -94,6 +95,14 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	g.Fleet, err = fleet.Open(ctx, fleet.Options{
+		DB: g.DB, Node: g.node, Catalog: g.Catalog, Users: g.Auth, Observer: g.Observer, Audit: g.Audit, Origin: g.URL,
+		Transport: g.options.Transport, Cache: g.options.CapabilityCache,
+	})
+	if err != nil {
+		return err
+	}
+	g.undo(g.Fleet.Close)
 	if g.Gate, err = govern.Open(ctx, govern.Options{DB: g.DB, Peers: g.node, Audit: g.Audit, Observer: g.Observer}); err != nil {
 		return err
 	}
@@ -102,4 +111,5 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 
 // drain lets the calls in flight finish, and sends devices to another gateway.
 func (g *Gateway) drain(ctx context.Context) {
+	g.Fleet.Drain(ctx)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/broker"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
@@ -32,6 +33,10 @@ type Options struct {
 	// Store and Broker replace SQLite and the in-memory broker. The caller closes them after Run has returned.
 	Store  store.Store
 	Broker broker.Broker
+
+	// Transport and CapabilityCache replace how calls reach devices, and where devices' manifests are kept.
+	Transport       adapter.Transport
+	CapabilityCache adapter.CapabilityCache
 
 	// Logger, Events and Traces receive what the gateway reports, redacted and bounded.
 	Logger *slog.Logger

@@ -26,7 +26,17 @@ func (g *Gateway) routes() http.Handler {
 	mux.HandleFunc("GET /healthz", g.serveHealth)
 	mux.HandleFunc("GET /readyz", g.serveReadiness)
 	mux.Handle("GET /metrics", g.forRoles(g.Observer.Metrics()))
+	mux.HandleFunc("/", g.serveDevices)
 	return mux
+}
+
+// serveDevices takes what no fixed route does, because base_path may change with any apply.
+func (g *Gateway) serveDevices(w http.ResponseWriter, r *http.Request) {
+	if !g.Fleet.Handles(r.URL.Path) {
+		http.NotFound(w, r)
+		return
+	}
+	g.Fleet.ServeHTTP(w, r)
 }
 
 func withBodyTimeout(next http.Handler) http.Handler {

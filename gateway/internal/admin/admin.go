@@ -7,6 +7,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
@@ -22,6 +23,7 @@ type Parts struct {
 	Catalog  *live.Catalog
 	Auth     *auth.Service
 	Gate     *govern.Gate
+	Fleet    *fleet.Fleet
 	// Status describes the gateway itself.
 	Status func() adminapi.Status
 }
@@ -41,6 +43,7 @@ func New(parts Parts) *Server {
 	s.serveStatus()
 	s.serveCatalog()
 	s.serveKeys()
+	s.serveDevices()
 	s.serveAudit()
 	s.serveApprovals()
 	return s

@@ -56,7 +56,7 @@ func (s *Server) plan(ctx context.Context, who auth.Principal, request adminapi.
 }
 
 func (s *Server) world() plan.World {
-	return plan.World{Claims: s.Auth.Claims()}
+	return plan.World{Claims: s.Auth.Claims(), Devices: s.Fleet.PlanDevices()}
 }
 
 func (s *Server) apply(ctx context.Context, who auth.Principal, request adminapi.ApplyRequest) (adminapi.Applied, error) {
@@ -79,6 +79,11 @@ func (s *Server) apply(ctx context.Context, who auth.Principal, request adminapi
 		return adminapi.Applied{}, err
 	}
 	result := adminapi.Applied{Version: applied.Version, Digest: applied.Catalog.Digest(), Changed: applied.Changed, WatchPaused: s.Catalog.Status().WatchPaused}
+	if request.Wait > 0 {
+		waiting, cancel := context.WithTimeout(ctx, time.Duration(request.Wait))
+		defer cancel()
+		result.Unacknowledged = s.Fleet.AwaitAcks(waiting, applied.Version)
+	}
 	return result, nil
 }
 

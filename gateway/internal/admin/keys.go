@@ -47,5 +47,6 @@ func (s *Server) revokeUser(ctx context.Context, who auth.Principal, ref adminap
 		return ended, err
 	}
 	s.record(who, "user.revoke", ref.User, "")
-	return ended, nil
+	ended.Devices, err = s.Fleet.RevokeUser(ctx, who, ref.User)
+	return ended, err
 }

@@ -10,5 +10,7 @@ import (
 func (s *Server) serveStatus() { handle(s, adminapi.GetStatus, planners, s.status) }
 
 func (s *Server) status(ctx context.Context, _ auth.Principal, _ adminapi.None) (adminapi.Status, error) {
-	return s.Status(), nil
+	status := s.Status()
+	status.Devices, status.DevicesOnline = s.Fleet.Counts()
+	return status, nil
 }

@@ -39,7 +39,8 @@ func (k keyRecord) describe(id string) adminapi.Key {
 	return adminapi.Key{ID: id, User: k.User, Name: k.Name, Role: k.Role, CreatedAt: k.CreatedAt, ExpiresAt: k.ExpiresAt}
 }
 
-func checkUserName(user string) error {
+// CheckUserName says why a text cannot name a user, or returns nil.
+func CheckUserName(user string) error {
 	if user == "" || len(user) > maxName || strings.TrimSpace(user) != user || strings.ContainsFunc(user, unicode.IsControl) {
 		return fmt.Errorf("%.300q is no user name: one has 1 to %d bytes, with no control characters and no spaces around it", user, maxName)
 	}
@@ -48,7 +49,7 @@ func checkUserName(user string) error {
 
 // CreateKey stores a new key and returns its token.
 func (s *Service) CreateKey(ctx context.Context, request adminapi.KeyRequest) (adminapi.NewKey, error) {
-	switch err := checkUserName(request.User); {
+	switch err := CheckUserName(request.User); {
 	case err != nil:
 		return adminapi.NewKey{}, err
 	case !slices.Contains([]catalog.Role{"", catalog.RolePlan, catalog.RoleAdmin}, request.Role):

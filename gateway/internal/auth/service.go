@@ -97,7 +97,7 @@ func (s *Service) Authenticate(r *http.Request) (Principal, error) {
 	case as != "" && !who.IsAdmin():
 		return s.conclude(who, forbidden("role", "acting as another user needs the admin role"))
 	case as != "":
-		if err := checkUserName(as); err != nil {
+		if err := CheckUserName(as); err != nil {
 			return s.conclude(who, forbidden("user", "%v", err))
 		}
 		who.User, who.Actor, who.Role = as, who.User, ""

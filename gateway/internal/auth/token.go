@@ -91,7 +91,7 @@ func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.T
 		return id, refused("expiry", "the token has expired: sign in again")
 	case time.Unix(int64(max(c.NotBefore, c.IssuedAt)), 0).After(now.Add(clockSkew)):
 		return id, refused("not_before", "the token is not valid yet: check the clocks of the gateway and the identity provider")
-	case checkUserName(id.user) != nil:
+	case CheckUserName(id.user) != nil:
 		return id, refused("user_claim", "the token has no usable %q claim: ask for the scope that supplies it, or change `user_claim`", spec.UserClaim)
 	case spec.UserClaim == "email" && strings.Trim(string(c.EmailVerified), `"`) == "false":
 		return id, refused("email_verified", "the token's email address is not verified: verify it with the identity provider")

@@ -45,7 +45,7 @@ func (s *Service) Active(user string) bool { return !s.Catalog.Current().Catalog
 
 // RevokeUser ends the user's keys and every token issued so far, and returns how many keys there were.
 func (s *Service) RevokeUser(ctx context.Context, user string) (int, error) {
-	if err := checkUserName(user); err != nil {
+	if err := CheckUserName(user); err != nil {
 		return 0, err
 	}
 	// This one write ends them all. Deleting the keys only tidies up.
