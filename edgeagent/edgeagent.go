@@ -46,6 +46,7 @@ type Options struct {
 	Processes   adapter.Processes
 	Connection  adapter.Connection
 	Executables adapter.ExecutablePolicy
+	Installers  adapter.Installers
 	// Setup defaults to TerminalSetup on standard input and standard error.
 	Setup adapter.SetupProvider
 }
@@ -91,12 +92,14 @@ func New(options Options) (*Agent, error) {
 	}
 	machine := options.Platform.Machine()
 	store := consent.Store{Ground: consent.Ground{Home: machine.Home, StateDir: options.StateDir}, Credentials: options.Credentials}
-	return &Agent{
+	a := &Agent{
 		options: options, log: telemetry.CleanLogger(options.Logger),
 		identity: identity.Folder{Dir: options.StateDir, Credentials: options.Credentials},
 		judge:    supervisor.Judge{Store: store, Machine: machine, Executables: options.Executables},
 		backoff:  500 * time.Millisecond, recheck: 10 * time.Second,
-	}, nil
+	}
+	a.judge.Installs = a.newCoordinator()
+	return a, nil
 }
 
 // FileCredentials keeps secrets in owner-only files of a state folder, and never touches a keyring.

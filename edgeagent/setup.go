@@ -11,6 +11,7 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/control"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/install"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/prompt"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -33,6 +34,8 @@ type SetupRequest struct {
 	Agreed bool
 	// Digest, if set, is that of the review that was agreed to. Setup refuses any other recipe.
 	Digest string
+	// Progress, if set, is told of each phase of an installation.
+	Progress func(string)
 }
 
 // Reviews describes each MCP that the gateway has placed on this device, apart from any whose recipe is not the one
@@ -59,8 +62,13 @@ func (a *Agent) review(deployment edgeproto.Deployment, record consent.Record) a
 	recipe := deployment.Recipe
 	review := a.judge.Store.Review(record, recipe)
 	review.Description = deployment.Description
+	for _, need := range install.NeedsOf(deployment.MCP, recipe) {
+		a.reviewApproval(&review, need)
+	}
 	switch enforcement := a.judge.Enforcement(); {
 	case recipe.Stdio == nil:
+	case install.IsContainer(recipe):
+		review.Terms = append(review.Terms, adapter.Term{Label: "Other files", Text: "only its image's, enforced by the container engine"})
 	case !enforcement.Files:
 		review.Warnings = append(review.Warnings, "these limits are "+enforcement.String()+". The server can touch all that you can.")
 	case !enforcement.Covers(recipe.Sandbox.NoNetwork):
@@ -91,7 +99,7 @@ func (a *Agent) Setup(ctx context.Context, request SetupRequest) (Deployment, er
 	if err := a.judge.Allows(deployment.Recipe); err != nil {
 		return Deployment{}, fmt.Errorf("%s cannot run here: %w", request.MCP, err)
 	}
-	values, err := a.checkValues(request, deployment.Recipe)
+	values, err := a.checkValues(withoutSources(request, install.NeedsOf(request.MCP, deployment.Recipe)), deployment.Recipe)
 	if err != nil {
 		return Deployment{}, err
 	}
@@ -111,7 +119,7 @@ func (a *Agent) Setup(ctx context.Context, request SetupRequest) (Deployment, er
 	if err := a.askValues(ctx, request, deployment.Recipe, record, values); err != nil {
 		return Deployment{}, err
 	}
-	if err := a.judge.Store.Agree(ctx, request.MCP, deployment.Recipe, values); err != nil {
+	if err := a.agreeAndInstall(ctx, request, deployment, values); err != nil {
 		return Deployment{}, err
 	}
 	return a.settle(ctx, deployment)

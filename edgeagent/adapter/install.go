@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
 )
 
 // Installers replaces parts of managed installation. Whatever is left out keeps its built-in behaviour.
@@ -17,6 +18,8 @@ type Installers struct {
 	Lock      InstallLock
 	Approver  InstallApprover
 	Verifier  InstallVerifier
+	// Telemetry gets the redacted events, which are also logged.
+	Telemetry telemetry.Sink
 }
 
 // InstallProvider puts a recipe's outputs into the job's folder. It is called only for an approved, pinned recipe.

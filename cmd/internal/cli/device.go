@@ -20,7 +20,7 @@ import (
 func deviceCommands() []*cobra.Command {
 	return []*cobra.Command{
 		deviceJoinCommand(), deviceRunCommand(), deviceSetupCommand(), deviceDenyCommand(), deviceStatusCommand(),
-		deviceLogsCommand(), deviceLeaveCommand(), deviceServiceCommand(),
+		deviceLogsCommand(), deviceLeaveCommand(), deviceServiceCommand(), deviceInstallationCommand(),
 	}
 }
 

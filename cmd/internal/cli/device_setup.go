@@ -39,7 +39,7 @@ func deviceSetupCommand() *cobra.Command {
 			var done []edgeagent.Deployment
 			var failures error
 			for _, name := range names {
-				deployment, err := agent.Setup(cmd.Context(), edgeagent.SetupRequest{MCP: name, Values: values, Agreed: yes})
+				deployment, err := agent.Setup(cmd.Context(), edgeagent.SetupRequest{MCP: name, Values: values, Agreed: yes, Progress: installProgress(cmd)})
 				switch {
 				case err == nil:
 					done = append(done, deployment)

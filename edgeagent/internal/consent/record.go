@@ -25,7 +25,7 @@ type Record struct {
 	Consents []Consent        `json:"consents,omitempty"`
 	Values   map[string]Value `json:"values,omitempty"`
 	// Newer keeps what a newer agent wrote.
-	Newer jsontext.Value `json:",unknown"`
+	Newer jsontext.Value `json:",embed"`
 }
 
 // Consent is one recipe that the owner agreed to. The recipe stays as it was written, in case a newer agent wrote it.
@@ -35,7 +35,7 @@ type Consent struct {
 	At     time.Time      `json:"at"`
 	// Automatic marks a consent that auto_consent gave.
 	Automatic bool           `json:"automatic,omitzero"`
-	Newer     jsontext.Value `json:",unknown"`
+	Newer     jsontext.Value `json:",embed"`
 }
 
 // Value is what the owner supplied for a field.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/install"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
@@ -72,7 +73,7 @@ func terms(recipe catalog.Recipe) []adapter.Term {
 		each("Header", recipe.HTTP.Headers)
 	}
 	for _, name := range slices.Sorted(maps.Keys(recipe.Installs)) {
-		add("Installs "+name, recipe.Installs[name].Digest())
+		list = append(list, install.Terms(name, recipe.Installs[name])...)
 	}
 	for _, name := range Fields(recipe) {
 		add(fieldLabel(name, recipe.Setup[name]), fieldTerm(recipe.Setup[name]))

@@ -65,8 +65,8 @@ func (c *Coordinator) ensure(ctx context.Context, name string, recipe *catalog.I
 	if err == nil && due {
 		err = c.attempt(ctx, name, recipe, show)
 	}
-	if next := c.Status(name, recipe).Next(); err == nil && next != "" {
-		return errors.New(next)
+	if status := c.Status(name, recipe); err == nil && status.Problem() != "" {
+		return errors.New(strings.TrimSuffix(status.Problem()+": "+status.Next(), ": "))
 	}
 	return err
 }

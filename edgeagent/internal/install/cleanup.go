@@ -24,13 +24,21 @@ type Need struct {
 	Recipe    *catalog.Install
 }
 
+// NeedsOf lists a recipe's installations, by name.
+func NeedsOf(mcp string, recipe catalog.Recipe) (needs []Need) {
+	for _, name := range slices.Sorted(maps.Keys(recipe.Installs)) {
+		needs = append(needs, Need{MCP: mcp, Name: name, Recipe: recipe.Installs[name]})
+	}
+	return needs
+}
+
 // Removal is what a cleanup freed of one installation.
 type Removal struct {
-	Name    string `json:"name"`
-	Folders int    `json:"folders"`
-	Bytes   int64  `json:"bytes"`
+	Name    string
+	Folders int
+	Bytes   int64
 	// InUse counts what is no longer needed, and stays because a server runs from it or an attempt is under way.
-	InUse int `json:"inUse"`
+	InUse int
 }
 
 // Retain records all that is needed, in place of what was needed before.

@@ -42,19 +42,14 @@ func (c *Coordinator) installContainer(ctx context.Context, job *adapter.Install
 // contain returns the launch of a container. The engine runs outside the sandbox, so the recipe's variables reach it
 // only as a file for the container: never on its command line, and never in its own environment.
 func (c *Coordinator) contain(use *Use, launch catalog.Launch, spec sandbox.Spec) (upstream.Launch, error) {
-	engine, err := os.ReadFile(filepath.Join(use.container.dir, engineFile))
+	engine := use.container.engine
+	spec, err := sandbox.Prepare(spec)
 	if err != nil {
-		return upstream.Launch{}, err
-	}
-	if err := c.allow(catalog.Launch{Command: string(engine)}); err != nil {
-		return upstream.Launch{}, err
-	}
-	if spec, err = sandbox.Prepare(spec); err != nil {
 		return upstream.Launch{}, err
 	}
 	name := "fentaris-" + strings.ToLower(rand.Text()[:16])
 	dir := c.path("containers", name)
-	args, err := containerArgs(string(engine), name, filepath.Join(dir, "env"), use.container, launch, spec)
+	args, err := containerArgs(name, filepath.Join(dir, "env"), use.container, launch, spec)
 	if err != nil {
 		return upstream.Launch{}, err
 	}
@@ -76,10 +71,10 @@ func (c *Coordinator) contain(use *Use, launch catalog.Launch, spec sandbox.Spec
 		unlock()
 		_ = os.Remove(c.path("locks", folderKey(name)))
 	})
-	err = errors.Join(statefile.Write(filepath.Join(dir, engineFile), engine), statefile.Write(filepath.Join(dir, "env"), []byte(env.String())))
+	err = errors.Join(statefile.Write(filepath.Join(dir, engineFile), []byte(engine)), statefile.Write(filepath.Join(dir, "env"), []byte(env.String())))
 	return upstream.Launch{
-		Launch:  catalog.Launch{Command: string(engine), Args: args, Env: ownerEnv("")},
-		Finally: removeContainer(string(engine), name),
+		Launch:  catalog.Launch{Command: engine, Args: args, Env: ownerEnv("")},
+		Finally: removeContainer(engine, name),
 	}, err
 }
 
@@ -92,7 +87,7 @@ func removeContainer(engine, name string) []string {
 	return []string{engine, "rm", "--force", name}
 }
 
-func containerArgs(engine, name, envFile string, container *containerUse, launch catalog.Launch, spec sandbox.Spec) ([]string, error) {
+func containerArgs(name, envFile string, container *containerUse, launch catalog.Launch, spec sandbox.Spec) ([]string, error) {
 	args := []string{
 		"run", "--rm", "--interactive", "--name=" + name, "--pull=never", "--log-driver=none", "--env-file=" + envFile,
 		"--cap-drop=ALL", "--security-opt=no-new-privileges", "--read-only", "--tmpfs=/tmp",
@@ -100,7 +95,7 @@ func containerArgs(engine, name, envFile string, container *containerUse, launch
 	// The process is the owner, so that it can use the grants and what it writes is the owner's.
 	if uid := os.Getuid(); uid >= 0 {
 		args = append(args, fmt.Sprintf("--user=%d:%d", uid, os.Getgid()))
-		if uid > 0 && isPodman(engine) {
+		if uid > 0 && isPodman(container.engine) {
 			args = append(args, "--userns=keep-id")
 		}
 	}

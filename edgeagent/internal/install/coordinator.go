@@ -46,16 +46,17 @@ type Policy interface {
 	Resolver(name string) (program string, ok bool)
 }
 
-// Options configure a Coordinator. StateDir and Policy are required.
+// Options configure a Coordinator. Adapters, Events and Limits may be left out.
 type Options struct {
 	StateDir string
 	// Policy is asked afresh for every attempt and launch.
 	Policy   func() (Policy, error)
 	Adapters adapter.Installers
 	Events   telemetry.Sink
-	// Client makes downloads, with the agent's proxy and trust settings.
-	Client *http.Client
-	Limits Limits
+	// Client returns what downloads, with the agent's proxy and trust settings.
+	Client  func() (*http.Client, error)
+	Support func() sandbox.Enforcement
+	Limits  Limits
 }
 
 // Coordinator manages the installations of one state folder. Any number of goroutines and processes may use it at once.
@@ -65,7 +66,7 @@ type Coordinator struct {
 	limits   Limits
 	policy   func() (Policy, error)
 	events   telemetry.Sink
-	client   *http.Client
+	client   func() (*http.Client, error)
 	support  func() sandbox.Enforcement
 }
 
@@ -73,7 +74,7 @@ type Coordinator struct {
 func New(options Options) *Coordinator {
 	c := &Coordinator{
 		Installers: options.Adapters, stateDir: options.StateDir, limits: cmp.Or(options.Limits, DefaultLimits),
-		policy: options.Policy, events: options.Events, client: cmp.Or(options.Client, http.DefaultClient), support: sandbox.Support,
+		policy: options.Policy, events: options.Events, client: options.Client, support: options.Support,
 	}
 	c.Providers = map[catalog.Provider]adapter.InstallProvider{
 		catalog.ProviderNodePackage: step(installNodePackage),

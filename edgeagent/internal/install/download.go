@@ -43,7 +43,12 @@ func (c *Coordinator) fetch(ctx context.Context, job *adapter.InstallJob, downlo
 		request.Header.Set("Accept-Encoding", "identity")
 		host := request.URL.Host
 		job.Progress("Downloading from " + host)
-		response, err := c.client.Do(request)
+		client, err := c.client()
+		if err != nil {
+			return err
+		}
+		request.Close = true
+		response, err := client.Do(request)
 		if failure, ok := errors.AsType[*url.Error](err); ok {
 			return transient{fmt.Errorf("download from %s: %w", host, failure.Err)} // The address may hold a signature.
 		} else if err != nil {

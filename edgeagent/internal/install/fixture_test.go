@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -67,7 +68,10 @@ func newDevice(t testing.TB) *device {
 func deviceAt(t testing.TB, root string, adapters adapter.Installers) *device {
 	d := &device{TB: t, root: root}
 	d.must(os.MkdirAll(d.at("state é"), 0o700))
-	d.Coordinator = New(Options{StateDir: d.at("state é"), Policy: func() (Policy, error) { return d.rules, nil }, Events: d, Adapters: adapters})
+	d.Coordinator = New(Options{
+		StateDir: d.at("state é"), Policy: func() (Policy, error) { return d.rules, nil }, Events: d, Adapters: adapters,
+		Client: func() (*http.Client, error) { return &http.Client{}, nil }, Support: sandbox.Support,
+	})
 	return d
 }
 
@@ -153,6 +157,14 @@ func launchOf(recipe *catalog.Install) catalog.Recipe {
 	}
 }
 
+func (d *device) Acquire(ctx context.Context, recipe catalog.Recipe) (*Use, error) {
+	use, waiting := d.Resolve("server", recipe)
+	if use == nil {
+		return nil, errors.New("not ready: " + waiting.Problem())
+	}
+	return use, use.Hold(ctx)
+}
+
 // start runs a launch to its end, as the supervisor would start it, and returns what it printed.
 func (d *device) start(recipe catalog.Recipe, spec sandbox.Spec) (string, error) {
 	use, err := d.Acquire(d.Context(), recipe)
@@ -200,7 +212,7 @@ func (d *device) refuses(recipe *catalog.Install, reason string) {
 	d.fails(d.install(recipe), reason)
 	d.is(recipe, adapter.InstallFailed)
 	_, err := d.Acquire(d.Context(), launchOf(recipe))
-	d.fails(err, "EDGE_SETUP_REQUIRED")
+	d.fails(err, "not ready")
 	d.hasFolders(0)
 }
 

@@ -58,10 +58,10 @@ func (c *Coordinator) run(ctx context.Context, job *adapter.InstallJob, command 
 // tempDir is the one folder besides the installation that all of an attempt's commands share.
 func tempDir(job *adapter.InstallJob) string { return filepath.Join(job.Scratch, "tmp") }
 
-// allow asks the agent's policy about a program. What lies in an installation was approved with it.
+// allow asks the agent's policy about a program.
 func (c *Coordinator) allow(launch catalog.Launch) error {
 	program, err := sandbox.Locate(launch)
-	if err != nil || c.Holds(program) {
+	if err != nil {
 		return err
 	}
 	policy, err := c.policy()
@@ -69,11 +69,6 @@ func (c *Coordinator) allow(launch catalog.Launch) error {
 		return err
 	}
 	return policy.AllowExecutable(program)
-}
-
-// Holds reports whether a clean path lies in an installation.
-func (c *Coordinator) Holds(path string) bool {
-	return strings.HasPrefix(path, c.path("artifacts")+string(filepath.Separator))
 }
 
 // runBounded ends a program that prints too much. Its standard output goes with the rest unless stdout is given.

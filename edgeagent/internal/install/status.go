@@ -10,38 +10,48 @@ import (
 
 // Status is where one recipe stands on this device.
 type Status struct {
-	Name    string               `json:"name"`
-	Digest  string               `json:"digest"`
-	Summary string               `json:"summary"`
-	State   adapter.InstallState `json:"state"`
+	Name, Digest, Summary string
+	State                 adapter.InstallState
+	Approved              bool
 	// Reason says why it failed. It holds no local path.
-	Reason string `json:"reason,omitzero"`
+	Reason string
 	// Phase is what a running attempt is doing.
-	Phase    string `json:"phase,omitzero"`
-	Attempts int    `json:"attempts"`
+	Phase    string
+	Attempts int
 	// Serving is the digest of the version that a launch runs. After a rollback it differs from Digest.
-	Serving string `json:"serving,omitzero"`
+	Serving string
 	// MCPs names those that need it.
-	MCPs []string `json:"mcps"`
-	// Log is the end of what a failed attempt printed. It is for the owner alone.
-	Log string `json:"log,omitzero"`
-	// Transient marks a failure that is worth trying again unasked.
-	Transient bool `json:"-"`
+	MCPs []string
+	// Log is the end of what a failed attempt printed, and Source the path of a grant source. Both are for the owner alone.
+	Log, Source string
+	// Transient marks a failure that is worth trying again unasked, and Held a recipe that the owner has rolled back.
+	Transient, Held bool
 }
 
-// Next says what is wrong and what the owner can do, or is empty when the recipe can be launched.
-func (s Status) Next() string {
+// Problem says why the recipe cannot be launched, and is empty when it can.
+func (s Status) Problem() string {
 	switch s.State {
 	case adapter.InstallInstalled, adapter.InstallRolledBack:
 		return ""
 	case adapter.InstallApproved, adapter.InstallInstalling, adapter.InstallRemoved:
 		return fmt.Sprintf("%s is being installed", s.Name)
 	case adapter.InstallFailed:
-		return fmt.Sprintf("the installation %s failed: %s: run `fentaris edge installation retry %[1]s`", s.Name, s.Reason)
+		return fmt.Sprintf("the installation %s failed: %s", s.Name, s.Reason)
 	case adapter.InstallApprovalRequired:
-		return fmt.Sprintf("the installation %s awaits approval: run `fentaris edge installation approve %[1]s`", s.Name)
+		return fmt.Sprintf("the installation %s awaits approval", s.Name)
 	}
-	return fmt.Sprintf("the installation %s was %s: run `fentaris edge installation approve %[1]s` to allow it", s.Name, s.State)
+	return fmt.Sprintf("the installation %s was %s", s.Name, s.State)
+}
+
+// Next is the owner's next step, if there is one.
+func (s Status) Next() string {
+	switch s.State {
+	case adapter.InstallFailed:
+		return "run `fentaris edge installation retry " + s.Name + "`"
+	case adapter.InstallApprovalRequired, adapter.InstallDenied, adapter.InstallRevoked:
+		return "run `fentaris edge installation approve " + s.Name + "`"
+	}
+	return ""
 }
 
 // Status reads the record of a recipe. A recipe that Check refuses, or whose record cannot be read, has failed.
@@ -66,7 +76,8 @@ func (r record) status(recipe *catalog.Install) Status {
 	v := r.version(s.Digest)
 	last := lastAttempt(v)
 	s.State, s.Reason = r.state(s.Digest)
-	s.Attempts, s.MCPs = last.Number, v.RetainedBy
+	s.Attempts, s.MCPs, s.Held = last.Number, v.RetainedBy, v.RolledBackTo != ""
+	s.Approved, s.Source = approved(v), v.Approval.Grant.Path
 	if serving := r.serving(s.Digest); serving != nil {
 		s.Serving = serving.Digest
 	}

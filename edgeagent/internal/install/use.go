@@ -1,83 +1,109 @@
 package install
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
-// Use is the verified installations of one launch. Cleanup leaves them alone until Release.
+// Use is the installations of one launch.
 type Use struct {
 	coordinator *Coordinator
 	outputs     map[catalog.Part]string
+	versions    map[string]*adapter.InstallVersion
 	dirs        []string
 	python      bool
 	container   *containerUse
 
+	verified bool
 	once     sync.Once
 	releases []func()
 }
 
-type containerUse struct{ dir, image, program string }
+type containerUse struct{ engine, image, program string }
 
-// Acquire verifies every installation of a recipe. Its errors are faults that may be shown to a caller.
-func (c *Coordinator) Acquire(ctx context.Context, recipe catalog.Recipe) (*Use, error) {
-	use := &Use{coordinator: c, outputs: map[catalog.Part]string{}}
-	if err := recipe.CheckInstalls(); err != nil {
-		return nil, fault.New(fault.Protocol, "%v", err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(recipe.Installs)) {
-		if err := c.acquire(ctx, use, name, recipe); err != nil {
-			use.Release()
-			return nil, err
+// Resolve says where a recipe's outputs are, without verifying them. If one of its installations cannot be launched,
+// it returns that one's status instead.
+func (c *Coordinator) Resolve(mcp string, recipe catalog.Recipe) (*Use, Status) {
+	use := &Use{coordinator: c, outputs: map[catalog.Part]string{}, versions: map[string]*adapter.InstallVersion{}}
+	for _, need := range NeedsOf(mcp, recipe) {
+		r, err := c.load(need.Name)
+		if err = cmp.Or(c.Check(need.Name, need.Recipe), recipe.CheckInstalls(), err); err == nil {
+			v := r.serving(need.Recipe.Digest())
+			if v == nil {
+				return nil, r.status(need.Recipe)
+			}
+			err = use.add(need.Name, v, recipe)
+		}
+		if err != nil {
+			return nil, Status{Name: need.Name, State: adapter.InstallFailed, Reason: c.public(err, "")}
 		}
 	}
-	return use, nil
+	return use, Status{}
 }
 
-func (c *Coordinator) acquire(ctx context.Context, use *Use, name string, recipe catalog.Recipe) error {
-	status := c.Status(name, recipe.Installs[name])
-	r, err := c.load(name)
-	v := r.version(status.Serving)
-	if status.Next() != "" || err != nil || !usable(v) {
-		return fault.New(fault.SetupRequired, "%s.", c.Status(name, recipe.Installs[name]).Next())
-	}
-	refuse := func(err error) error {
-		return fault.New(fault.Workload, "the installation %s was not started: %s: run `fentaris edge installation retry %[1]s`.", name, c.public(err, "")).
-			With(fault.Details{Reason: "verification"})
-	}
-	waiting, cancel := context.WithTimeout(ctx, recordWait)
-	defer cancel()
-	unlock, err := c.await(waiting, folderKey(v.Artifact.Folder), true, nil)
+func (u *Use) add(name string, v *adapter.InstallVersion, recipe catalog.Recipe) error {
+	installed, dir := recipeOf(v), u.coordinator.artifactDir(name, v.Artifact.Folder)
+	err := u.coordinator.Check(name, installed) // After a rollback it is another recipe than the one checked so far.
 	if err != nil {
-		return refuse(err)
+		return err
 	}
-	use.onRelease(unlock)
-	if err := c.verify(ctx, name, v); err != nil {
-		return refuse(err)
-	}
-	installed, dir := recipeOf(v), c.artifactDir(name, v.Artifact.Folder)
-	if err := c.Check(name, installed); err != nil {
-		return refuse(err)
-	}
-	use.dirs, use.python = append(use.dirs, dir), use.python || installed.Python != nil
+	u.versions[name], u.dirs, u.python = v, append(u.dirs, dir), u.python || installed.Python != nil
 	for output, path := range installed.Outputs {
 		part := catalog.Part{Install: name, Output: output}
 		if installed.Container == nil {
-			if path, err = outputPath(installed, dir, output); err != nil {
-				return refuse(err)
-			}
+			path, err = outputPath(installed, dir, output)
 		} else if recipe.Stdio.Command[0] == part {
-			use.container = &containerUse{dir: dir, image: installed.Container.Image, program: path}
+			var engine []byte
+			engine, err = os.ReadFile(filepath.Join(dir, engineFile))
+			u.container = &containerUse{engine: string(engine), image: installed.Container.Image, program: path}
+			path = string(engine) // It is the engine that the policy judges.
 		}
-		use.outputs[part] = path
+		if err != nil {
+			return err
+		}
+		u.outputs[part] = path
 	}
+	return nil
+}
+
+// Fingerprint changes whenever a launch would run other files.
+func (u *Use) Fingerprint() (fingerprint string) {
+	for _, dir := range u.dirs {
+		fingerprint += filepath.Base(dir)
+	}
+	return fingerprint
+}
+
+// Hold verifies the installations, and keeps cleanup from them until Release. Its error may be shown to a caller.
+func (u *Use) Hold(ctx context.Context) error {
+	c := u.coordinator
+	waiting, cancel := context.WithTimeout(ctx, recordWait)
+	defer cancel()
+	for name, v := range u.versions {
+		unlock, err := c.await(waiting, folderKey(v.Artifact.Folder), true, nil)
+		if err == nil {
+			u.onRelease(unlock)
+			err = c.verify(ctx, name, v)
+		}
+		if err != nil {
+			u.Release()
+			return fmt.Errorf("the installation %s was not started: %s", name, c.public(err, ""))
+		}
+	}
+	u.verified = true
 	return nil
 }
 
@@ -90,11 +116,16 @@ func (u *Use) Output(reference catalog.Part) ([]string, error) {
 	return []string{path}, nil
 }
 
-// Contained reports whether the launch is a container, which its engine confines on every platform.
-func (u *Use) Contained() bool { return u.container != nil }
+// IsContainer reports whether a recipe starts a container, which its engine confines on every platform.
+func IsContainer(recipe catalog.Recipe) bool {
+	return slices.ContainsFunc(NeedsOf("", recipe), func(need Need) bool { return need.Recipe != nil && need.Recipe.Container != nil })
+}
 
 // Confine returns what to start for an expanded launch: its container, or its command in the sandbox.
 func (u *Use) Confine(launch catalog.Launch, spec sandbox.Spec) (upstream.Launch, error) {
+	if !u.verified {
+		return upstream.Launch{}, errors.New("the installations have not been verified")
+	}
 	if u.container != nil {
 		return u.coordinator.contain(u, launch, spec)
 	}

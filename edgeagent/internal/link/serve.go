@@ -52,7 +52,7 @@ func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (tim
 			}
 		}
 	}()
-	end(receive(ctx, link, desired))
+	end(receive(ctx, link, desired, workloads))
 	close(desired)
 	_ = link.Close()
 	running.Wait()
@@ -60,11 +60,14 @@ func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (tim
 }
 
 // receive reads control messages. Of the desired states that wait, only the newest matters.
-func receive(ctx context.Context, link *edgeproto.Link, desired chan edgeproto.Desired) error {
+func receive(ctx context.Context, link *edgeproto.Link, desired chan edgeproto.Desired, workloads *supervisor.Supervisor) error {
 	for {
 		message, err := link.Recv(ctx)
 		if err != nil {
 			return err
+		}
+		if message.Installation != nil {
+			workloads.Command(*message.Installation)
 		}
 		if message.Desired != nil {
 			select {

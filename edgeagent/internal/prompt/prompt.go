@@ -75,7 +75,16 @@ func (t *Terminal) Show(review adapter.Review) {
 		width = min(28, max(width, utf8.RuneCountInString(line.Label)))
 	}
 	row := func(mark, style, label, text string) {
-		fmt.Fprintf(t.out, "  %s%s  %s\n", t.paint(style, mark), t.paint(faint, fmt.Sprintf("%-*s", width, label)), t.paint(style, text))
+		// A script keeps its lines, each behind a bar so that none can pass for a term of its own.
+		lines, bar := strings.Split(strings.TrimSuffix(text, "\n"), "\n"), ""
+		if len(lines) > 1 {
+			bar = "| "
+		}
+		for _, line := range lines {
+			line = bar + strings.ReplaceAll(line, "\t", "    ")
+			fmt.Fprintf(t.out, "  %s%s  %s\n", t.paint(style, mark), t.paint(faint, fmt.Sprintf("%-*s", width, label)), t.paint(style, line))
+			label = strings.Repeat(" ", utf8.RuneCountInString(label))
+		}
 	}
 	for _, line := range review.Terms {
 		row("", "", line.Label, line.Text)

@@ -62,7 +62,7 @@ func (s *Supervisor) newEdition(mcp string, recipe catalog.Recipe, cleared clear
 	}
 	granted := slices.Concat(cleared.local.Read, cleared.local.Write)
 	e := &edition{
-		mcp: mcp, digest: recipe.Digest(), fingerprint: cleared.record.Fingerprint(recipe), recipe: recipe,
+		mcp: mcp, digest: recipe.Digest(), fingerprint: cleared.fingerprint, recipe: recipe,
 		grants: cleared.record.Grants(recipe), privacy: cleared.privacy, log: s.logs[mcp],
 		roots: roots{granted: granted, free: len(granted) == 0 && recipe.Stdio != nil && s.Judge.Enforcement().Files},
 	}
@@ -77,8 +77,8 @@ func (s *Supervisor) newEdition(mcp string, recipe catalog.Recipe, cleared clear
 func (s *Supervisor) open(e *edition, session upstream.Peer, callTimeout time.Duration) upstream.Server {
 	return s.Processes.Open(upstream.Config{
 		Name: e.mcp, Code: fault.Workload, Session: e.guard(session), Stderr: e.log.Add, HTTPClient: s.HTTP, CallTimeout: callTimeout,
-		Launch: func(context.Context) (upstream.Launch, error) {
-			launch, blocked := s.Judge.launch(e.mcp, e.recipe, e.fingerprint)
+		Launch: func(ctx context.Context) (upstream.Launch, error) {
+			launch, blocked := s.Judge.launch(ctx, e.mcp, e.recipe, e.fingerprint)
 			if blocked != nil {
 				s.kick()
 				return launch, blocked.fault(e.mcp)

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/install"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/ownerpolicy"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -19,8 +21,9 @@ import (
 // Judge decides what may run on this device, from the state folder as it is at that moment. It starts nothing, so the
 // owner's commands use it too.
 type Judge struct {
-	Store   consent.Store
-	Machine adapter.Machine
+	Store    consent.Store
+	Machine  adapter.Machine
+	Installs *install.Coordinator
 	// Executables may be nil.
 	Executables adapter.ExecutablePolicy
 }
@@ -120,6 +123,10 @@ type clearance struct {
 	local   consent.Resolved
 	launch  catalog.Launch
 	privacy privacy
+	// installs says where the outputs are. They are verified only for a launch.
+	installs *install.Use
+	// fingerprint changes whenever the recipe would be launched with other values or files.
+	fingerprint string
 }
 
 // clear makes every check, in the order of who has the last word: denial, policy, consent, installation, values.
@@ -145,15 +152,20 @@ func (j Judge) clear(mcp string, recipe catalog.Recipe) (cleared clearance, bloc
 		}
 		return cleared, obstacle(edgeproto.SetupRequired, "the device's owner has not agreed to %s yet", mcp)
 	}
-	if len(recipe.Installs) > 0 {
-		return cleared, obstacle(edgeproto.InstallRequired, "%s has not been installed", mcp)
+	installs, blocked := j.installed(mcp, recipe)
+	if blocked != nil {
+		return cleared, blocked
 	}
 	local, err := j.Store.Resolve(record, recipe)
 	if err != nil {
 		return cleared, obstacleOf(newPrivacy(local, j.Store.Ground).fault(err, fault.Workload))
 	}
 	cleared = clearance{record: record, local: local, privacy: newPrivacy(local, j.Store.Ground)}
+	cleared.installs, cleared.fingerprint = installs, record.Fingerprint(recipe)+installs.Fingerprint()
 	cleared.launch, err = recipe.Expand(func(part catalog.Part) ([]string, error) {
+		if part.Install != "" {
+			return installs.Output(part)
+		}
 		if values, ok := local.Values[part.Setup]; ok {
 			return values, nil
 		}
@@ -181,7 +193,12 @@ func (j Judge) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) err
 	if recipe.Stdio == nil {
 		return nil
 	}
-	if enforcement := j.Enforcement(); policy.RequireSandbox() && !enforcement.Covers(recipe.Sandbox.NoNetwork) {
+	for _, need := range install.NeedsOf("", recipe) {
+		if err := j.Installs.Check(need.Name, need.Recipe); err != nil {
+			return err
+		}
+	}
+	if enforcement := j.Enforcement(); policy.RequireSandbox() && !install.IsContainer(recipe) && !enforcement.Covers(recipe.Sandbox.NoNetwork) {
 		return errors.New("policy.hcl sets require_sandbox, and this machine cannot enforce all of the sandbox: " + strings.Join(enforcement.Gaps, "; "))
 	}
 	launch, err := recipe.Expand(func(part catalog.Part) ([]string, error) { return []string{part.String()}, nil })
@@ -195,26 +212,29 @@ func (j Judge) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) err
 }
 
 // launch is the one way to a process or a connection. It is called for each start, and trusts nothing seen before.
-func (j Judge) launch(mcp string, recipe catalog.Recipe, fingerprint string) (upstream.Launch, *Obstacle) {
+func (j Judge) launch(ctx context.Context, mcp string, recipe catalog.Recipe, fingerprint string) (upstream.Launch, *Obstacle) {
 	cleared, blocked := j.clear(mcp, recipe)
 	if blocked != nil {
 		return upstream.Launch{}, blocked
 	}
-	if cleared.record.Fingerprint(recipe) != fingerprint {
+	if cleared.fingerprint != fingerprint {
 		return upstream.Launch{}, obstacle(edgeproto.Starting, "the values of %s have just changed: try again", mcp)
 	}
-	launch := upstream.Launch{Launch: cleared.launch, Redactor: cleared.privacy.all}
 	if recipe.Stdio == nil {
-		return launch, nil
+		return upstream.Launch{Launch: cleared.launch, Redactor: cleared.privacy.all}, nil
 	}
 	private := filepath.Join(j.Store.StateDir, serversFolder, consent.FileName(mcp))
-	var err error
-	launch.Launch, err = sandbox.Wrap(cleared.launch, sandbox.Spec{
+	if err := cleared.installs.Hold(ctx); err != nil {
+		return upstream.Launch{}, obstacle(edgeproto.InstallFailed, "%v", err)
+	}
+	launch, err := cleared.installs.Confine(cleared.launch, sandbox.Spec{
 		Read: cleared.local.Read, Write: cleared.local.Write, Declared: recipe.Sandbox.Read, NoNetwork: recipe.Sandbox.NoNetwork,
 		Home: filepath.Join(private, "home"), Temp: filepath.Join(private, "tmp"), Hidden: []string{j.Store.StateDir},
 	})
 	if err != nil {
+		cleared.installs.Release()
 		return upstream.Launch{}, obstacleOf(cleared.privacy.fault(err, fault.Workload))
 	}
+	launch.Redactor, launch.Done = cleared.privacy.all, cleared.installs.Release
 	return launch, nil
 }

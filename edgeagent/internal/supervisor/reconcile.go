@@ -22,7 +22,8 @@ type deployment struct {
 	// wanted is the desired recipe, and fallback an earlier one under grace, each only if it may start.
 	wanted, fallback *edition
 	// serving is the one of them that takes calls, if any.
-	serving *edition
+	serving       *edition
+	installations []edgeproto.InstallationStatus
 }
 
 func (d *deployment) editions() []*edition {
@@ -79,12 +80,15 @@ func (s *Supervisor) reconcile(change func()) {
 	for _, desired := range s.desired.Deployments {
 		d := s.settle(desired, policy, before.deployments[desired.MCP])
 		after.deployments[desired.MCP] = d
-		after.Status.Deployments = append(after.Status.Deployments, d.status(desired))
+		status := d.status(desired)
+		s.reportInstalls(&status, desired, before.deployments[desired.MCP])
+		d.installations, after.Status.Deployments = status.Installations, append(after.Status.Deployments, status)
 		if d.serving != nil {
 			after.Manifests = append(after.Manifests, d.serving.manifest)
 		}
 		s.logChange(desired.MCP, before.deployments[desired.MCP], d)
 	}
+	s.retainInstalls()
 	s.report.Store(after)
 	for mcp, old := range before.deployments {
 		for _, e := range old.editions() {
@@ -112,6 +116,7 @@ func (s *Supervisor) settle(desired edgeproto.Deployment, policy ownerpolicy.Pol
 	if err != nil {
 		s.Log.Warn("consent.unsaved", "mcp", desired.MCP, "error", err)
 	}
+	s.tend(desired, record)
 	if d.wanted, d.blocked = s.edition(desired.MCP, desired.Recipe, old); d.blocked == nil {
 		d.serving = d.wanted
 		return d
@@ -141,7 +146,7 @@ func (s *Supervisor) edition(mcp string, recipe catalog.Recipe, old *deployment)
 	}
 	var e *edition
 	for _, earlier := range old.editions() {
-		if earlier.fingerprint == cleared.record.Fingerprint(recipe) {
+		if earlier.fingerprint == cleared.fingerprint {
 			e = earlier
 		}
 	}
@@ -172,8 +177,8 @@ func (s *Supervisor) retire(e *edition) {
 	switch {
 	case blocked != nil:
 		e.withdrawn = blocked.fault(e.mcp)
-	case cleared.record.Fingerprint(e.recipe) != e.fingerprint:
-		e.withdrawn = fault.New(fault.Workload, "the device's owner changed the values of %s, which restarted it: try again.", e.mcp)
+	case cleared.fingerprint != e.fingerprint:
+		e.withdrawn = fault.New(fault.Workload, "the device's owner changed the values or the installation of %s, which restarted it: try again.", e.mcp)
 	}
 	for i := range s.instances {
 		if i.edition == e && i.calls == 0 {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,15 +57,19 @@ type Supervisor struct {
 	probes chan struct{}
 	kicks  chan struct{}
 
+	installSlots chan struct{}
+	commands     chan edgeproto.InstallationCommand
+
 	ctx        context.Context
 	cancel     context.CancelFunc
 	background sync.WaitGroup
 
-	// reconciling guards the next three, and each edition's probe.
+	// reconciling guards the next four, and each edition's probe.
 	reconciling sync.Mutex
 	desired     Desired
 	policyStamp string
 	logs        map[string]*serverlog.Log
+	installing  map[string]*installing
 
 	// mu guards instances, their counts of calls, and each edition's retirement.
 	mu        sync.Mutex
@@ -79,10 +84,14 @@ func Start(config Config) *Supervisor {
 		Config: config, desired: LoadDesired(config.Judge.Store.StateDir),
 		events: make(chan edgeproto.Lifecycle, maxEvents), probes: make(chan struct{}, maxProbes), kicks: make(chan struct{}, 1),
 		logs: map[string]*serverlog.Log{}, instances: map[*instance]struct{}{},
+		installing: map[string]*installing{}, installSlots: make(chan struct{}, maxInstalls), commands: make(chan edgeproto.InstallationCommand, maxEvents),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.report.Store(&Report{Outdated: make(chan struct{})})
 	emptyTemporaryFolders(config.Judge.Store.StateDir)
+	if err := s.Judge.Installs.Recover(s.ctx); err != nil {
+		s.Log.Warn("installation.unrecovered", "error", err)
+	}
 	s.Refresh()
 	s.background.Go(s.watch)
 	return s
@@ -121,6 +130,7 @@ func (s *Supervisor) Reload(mcp string) {
 			s.probe(d.wanted)
 		}
 	})
+	s.stopUnapproved()
 	if record, err := s.Judge.Store.Get(mcp); err != nil || record.Denied {
 		// This reaches the workloads that were finishing their calls after the gateway withdrew them.
 		s.stop(func(i *instance) bool { return i.edition.mcp == mcp })
@@ -165,6 +175,8 @@ func (s *Supervisor) watch() {
 		case <-s.ctx.Done():
 			return
 		case <-s.kicks:
+		case command := <-s.commands:
+			s.obey(command)
 		case <-ticker.C:
 			if !s.mayHaveChanged() {
 				continue
@@ -179,7 +191,7 @@ func (s *Supervisor) mayHaveChanged() bool {
 	s.reconciling.Lock()
 	defer s.reconciling.Unlock()
 	for _, status := range s.Report().Status.Deployments {
-		if status.Serving != "" || status.Readiness == edgeproto.Failed || status.Readiness == edgeproto.GrantInvalid {
+		if status.Serving != "" || slices.Contains([]edgeproto.Readiness{edgeproto.Failed, edgeproto.GrantInvalid, edgeproto.Installing}, status.Readiness) {
 			return true
 		}
 	}
@@ -197,8 +209,12 @@ func (s *Supervisor) stampPolicy() (stamp string) {
 
 func (s *Supervisor) announce(event edgeproto.LifecycleEvent, e *edition, detail string) {
 	s.Log.Debug(string(event), "mcp", e.mcp)
+	s.tell(edgeproto.Lifecycle{Event: event, MCP: e.mcp, Digest: e.digest, Detail: detail})
+}
+
+func (s *Supervisor) tell(event edgeproto.Lifecycle) {
 	select {
-	case s.events <- edgeproto.Lifecycle{Event: event, MCP: e.mcp, Digest: e.digest, Detail: detail}:
+	case s.events <- event:
 	default:
 	}
 }
