@@ -64,6 +64,11 @@ func (e *endpoint) open(cmd *cobra.Command) (*mcpSession, error) {
 	if err != nil {
 		return nil, err
 	}
+	return e.connect(gateway, user), nil
+}
+
+// connect prepares a session on the route of a gateway. An operator's session may act as a user.
+func (e *endpoint) connect(gateway *adminapi.Client, user string) *mcpSession {
 	launch := upstream.Launch{Launch: catalog.Launch{URL: gateway.URL() + e.path(), Headers: e.routing()}}
 	launch.Headers["Fentaris-Session"] = rand.Text()
 	if user != "" {
@@ -76,7 +81,7 @@ func (e *endpoint) open(cmd *cobra.Command) (*mcpSession, error) {
 		Launch: func(context.Context) (upstream.Launch, error) { return launch, nil },
 	}
 	s.server = upstream.Open(s.config)
-	return s, nil
+	return s
 }
 
 // mcpSession is a client of the gateway. It relays JSON as it is, so large numbers and unknown fields reach the user.

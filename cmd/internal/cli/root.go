@@ -54,6 +54,7 @@ func rootCommand() *cobra.Command {
 	)
 
 	section(root, "Run a gateway",
+		devCommand(),
 		serveCommand(),
 		statusCommand(),
 		backupCommand(), restoreCommand(),
