@@ -10,4 +10,11 @@ func TestManagedMode(t *testing.T) {
 	t.Run("PostgreSQL keeps the store contract", b.postgresKeepsTheContract)
 	t.Run("NATS keeps the broker contract", b.natsKeepsTheContract)
 	t.Run("gateways that start together migrate once, and refuse a newer format", b.migratesOnceAndRefusesANewerFormat)
+	t.Run("start-up names what is missing", b.startUpNamesWhatIsMissing)
+	t.Run("revocations and denies bind on every gateway", b.changesBindEverywhere)
+	t.Run("tenants see nothing of each other", b.tenantsAreApart)
+	t.Run("killing a device's gateway runs nothing twice and moves no pin", b.killingADevicesGateway)
+	t.Run("draining finishes calls and moves devices", b.drainingAGateway)
+	t.Run("restarts of PostgreSQL and NATS give clear errors and heal", b.restartingTheServers)
+	t.Run("a local installation moves over with its devices", b.movingFromLocalMode)
 }
