@@ -16,6 +16,10 @@ tasks:
       - go vet ./...
       - golangci-lint run ./...
 
+  managed:
+    desc: Run PostgreSQL and NATS on loopback for managed mode, until interrupted; installs Debian's packages if needed
+    cmd: bash examples/managed/services.sh
+
   bench:
     desc: Measure the figures of docs/performance.md
     cmd: go run ./cmd/internal/bench {{.CLI_ARGS}}

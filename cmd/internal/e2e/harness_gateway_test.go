@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -23,6 +25,8 @@ type daemon struct {
 	listen string
 	// flags are added to `serve`.
 	flags []string
+	// adapt, if set, changes each configuration that is applied.
+	adapt func(hcl string) string
 }
 
 // newGateway prepares a gateway with one configuration file. Set its flags or env, then start it.
@@ -34,9 +38,15 @@ func newGateway(t testing.TB, hcl string) *daemon {
 	return g
 }
 
+// standIns holds, by the name of a top-level test, what startGateway does instead within that test.
+var standIns sync.Map
+
 // startGateway starts a gateway that watches its folder, unless flags say otherwise.
 func startGateway(t testing.TB, hcl string, flags ...string) *daemon {
 	t.Helper()
+	if start, replaced := standIns.Load(strings.Split(t.Name(), "/")[0]); replaced {
+		return start.(func(testing.TB, string) *daemon)(t, hcl)
+	}
 	g := newGateway(t, hcl)
 	g.flags = flags
 	g.start()
@@ -65,6 +75,9 @@ func (g *daemon) save(hcl string) {
 // apply applies a configuration from another folder, and waits for online devices to have it.
 func (g *daemon) apply(hcl string) {
 	g.t.Helper()
+	if g.adapt != nil {
+		hcl = g.adapt(hcl)
+	}
 	g.run("apply", configDir(g.t, hcl), "--yes", "--wait", "30s")
 }
 

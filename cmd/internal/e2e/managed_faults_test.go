@@ -18,18 +18,18 @@ func recovers(t *testing.T, c *client, id string) (text string) {
 			id += "-again"
 		}
 		text = a.text
-		return a.succeeded() || !a.clear(t)
+		return a.clearly(t).succeeded()
 	})
 	return text
 }
 
-// clear fails the test unless a call was answered, or refused with a reason.
-func (a answer) clear(t *testing.T) bool {
+// clearly fails the test unless a call was answered, or refused with a reason.
+func (a answer) clearly(t *testing.T) answer {
 	t.Helper()
 	if !a.succeeded() && a.failure.Code == "" && (a.err == nil || !strings.Contains(a.err.Error(), "try again")) {
 		t.Fatalf("an unclear failure: error %v, text %q", a.err, a.text)
 	}
-	return true
+	return a
 }
 
 // One session of each era lives on the gateway that dies, and one on another. All reach the device through that gateway.
@@ -123,10 +123,10 @@ policy "limits" {
 	everyGatewayAnswers := func(phase string) (succeeded int) {
 		for era, c := range clients {
 			for range m.gateways {
-				if a := c.attempt("ledger__run", withID(phase)); a.clear(t) && a.succeeded() {
+				if c.attempt("ledger__run", withID(phase)).clearly(t).succeeded() {
 					succeeded++
 				}
-				if a := c.attempt("ledger__echo", withID("over the limit")); a.clear(t) && a.succeeded() {
+				if c.attempt("ledger__echo", withID("over the limit")).clearly(t).succeeded() {
 					t.Errorf("%s, %s: a call passed a spent limit", phase, era)
 				}
 			}

@@ -13,6 +13,7 @@ func TestManagedMode(t *testing.T) {
 	t.Run("start-up names what is missing", b.startUpNamesWhatIsMissing)
 	t.Run("revocations and denies bind on every gateway", b.changesBindEverywhere)
 	t.Run("tenants see nothing of each other", b.tenantsAreApart)
+	t.Run("a warm call needs no database", b.warmCallsNeedNoDatabase)
 	t.Run("killing a device's gateway runs nothing twice and moves no pin", b.killingADevicesGateway)
 	t.Run("draining finishes calls and moves devices", b.drainingAGateway)
 	t.Run("restarts of PostgreSQL and NATS give clear errors and heal", b.restartingTheServers)
