@@ -49,6 +49,14 @@ func (c *checker) checkAmbiguity(mcp string, placements []catalog.Placement) {
 	if len(sizes) < 2 {
 		return
 	}
+	// Many MCPs are placed alike, and need one search between them.
+	var shape strings.Builder
+	for _, p := range placements {
+		fmt.Fprintf(&shape, "%s %q %q %t\n", p.Scope, p.Name, p.Target, c.sound(p))
+	}
+	if c.unambiguous[shape.String()] {
+		return
+	}
 	type clash [2]*catalog.Placement
 	var clashes []clash
 	users, seen := map[clash][]string{}, map[string]bool{}
@@ -71,6 +79,7 @@ func (c *checker) checkAmbiguity(mcp string, placements []catalog.Placement) {
 			}
 		}
 	}
+	c.unambiguous[shape.String()] = len(clashes) == 0
 	for _, key := range clashes {
 		first, second := key[0], key[1]
 		c.report(hcl.DiagError, c.head(second.Pos), fmt.Sprintf("Ambiguous placement of %q (%s)", mcp, fault.PlacementAmbiguous),
@@ -169,8 +178,9 @@ func unfilledInCloud(mcp *catalog.MCP) (fields, installs []string) {
 // witness describes someone who may use an MCP and fits a condition, which may be nil. It skips the groups in skip.
 func (c *checker) witness(mcp string, skip map[string]bool, fits func(catalog.Subject) bool) (string, bool) {
 	tried := map[*catalog.Audience]bool{}
-	for _, rule := range c.set.Rules(mcp) {
-		if rule.Effect != catalog.Allow || tried[rule.Audience] {
+	index := indexRules(c.set.Rules(mcp))
+	for _, rule := range index.allows {
+		if tried[rule.Audience] || c.deniedToAll(rule, index) != nil {
 			continue
 		}
 		tried[rule.Audience] = true

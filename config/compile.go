@@ -100,6 +100,8 @@ type checker struct {
 	set    *policy.Set
 	table  *placement.Table
 	people *policy.Directory
+	// unambiguous holds the sets of placements that were searched and found sound.
+	unambiguous map[string]bool
 
 	texts map[string]string
 	// lines holds where each line of a file starts, for the files that have findings.
@@ -111,7 +113,7 @@ type checker struct {
 func (c *checker) check() {
 	// A block that could not be read would make the rest look unused.
 	whole := !c.found.HasErrors()
-	c.people = c.set.Directory(nil)
+	c.people, c.unambiguous = c.set.Directory(nil), map[string]bool{}
 	for name, placements := range c.placementsByMCP() {
 		c.checkAmbiguity(name, placements)
 		c.checkSecrets(name, placements)

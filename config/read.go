@@ -225,14 +225,21 @@ func tooLarge(name string) Diagnostic {
 		Detail: fmt.Sprintf("Its files together may hold %d MiB.", maxBytes>>20)}
 }
 
-// checkEncoding refuses what is not UTF-8 text. UTF-16 gives itself away by its zero bytes.
+// checkEncoding refuses what HCL would not read as an editor shows it.
 func checkEncoding(name, text string) Diagnostics {
-	if utf8.ValidString(text) && !strings.Contains(text, "\x00") {
-		return nil
+	text = normalise(text)
+	refuse := func(offset int, summary, detail string) Diagnostics {
+		return Diagnostics{{Severity: Error, File: name, Line: rangeAt(name, text, offset).Start.Line, Summary: summary, Detail: detail}}
 	}
-	offset := strings.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError })
-	return Diagnostics{{Severity: Error, File: name, Line: rangeAt(name, text, offset).Start.Line,
-		Summary: "The file is not UTF-8 text", Detail: "Save it with the encoding UTF-8."}}
+	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		offset := strings.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError })
+		return refuse(offset, "The file is not UTF-8 text", "It has another encoding, or holds a zero byte. Save it as UTF-8.")
+	}
+	// HCL ends no line there, so a comment would swallow the rules after it.
+	if offset := strings.IndexByte(text, '\r'); offset >= 0 {
+		return refuse(offset, "A line ends in a carriage return alone", "Save the file with LF or CRLF line ends.")
+	}
+	return nil
 }
 
 // normalise drops what only tells how a file was saved: a byte order mark, and carriage returns before line feeds.

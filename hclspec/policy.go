@@ -41,10 +41,9 @@ func decodeRule(effect catalog.Effect, mcp string, b *block) catalog.Rule {
 	if !b.has("tools") && !b.has("resources") && !b.has("prompts") {
 		rule.Tools, rule.Resources, rule.Prompts = []string{"*"}, []string{"*"}, []string{"*"}
 	}
-	if effect != catalog.Allow {
-		rule.Message = b.text("message")
-	}
 	switch effect {
+	case catalog.Deny:
+		rule.Message = b.text("message")
 	case catalog.Limit:
 		b.require("calls", "per")
 		rule.Calls, rule.Per = b.count("calls", 0, math.MaxInt32), b.duration("per", 0)
