@@ -46,7 +46,8 @@ type Value struct {
 	// Credential is a secret's name in the credential store. A new secret gets a new name.
 	Credential string `json:"credential,omitzero"`
 	// Reference is random, and is all that the gateway learns of a folder, a file or a secret.
-	Reference string `json:"reference,omitzero"`
+	Reference string         `json:"reference,omitzero"`
+	Newer     jsontext.Value `json:",unknown"`
 }
 
 // Agreed reports whether the owner's consent to a recipe stands.

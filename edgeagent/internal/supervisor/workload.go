@@ -73,7 +73,7 @@ func (s *Supervisor) Workload(mcp, digest string, session upstream.Peer) (upstre
 func (w *workload) deployment(report *Report) (*deployment, error) {
 	switch d := report.deployments[w.mcp]; {
 	case d == nil:
-		return nil, fault.New(fault.UnauthorizedTarget, "%.64q is not deployed on this device: ask your operator to place it here.", w.mcp)
+		return nil, fault.New(fault.Unavailable, "%.64q is not deployed on this device: ask your operator to place it here.", w.mcp)
 	case d.serving != nil && d.serving.digest == w.digest:
 		return d, nil
 	case d.blocked != nil:
