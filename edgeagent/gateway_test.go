@@ -1,12 +1,14 @@
 package edgeagent
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -36,6 +38,10 @@ type puppetState struct {
 	refusal *edgeproto.Refusal
 	// down makes every request fail without an answer.
 	down bool
+	// staleAfter is the silence that ends a link, if not a minute.
+	staleAfter edgeproto.Millis
+	// frozen is the present link's switch: once set, nothing that the gateway writes arrives.
+	frozen *atomic.Bool
 
 	desired    edgeproto.Desired
 	link       *edgeproto.Link
@@ -90,8 +96,8 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (p *puppet) answer(r *http.Request) any {
 	var request struct {
-		edgeproto.EnrolRequest `json:",inline"`
-		RefreshToken           string `json:"refresh_token"`
+		edgeproto.EnrolRequest
+		RefreshToken string `json:"refresh_token"`
 	}
 	_ = json.UnmarshalRead(r.Body, &request)
 	id := edgeproto.DeviceID(request.Proof.PublicKey)
@@ -135,7 +141,8 @@ func (p *puppet) serveLink(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx := context.Background()
-	link, err := edgeproto.Admit(ctx, conn, func(hello edgeproto.Hello, version edgeproto.Version) (edgeproto.Welcome, error) {
+	frozen := new(atomic.Bool)
+	link, err := edgeproto.Admit(ctx, freezable{conn, frozen}, func(hello edgeproto.Hello, version edgeproto.Version) (edgeproto.Welcome, error) {
 		p.Lock()
 		defer p.Unlock()
 		if p.refusal != nil {
@@ -144,14 +151,14 @@ func (p *puppet) serveLink(w http.ResponseWriter, r *http.Request) {
 		p.hello, p.status = hello, edgeproto.Status{}
 		p.generation++
 		id := edgeproto.DeviceID(hello.Proof.PublicKey)
-		return edgeproto.Welcome{Version: version, DeviceID: id, Name: p.enrolled[id], Generation: p.generation, Heartbeat: 200, StaleAfter: 60_000}, nil
+		return edgeproto.Welcome{Version: version, DeviceID: id, Name: p.enrolled[id], Generation: p.generation, Heartbeat: 200, StaleAfter: cmp.Or(p.staleAfter, 60_000)}, nil
 	})
 	if err != nil {
 		return
 	}
 	defer link.Close()
 	p.with(func() {
-		p.link = link
+		p.link, p.frozen = link, frozen
 		_ = link.Send(ctx, edgeproto.Message{Desired: &p.desired})
 	})
 	for {
@@ -171,6 +178,18 @@ func (p *puppet) serveLink(w http.ResponseWriter, r *http.Request) {
 			}
 		})
 	}
+}
+
+type freezable struct {
+	edgeproto.Conn
+	frozen *atomic.Bool
+}
+
+func (f freezable) WriteFrame(frame []byte) error {
+	if f.frozen.Load() {
+		return nil
+	}
+	return f.Conn.WriteFrame(frame)
 }
 
 func deploy(mcp string, recipe catalog.Recipe) edgeproto.Deployment {
@@ -217,7 +236,7 @@ func (p *puppet) session(mcp string, recipe catalog.Recipe) session {
 	link := p.state().link
 	remote := &edgeproto.Remote{
 		Route:   edgeproto.Route{DeviceID: link.Welcome.DeviceID, Generation: link.Welcome.Generation, MCP: mcp, Digest: recipe.Digest(), Session: rand.Text(), Subject: "alice"},
-		Version: link.Welcome.Version, Open: func(context.Context) (*edgeproto.Stream, error) { return link.Open() },
+		Version: link.Welcome.Version, Open: func(context.Context, edgeproto.Purpose) (*edgeproto.Stream, error) { return link.Open() },
 	}
 	p.t.Cleanup(func() { _ = remote.Close() })
 	return session{Remote: remote, t: p.t}

@@ -101,6 +101,16 @@ func TestALostLinkEndsWorkloadsAndARestartKeepsConsent(t *testing.T) {
 	}
 }
 
+func TestASilentGatewayIsNoticedAndTheLinkHeals(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.join()
+	r.gateway.with(func() { r.gateway.staleAfter = 600 })
+	r.start()
+	r.reconnects(func() { r.gateway.with(func() { r.gateway.staleAfter = 0; r.gateway.frozen.Store(true) }) })
+	r.serve(recipe()).call("pid", "")
+}
+
 func TestACloneSaysSoAndStandsBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -29,7 +29,7 @@ const (
 
 // Status is all that an owner needs to know of a device.
 type Status struct {
-	Enrolment  `json:",inline"`
+	Enrolment
 	Connection Connection `json:"status"`
 	// Problem says why the device is not online, or what is wrong with its policy.
 	Problem string `json:"problem,omitzero"`

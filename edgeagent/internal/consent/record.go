@@ -47,7 +47,7 @@ type Value struct {
 	Credential string `json:"credential,omitzero"`
 	// Reference is random, and is all that the gateway learns of a folder, a file or a secret.
 	Reference string         `json:"reference,omitzero"`
-	Newer     jsontext.Value `json:",unknown"`
+	Newer     jsontext.Value `json:",embed"`
 }
 
 // Agreed reports whether the owner's consent to a recipe stands.

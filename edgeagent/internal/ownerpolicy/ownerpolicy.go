@@ -21,8 +21,11 @@ import (
 // DefaultMaxWorkloads bounds the servers that run at once when no policy does.
 const DefaultMaxWorkloads = 64
 
-// maxSize also bounds nesting, which the parser follows on its stack.
-const maxSize = 32 << 10
+// These also bound nesting, which the parser follows on its stack. A real policy has a handful of brackets.
+const (
+	maxSize     = 32 << 10
+	maxBrackets = 500
+)
 
 // file is one policy.hcl. A nil member was left out, which differs from an empty list.
 type file struct {
@@ -73,6 +76,9 @@ func read(path string) ([]byte, error) {
 }
 
 func parse(path string, source []byte) (file, error) {
+	if bytes.Count(source, []byte("("))+bytes.Count(source, []byte("["))+bytes.Count(source, []byte("{")) > maxBrackets {
+		return file{}, fmt.Errorf("%s is over the limit of %d brackets", path, maxBrackets)
+	}
 	parsed := file{path: path}
 	syntax, problems := hclsyntax.ParseConfig(source, path, hcl.InitialPos)
 	if !problems.HasErrors() {

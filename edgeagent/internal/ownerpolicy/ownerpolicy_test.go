@@ -53,7 +53,7 @@ func TestAPolicyThatCannotBeReadIsAnError(t *testing.T) {
 		`max_workloads = 0`:                 "at least 1",
 		`max_workloads = "many"`:            ":1,",
 		`resolvers = { corp = "fetch" }`:    "absolute path",
-		"a = " + strings.Repeat("(", 30000): ":1,",
+		"a = " + strings.Repeat("(", 30000): "limit",
 		strings.Repeat("#\n", maxSize):      "limit",
 	} {
 		if _, err := load(t, source); err == nil || !strings.Contains(err.Error(), want) {

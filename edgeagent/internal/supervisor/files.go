@@ -21,7 +21,7 @@ const (
 
 // Desired is the gateway's last word, kept so that the owner can review it offline.
 type Desired struct {
-	edgeproto.Desired `json:",inline"`
+	edgeproto.Desired
 	// Received is when it arrived, and what its grace periods count from. It is zero if nothing has.
 	Received time.Time `json:"received"`
 }
