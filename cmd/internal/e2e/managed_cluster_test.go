@@ -126,7 +126,9 @@ func (g *daemon) awaitCheck(name, status, detail string) {
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
 		must(g.t, err)
-		for _, check := range decode[struct{ Checks []struct{ Name, Status, Detail string } }](g.t, string(body)).Checks {
+		for _, check := range decode[struct {
+			Checks []struct{ Name, Status, Detail string }
+		}](g.t, string(body)).Checks {
 			if check.Name == name {
 				return check.Status == status && strings.Contains(check.Detail, detail)
 			}

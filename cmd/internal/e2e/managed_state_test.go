@@ -61,7 +61,9 @@ func (b backend) changesBindEverywhere(t *testing.T) {
 		return clients
 	}
 	alice, bob, carol := onEach("alice"), onEach("bob"), onEach("carol")
-	deny := func(users string) string { return hcl + "policy \"no\" {\n users = [" + users + "]\n deny \"ledger\" {}\n}\n" }
+	deny := func(users string) string {
+		return hcl + "policy \"no\" {\n users = [" + users + "]\n deny \"ledger\" {}\n}\n"
+	}
 	refusedOnAll(t, "a revocation", alice, func() { m.gateways[1].run("user", "revoke", "alice", "--yes") })
 	refusedOnAll(t, "a deny", bob, func() { m.gateways[2].apply(deny(`"bob"`)) })
 

@@ -170,9 +170,6 @@ func (s *Store) Changes(ctx context.Context, since int64, kinds []string) (store
 	if len(kinds) == 0 || at.revision == since {
 		return changes, nil
 	}
-	if since < at.forgotten || since > at.revision {
-		return store.Changes{}, store.ErrFeedGone
-	}
 	// There is no upper bound: a record that was rewritten after the head was read must not drop out of this stretch.
 	args, marks := []any{since}, make([]string, len(kinds))
 	for i, kind := range kinds {
@@ -181,7 +178,13 @@ func (s *Store) Changes(ctx context.Context, since int64, kinds []string) (store
 	// The concatenation keeps the planners on the index of revisions.
 	where := ` AND revision > $2 AND kind || '' IN (` + strings.Join(marks, ", ") + `) ORDER BY revision`
 	var err error
-	changes.Records, err = collect(s.records(ctx, where, args...))
+	if changes.Records, err = collect(s.records(ctx, where, args...)); err == nil {
+		err = at.scan(s.config.Reader.QueryRowContext(ctx, selectHead, s.tenant))
+	}
+	// Only now is it certain that no sweep or import took a deletion out of what was read.
+	if err == nil && (since < at.forgotten || since > changes.Revision) {
+		return store.Changes{}, store.ErrFeedGone
+	}
 	return changes, err
 }
 
