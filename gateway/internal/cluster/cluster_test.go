@@ -134,6 +134,21 @@ func TestLosingAGatewaySaysWhetherARequestMayHaveRun(t *testing.T) {
 	eventually(t, "it is back", func() bool { return a.Alive(b.ID()) && b.Node.Check() == nil })
 }
 
+func TestNothingIsSentToAGatewayThatHasGoneQuiet(t *testing.T) {
+	a, b := pair(t)
+	b.ServeForwarded(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the request ran") }))
+	b.cut.Store(true)
+	eventually(t, "it has missed some heartbeats", func() bool {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		missed, known := a.members[b.ID()]
+		return missed > doubtfulBeats || !known
+	})
+	if err := a.Forward(httptest.NewRecorder(), get(), b.ID()); !errors.Is(err, ErrUnreachable) || a.Alive(b.ID()) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestALostMessageEndsTheStreamAndTheNextOneWorks(t *testing.T) {
 	a, b := pair(t)
 	b.Handle("echo", func(s *edgeproto.Stream) {

@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	membersTopic = "members"
-	idLength     = 16
-	missedBeats  = 10
-	maxMembers   = 1024
+	membersTopic  = "members"
+	idLength      = 16
+	missedBeats   = 10
+	doubtfulBeats = 2
+	maxMembers    = 1024
 )
 
 // An announcement is one of these bytes and a gateway's id.
@@ -104,6 +105,20 @@ func (n *Node) tick() (silent []string) {
 		}
 	}
 	return silent
+}
+
+// awaitVerdict waits while a gateway is silent but not yet lost. A call that is held back then fails cleanly, where
+// one that was sent would be indeterminate.
+func (n *Node) awaitVerdict(ctx context.Context, id string) {
+	for ctx.Err() == nil {
+		n.mu.Lock()
+		doubtful := n.members[id] > doubtfulBeats && !n.closed
+		n.mu.Unlock()
+		if !doubtful || n.Check() != nil {
+			return
+		}
+		time.Sleep(n.options.Heartbeat / 10)
+	}
 }
 
 func (n *Node) lose(ids []string) {

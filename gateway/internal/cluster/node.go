@@ -135,6 +135,7 @@ func (n *Node) Handle(service string, serve func(*edgeproto.Stream)) {
 // or if the broker drops any part of the traffic between the two.
 func (n *Node) Open(ctx context.Context, gatewayID, service string) (*edgeproto.Stream, error) {
 	var stream *edgeproto.Stream
+	n.awaitVerdict(ctx, gatewayID)
 	l, err := n.dial(gatewayID)
 	if err == nil {
 		stream, err = l.mux.Open()
