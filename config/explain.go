@@ -118,10 +118,10 @@ func reason(cat *catalog.Catalog, subject catalog.Subject, mcp string, decision 
 }
 
 func terms(rule *catalog.Rule) string {
-	switch {
-	case rule.Effect == catalog.Limit:
+	switch rule.Effect {
+	case catalog.Limit:
 		return fmt.Sprintf("%d calls per %s", rule.Calls, rule.Per)
-	case rule.Effect == catalog.Approve:
+	case catalog.Approve:
 		return fmt.Sprintf("by %s, within %s", cmp.Or(strings.Join(rule.By, " or "), "the caller"), rule.Timeout)
 	}
 	return rule.Message

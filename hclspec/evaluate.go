@@ -17,11 +17,12 @@ import (
 // Evaluation has a budget, so that a short text cannot ask for endless work. A step is about one value handled. The
 // budget grows with the text and its blocks: a large honest configuration never meets it.
 const (
-	baseSteps     = 2_000_000
-	stepsPerByte  = 4
-	stepsPerBlock = 100
-	stepsPerCall  = 8
-	bytesPerStep  = 16
+	baseSteps      = 2_000_000
+	stepsPerByte   = 4
+	stepsPerBlock  = 100
+	stepsPerCall   = 8
+	stepsPerNumber = 4
+	bytesPerStep   = 16
 
 	maxDigits   = 400
 	maxExponent = 1024
@@ -168,6 +169,8 @@ func (d *decoder) weigh(value cty.Value, at hcl.Range) weight {
 		case value.Type() == cty.Number && !inRange(value):
 			d.errorAt(at, "Number out of range", outOfRange)
 			w.refused = true
+		case value.Type() == cty.Number:
+			steps = stepsPerNumber
 		case value.CanIterateElements():
 			keyed := isMap(value)
 			for items := value.ElementIterator(); !w.refused && items.Next(); {

@@ -16,6 +16,8 @@ const (
 	maxDepth = 100
 	// maxOperators bounds the depth that needs no brackets, as in !!!!x or a+b+c.
 	maxOperators = 1000
+	// maxStringWork bounds a string's bytes times its pieces (lines, and each $ or %), which the parser joins one by one.
+	maxStringWork = 200_000_000
 
 	// A small window keeps the lexer's list of tokens from being copied as it grows.
 	firstWindow    = 1 << 10
@@ -149,6 +151,8 @@ type level struct {
 	outer int
 	// lines is set where a line break ends an expression: in braces, unless they hold a `for`.
 	lines, started bool
+	// pieces and bytes measure the text of a string.
+	pieces, bytes int64
 }
 
 var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
@@ -178,8 +182,12 @@ func (n *nesting) step(token hclsyntax.Token) *hcl.Diagnostic {
 		if top.lines && endsLine(token) {
 			n.operators = top.outer
 		}
-	case hclsyntax.TokenIdent, hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit, hclsyntax.TokenNumberLit, hclsyntax.TokenEqual:
-		if token.Type == hclsyntax.TokenNumberLit && len(token.Bytes) > maxDigits {
+	case hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit:
+		if top.pieces, top.bytes = top.pieces+1, top.bytes+int64(len(token.Bytes)); top.pieces*top.bytes > maxStringWork {
+			return errorAt(token.Range, "The string is too long", "One string may have about 2,000 lines of 50 characters, where each $ or %% counts as a line.")
+		}
+	case hclsyntax.TokenNumberLit:
+		if len(token.Bytes) > maxDigits {
 			return errorAt(token.Range, "Number out of range", outOfRange)
 		}
 	case hclsyntax.TokenOBrack, hclsyntax.TokenTemplateControl: // Indexes and directives chain as operators do.
