@@ -1,0 +1,201 @@
+// Package mcphttp serves MCP's Streamable HTTP transport, in both eras, on /mcp and /mcp/NAME. It turns HTTP requests
+// into requests of a proxy session, and decides nothing about them.
+package mcphttp
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+)
+
+// Path is the endpoint of all servers. Path/NAME is the endpoint of one.
+const Path = "/mcp"
+
+// headerForwarded marks a request that another gateway has passed on, so that it is not passed on again.
+const headerForwarded = "Fentaris-Forwarded"
+
+// Authenticator says who makes a request, and how one who is refused can sign in.
+type Authenticator interface {
+	Authenticate(r *http.Request) (auth.Principal, error)
+	Challenge(w http.ResponseWriter, r *http.Request, err error) (status int)
+}
+
+// Options are the parts that a Handler works with.
+type Options struct {
+	Proxy   *proxy.Proxy
+	Auth    Authenticator
+	Catalog *live.Catalog
+	// Origin returns the public origin.
+	Origin func() string
+	// Forward has another gateway answer the request. When it fails before any answer, it has written nothing.
+	Forward func(w http.ResponseWriter, r *http.Request, gateway string) error
+
+	// Keepalive is the longest silence towards a waiting client. The default is 15 seconds.
+	Keepalive time.Duration
+	// Stall is how long a client may take to send or to read the next piece of a message. The default is 30 seconds.
+	Stall time.Duration
+}
+
+// Handler serves Path and the paths below it.
+type Handler struct{ Options }
+
+// New returns a Handler.
+func New(options Options) *Handler {
+	options.Keepalive = cmp.Or(options.Keepalive, 15*time.Second)
+	options.Stall = cmp.Or(options.Stall, 30*time.Second)
+	return &Handler{options}
+}
+
+// exchange is one HTTP request and its answer.
+type exchange struct {
+	stream
+	*Handler
+	body    []byte
+	request proxy.Request
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{Handler: h}
+	x.stream.init(w, r, h.Keepalive, h.Stall)
+	if !x.admitOrigin() {
+		return
+	}
+	var err error
+	if x.request.Principal, err = h.Auth.Authenticate(r); err != nil {
+		x.refuse(h.Auth.Challenge(w, r, err), mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
+		return
+	}
+	x.request.Endpoint = strings.Trim(strings.TrimPrefix(r.URL.Path, Path), "/")
+	if x.request.Routing, err = routingOf(r.Header); err != nil {
+		x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeInvalidRequest, "%v", err))
+		return
+	}
+	switch hasSession := x.header(mcpwire.HeaderSession) != ""; {
+	case r.Method == http.MethodPost:
+		x.post()
+	case r.Method == http.MethodGet && hasSession:
+		x.listen()
+	case r.Method == http.MethodDelete && hasSession:
+		x.endSession()
+	default:
+		w.Header().Set("Allow", "POST, GET, DELETE")
+		x.refuse(http.StatusMethodNotAllowed, mcpwire.Errorf(mcpwire.CodeInvalidRequest,
+			"this is an MCP endpoint: POST a message to it; GET and DELETE need an Mcp-Session-Id"))
+	}
+}
+
+func (x *exchange) post() {
+	mediaType, _, _ := strings.Cut(x.header("Content-Type"), ";")
+	if !strings.EqualFold(strings.TrimSpace(mediaType), "application/json") {
+		x.refuse(http.StatusUnsupportedMediaType, mcpwire.Errorf(mcpwire.CodeInvalidRequest, "send the message with `Content-Type: application/json`"))
+		return
+	}
+	if !x.readBody() {
+		return
+	}
+	var err error
+	if x.request.Message, err = mcpwire.Parse(x.body); err != nil {
+		x.fail(err)
+	} else if x.isStateless() {
+		x.postStateless()
+	} else {
+		x.postLegacy()
+	}
+}
+
+// trustedLength is the most memory that a client gets for a body before it has sent any of it.
+const trustedLength = 2 << 20
+
+func (x *exchange) readBody() bool {
+	length := x.r.ContentLength
+	body := make([]byte, 0, min(max(length, 0), trustedLength)+1)
+	for length <= mcpwire.MaxMessageBytes && len(body) <= mcpwire.MaxMessageBytes {
+		if len(body) == cap(body) {
+			body = append(make([]byte, 0, min(max(4*len(body), 4096), mcpwire.MaxMessageBytes+1)), body...)
+		}
+		_ = x.control.SetReadDeadline(time.Now().Add(x.Stall)) // A forwarded request has no deadline of its own.
+		n, err := x.r.Body.Read(body[len(body):cap(body)])
+		body = body[:len(body)+n]
+		if errors.Is(err, io.EOF) && len(body) <= mcpwire.MaxMessageBytes {
+			_ = x.control.SetReadDeadline(time.Time{})
+			x.body = body
+			return true
+		}
+		if err != nil && !errors.Is(err, io.EOF) {
+			x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeParse, "the message did not arrive whole: send it again"))
+			return false
+		}
+	}
+	x.refuse(http.StatusRequestEntityTooLarge, mcpwire.TooLarge())
+	return false
+}
+
+// serve answers a request of the session: as JSON, unless something had to be sent before the answer.
+func (x *exchange) serve(session *proxy.Session) {
+	x.watch()
+	reply := session.Serve(x.r.Context(), &x.request, &x.stream)
+	if reply.Result == nil && reply.Error == nil {
+		x.finishEmpty()
+		return
+	}
+	status := http.StatusOK
+	if reply.Error != nil && x.request.Client != nil {
+		status = statelessStatus(reply.Error.Code)
+	}
+	x.finish(status, mcpwire.Message{ID: x.request.Message.ID, Result: reply.Result, Error: reply.Error})
+}
+
+// fail answers a request that reached no session here.
+func (x *exchange) fail(err error) {
+	if home, elsewhere := errors.AsType[proxy.Elsewhere](err); elsewhere {
+		x.forward(string(home))
+		return
+	}
+	if malformed, ok := errors.AsType[*mcpwire.Error](err); ok {
+		x.refuse(http.StatusBadRequest, malformed)
+		return
+	}
+	status := http.StatusServiceUnavailable
+	switch {
+	case errors.Is(err, proxy.ErrNoSession), errors.Is(err, proxy.ErrNoEndpoint):
+		status = http.StatusNotFound
+	case errors.Is(err, proxy.ErrTooManySessions):
+		status = http.StatusTooManyRequests
+	}
+	x.refuse(status, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
+}
+
+func (x *exchange) forward(gateway string) {
+	if x.header(headerForwarded) == "" {
+		request := x.r.Clone(x.r.Context())
+		request.Header.Set(headerForwarded, "1")
+		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
+		if x.Forward(x.w, request, gateway) == nil {
+			return
+		}
+	}
+	x.w.Header().Set("Retry-After", "1")
+	x.refuse(http.StatusServiceUnavailable, mcpwire.Errorf(mcpwire.CodeFentaris,
+		"the gateway that holds this session did not answer, and the request may or may not have run: check, then try again"))
+}
+
+func (x *exchange) refuse(status int, refusal *mcpwire.Error) {
+	x.finish(status, mcpwire.Message{ID: x.request.Message.ID, Error: refusal})
+}
+
+// header returns the first value of a header whose name is in canonical form.
+func (x *exchange) header(name string) string {
+	if values := x.r.Header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}

@@ -1,0 +1,72 @@
+package mcphttp
+
+import (
+	"net/http"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+)
+
+func (x *exchange) postLegacy() {
+	message := x.request.Message
+	if message.Method == mcpwire.MethodInitialize && message.IsRequest() {
+		x.initialize()
+		return
+	}
+	session := x.resume()
+	switch {
+	case session == nil:
+	case message.IsRequest():
+		x.serve(session)
+	default:
+		session.Accept(message)
+		x.w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+func (x *exchange) initialize() {
+	token, result, err := x.Proxy.Initialize(x.r.Context(), x.request.Caller, x.request.Message.Params)
+	if err != nil {
+		x.fail(err)
+		return
+	}
+	x.w.Header().Set(mcpwire.HeaderSession, token)
+	x.finish(http.StatusOK, mcpwire.Message{ID: x.request.Message.ID, Result: result})
+}
+
+// resume returns the session that the request names. When it returns nil, the request has been answered.
+func (x *exchange) resume() *proxy.Session {
+	token := x.header(mcpwire.HeaderSession)
+	if token == "" {
+		x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeInvalidRequest,
+			"the request has no Mcp-Session-Id: send `initialize` first, or speak protocol version %s", mcpwire.StatelessVersion))
+		return nil
+	}
+	if version := x.header(mcpwire.HeaderVersion); version != "" && version != mcpwire.LegacyVersion {
+		if _, known := mcpwire.EraOf(version); !known {
+			x.refuse(http.StatusBadRequest, unsupportedVersion(version))
+			return nil
+		}
+	}
+	session, err := x.Proxy.Resume(x.r.Context(), &x.request.Caller, token)
+	if err != nil {
+		x.fail(err)
+	}
+	return session
+}
+
+// listen serves the stream of what belongs to no request.
+func (x *exchange) listen() {
+	if session := x.resume(); session != nil {
+		x.open()
+		session.Listen(x.r.Context(), x.request.Caller, &x.stream)
+		x.finishEmpty()
+	}
+}
+
+func (x *exchange) endSession() {
+	if session := x.resume(); session != nil {
+		session.Close()
+		x.w.WriteHeader(http.StatusNoContent)
+	}
+}

@@ -1,0 +1,203 @@
+package mcphttp
+
+import (
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+)
+
+const (
+	// maxBacklog is how far a client may fall behind its stream before it is disconnected.
+	maxBacklog = 8 << 20
+	// piece is how much a client must read within the stall time.
+	piece = 1 << 20
+	// smallBody is the size up to which one write of a copy is cheaper than three writes.
+	smallBody = 4 << 10
+)
+
+var (
+	jsonType  = []string{"application/json"}
+	keepalive = []byte(": keepalive\n\n")
+)
+
+// stream is the answer to one HTTP request. It is plain JSON unless something is sent before the response, or the
+// response is slow; then it is a stream of events, written by a goroutine that lives only while events wait.
+type stream struct {
+	w              http.ResponseWriter
+	r              *http.Request
+	control        *http.ResponseController
+	silence, stall time.Duration
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	queue   [][]byte
+	backlog int
+	// streaming is set by the first event, and closed once no more are taken.
+	streaming, closed bool
+	// writing is closed when the writer ends. It is nil while there is none.
+	writing chan struct{}
+
+	// started and broken belong to whoever is writing.
+	started, broken bool
+}
+
+func (s *stream) init(w http.ResponseWriter, r *http.Request, silence, stall time.Duration) {
+	s.w, s.r, s.control, s.silence, s.stall = w, r, http.NewResponseController(w), silence, stall
+}
+
+// watch keeps the answer from being silent for so long that a load balancer would cut it.
+func (s *stream) watch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.timer = time.AfterFunc(s.silence, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.push(keepalive) {
+			s.timer.Reset(s.silence)
+		}
+	})
+}
+
+// open starts a stream of events at once.
+func (s *stream) open() {
+	s.watch()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.push(keepalive)
+}
+
+// Send implements proxy.Stream.
+func (s *stream) Send(message mcpwire.Message) bool {
+	event := eventOf(message)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.push(event)
+}
+
+// Gone implements proxy.Stream.
+func (s *stream) Gone() <-chan struct{} { return s.r.Context().Done() }
+
+func eventOf(message mcpwire.Message) []byte {
+	const head = "event: message\ndata: "
+	event := message.Append([]byte(head))
+	mcpwire.Flatten(event[len(head):])
+	return append(event, "\n\n"...)
+}
+
+func (s *stream) push(event []byte) bool {
+	if s.closed {
+		return false
+	}
+	if s.backlog > maxBacklog {
+		s.closed, s.queue = true, nil
+		s.disconnect()
+		return false
+	}
+	s.queue, s.backlog, s.streaming = append(s.queue, event), s.backlog+len(event), true
+	if s.writing == nil {
+		s.writing = make(chan struct{})
+		go s.drain()
+	}
+	return true
+}
+
+// disconnect fails the write that is waiting, and the read with which the server notices that a client has gone.
+func (s *stream) disconnect() {
+	past := time.Unix(1, 0)
+	_, _ = s.control.SetWriteDeadline(past), s.control.SetReadDeadline(past) // A forwarded request has its own bounds.
+}
+
+func (s *stream) drain() {
+	for {
+		s.mu.Lock()
+		events := s.queue
+		s.queue, s.backlog = nil, 0
+		if s.broken && !s.closed {
+			s.closed = true
+			s.disconnect()
+		}
+		if len(events) == 0 {
+			close(s.writing)
+			s.writing = nil
+			s.mu.Unlock()
+			return
+		}
+		s.mu.Unlock()
+		s.writeEvents(events...)
+	}
+}
+
+func (s *stream) writeEvents(events ...[]byte) {
+	if !s.started {
+		s.started = true
+		header := s.w.Header()
+		header.Set("Content-Type", "text/event-stream")
+		header.Set("Cache-Control", "no-store")
+		header.Set("X-Accel-Buffering", "no")
+		s.w.WriteHeader(http.StatusOK)
+	}
+	for _, event := range events {
+		s.write(event)
+	}
+	if s.broken = s.broken || s.control.Flush() != nil; !s.broken {
+		_ = s.control.SetWriteDeadline(time.Time{}) // HTTP/2 would end an idle stream when it passed.
+	}
+}
+
+func (s *stream) write(data []byte) {
+	for len(data) > 0 && !s.broken {
+		_ = s.control.SetWriteDeadline(time.Now().Add(s.stall)) // A forwarded request has its own bounds.
+		n, err := s.w.Write(data[:min(len(data), piece)])
+		data, s.broken = data[n:], err != nil
+	}
+}
+
+// settle takes no more events, waits until those taken are written, and reports whether there were any.
+func (s *stream) settle() (streaming bool) {
+	s.mu.Lock()
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+	dropped, writing, streaming := s.closed, s.writing, s.streaming
+	s.closed = true
+	s.mu.Unlock()
+	if writing != nil {
+		<-writing
+	}
+	s.broken = s.broken || dropped
+	return streaming
+}
+
+// finish writes the response. The status is lost if the answer has become a stream.
+func (s *stream) finish(status int, response mcpwire.Message) {
+	if s.settle() {
+		s.writeEvents(eventOf(response))
+		return
+	}
+	size := 64 + len(response.ID)
+	if len(response.Result) <= smallBody {
+		size += len(response.Result)
+	}
+	head, body := response.Split(make([]byte, 0, size))
+	header := s.w.Header()
+	header["Content-Type"] = jsonType
+	if len(body) <= smallBody {
+		s.w.WriteHeader(status)
+		s.write(append(append(head, body...), '}'))
+		return
+	}
+	header["Content-Length"] = []string{strconv.Itoa(len(head) + len(body) + 1)}
+	s.w.WriteHeader(status)
+	s.write(head)
+	s.write(body)
+	s.write([]byte{'}'})
+}
+
+// finishEmpty ends the answer with no response, as befits a request that was cancelled.
+func (s *stream) finishEmpty() {
+	s.settle()
+	s.writeEvents()
+}

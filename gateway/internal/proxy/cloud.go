@@ -1,0 +1,81 @@
+package proxy
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+)
+
+// openInCloud returns a server that starts on this machine, or is reached from it, at its first call.
+func (p *Proxy) openInCloud(v *version, name string, session upstream.Peer, shared bool) upstream.Server {
+	cat := v.Catalog
+	return upstream.Open(upstream.Config{
+		Name: name, Session: session, Shared: shared, CallTimeout: time.Duration(cat.MCPs[name].CallTimeout),
+		Launch: func(context.Context) (upstream.Launch, error) { return p.launch(cat, name) },
+		Stderr: func(line string) { p.Observer.Log.Info("server output", "mcp", name, "line", line) },
+	})
+}
+
+// launch fills a recipe from cloud_values and defaults, and reads its secrets anew.
+func (p *Proxy) launch(cat *catalog.Catalog, name string) (upstream.Launch, error) {
+	mcp := cat.MCPs[name]
+	unresolved := func(field, format string, args ...any) error {
+		return fault.New(fault.UnresolvedRuntimeInput, "%s cannot start in the cloud: %s", name, fmt.Sprintf(format, args...)).
+			With(fault.Details{MCP: name, Target: catalog.Cloud, Field: field})
+	}
+	var secrets []string
+	var resolve catalog.Resolver
+	resolve = func(part catalog.Part) (values []string, err error) {
+		switch field, given := mcp.Recipe.Setup[part.Setup], mcp.CloudValues[part.Setup]; {
+		case part.Secret != "":
+			value, err := p.Secret(cat, part.Secret)
+			if err != nil {
+				return nil, unresolved(part.Secret, "%v. Ask your operator.", err)
+			}
+			secrets = append(secrets, value)
+			return []string{value}, nil
+		case part.Install != "":
+			return nil, unresolved(part.Install, "the installation %q is made only on devices. Ask your operator to place it on one.", part.Install)
+		case given != nil:
+			for _, template := range given {
+				value, err := template.Expand(resolve)
+				if err != nil {
+					return nil, err
+				}
+				values = append(values, value)
+			}
+			if field.Kind == catalog.FieldSecret {
+				secrets = append(secrets, values...)
+			}
+			return values, nil
+		case field.Default != nil:
+			return []string{*field.Default}, nil
+		}
+		return nil, unresolved(part.Setup, "setup.%s has no value. Ask your operator to add it to cloud_values, or to place %s on a device.", part.Setup, name)
+	}
+	launch, err := mcp.Recipe.Expand(resolve)
+	if err != nil {
+		return upstream.Launch{}, fault.From(err, fault.UnresolvedRuntimeInput)
+	}
+	return upstream.Launch{Launch: launch, Redactor: redact.New(secrets...)}, nil
+}
+
+// launchDigest covers all that shapes an MCP's cloud server, and nothing else: a change to it replaces the server.
+func launchDigest(cat *catalog.Catalog, mcp *catalog.MCP) string {
+	secrets := map[string]catalog.Secret{}
+	for part := range mcp.Recipe.References() {
+		for _, part := range append(slices.Concat(mcp.CloudValues[part.Setup]...), part) {
+			secrets[part.Secret] = cat.Secrets[part.Secret]
+		}
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q", mcp.Recipe.Digest(), mcp.Isolation, mcp.CallTimeout, mcp.CloudValues, secrets))
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,173 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+)
+
+// Request is one request of a client.
+type Request struct {
+	Caller
+	Message mcpwire.Message
+	// Client is what a stateless request says of its client. It is nil in a legacy session.
+	Client *upstream.Client
+	// Mirror is set when the transport carries a copy of some arguments.
+	Mirror Mirror
+}
+
+// Mirror checks the copy of a tool's arguments that came with a request.
+type Mirror interface {
+	Check(params []mcpwire.HeaderParam, arguments jsontext.Value) *mcpwire.Error
+}
+
+var emptyResult = jsontext.Value("{}")
+
+// Serve answers a request. What comes before the answer goes to the stream. An empty Reply means that the client
+// cancelled the request, and gets no answer.
+func (s *Session) Serve(ctx context.Context, request *Request, stream Stream) upstream.Reply {
+	x := &exchange{Request: request, stream: stream, client: request.Client}
+	if x.stateless() {
+		x.client.User, x.client.Session = s.identity.user, s.id
+		x.client.Capabilities = relayedCapabilities(x.client.Capabilities)
+		x.listening = request.Message.Method == mcpwire.MethodListen
+	} else {
+		// In this era a lost connection is no cancellation: a write that has begun is left to finish.
+		ctx, x.client = context.WithoutCancel(ctx), s.client.Load()
+	}
+	ctx, err := s.begin(ctx, x)
+	var reply upstream.Reply
+	if err == nil {
+		defer s.finish(x)
+		reply, err = x.serve(ctx)
+	}
+	if errors.Is(err, endCancelled) {
+		return upstream.Reply{}
+	}
+	if err != nil {
+		reply = refusal(request.Message.Method, err)
+	}
+	if x.stateless() {
+		return asStateless(request.Message.Method, reply)
+	}
+	return reply
+}
+
+func (x *exchange) stateless() bool { return x.Request.Client != nil }
+
+func (x *exchange) serve(ctx context.Context) (upstream.Reply, error) {
+	result := func(result jsontext.Value, err error) (upstream.Reply, error) {
+		return upstream.Reply{Result: result}, err
+	}
+	switch method, legacy := x.Message.Method, !x.stateless(); {
+	case method == mcpwire.MethodCallTool, method == mcpwire.MethodGetPrompt, method == mcpwire.MethodReadResource,
+		method == mcpwire.MethodComplete, method == mcpwire.MethodSubscribe && legacy:
+		return x.newCall(method, x.Message.Params).run(ctx)
+	case method == mcpwire.MethodUnsubscribe && legacy:
+		return result(x.unsubscribe(ctx))
+	case method == mcpwire.MethodPing && legacy:
+		return result(emptyResult, nil)
+	case method == mcpwire.MethodSetLevel && legacy:
+		return result(x.setLevel(ctx))
+	case method == mcpwire.MethodDiscover && !legacy:
+		return result(x.discover(ctx), nil)
+	case method == mcpwire.MethodListen && !legacy:
+		return result(x.listen(ctx))
+	}
+	for l := range listCount {
+		if lists[l].method == x.Message.Method {
+			return result(x.list(ctx, l))
+		}
+	}
+	return upstream.Reply{}, mcpwire.Errorf(mcpwire.CodeMethodNotFound, "Method not found: %.64q", x.Message.Method)
+}
+
+// setLevel also tells the servers that are running. The others learn the level with their first call.
+func (x *exchange) setLevel(ctx context.Context) (jsontext.Value, error) {
+	s, client := x.session, *x.client
+	if client.LogLevel = mcpwire.GetString(x.Message.Params, "level"); mcpwire.Severity(client.LogLevel) < 0 {
+		return nil, mcpwire.Errorf(mcpwire.CodeInvalidParams, `"level" must be a log level, such as "debug", "info" or "error"`)
+	}
+	s.client.Store(&client)
+	ctx, cancel := context.WithTimeout(ctx, s.proxy.Limits.List)
+	defer cancel()
+	var told sync.WaitGroup
+	for _, w := range s.proxy.pool.of(s) {
+		// The gateway filters by level too, so a server that refuses changes nothing for the client.
+		told.Go(func() {
+			_, _ = w.server.Call(ctx, upstream.Request{Method: x.Message.Method, Params: x.Message.Params, Client: &client})
+		})
+	}
+	_ = s.updateRecord(ctx, func(record *sessionRecord) { record.Client.LogLevel = client.LogLevel }) // Only a takeover reads it.
+	told.Wait()
+	return emptyResult, nil
+}
+
+// wantsLog reports whether a client has asked for log messages as severe as this one. A legacy client that has not
+// said gets them all.
+func wantsLog(client *upstream.Client, params jsontext.Value) bool {
+	if client.LogLevel == "" {
+		return client.Era == mcpwire.Legacy
+	}
+	return mcpwire.Severity(mcpwire.GetString(params, "level")) >= mcpwire.Severity(client.LogLevel)
+}
+
+// refusal is the answer to a request that the gateway failed itself.
+func refusal(method string, err error) upstream.Reply {
+	if invalid, ok := errors.AsType[*mcpwire.Error](err); ok {
+		return upstream.Reply{Error: invalid}
+	}
+	failure := fault.From(err, fault.UpstreamUnavailable)
+	// Unlike other readers, a client may count on details being there.
+	described, _ := json.Marshal(struct {
+		Code    fault.Code    `json:"code"`
+		Message string        `json:"message"`
+		Details fault.Details `json:"details"`
+	}(*failure), jsontext.AllowInvalidUTF8(true))
+	if method != mcpwire.MethodCallTool {
+		return upstream.Reply{Error: &mcpwire.Error{Code: mcpwire.CodeFentaris, Message: failure.Error(), Data: described}}
+	}
+	result := mcpwire.AppendQuote([]byte(`{"content":[{"type":"text","text":`), failure.Error())
+	result = append(append(result, `}],"isError":true,"_meta":{"fentaris/error":`...), described...)
+	return upstream.Reply{Result: append(result, "}}"...)}
+}
+
+var (
+	complete     = mcpwire.Member{Name: "resultType", Value: mcpwire.Quote(mcpwire.ResultComplete)}
+	privateCache = mcpwire.Member{Name: "cacheScope", Value: mcpwire.Quote("private")}
+)
+
+// asStateless adds what the stateless era requires of a result. Nothing is cached for long or shared: the next
+// request may meet another policy, and the next user another result.
+func asStateless(method string, reply upstream.Reply) upstream.Reply {
+	if reply.Error != nil {
+		if reply.Error.Code == mcpwire.CodeResourceNotFound {
+			reply.Error = &mcpwire.Error{Code: mcpwire.CodeInvalidParams, Message: reply.Error.Message, Data: reply.Error.Data}
+		}
+		return reply
+	}
+	var changes []mcpwire.Member
+	kind := mcpwire.GetString(reply.Result, complete.Name)
+	if kind == "" {
+		changes = append(changes, complete)
+	}
+	cacheable := method == mcpwire.MethodDiscover || method == mcpwire.MethodReadResource || strings.HasSuffix(method, "/list")
+	if cacheable && kind != mcpwire.ResultInputRequired {
+		changes = append(changes, privateCache)
+		if mcpwire.Get(reply.Result, "ttlMs").Kind() != '0' {
+			changes = append(changes, mcpwire.Member{Name: "ttlMs", Value: jsontext.Value("0")})
+		}
+	}
+	if changes != nil {
+		reply.Result = mcpwire.Edit(reply.Result, changes...)
+	}
+	return reply
+}
