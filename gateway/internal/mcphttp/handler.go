@@ -13,15 +13,13 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 )
 
 // Path is the endpoint of all servers. Path/NAME is the endpoint of one.
 const Path = "/mcp"
-
-// headerForwarded marks a request that another gateway has passed on, so that it is not passed on again.
-const headerForwarded = "Fentaris-Forwarded"
 
 // Authenticator says who makes a request, and how one who is refused can sign in.
 type Authenticator interface {
@@ -36,8 +34,7 @@ type Options struct {
 	Catalog *live.Catalog
 	// Origin returns the public origin.
 	Origin func() string
-	// Forward has another gateway answer the request. When it fails before any answer, it has written nothing.
-	Forward func(w http.ResponseWriter, r *http.Request, gateway string) error
+	Node   *cluster.Node
 
 	// Keepalive is the longest silence towards a waiting client. The default is 15 seconds.
 	Keepalive time.Duration
@@ -174,18 +171,28 @@ func (x *exchange) fail(err error) {
 	x.refuse(status, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
 }
 
+// forward has the session's home answer. A request is passed on once at most.
 func (x *exchange) forward(gateway string) {
-	if x.header(headerForwarded) == "" {
+	err := cluster.ErrUnreachable
+	if !cluster.Forwarded(x.r) {
 		request := x.r.Clone(x.r.Context())
-		request.Header.Set(headerForwarded, "1")
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
-		if x.Forward(x.w, request, gateway) == nil {
+		if err = x.Node.Forward(x.w, request, gateway); err == nil {
 			return
 		}
 	}
-	x.w.Header().Set("Retry-After", "1")
-	x.refuse(http.StatusServiceUnavailable, mcpwire.Errorf(mcpwire.CodeFentaris,
-		"the gateway that holds this session did not answer, and the request may or may not have run: check, then try again"))
+	x.started = errors.Is(err, cluster.ErrInterrupted)
+	x.streaming = x.started
+	switch {
+	case x.started && x.w.Header().Get("Content-Type") != eventsType:
+		panic(http.ErrAbortHandler) // Half a JSON answer cannot be mended.
+	case x.request.Message.IsRequest():
+		reply := proxy.HomeLost(&x.request, !errors.Is(err, cluster.ErrUnreachable))
+		x.finish(http.StatusOK, mcpwire.Message{ID: x.request.Message.ID, Result: reply.Result, Error: reply.Error})
+	case !x.started:
+		x.w.Header().Set("Retry-After", "1")
+		x.refuse(http.StatusServiceUnavailable, mcpwire.Errorf(mcpwire.CodeFentaris, "the gateway that holds this session did not answer: try again"))
+	}
 }
 
 func (x *exchange) refuse(status int, refusal *mcpwire.Error) {

@@ -90,7 +90,7 @@ func (x *exchange) describeClient() (*upstream.Client, *mcpwire.Error) {
 // Check implements proxy.Mirror for the Mcp-Param headers.
 func (x *exchange) Check(params []mcpwire.HeaderParam, arguments jsontext.Value) *mcpwire.Error {
 	for _, param := range params {
-		header := http.CanonicalHeaderKey(param.Header)
+		header := param.Header
 		want, inBody := param.Value(arguments)
 		got, ok := x.decoded(header)
 		if inBody != (len(x.r.Header[header]) > 0) || inBody && (!ok || got != want && !sameInteger(got, want)) {

@@ -16,6 +16,8 @@ const (
 	piece = 1 << 20
 	// smallBody is the size up to which one write of a copy is cheaper than three writes.
 	smallBody = 4 << 10
+
+	eventsType = "text/event-stream"
 )
 
 var (
@@ -134,7 +136,7 @@ func (s *stream) writeEvents(events ...[]byte) {
 	if !s.started {
 		s.started = true
 		header := s.w.Header()
-		header.Set("Content-Type", "text/event-stream")
+		header.Set("Content-Type", eventsType)
 		header.Set("Cache-Control", "no-store")
 		header.Set("X-Accel-Buffering", "no")
 		s.w.WriteHeader(http.StatusOK)

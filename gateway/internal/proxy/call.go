@@ -180,7 +180,7 @@ func (c *call) passGate(ctx context.Context, due policy.Decision) error {
 		}(ctx.Done())
 	}
 	return c.proxy.Gate.Admit(ctx, govern.Call{
-		Subject: c.subject, MCP: c.mcp, Kind: c.kind, Name: c.name, Args: c.arguments, Decision: due, Progress: c.reportWaiting,
+		Subject: c.subject, Actor: c.Principal.Actor, MCP: c.mcp, Kind: c.kind, Name: c.name, Args: c.arguments, Decision: due, Progress: c.reportWaiting,
 	})
 }
 

@@ -152,3 +152,14 @@ func (o *pool) closeIfIdle(w *workload) {
 		w.proxy.Observer.Detail("workload.stopped", slog.String("mcp", w.key.mcp), slog.String("target", w.key.target))
 	}()
 }
+
+func (o *pool) withMCP(mcp string) (found []*workload) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for key, w := range o.workloads {
+		if key.mcp == mcp {
+			found = append(found, w)
+		}
+	}
+	return found
+}

@@ -61,6 +61,20 @@ func (s *Session) Serve(ctx context.Context, request *Request, stream Stream) up
 	return reply
 }
 
+// HomeLost is the answer to a request whose session is on a gateway that did not answer.
+func HomeLost(request *Request, sent bool) upstream.Reply {
+	advice := "the call was not sent: try again."
+	if sent {
+		advice = "the call may have taken effect: check before you repeat it."
+	}
+	reply := refusal(request.Message.Method, fault.New(fault.UpstreamUnavailable, "the gateway that holds this session did not answer, and %s", advice).
+		With(fault.Details{Reason: "gateway_lost", Indeterminate: sent}))
+	if request.Client != nil {
+		return asStateless(request.Message.Method, reply)
+	}
+	return reply
+}
+
 func (x *exchange) stateless() bool { return x.Request.Client != nil }
 
 func (x *exchange) serve(ctx context.Context) (upstream.Reply, error) {

@@ -1,0 +1,79 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+)
+
+// explainTimeout bounds the wait for a cloud server that is starting for the first time.
+const explainTimeout = 20 * time.Second
+
+func (s *Server) serveSessions() {
+	handle(s, adminapi.ListSessions, users, s.listSessions)
+	handle(s, adminapi.EndSession, users, s.endSession)
+	handle(s, adminapi.Explain, users, s.explain)
+}
+
+// confine returns the user whom a request is about. Only an administrator may name another, or leave it open.
+func confine(who auth.Principal, user string) (string, error) {
+	switch {
+	case who.IsAdmin():
+		return user, nil
+	case user != "" && user != who.User:
+		return "", refuse(http.StatusForbidden, "asking about another user needs the admin role")
+	}
+	return who.User, nil
+}
+
+func (s *Server) listSessions(ctx context.Context, who auth.Principal, query adminapi.SessionQuery) ([]adminapi.Session, error) {
+	user, err := confine(who, query.User)
+	if err != nil {
+		return nil, err
+	}
+	return s.Proxy.Sessions(ctx, user), nil
+}
+
+func (s *Server) endSession(ctx context.Context, who auth.Principal, session adminapi.SessionID) (adminapi.None, error) {
+	user, err := confine(who, "")
+	if err == nil {
+		err = s.Proxy.End(ctx, session.ID, user)
+	}
+	if errors.Is(err, proxy.ErrNoSession) {
+		return adminapi.None{}, refuse(http.StatusNotFound, "there is no open session %.64q: see `fentaris sessions list`", session.ID)
+	}
+	if err == nil {
+		s.record(who, "session.end", session.ID, "")
+	}
+	return adminapi.None{}, err
+}
+
+func (s *Server) explain(ctx context.Context, who auth.Principal, question adminapi.Question) (none adminapi.Explanation, err error) {
+	switch question.User, err = confine(who, question.User); {
+	case err != nil:
+		return none, err
+	case question.User == "" && who.Method == auth.ByOperator:
+		return none, errors.New("say who makes the call, as in --user alice")
+	case question.Claims != nil && !who.IsAdmin():
+		return none, refuse(http.StatusForbidden, "trying out claims needs the admin role")
+	case question.Args != nil && (question.Args.Kind() != '{' || mcpwire.Validate(question.Args) != nil):
+		return none, fmt.Errorf("the arguments must be a JSON object, nested at most %d deep", mcpwire.MaxDepth)
+	}
+	question.User = cmp.Or(question.User, who.User)
+	ctx, cancel := context.WithTimeout(ctx, explainTimeout)
+	defer cancel()
+	explanation := s.Proxy.Explain(ctx, question)
+	if explanation.Hidden && !who.IsAdmin() {
+		// What is hidden from a user must not be told apart from what does not exist.
+		explanation.Rules, explanation.Reason = nil, "No such tool exists, or no policy allows it to you: ask your operator."
+	}
+	return explanation, nil
+}

@@ -1,0 +1,183 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/placement"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/adapter"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+)
+
+// Sessions describes the open sessions of all gateways, oldest first: one user's, or with no user everyone's.
+func (p *Proxy) Sessions(ctx context.Context, user string) []adminapi.Session {
+	sessions := []adminapi.Session{}
+	for _, record := range p.directory.All() {
+		if user != "" && record.Principal.User != user {
+			continue
+		}
+		described := adminapi.Session{
+			ID: record.ID, User: record.Principal.User, Credential: record.Principal.Credential, Kind: string(record.Kind),
+			Endpoint: record.Endpoint, Client: mcpwire.GetString(record.Client.Info, "name"), Gateway: record.Home,
+			StartedAt: record.Started, LastUsedAt: record.LastUsed, Pins: []adminapi.Pin{},
+		}
+		if s := p.withID(record.ID); s != nil {
+			s.mu.Lock()
+			described.LastUsedAt = s.lastUsed
+			s.mu.Unlock()
+		} else if record.Home == p.Node.ID() {
+			continue // It has just ended.
+		}
+		for _, binding := range p.bindingsOf(ctx, record) {
+			device, _ := p.Fleet.Device(binding.DeviceID)
+			described.Pins = append(described.Pins, adminapi.Pin{Target: binding.Target, Device: device.Name, MCPs: slices.Sorted(maps.Keys(binding.Used))})
+		}
+		slices.SortFunc(described.Pins, func(a, b adminapi.Pin) int { return cmp.Compare(a.Target, b.Target) })
+		sessions = append(sessions, described)
+	}
+	slices.SortFunc(sessions, func(a, b adminapi.Session) int {
+		return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.ID, b.ID))
+	})
+	return sessions
+}
+
+func (p *Proxy) bindingsOf(ctx context.Context, record sessionRecord) []adapter.SessionBinding {
+	if _, recorded := p.Bindings.(recordedBindings); recorded {
+		return slices.Collect(maps.Values(record.Bindings))
+	}
+	bindings, err := p.Bindings.Bindings(ctx, record.ID)
+	if err != nil {
+		p.Observer.Warn("session.bindings_unread", slog.String("session", record.ID), slog.Any("error", err))
+	}
+	return bindings
+}
+
+// End ends a session, wherever its home is. With a user, it must be theirs.
+func (p *Proxy) End(ctx context.Context, id, user string) error {
+	key, record, found := p.recordOf(id)
+	if !found || user != "" && record.Principal.User != user {
+		return ErrNoSession
+	}
+	if s := p.withID(id); s != nil {
+		s.end(endByOperator)
+		<-s.forgotten
+	}
+	return p.deleteRecord(ctx, key, id)
+}
+
+// Usage counts the open sessions of all gateways: by device ID and MCP, and by the target that they have pinned.
+func (p *Proxy) Usage(ctx context.Context) (byDevice map[string]map[string]int, byTarget map[string]int) {
+	byDevice, byTarget = map[string]map[string]int{}, map[string]int{}
+	for _, record := range p.directory.All() {
+		for _, binding := range p.bindingsOf(ctx, record) {
+			if byTarget[binding.Target]++; byDevice[binding.DeviceID] == nil {
+				byDevice[binding.DeviceID] = map[string]int{}
+			}
+			for mcp := range binding.Used {
+				byDevice[binding.DeviceID][mcp]++
+			}
+		}
+	}
+	return byDevice, byTarget
+}
+
+// Offers returns the tools of some MCPs, at each place that has listed them. With fresh, cloud servers are asked
+// again, and waited for until ctx ends; without, nothing is started.
+func (p *Proxy) Offers(ctx context.Context, mcps []string, fresh bool) map[string][]govern.Offer {
+	v := p.current()
+	probes := map[string]<-chan struct{}{}
+	if fresh {
+		p.cloud.expire()
+		people := v.Policy.Directory(p.Users.Claims())
+		for _, mcp := range mcps {
+			if v.Catalog.MCPs[mcp] != nil && runsInCloud(v, people, mcp) {
+				_, probes[mcp], _ = p.cloudManifest(v, mcp, awaited)
+			}
+		}
+	}
+	devices := p.Fleet.Devices()
+	offers := map[string][]govern.Offer{}
+	for _, mcp := range mcps {
+		if v.Catalog.MCPs[mcp] == nil {
+			continue
+		}
+		if probes[mcp] != nil {
+			select {
+			case <-probes[mcp]:
+			case <-ctx.Done():
+			}
+		}
+		offers[mcp] = nil
+		var seen []*table
+		add := func(place string, t *table) {
+			if t == nil || slices.Contains(seen, t) {
+				return
+			}
+			definitions := map[string]jsontext.Value{}
+			for _, it := range t.items {
+				definitions[it.own.name] = it.own.definition
+			}
+			seen, offers[mcp] = append(seen, t), append(offers[mcp], govern.Offer{Place: place, Tools: definitions})
+		}
+		if offered := p.cloudOffer(ctx, v, mcp, false); offered != nil {
+			add("the cloud", offered.tables[tools])
+		}
+		for _, device := range devices {
+			if manifest := p.Fleet.Manifest(device.ID, mcp); manifest != nil {
+				add(strconv.Quote(device.Name), p.offerOf(mcp, manifest).tables[tools])
+			}
+		}
+		if !fresh {
+			// A running server may have changed its tools, and had them withheld.
+			for _, w := range p.pool.withMCP(mcp) {
+				add("a running server", w.own[tools].Load())
+			}
+		}
+	}
+	return offers
+}
+
+// runsInCloud reports whether the configuration means an MCP to run in the cloud for anyone.
+func runsInCloud(v *version, people *policy.Directory, mcp string) bool {
+	placed := false
+	for _, placement := range v.Catalog.Placements {
+		if placement.MCP == mcp {
+			if placed = true; placement.Target == catalog.Cloud || slices.Contains(placement.Alternatives, catalog.Cloud) {
+				return true
+			}
+		}
+	}
+	for subject := range people.In(catalog.Audience{Everyone: true}) {
+		if !placed || slices.Contains(v.Placement.Choices(subject, mcp), catalog.Cloud) && v.Policy.For(subject).Reaches(mcp) {
+			return true
+		}
+	}
+	return false
+}
+
+// Health reports on sessions and cloud servers.
+func (p *Proxy) Health() []telemetry.Check {
+	servers := telemetry.Check{Name: "cloud_servers", Status: telemetry.Healthy}
+	if failing, _ := p.cloud.failing(time.Now()); len(failing) > 0 {
+		servers.Status = telemetry.Degraded
+		servers.Detail = fmt.Sprintf("%d did not start and will be tried again: see the log, or `fentaris explain --live`", len(failing))
+	}
+	p.pool.mu.Lock()
+	workloads := len(p.pool.workloads)
+	p.pool.mu.Unlock()
+	sessions := telemetry.Check{Name: "sessions", Status: telemetry.Healthy, Detail: fmt.Sprintf("%d open, with %d workloads", p.Count(), workloads)}
+	return []telemetry.Check{sessions, servers}
+}
