@@ -93,6 +93,7 @@ type Proxy struct {
 	byID     map[string]*Session
 	accounts map[string]*account
 	closed   bool
+	refusing atomic.Bool
 
 	pool   pool
 	cloud  cloudManifests
@@ -144,8 +145,22 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 	return p, nil
 }
 
-// Drain ends the streams that would otherwise stay open for good, so that a server can finish its requests and stop.
-func (p *Proxy) Drain() { p.drain() }
+// Drain ends the streams of notifications, and waits for the calls in flight or for ctx. Sessions are served while
+// the calls from before it run; after that new ones are refused unsent, so that none is cut short.
+func (p *Proxy) Drain(ctx context.Context) {
+	p.drain()
+	p.awaitCalls(ctx, time.Now())
+	p.refusing.Store(true)
+	p.awaitCalls(ctx, time.Now())
+}
+
+func (p *Proxy) awaitCalls(ctx context.Context, before time.Time) {
+	for _, s := range p.all() {
+		for s.busySince(before) && ctx.Err() == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+}
 
 // Close fails the calls in flight and returns when every workload has ended. Sessions stay in the store, for another
 // gateway or this one's next start to take over.

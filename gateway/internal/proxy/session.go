@@ -211,10 +211,14 @@ func (s *Session) begin(ctx context.Context, x *exchange) (context.Context, erro
 	ctx, x.cancel = context.WithCancelCause(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended != nil {
-		x.cancel(s.ended)
+	why := s.ended
+	if s.proxy.refusing.Load() && s.identity.kind != childSession {
+		why = endStopped
+	}
+	if why != nil {
+		x.cancel(why)
 		s.account.requests.Add(-1)
-		return nil, s.ended.fault()
+		return nil, why.fault()
 	}
 	s.exchanges = append(s.exchanges, x)
 	if !x.listening {
@@ -234,6 +238,12 @@ func (s *Session) finish(x *exchange) {
 	if !x.listening {
 		s.lastUsed = time.Now()
 	}
+}
+
+func (s *Session) busySince(before time.Time) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.exchanges, func(x *exchange) bool { return !x.listening && x.started.Before(before) })
 }
 
 // Accept takes a legacy client's notification, or its answer to a question.
