@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/store"
 	"github.com/fentaris/fentaris-go/gateway/store/sqlite"
@@ -32,6 +33,7 @@ func (g *Gateway) assemble(ctx context.Context) error {
 	g.handler = g.routes()
 	g.Observer.PublishHealth(func() []telemetry.Check { return g.health.get(g.checks) })
 	g.Observer.Gauge("fentaris_catalog_version", "The version being served.", func() float64 { return float64(g.Catalog.Current().Version) })
+	g.Observer.Gauge("fentaris_sessions", "Sessions whose home is this gateway.", func() float64 { return float64(g.Proxy.Count()) })
 	g.Observer.Gauge("fentaris_audit_dropped", "Audit entries lost since the start.", func() float64 { return float64(g.Audit.Dropped()) })
 	return nil
 }
@@ -106,10 +108,20 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 	if g.Gate, err = govern.Open(ctx, govern.Options{DB: g.DB, Peers: g.node, Audit: g.Audit, Observer: g.Observer}); err != nil {
 		return err
 	}
+	g.Proxy, err = proxy.Open(ctx, proxy.Options{
+		DB: g.DB, Node: g.node, Catalog: g.Catalog, Users: g.Auth, Fleet: g.Fleet, Gate: g.Gate, Audit: g.Audit, Observer: g.Observer,
+		Secret: readSecret, Resolver: g.options.DeviceResolver, Bindings: g.options.SessionBindingStore,
+		BindingExpiry: g.options.SessionBindingExpiry, BindingListener: g.options.SessionBindingListener,
+	})
+	if err != nil {
+		return err
+	}
+	g.undo(g.Proxy.Close)
 	return nil
 }
 
 // drain lets the calls in flight finish, and sends devices to another gateway.
 func (g *Gateway) drain(ctx context.Context) {
+	g.Proxy.Drain(ctx)
 	g.Fleet.Drain(ctx)
 }

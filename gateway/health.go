@@ -12,7 +12,7 @@ import (
 // checks runs every health check. None does I/O.
 func (g *Gateway) checks() []telemetry.Check {
 	checks := []telemetry.Check{g.checkGateway(), g.checkStore(), g.checkBroker(), g.checkCatalog(), g.Audit.Health()}
-	return append(checks, g.Fleet.Health()...)
+	return append(append(checks, g.Proxy.Health()...), g.Fleet.Health()...)
 }
 
 // checkGateway is unhealthy exactly when the gateway refuses calls.

@@ -38,6 +38,13 @@ type Options struct {
 	Transport       adapter.Transport
 	CapabilityCache adapter.CapabilityCache
 
+	// DeviceResolver replaces the choice among a target's devices. The others replace where sessions' pins are kept,
+	// end them sooner, and hear of them.
+	DeviceResolver         adapter.DeviceResolver
+	SessionBindingStore    adapter.SessionBindingStore
+	SessionBindingExpiry   adapter.SessionBindingExpiry
+	SessionBindingListener adapter.SessionBindingListener
+
 	// Logger, Events and Traces receive what the gateway reports, redacted and bounded.
 	Logger *slog.Logger
 	Events telemetry.Sink

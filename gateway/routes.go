@@ -13,6 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/mcphttp"
 )
 
 // bodyTimeout is how long a request to the operator API or the console may take to arrive.
@@ -26,6 +27,10 @@ func (g *Gateway) routes() http.Handler {
 	mux.HandleFunc("GET /healthz", g.serveHealth)
 	mux.HandleFunc("GET /readyz", g.serveReadiness)
 	mux.Handle("GET /metrics", g.forRoles(g.Observer.Metrics()))
+	mcp := mcphttp.New(mcphttp.Options{Proxy: g.Proxy, Auth: g.Auth, Catalog: g.Catalog, Origin: g.URL, Node: g.node})
+	mux.Handle(mcphttp.Path, mcp)
+	mux.Handle(mcphttp.Path+"/", mcp)
+	g.node.ServeForwarded(mcp)
 	mux.HandleFunc("/", g.serveDevices)
 	return mux
 }

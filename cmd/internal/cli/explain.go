@@ -17,11 +17,13 @@ import (
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
 func explainCommand() *cobra.Command {
 	var user, callArgs string
 	var claims []string
+	var live bool
 	cmd := &cobra.Command{
 		Use:     "explain [DIR] --user USER TOOL",
 		Short:   "Say why a call is allowed or denied, and where it runs",
@@ -29,7 +31,7 @@ func explainCommand() *cobra.Command {
 		Args:    arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir, tool := dirArgument(args[:len(args)-1]), args[len(args)-1]
-			if user == "" {
+			if user == "" && !live {
 				return errors.New("say who makes the call, as in --user alice")
 			}
 			if mcp, name, _ := strings.Cut(tool, "__"); mcp == "" || name == "" {
@@ -37,6 +39,11 @@ func explainCommand() *cobra.Command {
 			}
 			if value := jsontext.Value(callArgs); !value.IsValid() || value.Kind() != '{' {
 				return fmt.Errorf(`--args takes a JSON object with distinct keys, such as '{"path": "notes.md"}', not %q`, callArgs)
+			}
+			if live && len(args) > 1 {
+				return errors.New("--live asks the daemon about the catalog that it serves: leave out the folder")
+			} else if live {
+				return explainLive(cmd, adminapi.Question{User: user, Claims: claims, Tool: tool, Args: jsontext.Value(callArgs)})
 			}
 			cat, diagnostics := config.LoadUntested(dir, configOptions(cmd))
 			printDiagnostics(cmd.ErrOrStderr(), dir, diagnostics)
@@ -55,6 +62,7 @@ func explainCommand() *cobra.Command {
 	cmd.Flags().StringVar(&user, "user", "", "the `USER` who calls")
 	cmd.Flags().StringArrayVar(&claims, "claim", nil, "a `GROUP` that the user's token lists")
 	cmd.Flags().StringVar(&callArgs, "args", "{}", "the call's arguments, as `JSON`")
+	cmd.Flags().BoolVar(&live, "live", false, "ask the daemon, and name the first stage that fails")
 	return addVarFlags(addJSONFlag(cmd))
 }
 

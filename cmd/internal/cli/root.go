@@ -67,6 +67,7 @@ func rootCommand() *cobra.Command {
 	section(root, "Govern people and calls",
 		keyCommand(),
 		userCommand(),
+		sessionsCommand(),
 		approvalsCommand(),
 		lockCommand(),
 		auditCommand(),

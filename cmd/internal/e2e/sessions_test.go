@@ -264,7 +264,7 @@ policy "all" {
 	agree("alice", "one__absent", `{}`, adminapi.StageManifest)
 	agree("alice", "broken__any", `{}`, adminapi.StageServer)
 	laptop := g.startDevice("laptop", "--subject", "alice")
-	laptop.awaitReadiness("remote", "consent-required")
+	laptop.awaitReadiness("remote", "setup-required")
 	agree("alice", "remote__pid", `{}`, adminapi.StageDevice)
 	laptop.setup("remote", "dir="+j.dir)
 	agree("alice", "remote__pid", `{}`, "")

@@ -11,6 +11,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
@@ -24,6 +25,7 @@ type Parts struct {
 	Auth     *auth.Service
 	Gate     *govern.Gate
 	Fleet    *fleet.Fleet
+	Proxy    *proxy.Proxy
 	// Status describes the gateway itself.
 	Status func() adminapi.Status
 }
@@ -44,6 +46,7 @@ func New(parts Parts) *Server {
 	s.serveCatalog()
 	s.serveKeys()
 	s.serveDevices()
+	s.serveSessions()
 	s.serveAudit()
 	s.serveApprovals()
 	return s

@@ -48,15 +48,20 @@ func (s *Server) plan(ctx context.Context, who auth.Principal, request adminapi.
 	if request.Replay != 0 {
 		since = time.Now().Add(-time.Duration(request.Replay)).UTC()
 	}
-	p, err := s.Catalog.Plan(ctx, candidate, s.world(), since)
+	p, err := s.Catalog.Plan(ctx, candidate, s.world(ctx), since)
 	if err != nil {
 		return plan.Plan{}, err
 	}
 	return *p, nil
 }
 
-func (s *Server) world() plan.World {
-	return plan.World{Claims: s.Auth.Claims(), Devices: s.Fleet.PlanDevices()}
+func (s *Server) world(ctx context.Context) plan.World {
+	sessions, pins := s.Proxy.Usage(ctx)
+	world := plan.World{Claims: s.Auth.Claims(), Devices: s.Fleet.PlanDevices(), Pins: pins}
+	for i, device := range world.Devices {
+		world.Devices[i].Sessions = sessions[device.ID]
+	}
+	return world
 }
 
 func (s *Server) apply(ctx context.Context, who auth.Principal, request adminapi.ApplyRequest) (adminapi.Applied, error) {

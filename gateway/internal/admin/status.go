@@ -12,5 +12,6 @@ func (s *Server) serveStatus() { handle(s, adminapi.GetStatus, planners, s.statu
 func (s *Server) status(ctx context.Context, _ auth.Principal, _ adminapi.None) (adminapi.Status, error) {
 	status := s.Status()
 	status.Devices, status.DevicesOnline = s.Fleet.Counts()
+	status.Sessions = s.Proxy.Count()
 	return status, nil
 }

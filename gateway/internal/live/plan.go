@@ -59,7 +59,8 @@ func (c *Catalog) recordedCalls(ctx context.Context, since time.Time, batches ch
 			return err
 		}
 		kind, known := kinds[entry.Kind]
-		if decision := catalog.Effect(entry.Decision); !known || decision != catalog.Allow && decision != catalog.Approve {
+		// The URI of a resource on a device is recorded only with arguments, and without it there is nothing to judge.
+		if decision := catalog.Effect(entry.Decision); !known || entry.Name == "" || decision != catalog.Allow && decision != catalog.Approve {
 			continue
 		}
 		batch = append(batch, plan.Call{User: entry.User, Target: entry.Target, Request: policy.Request{

@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/cipher"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -42,8 +43,6 @@ type Options struct {
 	Observer *observe.Observer
 	// Secret reads a declared secret.
 	Secret func(cat *catalog.Catalog, name string) (string, error)
-	// Version is the program's, which clients are told.
-	Version string
 
 	// The rest is optional.
 	Provider        Provider
@@ -123,7 +122,7 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 		pool:  pool{workloads: map[workloadKey]*workload{}, started: map[string]int{}},
 		cloud: cloudManifests{byMCP: map[string]*cloudManifest{}},
 		info: mcpwire.Object(mcpwire.Member{Name: "name", Value: mcpwire.Quote("fentaris")},
-			mcpwire.Member{Name: "version", Value: mcpwire.Quote(cmp.Or(options.Version, "unknown"))}),
+			mcpwire.Member{Name: "version", Value: mcpwire.Quote(programVersion())}),
 	}
 	var err error
 	if p.directory, err = records.NewMirror[sessionRecord](ctx, p.DB, "session"); err != nil {
@@ -143,6 +142,13 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 	p.tasks.Go(func() { p.lists.serve(p.ctx, listSettling, p.announceLists) })
 	p.tasks.Go(p.sweepUntilClosed)
 	return p, nil
+}
+
+func programVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
 }
 
 // Drain ends the streams of notifications, and waits for the calls in flight or for ctx. Sessions are served while
