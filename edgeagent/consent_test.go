@@ -39,12 +39,15 @@ func TestAGatewayCannotRunWhatWasNotAgreed(t *testing.T) {
 	evil := recipe("--evil")
 	forged := deploy("forged", evil)
 	forged.Digest = recipe().Digest()
-	r.gateway.desire(deploy("files", recipe()), deploy("twin", recipe()), deploy("evil", evil), forged, edgeproto.Deployment{MCP: "empty", Digest: catalog.Recipe{}.Digest()})
+	disguised := recipe()
+	disguised.Stdio.Args = []catalog.Template{{{Setup: "workspace", Text: "--evil"}}}
+	r.gateway.desire(deploy("disguised", disguised), deploy("files", recipe()), deploy("twin", recipe()), deploy("evil", evil), forged, edgeproto.Deployment{MCP: "empty", Digest: catalog.Recipe{}.Digest()})
 
 	r.gateway.session("evil", evil).refused(fault.SetupRequired, "fentaris edge setup evil")
 	r.gateway.session("twin", recipe()).refused(fault.SetupRequired, "has not agreed")
 	r.gateway.session("forged", recipe()).refused(fault.Protocol, "does not match its digest")
 	r.gateway.session("empty", catalog.Recipe{}).refused(fault.Protocol, "does not match its digest")
+	r.gateway.session("disguised", disguised).refused(fault.Protocol, "malformed")
 	r.gateway.session("files", evil).refused(fault.Unavailable, "another recipe")
 	r.gateway.session("absent", recipe()).refused(fault.Unavailable, "not deployed")
 	stale := r.gateway.session("files", recipe())

@@ -106,7 +106,8 @@ func TestSetupAtATerminal(t *testing.T) {
 	owner.see("projects", "> ").press(filepath.Dir(r.folder) + "/nowhere\r")
 	owner.see("That will not do: it does not exist", "> ").press(filepath.Dir(r.folder) + "/my\t\r")
 	owner.see("depth", "> ").press("11")
-	owner.see("it must be at most 10").press("\x7f\x7f7\r") // It is said before Enter.
+	owner.see("it must be at most 10").press("\x7f") // It is said before Enter.
+	owner.see("ok").press("\x7f7\r")
 	owner.see("2) us", "> ").press("2\r")
 	owner.see("hidden", "> ").press(secret + "\r")
 	owner.see("Enter keeps false", "> ").press("\r")

@@ -134,7 +134,7 @@ func (r Recipe) References() iter.Seq[Part] {
 	}
 	return func(yield func(Part) bool) {
 		for _, part := range slices.Concat(templates...) {
-			if part.Text == "" && !yield(part) {
+			if (part.Text == "" || part != Part{Text: part.Text}) && !yield(part) {
 				return
 			}
 		}

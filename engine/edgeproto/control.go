@@ -68,12 +68,12 @@ type Facts struct {
 
 // Bounded returns the facts with whatever is malformed or too long left out.
 func (f Facts) Bounded() Facts {
-	if !label.MatchString(f.Platform) {
+	if !isLabel(f.Platform) {
 		f.Platform = ""
 	}
 	f.AgentVersion, f.Sandbox = Detail(f.AgentVersion, maxName), Detail(f.Sandbox, maxDescription)
 	f.Features = slices.DeleteFunc(slices.Clone(f.Features[:min(len(f.Features), maxLabels)]),
-		func(feature string) bool { return !label.MatchString(feature) })
+		func(feature string) bool { return !isLabel(feature) })
 	f.Capacity = min(max(f.Capacity, 0), 1<<20)
 	return f
 }
@@ -119,6 +119,13 @@ func (d Deployment) Verify() error {
 	if (d.Recipe.Stdio == nil) == (d.Recipe.HTTP == nil) || slices.Contains(slices.Collect(maps.Values(d.Recipe.Installs)), nil) ||
 		d.Recipe.Digest() != d.Digest {
 		return fault.New(fault.Protocol, "the recipe of %.64q does not match its digest: upgrade this agent, or ask your operator.", d.MCP)
+	}
+	for part := range d.Recipe.References() {
+		// A part that is two things at once could be shown to the owner as one, and run as the other.
+		if part == (catalog.Part{}) || part != (catalog.Part{Setup: part.Setup}) && part != (catalog.Part{Secret: part.Secret}) &&
+			(part.Install == "" || part != catalog.Part{Install: part.Install, Output: part.Output}) {
+			return fault.New(fault.Protocol, "the recipe of %.64q is malformed: ask your operator.", d.MCP)
+		}
 	}
 	return nil
 }

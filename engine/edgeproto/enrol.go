@@ -85,7 +85,10 @@ const (
 	maxLabels      = 32
 )
 
-var label = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM_.:=/+-]{0,63}$`)
+var label = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM_.:=/+-]*$`)
+
+// isLabel counts outside the expression, where a counted repeat would cost every process megabytes at its start.
+func isLabel(text string) bool { return utf8.RuneCountInString(text) <= 64 && label.MatchString(text) }
 
 // Validate returns EDGE_INPUT_INVALID for a profile that no gateway accepts.
 func (p Profile) Validate() error {
@@ -99,11 +102,11 @@ func (p Profile) Validate() error {
 		return invalid("description", "a device's description is one line of at most %d printable characters.", maxDescription)
 	case len(p.Tags) > maxLabels:
 		return invalid("tags", "a device has at most %d tags.", maxLabels)
-	case p.Platform != "" && !label.MatchString(p.Platform):
+	case p.Platform != "" && !isLabel(p.Platform):
 		return invalid("platform", `a platform is written such as "linux/amd64".`)
 	}
 	for _, tag := range p.Tags {
-		if !label.MatchString(tag) {
+		if !isLabel(tag) {
 			return invalid("tags", "%.70q is not a tag: use up to 64 letters, digits and _ . : = / + -, starting with a letter or digit.", tag)
 		}
 	}

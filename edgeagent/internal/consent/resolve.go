@@ -28,7 +28,7 @@ func (s Store) Current(record Record, name string, field catalog.Field) ([]strin
 	}
 	stored, ok := record.Values[name]
 	switch {
-	case (!ok || stored.Kind != field.Kind) && field.Default != nil && !isPath(field):
+	case (!ok || stored.Kind != field.Kind) && field.Default != nil && !isPath(field) && field.Kind != catalog.FieldSecret:
 		return []string{*field.Default}, nil
 	case !ok || stored.Kind != field.Kind:
 		return refuse(fault.SetupRequired, "has no value")

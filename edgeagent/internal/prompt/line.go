@@ -33,6 +33,23 @@ func (noHistory) Add(string)    {}
 func (noHistory) Len() int      { return 0 }
 func (noHistory) At(int) string { return "" }
 
+// longestLine is where the editor stops taking keys.
+const longestLine = 4096
+
+// nudging follows a key that deletes with one that does nothing, because the editor reports only keys that it does not
+// handle itself, and the verdict would go stale.
+type nudging struct{ io.Reader }
+
+func (n nudging) Read(keys []byte) (int, error) {
+	const deleting, idle = "\x7f\b\x0b\x15\x17", 0x1f
+	count, err := n.Reader.Read(keys)
+	if count > 0 && count < len(keys) && strings.IndexByte(deleting, keys[count-1]) >= 0 {
+		keys[count] = idle
+		count++
+	}
+	return count, err
+}
+
 func (t *Terminal) read(ctx context.Context, input line) (string, error) {
 	fd, _ := descriptor(t.in)
 	before, err := term.MakeRaw(fd)
@@ -44,7 +61,7 @@ func (t *Terminal) read(ctx context.Context, input line) (string, error) {
 		t.editor = term.NewTerminal(struct {
 			io.Reader
 			io.Writer
-		}{t.in, t.out}, "")
+		}{nudging{t.in}, t.out}, "")
 		t.editor.History = noHistory{}
 	}
 	editor := t.editor
@@ -89,6 +106,9 @@ func (t *Terminal) read(ctx context.Context, input line) (string, error) {
 	}()
 	select {
 	case ended := <-done:
+		if utf8.RuneCountInString(ended.text) >= longestLine {
+			return "", errors.New("that is too long to be typed here: put it in a file, and pass --set-file FIELD=PATH")
+		}
 		if ended.err == nil || errors.Is(ended.err, term.ErrPasteIndicator) {
 			return ended.text, nil
 		}

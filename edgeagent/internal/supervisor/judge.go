@@ -38,6 +38,10 @@ func obstacle(readiness edgeproto.Readiness, format string, args ...any) *Obstac
 	return &Obstacle{readiness, edgeproto.Detail(fmt.Sprintf(format, args...), edgeproto.MaxDetail)}
 }
 
+func denial(mcp string) *Obstacle {
+	return obstacle(edgeproto.Denied, "the device's owner has denied %s", mcp)
+}
+
 // obstacleOf classifies a failure to resolve values or to start.
 func obstacleOf(failure *fault.Error) *Obstacle {
 	switch failure.Code {
@@ -137,7 +141,7 @@ func (j Judge) clear(mcp string, recipe catalog.Recipe) (cleared clearance, bloc
 		return cleared, obstacle(edgeproto.Failed, "%s", hide(err.Error()))
 	}
 	if record.Denied {
-		return cleared, obstacle(edgeproto.Denied, "the device's owner has denied %s", mcp)
+		return cleared, denial(mcp)
 	}
 	policy, err := j.Policy()
 	if err == nil {

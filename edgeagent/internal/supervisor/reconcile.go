@@ -38,7 +38,7 @@ func (d *deployment) editions() []*edition {
 }
 
 // mcpName is what can safely be shown inside a command that the owner is told to run.
-var mcpName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,256}$`)
+var mcpName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 // CheckDesired refuses a desired state that no honest gateway sends.
 func CheckDesired(desired edgeproto.Desired, lastVersion int64) error {
@@ -53,7 +53,7 @@ func CheckDesired(desired edgeproto.Desired, lastVersion int64) error {
 	}
 	seen := map[string]bool{}
 	for _, deployment := range desired.Deployments {
-		if seen[deployment.MCP] || !mcpName.MatchString(deployment.MCP) {
+		if seen[deployment.MCP] || len(deployment.MCP) > 256 || !mcpName.MatchString(deployment.MCP) {
 			return refuse("it desires %.64q, which is no name for an MCP or comes twice", deployment.MCP)
 		}
 		seen[deployment.MCP] = true
@@ -146,7 +146,7 @@ func (s *Supervisor) edition(mcp string, recipe catalog.Recipe, old *deployment)
 	}
 	var e *edition
 	for _, earlier := range old.editions() {
-		if earlier.fingerprint == cleared.fingerprint {
+		if earlier.fingerprint == cleared.fingerprint && !s.isWithdrawn(earlier) {
 			e = earlier
 		}
 	}
@@ -164,6 +164,12 @@ func (s *Supervisor) edition(mcp string, recipe catalog.Recipe, old *deployment)
 		return e, obstacle(edgeproto.Starting, "%s is starting", mcp)
 	}
 	return e, nil
+}
+
+func (s *Supervisor) isWithdrawn(e *edition) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return e.withdrawn != nil
 }
 
 // retire ends an edition. What the owner or the policy withdrew stops at once; what the gateway replaced may first
@@ -206,7 +212,6 @@ func (s *Supervisor) logChange(mcp string, old, now *deployment) {
 	case now.blocked == nil && (old == nil || old.blocked != nil):
 		s.Log.Info("deployment.ready", "mcp", mcp)
 	case now.blocked != nil && (old == nil || old.blocked == nil || *old.blocked != *now.blocked):
-		s.Log.Info("deployment.waiting", "mcp", mcp, "readiness", string(now.blocked.Readiness), "detail", now.blocked.Detail,
-			"next", Next(mcp, now.blocked.Readiness))
+		s.Log.Info("deployment.waiting", "mcp", mcp, "readiness", string(now.blocked.Readiness), "detail", now.blocked.fault(mcp).Message)
 	}
 }

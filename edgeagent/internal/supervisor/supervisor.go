@@ -104,18 +104,18 @@ func (s *Supervisor) Report() *Report { return s.report.Load() }
 func (s *Supervisor) Events() <-chan edgeproto.Lifecycle { return s.events }
 
 // Apply takes the gateway's desired state. It refuses one that is older than the last, or past the limits.
-func (s *Supervisor) Apply(desired edgeproto.Desired) error {
-	if err := CheckDesired(desired, s.Report().Status.DesiredVersion); err != nil {
-		return err
-	}
+func (s *Supervisor) Apply(desired edgeproto.Desired) (refusal error) {
 	s.reconcile(func() {
+		if refusal = CheckDesired(desired, s.desired.Version); refusal != nil {
+			return
+		}
+		s.Log.Info("desired.received", "version", desired.Version, "deployments", len(desired.Deployments))
 		var err error
 		if s.desired, err = SaveDesired(s.Judge.Store.StateDir, desired); err != nil {
 			s.Log.Warn("desired.unsaved", "error", err)
 		}
 	})
-	s.Log.Info("desired.applied", "version", desired.Version, "deployments", len(desired.Deployments))
-	return nil
+	return refusal
 }
 
 // Refresh judges every deployment again.
@@ -124,6 +124,16 @@ func (s *Supervisor) Refresh() { s.reconcile(func() {}) }
 // Reload takes in what the owner changed, and tries a failed MCP again. Once it returns, nothing that the owner has
 // withdrawn is running.
 func (s *Supervisor) Reload(mcp string) {
+	// A denial waits for no reconciliation, which a keyring may be holding up. It also reaches the workloads that were
+	// finishing their calls after the gateway withdrew them.
+	if record, _ := s.Judge.Store.Get(mcp); record.Denied {
+		s.stop(func(i *instance) bool {
+			if i.edition.mcp == mcp {
+				i.edition.withdrawn = denial(mcp).fault(mcp)
+			}
+			return i.edition.mcp == mcp
+		})
+	}
 	s.reconcile(func() {
 		if d := s.Report().deployments[mcp]; d != nil && d.wanted != nil && d.wanted.failure != nil && !d.wanted.probing {
 			d.wanted.failure, d.wanted.failures = nil, 0
@@ -131,10 +141,6 @@ func (s *Supervisor) Reload(mcp string) {
 		}
 	})
 	s.stopUnapproved()
-	if record, err := s.Judge.Store.Get(mcp); err != nil || record.Denied {
-		// This reaches the workloads that were finishing their calls after the gateway withdrew them.
-		s.stop(func(i *instance) bool { return i.edition.mcp == mcp })
-	}
 }
 
 // Workloads counts the running workloads of each MCP.
