@@ -12,6 +12,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/control"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
@@ -108,9 +109,12 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 	if g.Gate, err = govern.Open(ctx, govern.Options{DB: g.DB, Peers: g.node, Audit: g.Audit, Observer: g.Observer}); err != nil {
 		return err
 	}
+	g.control = control.New(control.Options{
+		DB: g.DB, Fleet: g.Fleet, Observer: g.Observer, Selections: g.options.SelectionStore, Children: g.options.ChildBindings,
+	})
 	g.Proxy, err = proxy.Open(ctx, proxy.Options{
 		DB: g.DB, Node: g.node, Catalog: g.Catalog, Users: g.Auth, Fleet: g.Fleet, Gate: g.Gate, Audit: g.Audit, Observer: g.Observer,
-		Secret: readSecret, Resolver: g.options.DeviceResolver, Bindings: g.options.SessionBindingStore,
+		Provider: g.control, Secret: readSecret, Resolver: g.options.DeviceResolver, Bindings: g.options.SessionBindingStore,
 		BindingExpiry: g.options.SessionBindingExpiry, BindingListener: g.options.SessionBindingListener,
 	})
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/control"
 	"github.com/fentaris/fentaris-go/gateway/internal/operator"
 )
 
@@ -25,7 +26,8 @@ const drainTimeout = 25 * time.Second
 type Gateway struct {
 	options Options
 	admin.Parts
-	node *cluster.Node
+	node    *cluster.Node
+	control *control.Provider
 
 	handler  http.Handler
 	listener net.Listener

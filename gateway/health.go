@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 // checks runs every health check. None does I/O.
 func (g *Gateway) checks() []telemetry.Check {
 	checks := []telemetry.Check{g.checkGateway(), g.checkStore(), g.checkBroker(), g.checkCatalog(), g.Audit.Health()}
-	return append(append(checks, g.Proxy.Health()...), g.Fleet.Health()...)
+	return slices.Concat(checks, g.Proxy.Health(), g.Fleet.Health(), g.control.Health())
 }
 
 // checkGateway is unhealthy exactly when the gateway refuses calls.

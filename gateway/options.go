@@ -45,6 +45,10 @@ type Options struct {
 	SessionBindingExpiry   adapter.SessionBindingExpiry
 	SessionBindingListener adapter.SessionBindingListener
 
+	// SelectionStore and ChildBindings replace how Edge Control keeps selections and follows its children.
+	SelectionStore adapter.SelectionStore
+	ChildBindings  adapter.ChildBindings
+
 	// Logger, Events and Traces receive what the gateway reports, redacted and bounded.
 	Logger *slog.Logger
 	Events telemetry.Sink

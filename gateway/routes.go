@@ -13,6 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/console"
 	"github.com/fentaris/fentaris-go/gateway/internal/mcphttp"
 )
 
@@ -23,6 +24,9 @@ func (g *Gateway) routes() http.Handler {
 	api := admin.New(g.Parts)
 	mux := http.NewServeMux()
 	mux.Handle(adminapi.Prefix, withBodyTimeout(api))
+	mux.Handle(console.Root+"/", withBodyTimeout(console.New(console.Options{
+		API: api, Auth: g.Auth, Audit: g.Audit, Catalog: g.Catalog, DB: g.DB, Observer: g.Observer, Secret: readSecret,
+	})))
 	mux.HandleFunc(adminapi.ResourceMetadataPath+"/", g.Auth.ServeMetadata)
 	mux.HandleFunc("GET /healthz", g.serveHealth)
 	mux.HandleFunc("GET /readyz", g.serveReadiness)
@@ -37,11 +41,16 @@ func (g *Gateway) routes() http.Handler {
 
 // serveDevices takes what no fixed route does, because base_path may change with any apply.
 func (g *Gateway) serveDevices(w http.ResponseWriter, r *http.Request) {
-	if !g.Fleet.Handles(r.URL.Path) {
+	switch {
+	case r.URL.Path == "/":
+		http.Redirect(w, r, console.Root+"/", http.StatusSeeOther)
+	case g.Fleet.IsVerification(r.URL.Path):
+		http.Redirect(w, r, console.VerifyPath, http.StatusSeeOther)
+	case g.Fleet.Handles(r.URL.Path):
+		g.Fleet.ServeHTTP(w, r)
+	default:
 		http.NotFound(w, r)
-		return
 	}
-	g.Fleet.ServeHTTP(w, r)
 }
 
 func withBodyTimeout(next http.Handler) http.Handler {

@@ -49,6 +49,7 @@ func New(parts Parts) *Server {
 	s.serveSessions()
 	s.serveAudit()
 	s.serveApprovals()
+	s.serveLock()
 	return s
 }
 

@@ -13,5 +13,6 @@ func (s *Server) status(ctx context.Context, _ auth.Principal, _ adminapi.None) 
 	status := s.Status()
 	status.Devices, status.DevicesOnline = s.Fleet.Counts()
 	status.Sessions = s.Proxy.Count()
+	status.ChangedTools = s.withheldTools(ctx)
 	return status, nil
 }

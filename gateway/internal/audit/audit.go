@@ -116,12 +116,6 @@ func (r *Recorder) Flush(ctx context.Context) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	r.mu.Lock()
-	if r.dropped > 0 && r.failure == nil {
-		r.waiting = append(r.waiting, store.AuditEntry{
-			Time: time.Now(), Action: ActionDropped, Detail: fmt.Sprintf("%d entries were lost while the store was stalled", r.dropped),
-		})
-		r.dropped = 0
-	}
 	owed := r.waiting
 	r.mu.Unlock()
 	for len(owed) > 0 {
@@ -131,6 +125,27 @@ func (r *Recorder) Flush(ctx context.Context) error {
 		}
 		owed = owed[len(batch):]
 	}
+	return r.markGap(ctx)
+}
+
+// markGap notes in the log how many entries were dropped since the last such note.
+func (r *Recorder) markGap(ctx context.Context) error {
+	r.mu.Lock()
+	dropped := r.dropped
+	r.mu.Unlock()
+	if dropped == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	gap := store.AuditEntry{Time: time.Now(), Action: ActionDropped, Detail: fmt.Sprintf("%d entries were lost while the store could not keep up", dropped)}
+	if err := r.store.AppendAudit(ctx, []store.AuditEntry{gap}); err != nil {
+		return err
+	}
+	r.observer.Warn(ActionDropped, slog.Int("entries", dropped))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.dropped -= dropped
 	return nil
 }
 
@@ -151,17 +166,13 @@ func (r *Recorder) write(ctx context.Context, batch []store.AuditEntry) error {
 			r.waiting = nil
 		}
 	}
-	waiting, dropped := len(r.waiting), r.dropped
+	waiting := len(r.waiting)
 	r.mu.Unlock()
 
 	if err != nil && before == nil {
 		r.observer.Warn("audit.stalled", slog.Int("waiting", waiting), slog.Any("error", err))
 	} else if err == nil && before != nil {
-		r.observer.Event("audit.recovered", slog.Int("dropped", dropped))
-		select {
-		case r.wake <- struct{}{}: // The loss, if any, is written next.
-		default:
-		}
+		r.observer.Event("audit.recovered")
 	}
 	return err
 }

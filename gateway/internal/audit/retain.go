@@ -12,15 +12,20 @@ const pruneEvery = time.Hour
 // deletes nothing.
 func (r *Recorder) Retain(ctx context.Context, period func() time.Duration) {
 	for {
-		if kept := period(); kept > 0 {
-			if _, err := r.store.PruneAudit(ctx, time.Now().Add(-kept)); err != nil && ctx.Err() == nil {
-				r.observer.Warn("audit.prune_failed", slog.Any("error", err))
-			}
-		}
+		r.prune(ctx, period())
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pruneEvery):
 		}
+	}
+}
+
+func (r *Recorder) prune(ctx context.Context, kept time.Duration) {
+	if kept == 0 {
+		return
+	}
+	if _, err := r.store.PruneAudit(ctx, time.Now().Add(-kept)); err != nil && ctx.Err() == nil {
+		r.observer.Warn("audit.prune_failed", slog.Any("error", err))
 	}
 }

@@ -1,0 +1,32 @@
+package admin
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+)
+
+// listingTimeout is how long cloud servers get to list their tools for a review.
+const listingTimeout = time.Minute
+
+func (s *Server) serveLock() { handle(s, adminapi.ReviewTools, planners, s.reviewTools) }
+
+// reviewTools asks the cloud servers again only for an admin: a plan key starts nothing.
+func (s *Server) reviewTools(ctx context.Context, who auth.Principal, request adminapi.ToolReviewRequest) (adminapi.ToolReview, error) {
+	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
+	defer cancel()
+	mcps := slices.Collect(maps.Keys(s.Catalog.Current().Catalog.MCPs))
+	return govern.Review(request.Lock, s.Proxy.Offers(ctx, mcps, who.IsAdmin())), nil
+}
+
+// withheldTools lists the tools that the lock is keeping from clients.
+func (s *Server) withheldTools(ctx context.Context) []adminapi.ToolChange {
+	lock := s.Catalog.Current().Catalog.Lock
+	changes := govern.Review(lock, s.Proxy.Offers(ctx, slices.Collect(maps.Keys(lock)), false)).Changes
+	return slices.DeleteFunc(changes, func(change adminapi.ToolChange) bool { return change.Change == "removed" })
+}

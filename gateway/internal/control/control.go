@@ -1,0 +1,101 @@
+// Package control is Edge Control: the five edge__ tools with which an AI agent finds devices, chooses one, and fans a
+// call out over many. Its calls have already passed policy, and each child passes it again.
+package control
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/gateway/adapter"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
+)
+
+// Options are the parts that Edge Control works with. Selections and Children may be nil.
+type Options struct {
+	DB         *records.DB
+	Fleet      *fleet.Fleet
+	Observer   *observe.Observer
+	Selections adapter.SelectionStore
+	Children   adapter.ChildBindings
+}
+
+// Provider serves the tools.
+type Provider struct {
+	Options
+	running           runningChildren
+	selectionsFailing atomic.Bool
+}
+
+// New returns a Provider.
+func New(options Options) *Provider {
+	if options.Selections == nil {
+		options.Selections = storedSelections{records.NewTable[storedSelection](options.DB, "selection")}
+	}
+	if options.Children == nil {
+		options.Children = &boundedChildren{byUser: map[string]int{}}
+	}
+	return &Provider{Options: options}
+}
+
+// request is one call to one of the tools.
+type request struct {
+	*Provider
+	*proxy.LocalCall
+}
+
+// Call implements proxy.Provider.
+func (p *Provider) Call(ctx context.Context, call *proxy.LocalCall) (jsontext.Value, error) {
+	r := request{p, call}
+	switch call.Tool {
+	case "list":
+		return run(ctx, call.Arguments, r.list)
+	case "get":
+		return run(ctx, call.Arguments, r.get)
+	case "select":
+		return run(ctx, call.Arguments, r.selectDevice)
+	case "call":
+		return run(ctx, call.Arguments, r.callOne)
+	case "call_many":
+		return run(ctx, call.Arguments, r.callMany)
+	}
+	return nil, invalid("name", "names no Edge Control tool")
+}
+
+type toolResult struct {
+	Content           []textContent  `json:"content"`
+	StructuredContent jsontext.Value `json:"structuredContent"`
+	IsError           bool           `json:"isError,omitzero"`
+}
+
+type textContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+// run reads a tool's input, and gives its output as structured content, repeated as text.
+func run[In, Out any](ctx context.Context, arguments jsontext.Value, tool func(context.Context, In) (Out, error)) (jsontext.Value, error) {
+	in, err := readInput[In](arguments)
+	if err != nil {
+		return nil, err
+	}
+	out, err := tool(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(out, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return nil, fault.New(fault.Protocol, "the result cannot be encoded: %v.", err)
+	}
+	result := toolResult{Content: []textContent{{"text", string(text)}}, StructuredContent: text}
+	if single, ok := any(out).(entry); ok {
+		result.IsError = single.Status != succeeded
+	}
+	return json.Marshal(result, jsontext.AllowInvalidUTF8(true))
+}
