@@ -3,6 +3,7 @@ package edgeproto
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -248,7 +249,7 @@ type InstallationAction string
 const (
 	// RetryInstallation tries a failed installation again.
 	RetryInstallation InstallationAction = "retry"
-	// RemoveInstallation deletes an installation that no deployment uses.
+	// RemoveInstallation deletes those versions of an installation that nothing needs any more.
 	RemoveInstallation InstallationAction = "remove"
 )
 
@@ -259,6 +260,9 @@ func (m Message) within(version Version) Message {
 	}
 	if version < V3 {
 		m.Installation = nil
+		if m.Lifecycle != nil && strings.HasPrefix(string(m.Lifecycle.Event), "installation.") {
+			m.Lifecycle = nil
+		}
 		if m.Status != nil {
 			m.Status = &Status{DesiredVersion: m.Status.DesiredVersion, Deployments: slices.Clone(m.Status.Deployments)}
 			for i := range m.Status.Deployments {

@@ -20,6 +20,7 @@ const (
 	DisconnectDevice Route[DeviceRef, Device]     = "devices/disconnect"
 	RevokeDevice     Route[DeviceRef, Device]     = "devices/revoke"
 	RetryInstall     Route[DeploymentRef, Device] = "devices/retry"
+	PruneInstall     Route[DeploymentRef, Device] = "devices/prune"
 )
 
 // EnrolmentRef names a waiting device by the code that it shows.

@@ -18,7 +18,8 @@ func fleetCommands() []*cobra.Command {
 	return []*cobra.Command{
 		edgeApproveCommand(), edgeTokenCommand(), edgeListCommand(), edgeGetCommand(), edgeUpdateCommand(),
 		deviceActionCommand("default", "Make a device its owner's default", adminapi.SetDefaultDevice, "", "%q is now its owner's default device."),
-		edgeRetryCommand(),
+		remoteInstallCommand("retry", "Have a device try a failed installation again", adminapi.RetryInstall),
+		remoteInstallCommand("prune", "Have a device remove the installed versions that it no longer needs", adminapi.PruneInstall),
 		deviceActionCommand("disconnect", "End a device's connection; its agent connects again", adminapi.DisconnectDevice,
 			"End the connection of %q? Its calls in flight fail.", "Disconnected %q."),
 		deviceActionCommand("revoke", "End a device's enrolment and free its name", adminapi.RevokeDevice,
@@ -173,18 +174,18 @@ func ifGiven[T any](cmd *cobra.Command, flag string, value *T) *T {
 	return value
 }
 
-func edgeRetryCommand() *cobra.Command {
+func remoteInstallCommand(verb, short string, route adminapi.Route[adminapi.DeploymentRef, adminapi.Device]) *cobra.Command {
 	return addJSONFlag(&cobra.Command{
-		Use:   "retry NAME MCP",
-		Short: "Have a device try a failed installation again",
+		Use:   verb + " NAME MCP",
+		Short: short,
 		Args:  arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			device, err := ask(cmd, adminapi.RetryInstall, adminapi.DeploymentRef{Name: args[0], MCP: args[1]})
+			device, err := ask(cmd, route, adminapi.DeploymentRef{Name: args[0], MCP: args[1]})
 			if err != nil {
 				return err
 			}
 			return report(cmd, device, func(w io.Writer) {
-				fmt.Fprintf(w, "Asked %q to try again: `fentaris edge get` shows how it goes.\n", device.Name)
+				fmt.Fprintf(w, "Asked %q to %s. It does so in the background.\n", device.Name, verb)
 			})
 		},
 	})

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
@@ -32,9 +33,13 @@ func (s *Server) serveDevices() {
 			Name: update.NewName, Description: update.Description, Tags: update.Tags, Pools: update.Pools, ExpectedVersion: update.ExpectedVersion,
 		}))
 	})
-	handle(s, adminapi.RetryInstall, users, func(ctx context.Context, who auth.Principal, ref adminapi.DeploymentRef) (adminapi.Device, error) {
-		return s.changedDevice(s.Fleet.RetryInstall(ctx, who, ref.Name, ref.MCP))
-	})
+	for route, action := range map[adminapi.Route[adminapi.DeploymentRef, adminapi.Device]]edgeproto.InstallationAction{
+		adminapi.RetryInstall: edgeproto.RetryInstallation, adminapi.PruneInstall: edgeproto.RemoveInstallation,
+	} {
+		handle(s, route, users, func(ctx context.Context, who auth.Principal, ref adminapi.DeploymentRef) (adminapi.Device, error) {
+			return s.changedDevice(s.Fleet.Command(ctx, who, ref.Name, ref.MCP, action))
+		})
+	}
 	for route, act := range map[adminapi.Route[adminapi.DeviceRef, adminapi.Device]]func(*fleet.Fleet, context.Context, auth.Principal, string) (fleet.Device, error){
 		adminapi.SetDefaultDevice: (*fleet.Fleet).SetDefault,
 		adminapi.DisconnectDevice: (*fleet.Fleet).Disconnect,

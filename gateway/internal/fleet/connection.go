@@ -224,9 +224,8 @@ func (c *connection) nextDesired(w *world) *edgeproto.Desired {
 	return desired
 }
 
-func (c *connection) retryInstallations(digests []string) {
-	for _, digest := range digests {
-		command := &edgeproto.InstallationCommand{Action: edgeproto.RetryInstallation, Digest: digest}
-		_ = c.link.Send(context.Background(), edgeproto.Message{Installation: command}) // The operator sees the outcome in the inventory.
+func (c *connection) command(commands []edgeproto.InstallationCommand) {
+	for _, command := range commands {
+		_ = c.link.Send(context.Background(), edgeproto.Message{Installation: &command}) // The inventory shows the outcome.
 	}
 }

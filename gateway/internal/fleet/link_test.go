@@ -79,7 +79,7 @@ func TestAnInstallationIsCorrelatedByDigestAndCanBeRetried(t *testing.T) {
 	if want := []edgeproto.InstallationStatus{{Name: "tool", Digest: digest, State: "failed"}}; !slices.Equal(tool.Installations, want) {
 		t.Errorf("got %+v", tool.Installations)
 	}
-	must(g.RetryInstall(t.Context(), alice, "laptop", "tool"))
+	must(g.Command(t.Context(), alice, "laptop", "tool", edgeproto.RetryInstallation))
 	eventually(t, "the agent is asked to retry", func() bool { return a.command.Load() != nil && a.command.Load().Digest == digest })
 
 	a.judge = func(d edgeproto.Deployment) edgeproto.DeploymentStatus {

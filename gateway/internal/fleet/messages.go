@@ -109,7 +109,7 @@ func (c *connection) manifest(sent *edgeproto.Manifest) {
 }
 
 func (c *connection) lifecycle(news *edgeproto.Lifecycle) {
-	if c.offered(news.MCP) == nil {
+	if news.MCP != "" && c.offered(news.MCP) == nil {
 		return
 	}
 	// The names label a metric, so only known ones pass.

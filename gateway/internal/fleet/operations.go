@@ -162,8 +162,8 @@ func (f *Fleet) Disconnect(ctx context.Context, who auth.Principal, name string)
 	return f.describe(e), nil
 }
 
-// RetryInstall asks a device to try the failed installations of an MCP again.
-func (f *Fleet) RetryInstall(ctx context.Context, who auth.Principal, name, mcp string) (Device, error) {
+// Command asks a device to act on the installations of an MCP.
+func (f *Fleet) Command(ctx context.Context, who auth.Principal, name, mcp string, action edgeproto.InstallationAction) (Device, error) {
 	e, err := f.managed(ctx, who, name)
 	if err != nil {
 		return Device{}, err
@@ -173,20 +173,23 @@ func (f *Fleet) RetryInstall(ctx context.Context, who auth.Principal, name, mcp 
 	if device.Status != Online {
 		return Device{}, away(device.Status, device.Name, mcp)
 	}
-	if deployment.Readiness != edgeproto.InstallFailed {
+	if len(deployment.Installations) == 0 {
+		return Device{}, fmt.Errorf("%.70q has no managed installation on %q: see `fentaris edge get`", mcp, device.Name)
+	}
+	if action == edgeproto.RetryInstallation && deployment.Readiness != edgeproto.InstallFailed {
 		return Device{}, fmt.Errorf("no installation of %.70q has failed on %q: see `fentaris edge get`", mcp, device.Name)
 	}
 	_, err = f.claims.Update(ctx, e.id, func(held *claim) error {
-		held.Retries, held.Retry = held.Retries+1, nil
+		held.Commanded, held.Commands = held.Commanded+1, nil
 		for _, installation := range deployment.Installations {
-			held.Retry = append(held.Retry, installation.Digest)
+			held.Commands = append(held.Commands, edgeproto.InstallationCommand{Action: action, Digest: installation.Digest})
 		}
 		return nil
 	})
 	if err != nil {
 		return Device{}, err
 	}
-	f.record(who, "device.retry", device.Name, mcp)
+	f.record(who, "device.installation", device.Name, string(action)+" for "+mcp)
 	return device, nil
 }
 

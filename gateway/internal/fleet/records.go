@@ -87,9 +87,9 @@ type claim struct {
 	CloneSeen time.Time `json:"clone_seen,omitzero"`
 	// Disconnected is set when an operator has ended this connection.
 	Disconnected bool `json:"disconnected,omitzero"`
-	// Retries rises each time an operator asks for the installations with the digests in Retry to be tried again.
-	Retries int64    `json:"retries,omitzero"`
-	Retry   []string `json:"retry,omitempty"`
+	// Commands are an operator's last, for the holder to pass on. Commanded rises with each set.
+	Commands  []edgeproto.InstallationCommand `json:"commands,omitempty"`
+	Commanded int64                           `json:"commanded,omitzero"`
 }
 
 // report is what the holder of a connection knows of the device. Other gateways, and this one after a restart, read it.

@@ -189,7 +189,7 @@ func (f *Fleet) linkChanged(id string) {
 	current, _ := f.claims.Lookup(id)
 	stored, _ := f.reports.Lookup(id)
 	news := current.Generation > e.claim.Generation
-	retry := current.Generation == e.claim.Generation && current.Retries > e.claim.Retries
+	commanded := current.Generation == e.claim.Generation && current.Commanded > e.claim.Commanded
 	if current.Generation >= e.claim.Generation {
 		e.claim = current
 	}
@@ -208,8 +208,8 @@ func (f *Fleet) linkChanged(id string) {
 		c.dismiss(errReplaced)
 	case c != nil && c.generation() == current.Generation && current.Disconnected:
 		c.dismiss(edgeproto.Refuse(edgeproto.ReasonDisconnected, "an operator ended this connection"))
-	case c != nil && retry:
-		go c.retryInstallations(current.Retry)
+	case c != nil && commanded:
+		go c.command(current.Commands)
 	}
 	if news {
 		f.changed(id)
