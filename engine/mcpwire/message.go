@@ -44,8 +44,7 @@ func (e *envelope) set(name []byte, value jsontext.Value) {
 // Parse checks one message as Validate does and returns its parts, which are slices of data. The error is an *Error,
 // fit to send back; with it come the ID and Method if the scan got that far.
 func Parse(data []byte) (Message, error) {
-	var e envelope
-	err := scan(data, &e)
+	e, err := scan(data)
 	m := Message{Method: String(e.method)}
 	if kind := e.id.Kind(); kind == '"' || kind == '0' {
 		m.ID = e.id

@@ -9,31 +9,34 @@ import (
 
 // Validate checks that data is one JSON value in UTF-8, within the limits, with no key twice in any object. Half of a
 // surrogate pair is let through, since JavaScript writes one whenever it cuts a string badly. The error is an *Error.
-func Validate(data []byte) error { return scan(data, nil) }
+func Validate(data []byte) error {
+	_, err := scan(data)
+	return err
+}
 
 // scanner checks JSON. It exists beside jsontext because it reads strings a word at a time, and most of a large
 // message is one string.
 type scanner struct {
 	data []byte
 	err  *Error
-	// root, if set, receives the members of the outermost object.
-	root *envelope
+	// root receives the members of the outermost object.
+	root envelope
 }
 
 const failed = -1
 
-func scan(data []byte, root *envelope) error {
+func scan(data []byte) (envelope, error) {
 	if len(data) > MaxMessageBytes {
-		return TooLarge()
+		return envelope{}, TooLarge()
 	}
-	s := scanner{data: data, root: root}
+	s := scanner{data: data}
 	if end := s.value(skipSpace(data, 0), 0); end != failed && skipSpace(data, end) != len(data) {
 		s.malformed(end)
 	}
 	if s.err != nil {
-		return s.err
+		return s.root, s.err
 	}
-	return nil
+	return s.root, nil
 }
 
 // TooLarge returns the refusal of a message that is over MaxMessageBytes.
@@ -163,7 +166,7 @@ func (s *scanner) object(i, depth int) int {
 		if end = s.value(i, depth); end == failed {
 			return failed
 		}
-		if depth == 1 && s.root != nil {
+		if depth == 1 {
 			s.root.set(name, s.data[i:end:end])
 		}
 		switch i = skipSpace(s.data, end); s.at(i) {
