@@ -81,13 +81,13 @@ func (s *subject) wantStarts(want int32) {
 	}
 }
 
-func wantFault(t *testing.T, err error, reason string, indeterminate bool, says string) *fault.Error {
+func wantFault(t *testing.T, err error, reason string, indeterminate bool, says string) fault.Error {
 	t.Helper()
 	f, ok := errors.AsType[*fault.Error](err)
 	if !ok || f.Details.Reason != reason || f.Details.Indeterminate != indeterminate || !strings.Contains(f.Message, says) {
 		t.Fatalf("got %#v, want reason %q, indeterminate %v and %q", f, reason, indeterminate, says)
 	}
-	return f
+	return *f
 }
 
 func eventually(t *testing.T, what string, done func() bool) {

@@ -138,7 +138,7 @@ func (h *streamable) roundTrip(ctx context.Context, header http.Header, body []b
 	if f != nil {
 		return f
 	}
-	defer closeAll(response.Body)
+	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
 		return h.rejected(response, header.Get(mcpwire.HeaderSession) != "", c)
 	}
@@ -318,6 +318,6 @@ func (h *streamable) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
 	defer cancel()
 	if response, f := h.do(ctx, http.MethodDelete, h.header(nil), nil); f == nil {
-		closeAll(response.Body)
+		_ = response.Body.Close()
 	}
 }

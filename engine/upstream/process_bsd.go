@@ -17,3 +17,5 @@ func adoptOrphans() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: 
 func signalDescendants(group int, signal unix.Signal) { _ = unix.Kill(-group, signal) }
 
 func unreadBytes(syscall.RawConn) (count int, known bool) { return 0, false }
+
+func resizePipe(*os.File, int) {}

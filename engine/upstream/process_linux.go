@@ -61,3 +61,9 @@ func unreadBytes(pipe syscall.RawConn) (count int, known bool) {
 	})
 	return count, known
 }
+
+func resizePipe(pipe *os.File, size int) {
+	if raw, err := pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, size) })
+	}
+}

@@ -129,3 +129,5 @@ func executable(path string, env map[string]string) (string, bool) {
 func writeNow(syscall.RawConn, []byte) (int, error) { return 0, nil }
 
 func unreadBytes(syscall.RawConn) (count int, known bool) { return 0, false }
+
+func resizePipe(*os.File, int) {}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// pipeBytes is what a pipe holds, and so the most that one read can bring.
+	// pipeBytes is what a new pipe holds.
 	pipeBytes    = 64 << 10
 	logLineBytes = 2048
 	tailLines    = 5
@@ -32,6 +32,8 @@ type stdio struct {
 	// writing is held by whoever is writing a message. It is a channel so that waiting for it can be given up.
 	writing chan struct{}
 	written atomic.Int64
+	// widened marks pipes that were made larger, at the first message that did not fit.
+	widened atomic.Bool
 
 	mu   sync.Mutex
 	tail []string
@@ -83,6 +85,26 @@ func (s *stdio) supervise() {
 	<-s.tree.gone
 	closedWithin(logEnded, drainGrace)
 	closeAll(s.stdout, s.stderr)
+	if s.widened.Swap(true) {
+		widenedServers.Add(-1)
+	}
+}
+
+var widenedServers atomic.Int32
+
+// widen lets a large message cross in one piece, not in sixteen turns of two processes. Only a few servers get this,
+// because a user whose pipes hold too much in all is given tiny ones from then on, in every program.
+func (s *stdio) widen() {
+	const maxWidened, size = 8, 1 << 20
+	if s.widened.Load() {
+		return
+	}
+	if widenedServers.Add(1) > maxWidened || s.widened.Swap(true) {
+		widenedServers.Add(-1)
+		return
+	}
+	resizePipe(s.stdin, size)
+	resizePipe(s.stdout, size)
 }
 
 func (s *stdio) readOutput() {
@@ -91,6 +113,9 @@ func (s *stdio) readOutput() {
 		l, err := lines.next()
 		if err != nil {
 			return
+		}
+		if len(l.text) > pipeBytes {
+			s.widen()
 		}
 		l.text = bytes.TrimPrefix(l.text, []byte("\ufeff"))
 		if !s.conn.receive(l, nil) {
@@ -137,6 +162,9 @@ func (s *stdio) send(ctx context.Context, frame *[]byte, _ *call) error {
 	*frame = append(*frame, '\n')
 	if err := s.takeTurn(ctx); err != nil {
 		return err
+	}
+	if len(*frame) > pipeBytes {
+		s.widen()
 	}
 	s.written.Add(int64(len(*frame)))
 	count, err := writeNow(s.rawStdin, *frame)
