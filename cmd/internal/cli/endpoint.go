@@ -139,9 +139,11 @@ func (s *mcpSession) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
-	reason := cmp.Or(mcpwire.GetString(body, "error", "message"), mcpwire.GetString(body, "message"), strings.TrimSpace(string(body)))
-	err = fmt.Errorf("the gateway answered %s (%s): set FENTARIS_TOKEN to a key, run `fentaris login`, or as an operator pass --as user:NAME",
-		response.Status, redact.Clip(reason, 160))
+	reason := redact.Clip(cmp.Or(mcpwire.GetString(body, "error", "message"), strings.TrimSpace(string(body))), 160)
+	if response.StatusCode == http.StatusUnauthorized {
+		reason = strings.TrimSuffix(reason, ".") + ". This command takes a key from FENTARIS_TOKEN, or the credential of `fentaris login`"
+	}
+	err = fmt.Errorf("the gateway answered %s: %s", response.Status, reason)
 	s.refusal.Store(&err)
 	return nil, err
 }
