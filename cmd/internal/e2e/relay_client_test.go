@@ -3,7 +3,9 @@ package e2e
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
+
 
 // bareClient speaks Streamable HTTP by hand, to see the very bytes that the gateway sends.
 type bareClient struct {
@@ -162,7 +165,7 @@ func (r *bareResponse) next() (mcpwire.Message, bool) {
 	r.t.Helper()
 	for {
 		line, err := r.lines.ReadBytes('\n')
-		if line = bytes.TrimPrefix(line, []byte("data: ")); bytes.HasPrefix(line, []byte("{")) {
+		if line = bytes.TrimPrefix(line, []byte("data: ")); bytes.HasPrefix(line, []byte("{")) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			message, err := mcpwire.Parse(line)
 			if err != nil {
 				r.t.Fatalf("%v in %.200s", err, line)

@@ -43,7 +43,7 @@ func (x *exchange) postStateless() {
 		x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeInvalidRequest, "%s is longer than %d bytes", headerSession, maxHeaderBytes))
 		return
 	}
-	session, err := x.Proxy.Imply(x.r.Context(), &x.request.Caller, name)
+	session, err := x.Proxy.Imply(x.r.Context(), &x.request, name)
 	if err != nil {
 		x.fail(err)
 		return

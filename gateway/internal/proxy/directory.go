@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
@@ -101,8 +102,10 @@ func (p *Proxy) Resume(ctx context.Context, caller *Caller, token string) (*Sess
 }
 
 // Imply returns the session of a stateless request, and starts it if need be. The name may be empty.
-func (p *Proxy) Imply(ctx context.Context, caller *Caller, name string) (*Session, error) {
-	if caller.Endpoint != "" && !p.viewerOf(caller.Principal.User).view.Reaches(caller.Endpoint) {
+func (p *Proxy) Imply(ctx context.Context, request *Request, name string) (*Session, error) {
+	// A call is spared the check, since policy judges it anyway.
+	caller := &request.Caller
+	if caller.Endpoint != "" && request.Message.Method != mcpwire.MethodCallTool && !p.viewerOf(caller.Principal.User).view.Reaches(caller.Endpoint) {
 		return nil, ErrNoEndpoint
 	}
 	id := identity{kind: namedSession, user: caller.Principal.User, name: name}

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -141,7 +140,7 @@ func (p *Proxy) Offers(ctx context.Context, mcps []string, fresh bool) map[strin
 		}
 		if !fresh {
 			// A running server may have changed its tools, and had them withheld.
-			for _, w := range p.pool.withMCP(mcp) {
+			for _, w := range p.pool.matching(func(key workloadKey) bool { return key.mcp == mcp }) {
 				add("a running server", w.own[tools].Load())
 			}
 		}
@@ -152,9 +151,9 @@ func (p *Proxy) Offers(ctx context.Context, mcps []string, fresh bool) map[strin
 // runsInCloud reports whether the configuration means an MCP to run in the cloud for anyone.
 func runsInCloud(v *version, people *policy.Directory, mcp string) bool {
 	placed := false
-	for _, placement := range v.Catalog.Placements {
-		if placement.MCP == mcp {
-			if placed = true; placement.Target == catalog.Cloud || slices.Contains(placement.Alternatives, catalog.Cloud) {
+	for _, declared := range v.Catalog.Placements {
+		if declared.MCP == mcp {
+			if placed = true; declared.Target == catalog.Cloud || slices.Contains(declared.Alternatives, catalog.Cloud) {
 				return true
 			}
 		}
@@ -170,9 +169,9 @@ func runsInCloud(v *version, people *policy.Directory, mcp string) bool {
 // Health reports on sessions and cloud servers.
 func (p *Proxy) Health() []telemetry.Check {
 	servers := telemetry.Check{Name: "cloud_servers", Status: telemetry.Healthy}
-	if failing, _ := p.cloud.failing(time.Now()); len(failing) > 0 {
+	if failing := p.cloud.failing(); failing > 0 {
 		servers.Status = telemetry.Degraded
-		servers.Detail = fmt.Sprintf("%d did not start and will be tried again: see the log, or `fentaris explain --live`", len(failing))
+		servers.Detail = fmt.Sprintf("%d did not start and will be tried again: see the log, or `fentaris explain --live`", failing)
 	}
 	p.pool.mu.Lock()
 	workloads := len(p.pool.workloads)

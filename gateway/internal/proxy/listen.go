@@ -99,7 +99,8 @@ func (x *exchange) listen(ctx context.Context) (jsontext.Value, error) {
 // hear keeps a listener until its request ends. The acknowledgement goes out once nothing after it can be missed.
 func (s *Session) hear(ctx context.Context, l *listener, acknowledgement jsontext.Value) {
 	p := s.proxy
-	now := p.fingerprints(s.identity.user, l.Endpoint, cached)
+	passes := p.passes.Load()
+	now := p.fingerprints(s.identity.user, l.Endpoint)
 	s.mu.Lock()
 	if acknowledgement != nil {
 		l.send(mcpwire.NotifyAcknowledged, acknowledgement)
@@ -115,7 +116,9 @@ func (s *Session) hear(ctx context.Context, l *listener, acknowledgement jsontex
 	s.listeners = append(s.listeners, l)
 	s.compareLists(l.Endpoint, now)
 	s.mu.Unlock()
-	p.lists.raise()
+	if p.passes.Load() != passes {
+		p.lists.raise() // A change was announced in between, without this listener.
+	}
 
 	select {
 	case <-ctx.Done():
@@ -197,9 +200,9 @@ func (s *Session) compareLists(endpoint string, now [listCount]uint64) {
 	}
 }
 
-func (p *Proxy) fingerprints(user, endpoint string, how eagerness) (sums [listCount]uint64) {
+func (p *Proxy) fingerprints(user, endpoint string) (sums [listCount]uint64) {
 	v := p.viewerOf(user)
-	offerings := p.survey(p.ctx, v, v.mcpsOn(endpoint), how)
+	offerings := p.survey(p.ctx, v, v.mcpsOn(endpoint), probed)
 	for l := range listCount {
 		sums[l] = p.fingerprint(v, offerings, l)
 	}
@@ -208,6 +211,7 @@ func (p *Proxy) fingerprints(user, endpoint string, how eagerness) (sums [listCo
 
 // announceLists tells the clients whose lists have changed, and no others.
 func (p *Proxy) announceLists() {
+	p.passes.Add(1)
 	type audience struct{ user, endpoint string }
 	known := map[audience][listCount]uint64{}
 	for _, s := range p.all() {
@@ -217,7 +221,7 @@ func (p *Proxy) announceLists() {
 		for _, l := range listeners {
 			who := audience{s.identity.user, l.Endpoint}
 			if _, found := known[who]; !found {
-				known[who] = p.fingerprints(who.user, who.endpoint, probed)
+				known[who] = p.fingerprints(who.user, who.endpoint)
 			}
 			s.mu.Lock()
 			s.compareLists(who.endpoint, known[who])

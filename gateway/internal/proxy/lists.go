@@ -120,7 +120,7 @@ func (p *Proxy) isCurrent(w *workload, v *version) bool {
 		return w.digest == v.launches[w.key.mcp]
 	}
 	route, err := p.Fleet.Check(w.key.device, w.key.mcp)
-	return err == nil && route.Digest == w.digest && route.Generation == w.generation
+	return err == nil && w.serves(route)
 }
 
 // merge returns the union of tables, or only what is exposed under one name. The first definition of a name wins, and

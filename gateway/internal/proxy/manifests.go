@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -37,9 +36,9 @@ type cloudManifest struct {
 	probing    chan struct{}
 	began, due time.Time
 	failures   int
-	// changed is set when the server says that the probe in flight may already be out of date.
-	changed bool
-	// unwatch closes the connection on which an HTTP server would say so.
+	// noticed is set once the sweep has seen that a retry is due.
+	noticed bool
+	// unwatch closes the connection on which an HTTP server says that its lists have changed.
 	unwatch context.CancelFunc
 }
 
@@ -85,7 +84,7 @@ func (p *Proxy) startProbe(v *version, mcp string, m *cloudManifest) {
 		return
 	}
 	done := make(chan struct{})
-	if m.probing, m.changed = done, false; m.failures == 0 {
+	if m.probing, m.noticed = done, false; m.failures == 0 {
 		m.began = time.Now() // A list waits for a server once, and not again at each retry.
 	}
 	if m.unwatch != nil {
@@ -95,27 +94,31 @@ func (p *Proxy) startProbe(v *version, mcp string, m *cloudManifest) {
 	m.unwatch = unwatch
 	p.tasks.Go(func() {
 		defer unwatch()
-		remote := v.Catalog.MCPs[mcp].Recipe.HTTP != nil
-		var watcher upstream.Peer
-		if remote {
-			watcher = manifestWatcher{p, v, mcp, m}
-		}
-		server := p.openInCloud(v, mcp, watcher, false)
+		changes := listChanges{newSignal()}
+		server := p.openInCloud(v, mcp, changes, false)
 		manifest, err := upstream.Probe(ctx, server)
-		if !remote || err != nil {
+		// Unlike a process, an HTTP server is everyone's, so what it says of its lists holds for every session.
+		watched := err == nil && v.Catalog.MCPs[mcp].Recipe.HTTP != nil
+		if !watched {
 			// Some servers can run only once, so this one ends before a session's starts.
 			_ = server.Close() // Nothing more can be done about a process that will not end.
 		}
-		p.endProbe(v, mcp, m, manifest, err)
+		p.endProbe(mcp, m, manifest, err)
 		close(done)
-		if remote && err == nil {
-			<-ctx.Done()
-			_ = server.Close() // The server forgets the session by itself.
+		if !watched {
+			return
 		}
+		changes.serve(ctx, listSettling, func() {
+			if manifest, err := upstream.Probe(ctx, server); err == nil {
+				m.offer.Store(p.newOffer(mcp, manifest))
+				p.lists.raise()
+			}
+		})
+		_ = server.Close() // The server forgets the session by itself.
 	})
 }
 
-func (p *Proxy) endProbe(v *version, mcp string, m *cloudManifest, manifest *upstream.Manifest, err error) {
+func (p *Proxy) endProbe(mcp string, m *cloudManifest, manifest *upstream.Manifest, err error) {
 	if err == nil {
 		m.offer.Store(p.newOffer(mcp, manifest))
 	} else if m.ctx.Err() == nil {
@@ -132,9 +135,6 @@ func (p *Proxy) endProbe(v *version, mcp string, m *cloudManifest, manifest *ups
 		return
 	}
 	m.failures, m.due = 0, time.Now().Add(p.Limits.Manifest)
-	if m.changed {
-		m.due = time.Now()
-	}
 	p.lists.raise()
 }
 
@@ -175,17 +175,28 @@ func (c *cloudManifests) problem(mcp string) error {
 	return nil
 }
 
-// failing returns the MCPs whose last probe failed, sorted, and whether it is time to try one of them again.
-func (c *cloudManifests) failing(now time.Time) (mcps []string, due bool) {
+// failing counts the MCPs whose last probe failed.
+func (c *cloudManifests) failing() (count int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for mcp, m := range c.byMCP {
+	for _, m := range c.byMCP {
 		if m.err != nil {
-			mcps, due = append(mcps, mcp), due || m.probing == nil && m.offer.Load() == nil && now.After(m.due)
+			count++
 		}
 	}
-	slices.Sort(mcps)
-	return mcps, due
+	return count
+}
+
+// becameDue reports, once for each failed probe, that it is time to try again.
+func (c *cloudManifests) becameDue(now time.Time) (due bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, m := range c.byMCP {
+		if m.err != nil && m.probing == nil && !m.noticed && now.After(m.due) {
+			m.noticed, due = true, true
+		}
+	}
+	return due
 }
 
 func (c *cloudManifests) retain(keep func(mcp string, m *cloudManifest) bool) {
@@ -208,25 +219,15 @@ func (c *cloudManifests) expire() {
 	}
 }
 
-// manifestWatcher hears an HTTP server say that a list has changed. Unlike a process, that server is everyone's.
-type manifestWatcher struct {
-	proxy    *Proxy
-	version  *version
-	mcp      string
-	manifest *cloudManifest
-}
+// listChanges is the upstream.Peer of a probe. It is raised when the server says that a list has changed.
+type listChanges struct{ signal }
 
-func (w manifestWatcher) Notify(method string, _ jsontext.Value) {
-	if !strings.HasSuffix(method, "/list_changed") {
-		return
-	}
-	w.proxy.cloud.mu.Lock()
-	defer w.proxy.cloud.mu.Unlock()
-	if w.manifest.changed = true; w.manifest.probing == nil {
-		w.proxy.startProbe(w.version, w.mcp, w.manifest)
+func (c listChanges) Notify(method string, _ jsontext.Value) {
+	if strings.HasSuffix(method, "/list_changed") {
+		c.raise()
 	}
 }
 
-func (manifestWatcher) Ask(_ context.Context, method string, _ jsontext.Value) (upstream.Reply, error) {
+func (listChanges) Ask(_ context.Context, method string, _ jsontext.Value) (upstream.Reply, error) {
 	return cannotAnswer(method), nil
 }

@@ -91,6 +91,7 @@ func newTable(mcp string, l list, listed []upstream.Item) *table {
 		}
 		t.items, t.byName[it.own.name] = append(t.items, it), it
 	}
+	t.collided = slices.Compact(slices.Sorted(slices.Values(t.collided)))
 	slices.SortFunc(t.items, func(a, b *item) int { return cmp.Compare(a.exposed.name, b.exposed.name) })
 	return t
 }

@@ -153,11 +153,11 @@ func (o *pool) closeIfIdle(w *workload) {
 	}()
 }
 
-func (o *pool) withMCP(mcp string) (found []*workload) {
+func (o *pool) matching(matches func(workloadKey) bool) (found []*workload) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for key, w := range o.workloads {
-		if key.mcp == mcp {
+		if matches(key) {
 			found = append(found, w)
 		}
 	}

@@ -90,9 +90,11 @@ type Proxy struct {
 	mu       sync.RWMutex
 	sessions map[identity]*Session
 	byID     map[string]*Session
-	accounts map[string]*account
-	closed   bool
-	refusing atomic.Bool
+	// lingering holds the sessions that have ended and still have calls in flight.
+	lingering map[*Session]struct{}
+	accounts  map[string]*account
+	closed    bool
+	refusing  atomic.Bool
 
 	pool   pool
 	cloud  cloudManifests
@@ -101,6 +103,8 @@ type Proxy struct {
 
 	// rights and lists wake the two loops that follow changes elsewhere.
 	rights, lists signal
+	// passes counts the times that lists were compared.
+	passes atomic.Int64
 	// ctx ends when the Proxy is closed, and draining a little before.
 	ctx, draining context.Context
 	stop, drain   context.CancelFunc
@@ -118,7 +122,7 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 	options.Limits = options.Limits.orDefaults()
 	p := &Proxy{
 		Options: options, sealer: newSealer(), offers: &sync.Map{}, rights: newSignal(), lists: newSignal(),
-		sessions: map[identity]*Session{}, byID: map[string]*Session{}, accounts: map[string]*account{},
+		sessions: map[identity]*Session{}, byID: map[string]*Session{}, lingering: map[*Session]struct{}{}, accounts: map[string]*account{},
 		pool:  pool{workloads: map[workloadKey]*workload{}, started: map[string]int{}},
 		cloud: cloudManifests{byMCP: map[string]*cloudManifest{}},
 		info: mcpwire.Object(mcpwire.Member{Name: "name", Value: mcpwire.Quote("fentaris")},
@@ -139,7 +143,7 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 	p.Users.OnChange(p.rights.raise)
 	p.Fleet.OnChange(func(string) { p.lists.raise() })
 	p.tasks.Go(func() { p.rights.serve(p.ctx, 0, p.reviewRights) })
-	p.tasks.Go(func() { p.lists.serve(p.ctx, listSettling, p.announceLists) })
+	p.tasks.Go(func() { p.lists.serve(p.ctx, listSettling, p.followDevicesAndLists) })
 	p.tasks.Go(p.sweepUntilClosed)
 	return p, nil
 }
@@ -193,7 +197,7 @@ func (p *Proxy) Count() int {
 func (p *Proxy) all() []*Session {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	return slices.Collect(maps.Values(p.sessions))
+	return slices.AppendSeq(slices.Collect(maps.Values(p.sessions)), maps.Keys(p.lingering))
 }
 
 // version is a snapshot with the digests that each call compares.

@@ -124,7 +124,7 @@ const startAgain = ": try again, and reconnect if your client asks."
 
 var (
 	endClosed     = &ending{reason: "closed", message: "the client closed the session."}
-	endIdle       = &ending{reason: "idle", message: "the session was idle for too long" + startAgain}
+	endIdle       = &ending{reason: "idle", message: "the session was idle for too long" + startAgain, gentle: true}
 	endByOperator = &ending{reason: "ended", message: "the session was ended" + startAgain}
 	endRevoked    = &ending{reason: "revoked", code: fault.PolicyDenied, message: "your credential is no longer valid: ask an administrator."}
 	endAway       = &ending{reason: "device_away", message: "the session's device is away" + startAgain, gentle: true}
@@ -142,19 +142,22 @@ func (s *Session) Close() {
 	<-s.forgotten
 }
 
-// end lets go of all that the session holds. It does not wait.
+// end lets go of all that the session holds. It does not wait. After a gentle end, a harsh one still ends the calls.
 func (s *Session) end(why *ending) {
 	s.mu.Lock()
+	busy := false
+	for _, x := range s.exchanges {
+		if !why.gentle || x.listening {
+			x.cancel(why)
+		} else {
+			busy = true
+		}
+	}
 	if s.ended != nil {
 		s.mu.Unlock()
 		return
 	}
 	s.ended = why
-	for _, x := range s.exchanges {
-		if !why.gentle || x.listening {
-			x.cancel(why)
-		}
-	}
 	for _, waiting := range s.rounds {
 		waiting.abandon(why)
 	}
@@ -172,7 +175,10 @@ func (s *Session) end(why *ending) {
 	delete(p.sessions, s.identity)
 	delete(p.byID, s.id)
 	p.closeAccount(s.identity.user)
-	if why.lasting {
+	if busy {
+		p.lingering[s] = struct{}{}
+	}
+	if why.lasting || p.closed {
 		close(s.forgotten)
 		return
 	}

@@ -25,6 +25,7 @@ func (s signal) raise() {
 	}
 }
 
+// serve works once for each raise. With a pause, it rests between two, and for longer when the work is long.
 func (s signal) serve(ctx context.Context, pause time.Duration, work func()) {
 	for {
 		select {
@@ -32,10 +33,13 @@ func (s signal) serve(ctx context.Context, pause time.Duration, work func()) {
 			return
 		case <-s:
 		}
-		work()
+		began := time.Now()
+		if work(); pause == 0 {
+			continue
+		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(pause):
+		case <-time.After(max(pause, 4*time.Since(began))):
 		}
 	}
 }
@@ -62,6 +66,19 @@ func (p *Proxy) reviewRights() {
 		}
 	}
 	p.lists.raise()
+}
+
+// followDevicesAndLists lets go of the workloads that a device no longer runs, which would count towards its load.
+func (p *Proxy) followDevicesAndLists() {
+	for _, w := range p.pool.matching(func(key workloadKey) bool { return key.device != "" }) {
+		_, enrolled := p.Fleet.Identity(w.key.device)
+		if route, err := p.Fleet.Check(w.key.device, w.key.mcp); !enrolled || err == nil && !w.serves(route) {
+			for _, s := range p.pool.sessionsOf(w) {
+				p.pool.detach(s, func(other *workload) bool { return other == w })
+			}
+		}
+	}
+	p.announceLists()
 }
 
 // wants reports whether the viewer could still be sent to a workload.
@@ -115,7 +132,7 @@ func (p *Proxy) sweepUntilClosed() {
 		for _, s := range sessions {
 			s.sweep(now, idle, cutOff)
 		}
-		if _, due := p.cloud.failing(now); due {
+		if p.cloud.becameDue(now) {
 			p.lists.raise()
 		}
 		renewals.raise()
@@ -142,8 +159,14 @@ func (s *Session) sweep(now time.Time, idle time.Duration, cutOff bool) {
 			delete(s.rounds, id)
 		}
 	}
-	unused := now.Sub(s.lastUsed)
+	unused, over := now.Sub(s.lastUsed), s.ended != nil && len(s.exchanges) == 0
 	s.mu.Unlock()
+	if over {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.lingering, s)
+		return
+	}
 
 	expired := func(held pin) bool { return p.BindingExpiry.BindingExpired(held.binding, held.lastUsed, now) }
 	switch {
@@ -162,10 +185,10 @@ func (p *Proxy) renewRecords() {
 	idle := p.Catalog.Current().Catalog.Gateway.SessionIdle
 	for _, s := range p.all() {
 		s.mu.Lock()
-		lastUsed := s.lastUsed
+		lastUsed, ended := s.lastUsed, s.ended != nil
 		s.mu.Unlock()
 		record, found := p.directory.Lookup(s.key)
-		if found && record.ID == s.id && record.Expires.After(lastUsed.Add(time.Duration(idle)+renewal)) {
+		if ended || found && record.ID == s.id && record.Expires.After(lastUsed.Add(time.Duration(idle)+renewal)) {
 			continue
 		}
 		switch err := s.updateRecord(p.ctx, func(record *sessionRecord) { record.usedAt(lastUsed, idle) }); {

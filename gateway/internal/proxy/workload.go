@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -51,6 +52,10 @@ func (p *Proxy) newWorkload(key workloadKey, digest string, v *version, at place
 		w.server = p.openInCloud(v, key.mcp, w, w.shared)
 	}
 	return w
+}
+
+func (w *workload) serves(route edgeproto.Route) bool {
+	return route.Digest == w.digest && route.Generation == w.generation
 }
 
 func (w *workload) call(ctx context.Context, request upstream.Request) (upstream.Reply, error) {
@@ -130,6 +135,7 @@ func (w *workload) Notify(method string, params jsontext.Value) {
 	for l := range listCount {
 		if lists[l].changed == method {
 			w.stale[l].Store(true)
+			w.used.Store(true)
 			changed = true
 		}
 	}
