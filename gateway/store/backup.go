@@ -51,7 +51,7 @@ type backupRecord struct {
 
 // backupAudit keeps the exact bytes of the arguments.
 type backupAudit struct {
-	AuditEntry
+	plainEntry
 	Arguments []byte `json:"arguments,omitzero"`
 }
 
@@ -76,7 +76,7 @@ func WriteBackup(ctx context.Context, w io.Writer, s Store) (BackupInfo, error) 
 			line.Record = &backupRecord{r.Kind, []byte(r.Key), r.Value, r.Expires}
 			info.Records++
 		} else {
-			line.Audit = &backupAudit{*item.Audit, item.Audit.Arguments}
+			line.Audit = &backupAudit{plainEntry(*item.Audit), item.Audit.Arguments}
 			info.AuditEntries++
 		}
 		if err := lines.Encode(line); err != nil {
@@ -160,7 +160,7 @@ func (b *Backup) items(yield func(Item, error) bool) {
 			item.Record = &Record{Kind: r.Kind, Key: string(r.Key), Value: r.Value, Expires: r.Expires}
 			b.Records++
 		} else if line.Audit != nil {
-			item.Audit = &line.Audit.AuditEntry
+			item.Audit = (*AuditEntry)(&line.Audit.plainEntry)
 			item.Audit.Arguments = line.Audit.Arguments
 			b.AuditEntries++
 		}

@@ -137,6 +137,7 @@ policy "limits" {
 		eventually(t, "all calls succeed "+phase, func() bool { return everyGatewayAnswers(phase) == len(clients)*len(m.gateways) })
 	}
 
+	t.Cleanup(b.revive)
 	b.nats.stop()
 	everyGatewayAnswers("without-nats")
 	m.gateways[0].awaitCheck("broker", "degraded", "nats")

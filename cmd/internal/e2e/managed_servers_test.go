@@ -124,6 +124,15 @@ func startBackend(t testing.TB) backend {
 	return backend{nats: startNATS(t), postgres: startPostgres(t)}
 }
 
+// revive starts whichever server a failed test has left stopped.
+func (b backend) revive() {
+	for _, s := range []*server{b.postgres, b.nats} {
+		if s.exited() {
+			s.start()
+		}
+	}
+}
+
 func (b backend) brokerURL() string { return "nats://" + b.nats.address }
 
 func (b backend) databaseURL(name string) string {

@@ -67,6 +67,7 @@ func (b backend) changesBindEverywhere(t *testing.T) {
 	refusedOnAll(t, "a revocation", alice, func() { m.gateways[1].run("user", "revoke", "alice", "--yes") })
 	refusedOnAll(t, "a deny", bob, func() { m.gateways[2].apply(deny(`"bob"`)) })
 
+	t.Cleanup(b.revive)
 	b.nats.stop()
 	refusedOnAll(t, "a deny with no notification", carol, func() { m.gateways[0].apply(deny(`"bob", "carol"`)) })
 	b.nats.start()

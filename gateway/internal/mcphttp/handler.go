@@ -3,7 +3,6 @@
 package mcphttp
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -16,6 +15,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
 // Path is the endpoint of all servers. Path/NAME is the endpoint of one.
@@ -58,6 +58,8 @@ type exchange struct {
 	*Handler
 	body    []byte
 	request proxy.Request
+	// homeGone is set once the request has been dispatched again, because its session's home had gone.
+	homeGone bool
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -67,7 +69,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var err error
-	if x.request.Principal, err = h.Auth.Authenticate(r); err != nil {
+	if x.request.Principal, err = h.Auth.Authenticate(r); errors.Is(err, records.ErrUnavailable) {
+		x.excuseUnread()
+		return
+	} else if err != nil {
 		x.refuse(h.Auth.Challenge(w, r, err), mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
 		return
 	}
@@ -102,7 +107,13 @@ func (x *exchange) post() {
 	var err error
 	if x.request.Message, err = mcpwire.Parse(x.body); err != nil {
 		x.fail(err)
-	} else if x.isStateless() {
+	} else {
+		x.dispatch()
+	}
+}
+
+func (x *exchange) dispatch() {
+	if x.isStateless() {
 		x.postStateless()
 	} else {
 		x.postLegacy()
@@ -157,6 +168,10 @@ func (x *exchange) fail(err error) {
 		x.forward(string(home))
 		return
 	}
+	if errors.Is(err, records.ErrUnavailable) {
+		x.excuse(proxy.DatabaseLost(&x.request), databaseLost)
+		return
+	}
 	if malformed, ok := errors.AsType[*mcpwire.Error](err); ok {
 		x.refuse(http.StatusBadRequest, malformed)
 		return
@@ -169,30 +184,6 @@ func (x *exchange) fail(err error) {
 		status = http.StatusTooManyRequests
 	}
 	x.refuse(status, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
-}
-
-// forward has the session's home answer. A request is passed on once at most.
-func (x *exchange) forward(gateway string) {
-	err := cluster.ErrUnreachable
-	if !cluster.Forwarded(x.r) {
-		request := x.r.Clone(x.r.Context())
-		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
-		if err = x.Node.Forward(x.w, request, gateway); err == nil {
-			return
-		}
-	}
-	x.started = errors.Is(err, cluster.ErrInterrupted)
-	x.streaming = x.started
-	switch {
-	case x.started && x.w.Header().Get("Content-Type") != eventsType:
-		panic(http.ErrAbortHandler) // Half a JSON answer cannot be mended.
-	case x.request.Message.IsRequest():
-		reply := proxy.HomeLost(&x.request, !errors.Is(err, cluster.ErrUnreachable))
-		x.finish(http.StatusOK, mcpwire.Message{ID: x.request.Message.ID, Result: reply.Result, Error: reply.Error})
-	case !x.started:
-		x.w.Header().Set("Retry-After", "1")
-		x.refuse(http.StatusServiceUnavailable, mcpwire.Errorf(mcpwire.CodeFentaris, "the gateway that holds this session did not answer: try again"))
-	}
 }
 
 func (x *exchange) refuse(status int, refusal *mcpwire.Error) {

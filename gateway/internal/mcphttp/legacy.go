@@ -59,6 +59,7 @@ func (x *exchange) resume() *proxy.Session {
 func (x *exchange) listen() {
 	if session := x.resume(); session != nil {
 		x.open()
+		x.inviteBack()
 		session.Listen(x.r.Context(), x.request.Caller, &x.stream)
 		x.finishEmpty()
 	}

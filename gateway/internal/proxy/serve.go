@@ -67,8 +67,18 @@ func HomeLost(request *Request, sent bool) upstream.Reply {
 	if sent {
 		advice = "the call may have taken effect: check before you repeat it."
 	}
-	reply := refusal(request.Message.Method, fault.New(fault.UpstreamUnavailable, "the gateway that holds this session did not answer, and %s", advice).
+	return unserved(request, fault.New(fault.UpstreamUnavailable, "the gateway that holds this session did not answer, and %s", advice).
 		With(fault.Details{Reason: "gateway_lost", Indeterminate: sent}))
+}
+
+// DatabaseLost is the answer to a request that cannot be judged without the database.
+func DatabaseLost(request *Request) upstream.Reply {
+	return unserved(request, fault.New(fault.UpstreamUnavailable, "the gateway cannot reach its database, and the call was not sent: try again shortly.").
+		With(fault.Details{Reason: "database_lost"}))
+}
+
+func unserved(request *Request, why *fault.Error) upstream.Reply {
+	reply := refusal(request.Message.Method, why)
 	if request.Client != nil {
 		return asStateless(request.Message.Method, reply)
 	}

@@ -1,0 +1,83 @@
+package mcphttp
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+)
+
+const (
+	homeLost     = "the gateway that holds this session did not answer: try again"
+	databaseLost = "the gateway cannot reach its database: try again shortly"
+
+	// maxUnjudgedBody is the longest request that is read from a caller who could not be authenticated.
+	maxUnjudgedBody = 64 << 10
+)
+
+// forward has the session's home answer. A request is passed on once at most.
+func (x *exchange) forward(gateway string) {
+	err := cluster.ErrUnreachable
+	if !cluster.Forwarded(x.r) {
+		request := x.r.Clone(x.r.Context())
+		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
+		if err = x.Node.Forward(x.w, request, gateway); err == nil {
+			return
+		}
+	}
+	sent := !errors.Is(err, cluster.ErrUnreachable)
+	x.started = errors.Is(err, cluster.ErrInterrupted)
+	x.streaming = x.started
+	switch {
+	case x.started && x.w.Header().Get("Content-Type") != eventsType:
+		panic(http.ErrAbortHandler) // Half a JSON answer cannot be mended.
+	case !sent && !x.homeGone && x.r.Method == http.MethodPost && !x.Node.Alive(gateway):
+		x.homeGone = true
+		x.dispatch()
+	default:
+		x.excuse(proxy.HomeLost(&x.request, sent), homeLost)
+	}
+}
+
+// excuse answers during an outage. It avoids status 503 where it can: clients hide its reason from their user, and
+// give a session up when its stream gets one.
+func (x *exchange) excuse(reply upstream.Reply, why string) {
+	switch {
+	case x.request.Message.IsRequest():
+		x.finish(http.StatusOK, mcpwire.Message{ID: x.request.Message.ID, Result: reply.Result, Error: reply.Error})
+	case x.r.Method == http.MethodGet && x.header(mcpwire.HeaderSession) != "":
+		x.inviteBack()
+		x.finishEmpty()
+	case !x.started:
+		x.w.Header().Set("Retry-After", "1")
+		x.refuse(http.StatusServiceUnavailable, mcpwire.Errorf(mcpwire.CodeFentaris, "%s", why))
+	}
+}
+
+// excuseUnread is excuse for a request that came while the database was lost. It reads only enough to name it.
+func (x *exchange) excuseUnread() {
+	if length := x.r.ContentLength; x.r.Method == http.MethodPost && length > 0 && length <= maxUnjudgedBody {
+		if !x.readBody() {
+			return
+		}
+		x.request.Message, _ = mcpwire.Parse(x.body) // What is malformed is no request, and gets the 503.
+		if x.isStateless() {
+			x.request.Client = &upstream.Client{}
+		}
+	}
+	x.excuse(proxy.DatabaseLost(&x.request), databaseLost)
+}
+
+// inviteBack tells the client of a session's stream to open it again when it ends. Clients stop doing so after a few
+// streams that brought no new event id. Nothing is replayed from the id.
+func (x *exchange) inviteBack() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.push([]byte("id: " + rand.Text() + "\nretry: 1000\n\n"))
+}
