@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -111,7 +112,11 @@ type answer struct {
 
 // attempt calls a tool with JSON arguments. It never fails the test, so any goroutine may use it.
 func (c *client) attempt(tool, arguments string) answer {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	return c.attemptFor(patience, tool, arguments)
+}
+
+func (c *client) attemptFor(limit time.Duration, tool, arguments string) answer {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	var a answer
 	a.CallToolResult, a.err = c.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(cmp.Or(arguments, "{}"))})

@@ -52,7 +52,7 @@ func (d *device) setup(mcp string, settings ...string) {
 		args = append(args, "--set", setting)
 	}
 	eventually(d.t, mcp+" reaches "+d.name, func() bool {
-		return d.try("edge", "status").mentions(mcp)
+		return d.try("edge", "status", "--json").mentions(`"mcp": "` + mcp + `"`)
 	})
 	d.run(args...)
 	d.awaitReadiness(mcp, "ready")
