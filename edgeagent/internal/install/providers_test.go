@@ -130,7 +130,7 @@ func TestGitGivesExactlyTheCommit(t *testing.T) {
 	d.write("repository/.gitattributes", "source export-ignore\n")
 	const commit = "git add -A; git -c user.name=alice -c user.email=alice@example.com -c commit.gpgsign=false commit -qm change; "
 	first := d.sh("cd repository; git init -q; " + commit + "git rev-parse HEAD; echo 'echo second' >> source; " + commit + "git update-server-info")
-	smart := &cgi.Handler{Path: d.sh("git --exec-path") + "/git-http-backend", Env: []string{"GIT_PROJECT_ROOT=" + d.root, "GIT_HTTP_EXPORT_ALL=1"}}
+	smart := &cgi.Handler{Path: d.sh("git --exec-path") + "/git-http-backend", Env: []string{"GIT_PROJECT_ROOT=" + d.root, "GIT_HTTP_EXPORT_ALL=1"}, Stderr: t.Output()}
 	recipe := func(url, commit string) *catalog.Install {
 		return custom(catalog.Custom{
 			Git:   &catalog.GitSource{URL: url + "/repository/.git", Commit: commit},

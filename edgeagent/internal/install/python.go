@@ -13,9 +13,15 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 )
 
-const hasRecentPip = `try: import pip
-except ImportError: raise SystemExit(1)
-raise SystemExit(int(pip.__version__.split(".")[0]) < 23)`
+// describePython prints whether pip is recent enough to fill another environment, and the interpreter behind any shim:
+// pyenv's would try to write to its own folder after pip has run.
+const describePython = `import sys
+try:
+    import pip
+    recent = int(pip.__version__.split(".")[0]) >= 23
+except ImportError:
+    recent = False
+sys.stdout.buffer.write(("\n%s %s" % (recent, sys.executable)).encode())`
 
 // installPython makes a virtual environment and fills it from wheels, so that none of a package's code runs.
 func installPython(ctx context.Context, job *adapter.InstallJob) error {
@@ -25,9 +31,14 @@ func installPython(ctx context.Context, job *adapter.InstallJob) error {
 		system, own = "python", filepath.Join(job.Dir, "Scripts", "python.exe")
 	}
 	job.Progress("Making a virtual environment")
-	// The system's pip can fill the environment from outside, which saves installing one into it and verifying that.
+	described, err := job.Run(ctx, adapter.InstallCommand{Args: []string{system, "-c", describePython}})
+	if err != nil {
+		return err
+	}
+	recentPip, system, _ := strings.Cut(described[strings.LastIndex(described, "\n")+1:], " ")
+	// Using the system's pip saves installing one into the environment, and verifying it before every launch.
 	venv, program := []string{system, "-m", "venv", "--without-pip", job.Dir}, []string{system, "-m", "pip", "--python", own}
-	if _, err := job.Run(ctx, adapter.InstallCommand{Args: []string{system, "-c", hasRecentPip}}); err != nil {
+	if recentPip != "True" {
 		venv, program = []string{system, "-m", "venv", job.Dir}, []string{own, "-m", "pip"}
 	}
 	if _, err := job.Run(ctx, adapter.InstallCommand{Args: venv}); err != nil {
