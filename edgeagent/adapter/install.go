@@ -80,7 +80,8 @@ type InstallStore interface {
 	Names() ([]string, error)
 	// Load returns the zero record for a name that has none.
 	Load(name string) (InstallRecord, error)
-	// Save returns once the record would survive a crash, which must leave the old record or the new one.
+	// Save returns once the record would survive a crash, which must leave the old record or the new one. A record
+	// with no versions may be deleted instead.
 	Save(InstallRecord) error
 }
 

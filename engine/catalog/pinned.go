@@ -19,6 +19,7 @@ const (
 	maxScriptBytes  = 32 << 10
 	maxInstallSteps = 32
 	maxOutputs      = 32
+	maxInstalls     = 16
 )
 
 var (
@@ -87,6 +88,9 @@ func (i *Install) Problems() []InstallProblem {
 
 // CheckInstalls returns what is wrong with how a launch uses its installations.
 func (r Recipe) CheckInstalls() error {
+	if len(r.Installs) > maxInstalls {
+		return fmt.Errorf("an MCP uses at most %d installations", maxInstalls)
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.Installs)) {
 		switch install := r.Installs[name]; {
 		case install == nil || r.Stdio == nil:

@@ -73,6 +73,10 @@ func (r record) retain(needs []Need) error {
 			v.RetainedBy, result = mcps, nil
 		}
 	}
+	// What was only ever offered leaves no trace, so that a gateway cannot fill the disk with offers.
+	r.Versions = slices.DeleteFunc(r.Versions, func(v *adapter.InstallVersion) bool {
+		return len(v.RetainedBy) == 0 && v.Approval.State == ""
+	})
 	// The gateway may have gone back to a version that is still here.
 	for _, digest := range slices.Sorted(maps.Keys(holders)) {
 		if serving := r.serving(digest); serving != nil && result == nil && holders[r.Active] == nil {
@@ -86,6 +90,9 @@ func (r record) retain(needs []Need) error {
 func (c *Coordinator) Recover(ctx context.Context) error {
 	names, err := c.Store.Names()
 	for _, name := range names {
+		if r, err := c.load(name); err == nil && !slices.ContainsFunc(r.Versions, attempted) {
+			continue
+		}
 		unlock, failure := c.Lock.TryLock(workKey(name), false)
 		if unlock != nil {
 			failure = c.settle(name)

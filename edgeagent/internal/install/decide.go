@@ -155,8 +155,8 @@ func (c *Coordinator) Rollback(ctx context.Context, name string, recipe *catalog
 	}
 	err = c.update(name, func(r record) error {
 		v := r.add(recipe)
-		if refused(v) {
-			return fmt.Errorf("%s was %s: approve it first", name, v.Approval.State)
+		if !approved(v) {
+			return fmt.Errorf("the desired version of %s is not approved, so there is no upgrade to undo: approve it first", name)
 		}
 		v.RolledBackTo = earlier.Digest
 		r.activate(earlier.Digest)

@@ -64,8 +64,10 @@ func lastAttempt(v *adapter.InstallVersion) *adapter.InstallAttempt {
 	return &v.Attempts[len(v.Attempts)-1]
 }
 
+func attempted(v *adapter.InstallVersion) bool { return len(v.Attempts) > 0 }
+
 func running(v *adapter.InstallVersion) bool {
-	return len(v.Attempts) > 0 && lastAttempt(v).Ended.IsZero()
+	return attempted(v) && lastAttempt(v).Ended.IsZero()
 }
 
 func approved(v *adapter.InstallVersion) bool { return v.Approval.State == adapter.InstallApproved }
@@ -97,7 +99,7 @@ func (r record) state(digest string) (adapter.InstallState, string) {
 		return adapter.InstallFailed, last.Failure
 	case v.Artifact.Fault != "" && !last.Interrupted:
 		return adapter.InstallFailed, v.Artifact.Fault
-	case len(v.Attempts) > 0 && last.Failure == "":
+	case attempted(v) && last.Failure == "":
 		return adapter.InstallRemoved, ""
 	}
 	return adapter.InstallApproved, ""

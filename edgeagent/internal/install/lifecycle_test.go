@@ -156,7 +156,12 @@ func TestEachHealthCheckNoticesItsFault(t *testing.T) {
 		"storage_pressure":   func(d *device) { d.limits.FreeBytes = 1 << 62 },
 		"isolation_support":  func(d *device) { d.support = func() sandbox.Enforcement { return sandbox.Enforcement{} } },
 		"orphaned_artifacts": func(d *device) { d.must(os.Mkdir(d.artifactDir("tool", "stray"), 0o700)) },
-		"agent_upgrade":      func(d *device) { d.must(d.Store.Save(adapter.InstallRecord{Format: recordFormat + 1, Name: "tool"})) },
+		"agent_upgrade": func(d *device) {
+			d.must(d.update("tool", func(r record) error {
+				r.Format++
+				return nil
+			}))
+		},
 	} {
 		d := newDevice(t)
 		d.limits.FreeBytes, d.support = 1, func() sandbox.Enforcement { return sandbox.Enforcement{Files: true, Network: true} }
@@ -165,6 +170,15 @@ func TestEachHealthCheckNoticesItsFault(t *testing.T) {
 		if got := d.unhealthy(now.Add(time.Hour)); !slices.Equal(got, strings.Fields(name)) {
 			t.Errorf("want %q, got %q", name, got)
 		}
+	}
+}
+
+func TestAnOfferThatIsWithdrawnLeavesNoRecord(t *testing.T) {
+	d := newDevice(t)
+	d.want(d.version("one"))
+	d.want()
+	if names, err := d.Store.Names(); len(names) > 0 || err != nil {
+		t.Errorf("%q, %v", names, err)
 	}
 }
 

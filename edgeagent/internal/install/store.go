@@ -51,6 +51,9 @@ func (s fileStore) Load(name string) (adapter.InstallRecord, error) {
 }
 
 func (s fileStore) Save(record adapter.InstallRecord) error {
+	if len(record.Versions) == 0 {
+		return statefile.Remove(s.path(record.Name))
+	}
 	return statefile.Save(s.path(record.Name), record)
 }
 
@@ -72,10 +75,11 @@ func (l fileLock) TryLock(key string, shared bool) (func(), error) {
 	return func() { _ = lock.Unlock() }, nil
 }
 
-// The keys of locks. A name's work lock is held for a whole attempt, and its record lock for one change. A folder's is
-// shared by the workloads that run from it.
+// recordsKey is held for one change to any record.
+const recordsKey = "records"
+
+// A name's work lock is held for a whole attempt. A folder's lock is shared by the workloads that run from it.
 func workKey(name string) string     { return "work-" + fileName(name) }
-func recordKey(name string) string   { return "record-" + fileName(name) }
 func folderKey(folder string) string { return "folder-" + folder }
 
 // await takes a lock, and calls waiting, if there is one, each time that it has to wait.
@@ -111,7 +115,7 @@ var errUnchanged = errors.New("unchanged")
 func (c *Coordinator) update(name string, change func(record) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), recordWait)
 	defer cancel()
-	unlock, err := c.await(ctx, recordKey(name), false, nil)
+	unlock, err := c.await(ctx, recordsKey, false, nil)
 	if err != nil {
 		return err
 	}

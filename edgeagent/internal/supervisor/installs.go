@@ -29,7 +29,7 @@ type installing struct {
 // Needs lists the installations of the desired recipes, and of the earlier ones that may serve under grace.
 func (j Judge) Needs(desired edgeproto.Desired) (needs []install.Need) {
 	for _, deployment := range desired.Deployments {
-		if deployment.Verify() != nil {
+		if len(deployment.Recipe.Installs)+len(deployment.Grace) == 0 || deployment.Verify() != nil || deployment.Recipe.CheckInstalls() != nil {
 			continue
 		}
 		needs = append(needs, install.NeedsOf(deployment.MCP, deployment.Recipe)...)

@@ -197,6 +197,9 @@ func (j Judge) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) err
 	if recipe.Stdio == nil {
 		return nil
 	}
+	if err := recipe.CheckInstalls(); err != nil {
+		return err
+	}
 	for _, need := range install.NeedsOf("", recipe) {
 		if err := j.Installs.Check(need.Name, need.Recipe); err != nil {
 			return err
