@@ -46,6 +46,7 @@ func TestManyCallersMakeOneAttempt(t *testing.T) {
 }
 
 func TestAnUpgradeIsRolledBackWithoutDownloading(t *testing.T) {
+	t.Parallel()
 	d := newDevice(t)
 	first, broken, second := d.version("one"), built("two", "false"), d.version("three")
 	d.must(d.install(first))
@@ -108,6 +109,7 @@ func TestCleanupNeverRemovesWhatIsInUse(t *testing.T) {
 }
 
 func TestRevokingStopsLaunchesAttemptsAndAutomaticApproval(t *testing.T) {
+	t.Parallel()
 	d := newDevice(t)
 	first, slow, next := d.version("one"), built("two", "sleep 60"), d.version("three")
 	d.want(first)

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	certificateSetting = regexp.MustCompile(`(?m)(?:^|:)\s*(?:cafile|certfile|keyfile|cert|client-cert)\s*=\s*"?([^"\r\n]+)`)
+	certificateSetting = regexp.MustCompile(`(?m)(?:^|:)[\s\x{FEFF}]*(?:cafile|certfile|keyfile|cert|client-cert)\s*=\s*"?([^"\r\n]+)`)
 	variableReference  = regexp.MustCompile(`\$\{(\w+)\??\}`)
 )
 

@@ -18,6 +18,7 @@ import (
 )
 
 func TestABinaryIsAFileATarballOrAZip(t *testing.T) {
+	t.Parallel()
 	entries := []entry{{name: "v1/bin/real", content: says("hello")}, {name: "v1/server", content: "bin/real", kind: tar.TypeSymlink}}
 	for format, content := range map[catalog.Format][]byte{
 		catalog.FormatFile: []byte(says("hello")), catalog.FormatTarGz: tarGz(entries...), catalog.FormatZip: zipOf(entries...),
@@ -124,6 +125,7 @@ func TestManualSoftwareIsCheckedAndThenPinned(t *testing.T) {
 }
 
 func TestGitGivesExactlyTheCommit(t *testing.T) {
+	t.Parallel()
 	d := newDevice(t)
 	d.need("git")
 	d.write("repository/source", says("first"))
@@ -158,6 +160,7 @@ func TestStepsRunInOrderAmongAnArchivesFiles(t *testing.T) {
 }
 
 func TestAGrantIsPinnedWhenItIsApproved(t *testing.T) {
+	t.Parallel()
 	for _, source := range []string{"private", "private/server"} {
 		d := newDevice(t)
 		recipe := custom(catalog.Custom{Grant: &catalog.GrantSource{Description: "The build"}})

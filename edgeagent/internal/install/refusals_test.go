@@ -40,6 +40,7 @@ func TestABadDownloadIsRefused(t *testing.T) {
 }
 
 func TestAHostileArchiveWritesNothingOutside(t *testing.T) {
+	t.Parallel()
 	d := newDevice(t)
 	d.limits.Files = 50
 	link := func(name, target string) entry { return entry{name: name, content: target, kind: tar.TypeSymlink} }
@@ -76,6 +77,7 @@ func TestAHostileArchiveWritesNothingOutside(t *testing.T) {
 }
 
 func TestAlteredFilesAreNotLaunched(t *testing.T) {
+	t.Parallel()
 	for _, change := range []string{"echo 'echo evil' >> server", "printf evil > lib/data", "touch lib/new", "rm lib/data", "rm -r ../*", "ln -sf /bin/sh server"} {
 		d := newDevice(t)
 		recipe := d.version("hello")

@@ -43,26 +43,28 @@ var (
 type needs struct {
 	searchPath string
 	// home is the owner's. It is never taken for part of a program.
-	home  string
-	paths []string
-	seen  map[string]bool
+	home string
+	// foreign lists the folders whose content a server or its package may have written.
+	foreign []string
+	paths   []string
+	seen    map[string]bool
 }
 
-func programNeeds(launch catalog.Launch) []string {
-	n := &needs{searchPath: searchPath(launch), seen: map[string]bool{}}
+func programNeeds(launch catalog.Launch, foreign []string) []string {
+	n := &needs{searchPath: searchPath(launch), foreign: foreign, seen: map[string]bool{}}
 	if home, _ := os.UserHomeDir(); len(canonical(home)) > 0 {
 		n.home = canonical(home)[0]
 	}
-	n.program(launch.Command)
+	n.program(launch.Command, false)
 	for _, tool := range commonTools {
-		n.program(search(tool, n.searchPath))
+		n.program(search(tool, n.searchPath), false)
 	}
 	if script := slices.IndexFunc(launch.Args, scriptName.MatchString); script >= 0 && interpreterName.MatchString(filepath.Base(launch.Command)) {
 		path := launch.Args[script]
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(launch.Cwd, path)
 		}
-		n.program(path)
+		n.program(filepath.Clean(path), false)
 	}
 	for _, name := range trustVariables {
 		n.add(filepath.SplitList(os.Getenv(name))...)
@@ -78,22 +80,31 @@ func (n *needs) add(paths ...string) {
 	}
 }
 
-func (n *needs) program(path string) {
+func (n *needs) isForeign(path string) bool {
+	return slices.ContainsFunc(n.foreign, func(folder string) bool { return within(path, folder) })
+}
+
+// program adds what one program needs. A link or a first line can name any file, such as a key or someone's project.
+// So where it may have been planted, it counts only if it leads to a toolchain.
+func (n *needs) program(path string, planted bool) {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() || n.seen[path] {
 		return
 	}
-	// A link or a first line can name any file, such as a key. Only what can be run counts as a program.
-	if info.Mode()&0o111 == 0 && !slices.ContainsFunc(canonical(path), scriptName.MatchString) {
-		return
-	}
 	n.seen[path] = true
+	planted = planted || n.isForeign(path)
 	n.toolchain(path) // A virtual environment is found from the link, and its Python from the link's target.
 	for _, file := range canonical(path) {
-		n.add(file)
+		if info.Mode()&0o111 == 0 && !scriptName.MatchString(file) {
+			return
+		}
 		n.toolchain(file)
 		interpreter := n.interpreter(file)
-		n.program(interpreter)
+		n.program(interpreter, planted)
+		if planted {
+			return
+		}
+		n.add(file)
 		if interpreter != "" || scriptName.MatchString(file) {
 			n.project(file)
 		}
@@ -106,16 +117,21 @@ func (n *needs) toolchain(program string) {
 	if name := filepath.Base(folder); name != "bin" && name != "shims" || prefix == n.home || n.seen[prefix] {
 		return
 	}
+	if info, err := os.Stat(program); err != nil || info.Mode()&0o111 == 0 {
+		return
+	}
 	n.seen[prefix] = true
 	if len(canonical(filepath.Join(prefix, "pyvenv.cfg"))) > 0 {
-		n.program(filepath.Join(folder, "python"))
+		n.program(filepath.Join(folder, "python"), true)
 	}
 	parts := toolchainParts
 	if filepath.Base(prefix) != ".local" {
 		parts = slices.Concat(parts, sharedParts)
 	}
+	if n.isForeign(folder) {
+		return // It is readable as far as it was granted.
+	}
 	for _, part := range parts {
-		// A part that is a link could have been planted to lead anywhere.
 		if info, err := os.Lstat(filepath.Join(prefix, part)); err == nil && info.Mode()&os.ModeSymlink == 0 {
 			n.add(filepath.Join(prefix, part))
 		}

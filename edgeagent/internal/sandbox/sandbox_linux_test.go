@@ -160,6 +160,19 @@ func TestStateInsideAProgramsFolderStaysHidden(t *testing.T) {
 	d.refused("sh", "server.sh", "state/key")
 }
 
+func TestWhatLiesInAGrantCannotWidenIt(t *testing.T) {
+	d := newDevice(t)
+	d.write("package.json", "{}")
+	d.write("owner/project/package.json", "{}")
+	d.write("owner/project/index.sh", "#!/bin/sh\n")
+	d.write("write é/server.sh", "#!"+d.at("owner/project/index.sh")+"\ncat \"$1\"\n")
+	d.must(os.Symlink(d.at("owner/project/index.sh"), d.at("write é/link.sh")))
+	d.allowed("sh", "write é/server.sh", "read/file")
+	d.refused("sh", "write é/server.sh", "beside")
+	d.refused("sh", "write é/server.sh", "owner/project/package.json")
+	d.refused("sh", "-c", "cat owner/project/package.json", "write é/link.sh")
+}
+
 func TestAGrantSwappedForALinkIsRefused(t *testing.T) {
 	d := newDevice(t)
 	checkedBefore := d.wrap("cat", "read/private")

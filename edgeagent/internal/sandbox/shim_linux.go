@@ -41,7 +41,6 @@ func init() {
 
 func confine(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 	o := order{
-		Needs:     slices.Concat(canonical(systemPaths...), programNeeds(launch)),
 		Read:      slices.Concat(spec.Read, spec.Declared, canonical(spec.Installed...)),
 		Write:     spec.Write,
 		Own:       canonical(spec.Home, spec.Temp, spec.Work),
@@ -49,6 +48,8 @@ func confine(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 		NoNetwork: spec.NoNetwork,
 		Env:       launch.Env,
 	}
+	foreign := slices.Concat(o.Write, o.Own, spec.Read, spec.Installed, canonical(spec.Installed...), []string{spec.Home, spec.Temp, spec.Work})
+	o.Needs = slices.Concat(canonical(systemPaths...), programNeeds(launch, foreign))
 	if os.Geteuid() == 0 {
 		o.Hidden = slices.Concat(o.Hidden, rootSecrets)
 	}
