@@ -169,6 +169,7 @@ func (d *devSession) setUp(ctx context.Context) error {
 		}
 		d.tried[review.MCP] = review.Digest
 		request := edgeagent.SetupRequest{MCP: review.MCP, Values: d.values[review.MCP], Agreed: true, Digest: review.Digest}
+		request.Progress = installProgress(d.cmd)
 		if _, failure := d.agent.Setup(ctx, request); failure != nil {
 			// The agent words its advice for `edge setup`, whose --set takes a field with no MCP before it.
 			err = errors.Join(err, errors.New(strings.ReplaceAll(failure.Error(), "--set ", "--set "+review.MCP+".")))

@@ -70,7 +70,7 @@ policy "everyone" {
 	if a := c.attempt("boxed__write_file", `{"path":"notes.md","content":"x"}`); a.succeeded() || !strings.Contains(a.text, "read-only") {
 		t.Errorf("the write was not refused by the mount: %v %q", a.err, a.text)
 	}
-	containers := func() string { return sh("podman ps --all --quiet --filter ancestor=" + name) }
+	containers := func() string { return sh("podman ps --all --format '{{.Image}}' | grep " + name + " || true") }
 	if containers() == "" {
 		t.Fatal("no container is running")
 	}

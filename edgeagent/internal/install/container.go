@@ -23,9 +23,9 @@ import (
 const engineFile = "engine"
 
 func (c *Coordinator) installContainer(ctx context.Context, job *adapter.InstallJob) error {
-	engine, err := sandbox.Locate(catalog.Launch{Command: "podman"})
+	engine, err := upstream.LookPath(catalog.Launch{Command: "podman"})
 	if err != nil {
-		if engine, err = sandbox.Locate(catalog.Launch{Command: "docker"}); err != nil {
+		if engine, err = upstream.LookPath(catalog.Launch{Command: "docker"}); err != nil {
 			return errors.New("neither podman nor docker is on the agent's PATH: install one")
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
 // locationFile holds where a manual output was found, so that a later change to PATH cannot swap it.
@@ -31,7 +31,7 @@ func checkManual(ctx context.Context, job *adapter.InstallJob) error {
 	for _, output := range slices.Sorted(maps.Keys(job.Recipe.Outputs)) {
 		path := job.Recipe.Outputs[output]
 		if !filepath.IsAbs(path) {
-			path, _ = sandbox.Locate(catalog.Launch{Command: path}) // An empty path fails below.
+			path, _ = upstream.LookPath(catalog.Launch{Command: path}) // An empty path fails below.
 		}
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 			return fmt.Errorf("its output %q is missing: %s", output, advice)

@@ -60,7 +60,7 @@ func tempDir(job *adapter.InstallJob) string { return filepath.Join(job.Scratch,
 
 // allow asks the agent's policy about a program.
 func (c *Coordinator) allow(launch catalog.Launch) error {
-	program, err := sandbox.Locate(launch)
+	program, err := upstream.LookPath(launch)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
 var (
@@ -41,7 +42,7 @@ var (
 
 // needs finds what a program must read in order to run, wherever it is installed.
 type needs struct {
-	searchPath string
+	env map[string]string
 	// home is the owner's. It is never taken for part of a program.
 	home string
 	// foreign lists the folders whose content a server or its package may have written.
@@ -51,13 +52,13 @@ type needs struct {
 }
 
 func programNeeds(launch catalog.Launch, foreign []string) []string {
-	n := &needs{searchPath: searchPath(launch), foreign: foreign, seen: map[string]bool{}}
+	n := &needs{env: launch.Env, foreign: foreign, seen: map[string]bool{}}
 	if home, _ := os.UserHomeDir(); len(canonical(home)) > 0 {
 		n.home = canonical(home)[0]
 	}
 	n.program(launch.Command, false)
 	for _, tool := range commonTools {
-		n.program(search(tool, n.searchPath), false)
+		n.program(n.find(tool), false)
 	}
 	if script := slices.IndexFunc(launch.Args, scriptName.MatchString); script >= 0 && interpreterName.MatchString(filepath.Base(launch.Command)) {
 		path := launch.Args[script]
@@ -78,6 +79,12 @@ func (n *needs) add(paths ...string) {
 			n.paths = append(n.paths, path)
 		}
 	}
+}
+
+// find returns "" for a command that is not on the process's PATH.
+func (n *needs) find(command string) string {
+	path, _ := upstream.LookPath(catalog.Launch{Command: command, Env: n.env})
+	return path
 }
 
 func (n *needs) isForeign(path string) bool {
@@ -172,7 +179,7 @@ func (n *needs) interpreter(script string) string {
 	}
 	for _, word := range words[1:] {
 		if word[0] != '-' && !strings.Contains(word, "=") {
-			return search(word, n.searchPath)
+			return n.find(word)
 		}
 	}
 	return ""

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
 // Spec is what a process may touch, besides the system and its own program.
@@ -57,7 +58,7 @@ func (e Enforcement) String() string {
 }
 
 // Wrap returns a launch that runs the given one inside the sandbox. Where Support says that nothing is enforced, the
-// process still gets its private folders. Errors name no granted path, and one about a grant has the code EDGE_GRANT.
+// process still gets its private folders. An error about a grant has the code EDGE_GRANT, and names no path.
 func Wrap(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 	spec, err := Prepare(spec)
 	if err != nil {
@@ -69,7 +70,7 @@ func Wrap(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 	if launch.Cwd == "" {
 		launch.Cwd = spec.Home
 	}
-	if launch.Command, err = Locate(launch); err != nil {
+	if launch.Command, err = upstream.LookPath(launch); err != nil {
 		return catalog.Launch{}, err
 	}
 	if !Support().Files {

@@ -176,7 +176,7 @@ func (j Judge) clear(mcp string, recipe catalog.Recipe) (cleared clearance, bloc
 		return nil, fmt.Errorf("%s has no value on a device: ask the operator to declare it as a setup field", part)
 	})
 	if err == nil && recipe.Stdio != nil {
-		cleared.launch.Command, err = sandbox.Locate(cleared.launch)
+		cleared.launch.Command, err = upstream.LookPath(cleared.launch)
 	}
 	if err != nil {
 		return clearance{}, obstacleOf(cleared.privacy.fault(err, fault.Workload))
@@ -210,7 +210,7 @@ func (j Judge) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) err
 	}
 	launch, err := recipe.Expand(func(part catalog.Part) ([]string, error) { return []string{part.String()}, nil })
 	if err == nil {
-		launch.Command, err = sandbox.Locate(launch)
+		launch.Command, err = upstream.LookPath(launch)
 	}
 	if err != nil {
 		return nil // The program is not known yet. It is judged once it is.
