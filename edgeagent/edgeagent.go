@@ -15,6 +15,8 @@ import (
 	"runtime"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/identity"
@@ -37,6 +39,8 @@ type Options struct {
 	StateDir string
 	// Logger gets the agent's events, redacted. Nil discards them.
 	Logger *slog.Logger
+	// Traces, if set, gets a span for each call that the gateway traces.
+	Traces trace.TracerProvider
 	// ProtocolVersion is the newest version of the agent protocol to offer. Zero means the latest.
 	ProtocolVersion int
 
@@ -79,6 +83,9 @@ func New(options Options) (*Agent, error) {
 	}
 	if options.Processes == nil {
 		options.Processes = processes{}
+	}
+	if options.Traces != nil {
+		options.Processes = tracedProcesses{options.Processes, options.Traces.Tracer("github.com/fentaris/fentaris-go/edgeagent")}
 	}
 	if options.Setup == nil {
 		options.Setup = TerminalSetup(os.Stdin, os.Stderr)

@@ -58,9 +58,17 @@ func deviceRunCommand() *cobra.Command {
 			if verbose {
 				level = slog.LevelDebug
 			}
+			logger, err := newLogger(cmd.ErrOrStderr(), level)
+			if err != nil {
+				return err
+			}
+			traces, flush, err := newTraces(cmd.Context(), "fentaris-edge")
+			if err != nil {
+				return err
+			}
+			defer flush()
 			options, err := agentOptions(cmd)
-			options.ProtocolVersion = protocol
-			options.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+			options.ProtocolVersion, options.Logger, options.Traces = protocol, logger, traces
 			if serviceDir != "" {
 				options.StateDir = serviceDir
 				if err = edgeagent.RunService(cmd.Context(), options); errors.Is(err, edgeagent.ErrRevoked) || errors.Is(err, edgeagent.ErrNotEnrolled) {
