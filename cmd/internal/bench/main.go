@@ -1,4 +1,8 @@
-// Command bench measures a freshly built gateway over loopback. Run it from the checkout.
+// Command bench measures a freshly built Fentaris over loopback, and prints Markdown tables. Run it from the checkout:
+//
+//	bench [relay|list|idle|scale] [flags]
+//
+// With no argument it runs all four. It also runs itself as the echo server and as the two baseline bridges.
 package main
 
 import (
@@ -9,7 +13,18 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 )
+
+type measurement struct {
+	name string
+	run  func(ctx context.Context, binary string, args []string) error
+}
+
+var measurements = []measurement{{"relay", relay}, {"list", list}, {"idle", idle}, {"scale", scale}}
+
+// roles are the programs that a measurement starts.
+var roles = map[string]func(args []string) error{"echo": serveEcho, "floor": serveFloor, "sdk-bridge": serveSDKBridge}
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -19,8 +34,15 @@ func main() {
 }
 
 func run(args []string) error {
-	if len(args) == 0 || args[0] != "scale" {
-		return errors.New("use `bench scale [-agents 500,5000]`")
+	chosen := measurements
+	if len(args) > 0 {
+		if role := roles[args[0]]; role != nil {
+			return role(args[1:])
+		}
+		chosen = slices.DeleteFunc(slices.Clone(measurements), func(m measurement) bool { return m.name != args[0] })
+		if args = args[1:]; len(chosen) == 0 {
+			return errors.New("use `bench [relay|list|idle|scale]`")
+		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
@@ -33,5 +55,11 @@ func run(args []string) error {
 	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/fentaris/fentaris-go/cmd/fentaris").CombinedOutput(); err != nil {
 		return fmt.Errorf("build the gateway: %w\n%s", err, output)
 	}
-	return scale(ctx, binary, args[1:])
+	for _, m := range chosen {
+		if err := m.run(ctx, binary, args); err != nil {
+			return fmt.Errorf("%s: %w", m.name, err)
+		}
+		fmt.Println()
+	}
+	return nil
 }

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// serveBaseline prints its address and serves until it is killed. Its echo servers end when their input closes.
+func serveBaseline(handler http.Handler) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	fmt.Printf("http://%s\n", listener.Addr())
+	return http.Serve(listener, handler)
+}
+
+// pipe is one session's echo server, with buffers that every call reuses.
+type pipe struct {
+	in      io.Writer
+	out     *bufio.Reader
+	request bytes.Buffer
+}
+
+// serveFloor is the least that a bridge from HTTP to stdio can do: it parses nothing and checks nothing. Each session
+// makes one call at a time, and marks its one notification with a header.
+func serveFloor([]string) error {
+	var pipes sync.Map
+	return serveBaseline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		known, found := pipes.Load(r.Header.Get("Mcp-Session-Id"))
+		if !found {
+			server := exec.Command(os.Args[0], "echo")
+			in, _ := server.StdinPipe()
+			out, _ := server.StdoutPipe()
+			if err := server.Start(); err != nil {
+				http.Error(w, err.Error(), http.StatusInternalServerError)
+				return
+			}
+			id := rand.Text()
+			known = &pipe{in: in, out: bufio.NewReaderSize(out, lineBuffer)}
+			pipes.Store(id, known)
+			w.Header().Set("Mcp-Session-Id", id)
+		}
+		p := known.(*pipe)
+		p.request.Reset()
+		_, _ = p.request.ReadFrom(r.Body) // The client checks every answer.
+		p.request.WriteByte('\n')
+		_, _ = p.in.Write(p.request.Bytes())
+		if r.Header.Get(notificationHeader) != "" {
+			w.WriteHeader(http.StatusAccepted)
+			return
+		}
+		answer, _ := p.out.ReadSlice('\n')
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(len(answer)))
+		_, _ = w.Write(answer)
+	}))
+}
+
+// serveSDKBridge is a bridge as one would write it with the official Go SDK: a server and a client for each session.
+func serveSDKBridge([]string) error {
+	return serveBaseline(mcp.NewStreamableHTTPHandler(func(r *http.Request) *mcp.Server {
+		about := &mcp.Implementation{Name: "bridge", Version: "1"}
+		connect := sync.OnceValues(func() (*mcp.ClientSession, error) {
+			return mcp.NewClient(about, nil).Connect(context.Background(), &mcp.CommandTransport{Command: exec.Command(os.Args[0], "echo")},
+				&mcp.ClientSessionOptions{ProtocolVersion: protocolVersion})
+		})
+		server := mcp.NewServer(about, nil)
+		server.AddTool(&mcp.Tool{Name: "echo0", InputSchema: json.RawMessage(`{"type":"object"}`)},
+			func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				upstream, err := connect()
+				if err != nil {
+					return nil, err
+				}
+				return upstream.CallTool(ctx, &mcp.CallToolParams{Name: call.Params.Name, Arguments: call.Params.Arguments})
+			})
+		return server
+	}, &mcp.StreamableHTTPOptions{JSONResponse: true}))
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+)
+
+// lineBuffer holds the largest message of any measurement.
+const lineBuffer = 2 << 20
+
+// serveEcho is a stdio MCP server that does as little as it can, so that what stands in front of it shows. Its
+// argument is how many tools it lists.
+func serveEcho(args []string) error {
+	count := 1
+	if len(args) > 0 {
+		count, _ = strconv.Atoi(args[0])
+	}
+	tools := make([]string, count)
+	for i := range tools {
+		tools[i] = fmt.Sprintf(`{"name":"echo%d","description":"Returns the text that it is given, unchanged, as one piece of text content.",`+
+			`"inputSchema":{"type":"object","properties":{"text":{"type":"string","description":"Any text."}},"required":["text"]}}`, i)
+	}
+	var out []byte
+	for in := bufio.NewReaderSize(os.Stdin, lineBuffer); ; {
+		line, err := in.ReadSlice('\n')
+		if err != nil {
+			return nil
+		}
+		request, err := mcpwire.Parse(line)
+		if err != nil || !request.IsRequest() {
+			continue
+		}
+		out = append(append(out[:0], `{"jsonrpc":"2.0","id":`...), request.ID...)
+		switch request.Method {
+		case "tools/call":
+			out = append(out, `,"result":{"content":[{"type":"text","text":`...)
+			out = append(append(out, mcpwire.Get(request.Params, "arguments", "text")...), `}]}`...)
+		case "initialize":
+			out = append(out, `,"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}}`...)
+		case "tools/list":
+			out = append(out, `,"result":{"tools":[`+strings.Join(tools, ",")+`]}`...)
+		default:
+			out = append(out, `,"error":{"code":-32601,"message":"no such method"}`...)
+		}
+		out = append(out, "}\n"...)
+		if _, err := os.Stdout.Write(out); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+// rig is the processes of one measurement, with their state in one folder.
+type rig struct {
+	binary, dir string
+	started     []*exec.Cmd
+
+	url, key       string
+	gateway, agent *exec.Cmd
+}
+
+// withRig starts a gateway on a configuration, in which %[1]q is this program, and stops everything after measure.
+func withRig(ctx context.Context, binary, config string, measure func(*rig) error) error {
+	dir, err := os.MkdirTemp("", "fentaris-bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	r := &rig{binary: binary, dir: dir}
+	defer r.stop()
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "main.hcl"), fmt.Appendf(nil, config, self), 0o600); err != nil {
+		return err
+	}
+	if r.gateway, err = r.start(r.command(ctx, "serve", dir, "--listen", "127.0.0.1:0")); err != nil {
+		return err
+	}
+	err = awaitFleet(ctx, "the gateway serves", func() bool {
+		admin, err := adminapi.Local(filepath.Join(dir, ".gateway"))
+		if err == nil {
+			status, _ := adminapi.GetStatus.Call(ctx, admin, adminapi.None{})
+			r.url = status.URL
+		}
+		return r.url != ""
+	})
+	if err == nil {
+		r.key, err = r.run(ctx, "key", "create", "alice")
+	}
+	if err != nil {
+		return err
+	}
+	return measure(r)
+}
+
+func (r *rig) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, r.binary, args...)
+	cmd.Env = append(os.Environ(), "FENTARIS_URL=", "FENTARIS_TOKEN=", "FENTARIS_KEYRING=off",
+		"FENTARIS_STATE_DIR="+filepath.Join(r.dir, ".gateway"), "FENTARIS_EDGE_STATE_DIR="+filepath.Join(r.dir, ".edge"))
+	return cmd
+}
+
+func (r *rig) run(ctx context.Context, args ...string) (string, error) {
+	output, err := r.command(ctx, args...).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("fentaris %s: %w\n%s", args[0], err, output)
+	}
+	return strings.TrimSpace(string(output)), nil
+}
+
+func (r *rig) start(cmd *exec.Cmd) (*exec.Cmd, error) {
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	r.started = append(r.started, cmd)
+	return cmd, nil
+}
+
+func (r *rig) stop() {
+	for _, cmd := range r.started {
+		_, _ = cmd.Process.Kill(), cmd.Wait() // It may have ended already.
+	}
+}
+
+// startDevice enrols an agent for alice, and sets up one MCP on it.
+func (r *rig) startDevice(ctx context.Context, mcp string) error {
+	token, err := r.run(ctx, "edge", "token", "--subject", "alice")
+	if err != nil {
+		return err
+	}
+	if _, err := r.run(ctx, "edge", "join", r.url, "--name", "bench", "--token", token, "--no-service"); err != nil {
+		return err
+	}
+	if _, err := r.run(ctx, "edge", "setup", mcp, "--yes"); err != nil {
+		return err
+	}
+	if r.agent, err = r.start(r.command(ctx, "edge", "run")); err != nil {
+		return err
+	}
+	return awaitFleet(ctx, "the device is ready", func() bool {
+		described, _ := r.run(ctx, "edge", "get", "bench", "--json")
+		return strings.Contains(described, `"readiness": "ready"`)
+	})
+}
+
+// startBaseline runs this program in a role, and returns the address that it serves.
+func (r *rig) startBaseline(ctx context.Context, role string) (string, error) {
+	cmd := exec.CommandContext(ctx, os.Args[0], role)
+	cmd.WaitDelay = time.Second
+	output, err := cmd.StdoutPipe()
+	if err == nil {
+		_, err = r.start(cmd)
+	}
+	if err != nil {
+		return "", err
+	}
+	url, err := bufio.NewReader(output).ReadString('\n')
+	return strings.TrimSpace(url), err
+}
