@@ -130,5 +130,5 @@ func readValueFile(cmd *cobra.Command, path string) (string, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(source, maxValueFile))
 	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
-	return strings.TrimRight(text, "\n"), err
+	return strings.TrimSpace(text), err
 }

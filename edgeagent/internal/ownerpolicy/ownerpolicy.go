@@ -79,6 +79,10 @@ func parse(path string, source []byte) (file, error) {
 	if bytes.Count(source, []byte("("))+bytes.Count(source, []byte("["))+bytes.Count(source, []byte("{")) > maxBrackets {
 		return file{}, fmt.Errorf("%s is over the limit of %d brackets", path, maxBrackets)
 	}
+	// To HCL a lone CR ends no line, so one comment would swallow every limit after it.
+	if bytes.Count(source, []byte("\r")) != bytes.Count(source, []byte("\r\n")) {
+		return file{}, fmt.Errorf("%s has lines that end in CR alone: save it with LF or CRLF", path)
+	}
 	parsed := file{path: path}
 	syntax, problems := hclsyntax.ParseConfig(source, path, hcl.InitialPos)
 	if !problems.HasErrors() {

@@ -50,6 +50,7 @@ func TestAPolicyThatCannotBeReadIsAnError(t *testing.T) {
 		`allow_executable = []`:             `Did you mean "allow_executables"`,
 		`allow_executables = ["node"]`:      "absolute paths",
 		`allow_packages = ["[a"]`:           "not a pattern",
+		"# mine\rmax_workloads = 1\r":       "CR alone",
 		`max_workloads = 0`:                 "at least 1",
 		`max_workloads = "many"`:            ":1,",
 		`resolvers = { corp = "fetch" }`:    "absolute path",
