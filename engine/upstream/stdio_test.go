@@ -169,7 +169,7 @@ func TestProgressRestartsTheTimeout(t *testing.T) {
 
 func TestAServerThatStopsReadingIsReplaced(t *testing.T) {
 	t.Parallel()
-	s := open(t, fakeLaunch(), Config{CallTimeout: 200 * time.Millisecond})
+	s := open(t, fakeLaunch(), Config{CallTimeout: 500 * time.Millisecond})
 	for _, request := range []Request{toolCall(legacyClient, nil, "deaf", "1"), toolCall(legacyClient, nil, "echo", strconv.Quote(strings.Repeat("x", 4<<20)))} {
 		_, err := s.Call(t.Context(), request)
 		wantFault(t, err, reasonTimeout, true, "")
