@@ -42,7 +42,7 @@ func (g *Gateway) checkBroker() telemetry.Check {
 		return check
 	}
 	adapter := g.options.Broker.Describe().Adapter
-	if check.Detail = fmt.Sprintf("%s, gateways: %d", adapter, g.node.Size()); g.node.Check() != nil {
+	if check.Detail = fmt.Sprintf("%s, gateways: %d", adapter, len(g.node.Others())+1); g.node.Check() != nil {
 		check.Status, check.Detail = telemetry.Degraded, adapter+" delivers nothing, so other gateways' sessions and devices are out of reach"
 	}
 	return check

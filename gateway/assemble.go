@@ -31,6 +31,8 @@ func (g *Gateway) assemble(ctx context.Context) error {
 			return err
 		}
 	}
+	g.Spread = g.spread
+	g.node.Answer(catchUpService, g.catchUp)
 	g.handler = g.routes()
 	g.Observer.PublishHealth(func() []telemetry.Check { return g.health.get(g.checks) })
 	g.Observer.Gauge("fentaris_catalog_version", "The version being served.", func() float64 { return float64(g.Catalog.Current().Version) })

@@ -43,13 +43,13 @@ func (b backend) startManaged(t testing.TB, database, hcl string, count int) *ma
 	for range count {
 		g := newGateway(t, withOrigin(hcl))
 		g.adapt, g.flags = withOrigin, []string{"--mode", "managed", "--database", database, "--broker", b.brokerURL()}
-		g.listen, _ = freeAddress(t)
-		g.url = "http://" + g.listen
 		g.process = g.background(append([]string{"serve", g.dir, "--listen", g.listen}, g.flags...)...)
 		m.gateways = append(m.gateways, g)
 	}
 	for _, g := range m.gateways {
 		g.await("msg=serving")
+		g.listen = listening.FindStringSubmatch(g.log())[1]
+		g.url = "http://" + g.listen
 	}
 	front := *m.gateways[0]
 	front.url = origin

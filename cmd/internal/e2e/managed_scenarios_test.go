@@ -2,17 +2,42 @@
 
 package e2e
 
-import "testing"
+import (
+	"strings"
+	"sync"
+	"testing"
+)
 
 // The tests of one gateway run again, unchanged, with three gateways and a round-robin proxy in its place.
 func TestScenariosPassThroughThreeGateways(t *testing.T) {
+	t.Parallel()
 	b := startBackend(t)
-	standIns.Store(t.Name(), func(t testing.TB, hcl string) *daemon { return b.startManaged(t, b.newDatabase(t), hcl, 3).daemon })
-	defer standIns.Delete(t.Name())
+	var replaced sync.Map
+	standIns.Store(t.Name(), func(t testing.TB, hcl string) *daemon {
+		replaced.Store(strings.Split(t.Name(), "/")[1], true)
+		return b.startManaged(t, b.newDatabase(t), hcl, 3).daemon
+	})
+	t.Cleanup(func() { standIns.Delete(t.Name()) })
 
-	t.Run("calls and elicitation", TestRelay)
-	t.Run("request state", TestRequestStateIsBoundToItsCall)
-	t.Run("pools and pins", TestAPinNeverMovesWithinAPool)
-	t.Run("sessions and revocation", TestSessionsAreListedEndedAndRevoked)
-	t.Run("enrolment", TestAUserApprovesTheirOwnDeviceByItsCodeButNotIntoAPool)
+	for name, scenario := range map[string]func(*testing.T){
+		"calls-and-elicitation":    TestRelay,
+		"request-state":            TestRequestStateIsBoundToItsCall,
+		"pools-and-pins":           TestAPinNeverMovesWithinAPool,
+		"edge-control":             TestEdgeControlReachesNoMoreThanTheCallerMay,
+		"selections":               TestASelectionBecomesThePinAndChildrenLeaveItAlone,
+		"limits":                   TestALimitAdmitsExactlyItsCalls,
+		"approvals":                TestACallWaitsForSomeoneElse,
+		"sessions-and-revocation":  TestSessionsAreListedEndedAndRevoked,
+		"revocation-during-a-call": TestARevokedKeyOrADisabledUserLosesAnOpenCallAtOnce,
+		"enrolment":                TestAUserApprovesTheirOwnDeviceByItsCodeButNotIntoAPool,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Cleanup(func() {
+				if _, found := replaced.Load(name); !found && !t.Skipped() {
+					t.Error("the scenario did not get its gateway from startGateway, so it never met the three")
+				}
+			})
+			scenario(t)
+		})
+	}
 }

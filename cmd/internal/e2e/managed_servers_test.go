@@ -110,7 +110,7 @@ func startPostgres(t testing.TB) *server {
 	}
 	address, port := freeAddress(t)
 	s := &server{t: t, address: address, ready: "ready to accept connections", quit: syscall.SIGINT, command: func() *exec.Cmd {
-		return command(postgres, "-h", "127.0.0.1", "-p", port, "-k", "", "-F")
+		return command(postgres, "-h", "127.0.0.1", "-p", port, "-k", "", "-F", "-N", "500")
 	}}
 	s.start()
 	return s

@@ -32,7 +32,7 @@ func (b backend) startUpNamesWhatIsMissing(t *testing.T) {
 	}
 }
 
-// refusedOnAll waits until a call that worked is refused on every gateway.
+// refusedOnAll waits until a call that worked is refused on every gateway, and logs how long that took.
 func refusedOnAll(t *testing.T, what string, clients []*client, change func()) {
 	t.Helper()
 	for _, c := range clients {

@@ -6,6 +6,7 @@ import "testing"
 
 // The tests of managed mode share one PostgreSQL and one NATS server, which take longer to set up than most of them run.
 func TestManagedMode(t *testing.T) {
+	t.Parallel()
 	b := startBackend(t)
 	t.Run("PostgreSQL keeps the store contract", b.postgresKeepsTheContract)
 	t.Run("NATS keeps the broker contract", b.natsKeepsTheContract)

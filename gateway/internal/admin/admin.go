@@ -2,6 +2,7 @@
 package admin
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -26,6 +27,8 @@ type Parts struct {
 	Gate     *govern.Gate
 	Fleet    *fleet.Fleet
 	Proxy    *proxy.Proxy
+	// Spread returns once the other gateways have what this one has written, or have had time to get it.
+	Spread func(context.Context)
 	// Status describes the gateway itself.
 	Status func() adminapi.Status
 }

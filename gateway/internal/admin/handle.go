@@ -68,6 +68,7 @@ var errUnknownRoute = refuse(http.StatusNotFound, "this gateway has no such oper
 // handle serves a route. An error from serve is shown to the caller: as it is if it came from refuse, with its code if
 // it is a fault, and otherwise with status 400.
 func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed audience, serve func(context.Context, auth.Principal, In) (Out, error)) {
+	serve = everywhere(s, serve)
 	s.operations[string(route)] = operation[In, Out]{allowed, serve}
 	s.mux.HandleFunc("POST "+adminapi.Prefix+string(route), func(w http.ResponseWriter, r *http.Request) {
 		who, err := s.Auth.AuthenticateOperator(r)

@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -109,11 +111,11 @@ func (n *Node) Alive(id string) bool {
 	return known
 }
 
-// Size counts the running gateways, this one included.
-func (n *Node) Size() int {
+// Others lists the other running gateways.
+func (n *Node) Others() []string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return len(n.members) + 1
+	return slices.Collect(maps.Keys(n.members))
 }
 
 // OnLost calls listener, in a goroutine of its own, when a gateway stops being Alive. One that was only cut off may

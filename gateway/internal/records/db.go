@@ -108,6 +108,9 @@ func (db *DB) Tenant() string { return db.store.Describe().Tenant }
 // Shared reports whether other gateways write to the store too.
 func (db *DB) Shared() bool { return db.shared }
 
+// Revision rises whenever a mirror may have changed.
+func (db *DB) Revision() int64 { return db.revision.Load() }
+
 // Epoch is 0 until the store is restored from a backup, and then the time of that restore in Unix milliseconds.
 // It exceeds every number that Advance gave out before, also those that the backup does not know of.
 func (db *DB) Epoch() int64 { return db.epoch }
