@@ -34,8 +34,10 @@ type Link struct {
 }
 
 func newLink(conn Conn, welcome Welcome, accept func(*Stream)) *Link {
+	// Giving up a little early keeps the promise that a frozen link is noticed within StaleAfter.
+	silence := welcome.StaleAfter.Duration() - welcome.Heartbeat.Duration()/20
 	return &Link{Welcome: welcome, Mux: NewMux(conn, MuxOptions{
-		Accept: accept, Keepalive: welcome.Heartbeat.Duration(), Silence: welcome.StaleAfter.Duration(),
+		Accept: accept, Keepalive: welcome.Heartbeat.Duration(), Silence: silence,
 	})}
 }
 

@@ -36,13 +36,15 @@ type connection struct {
 	// The entry's lock guards the rest. sent is the last desired state on this link.
 	sent          map[string]*offer
 	pushing, redo bool
+	// saved marks the MCPs for which a manifest from this link has gone to the cache.
+	saved map[string]bool
 }
 
 func (c *connection) generation() int64 { return c.link.Welcome.Generation }
 
 // attach makes a welcomed link the device's connection, unless something has happened since it was claimed.
 func (f *Fleet) attach(e *entry, link *edgeproto.Link, hello edgeproto.Hello) *connection {
-	c := &connection{fleet: f, entry: e, link: link, ended: make(chan struct{})}
+	c := &connection{fleet: f, entry: e, link: link, ended: make(chan struct{}), saved: map[string]bool{}}
 	e.mu.Lock()
 	old, current := e.conn, e.claim.Generation == c.generation()
 	if current {
@@ -140,9 +142,11 @@ func (c *connection) serve() {
 			if message.Manifest != nil {
 				cost += len(message.Manifest.Content) / manifestUnit
 			}
-			select {
-			case <-time.After(pace.ReserveN(time.Now(), cost).Delay()):
-			case <-c.link.Done():
+			if wait := pace.ReserveN(time.Now(), cost).Delay(); wait > 0 {
+				select {
+				case <-time.After(wait):
+				case <-c.link.Done():
+				}
 			}
 			err = c.handle(message)
 		}

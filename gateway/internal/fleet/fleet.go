@@ -93,7 +93,7 @@ func Open(ctx context.Context, options Options) (*Fleet, error) {
 	}
 	f := &Fleet{
 		options: options, roster: newRoster(), saver: newSaver(), enrolling: make(chan struct{}, 1),
-		manifests:    manifests{cache: options.Cache, known: map[string]*manifest{}},
+		manifests:    manifests{cache: options.Cache, known: map[string]*manifest{}, checked: map[string]string{}},
 		usersChanged: make(chan struct{}, 1), worldChanged: make(chan struct{}, 1),
 	}
 	f.listeners.Store(new([]func(string)))

@@ -31,6 +31,8 @@ type manifests struct {
 
 	mu    sync.Mutex
 	known map[string]*manifest
+	// checked maps the hash of what a device sent to the hash of the manifest that was made of it.
+	checked map[string]string
 }
 
 // manifest is a checked manifest or, with no content, a recent failure to load one.
@@ -84,6 +86,28 @@ func (m *manifests) load(ctx context.Context, key adapter.CapabilityKey, hash st
 	return m.share(hash, loaded).content, err
 }
 
+// take checks what a device sent, unless the same bytes have passed before: after an apply, a whole pool sends them.
+func (m *manifests) take(sent []byte) (hash string, encoded []byte, _ error) {
+	sentHash := hashOf(sent)
+	m.mu.Lock()
+	hash = m.checked[sentHash]
+	known := m.known[hash]
+	m.mu.Unlock()
+	if known != nil && known.content != nil {
+		return hash, known.encoded, nil
+	}
+	fresh, err := checkManifest(sent)
+	if err != nil {
+		return "", nil, err
+	}
+	hash = hashOf(fresh.encoded)
+	known = m.share(hash, fresh)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.checked[sentHash] = hash
+	return hash, known.encoded, nil
+}
+
 // share returns the one copy of a manifest.
 func (m *manifests) share(hash string, candidate *manifest) *manifest {
 	m.mu.Lock()
@@ -101,6 +125,7 @@ func (m *manifests) sweep(used map[string]bool, before time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.known, func(hash string, known *manifest) bool { return !used[hash] && known.added.Before(before) })
+	clear(m.checked)
 }
 
 var lenientText = jsontext.AllowInvalidUTF8(true)

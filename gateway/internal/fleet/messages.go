@@ -88,23 +88,24 @@ func (c *connection) manifest(sent *edgeproto.Manifest) {
 	if c.offered(sent.MCP) == nil {
 		return // It may have crossed the desired state that took the MCP away.
 	}
-	ref := manifestRef{Digest: edgeproto.Detail(sent.Digest, maxWord)}
-	var encoded []byte
-	if checked, err := checkManifest(sent.Content); err != nil {
+	hash, encoded, err := c.fleet.manifests.take(sent.Content)
+	ref := manifestRef{Digest: edgeproto.Detail(sent.Digest, maxWord), Hash: hash}
+	if err != nil {
 		ref.Problem = err.Error()
 		c.warn("device.manifest_refused", slog.String("mcp", sent.MCP), slog.Any("error", err))
-	} else {
-		ref.Hash = hashOf(checked.encoded)
-		encoded = c.fleet.manifests.share(ref.Hash, checked).encoded
 	}
 	c.update(func(r *report) {
 		if c.sent[sent.MCP] == nil {
 			return
 		}
+		// The first on each link is saved even if it is not new, which mends a cache that has lost it.
+		if !c.saved[sent.MCP] || r.Manifests[sent.MCP].Hash != hash {
+			c.saved[sent.MCP] = true
+			c.fleet.saver.manifest(c.entry.id, sent.MCP, encoded)
+		}
 		refs := map[string]manifestRef{}
 		maps.Copy(refs, r.Manifests)
 		refs[sent.MCP], r.Manifests = ref, refs
-		c.fleet.saver.manifest(c.entry.id, sent.MCP, encoded)
 	})
 }
 
