@@ -32,7 +32,7 @@ func readSecret(cat *catalog.Catalog, name string) (string, error) {
 	return value, nil
 }
 
-// readSecretFile leaves out what an editor adds: a byte order mark, and the last line's end.
+// readSecretFile leaves out what an editor adds: a byte order mark, and white space at the end.
 func readSecretFile(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -40,7 +40,7 @@ func readSecretFile(path string) (string, error) {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
-	value := strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
+	value := strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), " \t\r\n")
 	switch {
 	case err != nil:
 		return "", err

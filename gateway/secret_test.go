@@ -21,7 +21,7 @@ func TestASecretFileIsReadHoweverItWasSaved(t *testing.T) {
 	if _, err := readSecret(cat, "token"); err == nil || strings.Contains(err.Error(), "jeton") {
 		t.Errorf("a missing file must fail without its path: %v", err)
 	}
-	for _, content := range []string{"s3 cret", "s3 cret\n", "s3 cret\r\n\r\n", "\ufeffs3 cret\r\n"} {
+	for _, content := range []string{"s3 cret", "s3 cret\n", "s3 cret \r\n\t\r\n", "\ufeffs3 cret\r\n"} {
 		if value, err := read(content); value != "s3 cret" || err != nil {
 			t.Errorf("%q gives %q, %v", content, value, err)
 		}

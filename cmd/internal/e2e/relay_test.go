@@ -297,7 +297,7 @@ func TestEndpointRefusesWhatIsMalformed(t *testing.T) {
 		wantSame(t, what, response.StatusCode, want)
 		return response
 	}
-	status("too large", c.with("Expect", "100-continue"), "POST", strings.Repeat(" ", mcpwire.MaxMessageBytes+1), 413)
+	status("too large", c, "POST", strings.Repeat(" ", mcpwire.MaxMessageBytes+1), 413)
 	status("a form", c.with("Content-Type", "text/plain"), "POST", ping, 415)
 	status("no session", g.unconnected(key, "/mcp"), "POST", ping, 400)
 	status("no credential", g.unconnected("", "/mcp"), "POST", ping, 401)

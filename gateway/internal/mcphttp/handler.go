@@ -143,6 +143,11 @@ func (x *exchange) readBody() bool {
 			return false
 		}
 	}
+	if x.header("Expect") == "" {
+		// A client that is still sending would see its connection reset, and never read why.
+		_ = x.control.SetReadDeadline(time.Now().Add(x.Stall))
+		_, _ = io.CopyN(io.Discard, x.r.Body, 4*mcpwire.MaxMessageBytes)
+	}
 	x.refuse(http.StatusRequestEntityTooLarge, mcpwire.TooLarge())
 	return false
 }
