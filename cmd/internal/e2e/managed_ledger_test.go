@@ -45,6 +45,9 @@ var ledgerServer = program("ledger-server", func() {
 	mcp.AddTool(server, &mcp.Tool{Name: "echo"}, func(_ context.Context, _ *mcp.CallToolRequest, in input) (*mcp.CallToolResult, any, error) {
 		return text(in.ID), nil, nil
 	})
+	mcp.AddTool(server, &mcp.Tool{Name: "crash"}, func(context.Context, *mcp.CallToolRequest, input) (*mcp.CallToolResult, any, error) {
+		panic("asked to crash")
+	})
 	_ = server.Run(context.Background(), &mcp.StdioTransport{})
 })
 

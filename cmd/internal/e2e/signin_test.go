@@ -223,7 +223,10 @@ func TestBadTokensAreRefusedAndTheLogSaysWhy(t *testing.T) {
 		{"not_before", p.token(jwt.MapClaims{"nbf": time.Now().Add(time.Hour).Unix()})},
 		{"user_claim", p.token(jwt.MapClaims{"email": nil})},
 		{"email_verified", p.token(jwt.MapClaims{"email_verified": false})},
-		{"groups_claim", p.token(jwt.MapClaims{"groups": nil, "_claim_names": map[string]string{"groups": "src1"}})},
+		{"groups_claim", p.token(jwt.MapClaims{
+			"groups": nil, "_claim_names": map[string]string{"groups": "src1"},
+			"_claim_sources": map[string]any{"src1": map[string]string{"endpoint": "https://graph.example"}},
+		})},
 		{"format", "nonsense"},
 	} {
 		logged := strings.Count(g.log(), "check="+bad.check+" ")
