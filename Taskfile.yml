@@ -24,6 +24,16 @@ tasks:
     desc: Measure the figures of docs/performance.md
     cmd: go run ./cmd/internal/bench {{.CLI_ARGS}}
 
+  soak:
+    desc: Run the fault test at length; FENTARIS_SOAK_SEED chooses other faults
+    env: { FENTARIS_SOAK_FAULTS: "600" }
+    cmd: go test ./cmd/internal/e2e -run TestCallsStaySafeUnderRandomFaults -count 1 -timeout 30m -v
+
+  release:
+    desc: Build archives with checksums for Linux, macOS and Windows into dist/
+    env: { GOFLAGS: -trimpath }
+    cmd: go run ./cmd/internal/release
+
   ci:
     desc: Install what the tests need, and run every check
     cmd: bash .ci/run

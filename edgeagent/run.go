@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/internal/control"
@@ -13,6 +12,7 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
 )
 
 const (
@@ -90,9 +90,7 @@ func (a *Agent) facts() edgeproto.Facts {
 	if enforcement := a.judge.Enforcement(); enforcement.Files {
 		facts.Sandbox, facts.Features = enforcement.Mechanism, append(facts.Features, "sandbox")
 	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		facts.AgentVersion = build.Main.Version
-	}
+	facts.AgentVersion = telemetry.Version()
 	return facts
 }
 

@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/cipher"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -126,7 +125,7 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 		pool:  pool{workloads: map[workloadKey]*workload{}, started: map[string]int{}},
 		cloud: cloudManifests{byMCP: map[string]*cloudManifest{}},
 		info: mcpwire.Object(mcpwire.Member{Name: "name", Value: mcpwire.Quote("fentaris")},
-			mcpwire.Member{Name: "version", Value: mcpwire.Quote(programVersion())}),
+			mcpwire.Member{Name: "version", Value: mcpwire.Quote(telemetry.Version())}),
 	}
 	var err error
 	if p.directory, err = records.NewMirror[sessionRecord](ctx, p.DB, "session"); err != nil {
@@ -146,13 +145,6 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 	p.tasks.Go(func() { p.lists.serve(p.ctx, listSettling, p.followDevicesAndLists) })
 	p.tasks.Go(p.sweepUntilClosed)
 	return p, nil
-}
-
-func programVersion() string {
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		return build.Main.Version
-	}
-	return "(devel)"
 }
 
 // Drain ends the streams of notifications, and waits for the calls in flight or for ctx. Sessions are served while
