@@ -130,4 +130,5 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 func (g *Gateway) drain(ctx context.Context) {
 	g.Proxy.Drain(ctx)
 	g.Fleet.Drain(ctx)
+	g.mcp.Drain(ctx)
 }

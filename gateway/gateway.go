@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/control"
+	"github.com/fentaris/fentaris-go/gateway/internal/mcphttp"
 	"github.com/fentaris/fentaris-go/gateway/internal/operator"
 )
 
@@ -29,6 +30,7 @@ type Gateway struct {
 	node    *cluster.Node
 	control *control.Provider
 
+	mcp      *mcphttp.Handler
 	handler  http.Handler
 	listener net.Listener
 	operator *operator.Listener

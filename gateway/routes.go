@@ -31,10 +31,10 @@ func (g *Gateway) routes() http.Handler {
 	mux.HandleFunc("GET /healthz", g.serveHealth)
 	mux.HandleFunc("GET /readyz", g.serveReadiness)
 	mux.Handle("GET /metrics", g.forRoles(g.Observer.Metrics()))
-	mcp := mcphttp.New(mcphttp.Options{Proxy: g.Proxy, Auth: g.Auth, Catalog: g.Catalog, Origin: g.URL, Node: g.node})
-	mux.Handle(mcphttp.Path, mcp)
-	mux.Handle(mcphttp.Path+"/", mcp)
-	g.node.ServeForwarded(mcp)
+	g.mcp = mcphttp.New(mcphttp.Options{Proxy: g.Proxy, Auth: g.Auth, Catalog: g.Catalog, Origin: g.URL, Node: g.node})
+	mux.Handle(mcphttp.Path, g.mcp)
+	mux.Handle(mcphttp.Path+"/", g.mcp)
+	g.node.ServeForwarded(g.mcp)
 	mux.HandleFunc("/", g.serveDevices)
 	return mux
 }

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"net"
 	"strings"
 	"syscall"
 	"testing"
@@ -101,6 +102,48 @@ func (b backend) drainingAGateway(t *testing.T) {
 	for id, c := range clients {
 		recovers(t, c, id+"-after")
 	}
+}
+
+func (b backend) drainingAGatewayThatOnlyForwards(t *testing.T) {
+	book := ledger(t.TempDir())
+	m := b.startManaged(t, b.newDatabase(t), ledgerConfig(book), 2)
+	leaving, home := m.gateways[0], m.gateways[1]
+	m.only.Store(home)
+	c := m.connect(m.key("alice"), dial{})
+	m.only.Store(leaving)
+	held := book.hold(t, c, "passing")
+	m.only.Store(home)
+
+	must(t, leaving.cmd.Process.Signal(syscall.SIGTERM))
+	select {
+	case <-leaving.done:
+	case <-time.After(1500 * time.Millisecond): // longer than a gateway with nothing to finish stays
+	}
+	book.release(t, "passing")
+	if a := <-held; !a.succeeded() || leaving.wait() != 0 {
+		t.Errorf("error %v, text %q", a.err, a.text)
+	}
+}
+
+// This idles until the gateway's reads time out.
+func TestAGatewayWhoseDatabaseGoesSilentRefusesAndThenRecovers(t *testing.T) {
+	t.Parallel()
+	b, book := startBackend(t), ledger(t.TempDir())
+	listener, err := (&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	network := &fickleNetwork{Listener: listener}
+	go network.relayTo(t, b.postgres.address)
+	m := b.startManaged(t, strings.Replace(b.newDatabase(t), b.postgres.address, listener.Addr().String(), 1), ledgerConfig(book), 1)
+	c := m.connect(m.key("alice"), dial{})
+	c.call("ledger__run", withID("warm"))
+
+	network.freezes.Add(1)
+	eventually(t, "calls are refused", func() bool {
+		return c.attempt("ledger__run", withID("meanwhile")).clearly(t).failure.Details.Reason == "database_lost"
+	})
+	recovers(t, c, "after")
+	m.connect(m.key("bob"), dial{}).call("ledger__run", withID("a new session"))
 }
 
 func (b backend) restartingTheServers(t *testing.T) {

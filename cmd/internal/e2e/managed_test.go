@@ -17,6 +17,7 @@ func TestManagedMode(t *testing.T) {
 	t.Run("a warm call needs no database", b.warmCallsNeedNoDatabase)
 	t.Run("killing a device's gateway runs nothing twice and moves no pin", b.killingADevicesGateway)
 	t.Run("draining finishes calls and moves devices", b.drainingAGateway)
+	t.Run("draining finishes the calls that only pass through", b.drainingAGatewayThatOnlyForwards)
 	t.Run("restarts of PostgreSQL and NATS give clear errors and heal", b.restartingTheServers)
 	t.Run("a local installation moves over with its devices", b.movingFromLocalMode)
 }

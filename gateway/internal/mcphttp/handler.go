@@ -8,9 +8,11 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
@@ -43,13 +45,18 @@ type Options struct {
 }
 
 // Handler serves Path and the paths below it.
-type Handler struct{ Options }
+type Handler struct {
+	Options
+	// forwarding counts the requests that other gateways are answering through this one.
+	forwarding atomic.Int64
+	draining   atomic.Bool
+}
 
 // New returns a Handler.
 func New(options Options) *Handler {
 	options.Keepalive = cmp.Or(options.Keepalive, 15*time.Second)
 	options.Stall = cmp.Or(options.Stall, 30*time.Second)
-	return &Handler{options}
+	return &Handler{Options: options}
 }
 
 // exchange is one HTTP request and its answer.
@@ -187,6 +194,9 @@ func (x *exchange) fail(err error) {
 		status = http.StatusNotFound
 	case errors.Is(err, proxy.ErrTooManySessions):
 		status = http.StatusTooManyRequests
+	case x.r.Method == http.MethodGet:
+		x.excuse(upstream.Reply{}, err.Error())
+		return
 	}
 	x.refuse(status, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
 }

@@ -2,10 +2,12 @@ package mcphttp
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -23,8 +25,13 @@ const (
 
 // forward has the session's home answer. A request is passed on once at most.
 func (x *exchange) forward(gateway string) {
-	err := cluster.ErrUnreachable
-	if !cluster.Forwarded(x.r) {
+	err, refused := cluster.ErrUnreachable, cluster.Forwarded(x.r)
+	if message := x.request.Message; message.IsRequest() && message.Method != mcpwire.MethodListen {
+		x.forwarding.Add(1)
+		defer x.forwarding.Add(-1)
+		refused = refused || x.draining.Load()
+	}
+	if !refused {
 		request := x.r.Clone(x.r.Context())
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
 		if err = x.Node.Forward(x.w, request, gateway); err == nil {
@@ -42,6 +49,14 @@ func (x *exchange) forward(gateway string) {
 		x.dispatch()
 	default:
 		x.excuse(proxy.HomeLost(&x.request, sent), homeLost)
+	}
+}
+
+// Drain forwards no more requests, and waits until those that it has forwarded are answered or ctx ends.
+func (h *Handler) Drain(ctx context.Context) {
+	h.draining.Store(true)
+	for h.forwarding.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
