@@ -84,11 +84,15 @@ func (c *checker) deadAlone(rule *catalog.Rule, use *ruleUse) string {
 	return ""
 }
 
-// mistakenTool finds a tool pattern that is written as a client sees it, or that Edge Control does not have.
+// mistakenTool finds a tool pattern that is written as a client sees it or in another syntax, or that Edge Control
+// does not have. In a deny, such a pattern leaves the tool open.
 func (c *checker) mistakenTool(rule *catalog.Rule) (tool, advice string) {
 	for _, pattern := range rule.Tools {
-		if own, ok := strings.CutPrefix(pattern, rule.MCP+"__"); ok {
+		if mcp, own, ok := strings.Cut(pattern, "__"); ok && (mcp == rule.MCP || c.Catalog.MCPs[mcp] != nil && policy.Match(rule.MCP, mcp)) {
 			return pattern, fmt.Sprintf("Rules name tools as their server does. Did you mean %q?", own)
+		}
+		if strings.ContainsAny(pattern, "?[]{}|^$,") || strings.TrimSpace(pattern) != pattern {
+			return pattern, "Only * is special in a pattern: all else, spaces too, must be in the tool's name. Give each name as an item of the list."
 		}
 		if rule.MCP == catalog.Edge && !slices.ContainsFunc(edgeTools, func(name string) bool { return policy.Match(pattern, name) }) {
 			return pattern, "Edge Control's tools are " + strings.Join(edgeTools, ", ") + "."

@@ -91,7 +91,7 @@ func TestWhatMeansTheSameHasOneDigest(t *testing.T) {
 			}`,
 		`gateway { public_origin = "https://mcp.example" }`:              `gateway { public_origin = "https://MCP.example:443/" }`,
 		"policy \"p\" {\n deny \"git\" { when = args.a == \"x\\n\" }\n}": "policy \"p\" {\n deny \"git\" {\n when = args.a == <<END\nx\nEND\n}\n}",
-		`pool "p" {}`: `pool "p" { groups = null }`,
+		`pool "p" { users = ["x"] }`:                                     "pool \"p\" {\n groups = null\n users = [\"x\"]\n}",
 		`group "a" { members = ["x"] }
 		 group "b" { members = ["y"] }`: `group "teams" {
 			  for_each = { a = "x", b = "y" }

@@ -110,6 +110,20 @@ func (b *block) has(name string) bool {
 	return ok || b.ask(name).failed
 }
 
+// leftOut reports whether none of the attributes is given, where that means the most: everyone, or everything. A
+// null is then a mistake, so that a variable or a lookup with no value never widens access.
+func (b *block) leftOut(meaning string, names ...string) bool {
+	if slices.ContainsFunc(names, b.has) {
+		return false
+	}
+	for _, name := range names {
+		if b.expression(name) != nil {
+			b.invalid(name, "It is null, which here would mean %s. Give it a list, or leave it out if that is what you want.", meaning)
+		}
+	}
+	return !slices.ContainsFunc(names, b.has)
+}
+
 // require reports each attribute that is left out, null or an empty string.
 func (b *block) require(names ...string) {
 	for _, name := range names {

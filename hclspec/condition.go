@@ -1,12 +1,17 @@
 package hclspec
 
 import (
+	"regexp"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/fentaris/fentaris-go/engine/policy"
 )
+
+// groupTest finds the group that a condition in canonical form asks about.
+var groupTest = regexp.MustCompile(`\bcontains\(user\.groups, "([^"\\$%]+)"\)`)
 
 // condition returns the canonical form of `when`, with variables, locals and `each` folded in.
 func (b *block) condition() string {
@@ -46,6 +51,9 @@ func (b *block) condition() string {
 	}
 	canonical, problems := policy.CheckWhen(expr, constants)
 	b.add(problems...)
+	for _, match := range groupTest.FindAllStringSubmatch(canonical, -1) {
+		b.refer("group", match[1], at) // No one is in a mistyped group, so a deny would bind no one.
+	}
 	return canonical
 }
 

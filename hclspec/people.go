@@ -8,7 +8,7 @@ import (
 
 // audience reads `groups` and `users`. With neither it is everyone; an empty list is nobody.
 func (b *block) audience() catalog.Audience {
-	return catalog.Audience{Everyone: !b.has("groups") && !b.has("users"), Groups: b.groups("groups"), Users: b.names("users")}
+	return catalog.Audience{Everyone: b.leftOut("everyone", "groups", "users"), Groups: b.groups("groups"), Users: b.names("users")}
 }
 
 // groups reads the names of declared groups.

@@ -38,7 +38,7 @@ func decodeRule(effect catalog.Effect, mcp string, b *block) catalog.Rule {
 		Tools: b.patterns("tools"), Resources: b.patterns("resources"), Prompts: b.patterns("prompts"),
 		When: b.condition(),
 	}
-	if !b.has("tools") && !b.has("resources") && !b.has("prompts") {
+	if b.leftOut("everything", "tools", "resources", "prompts") {
 		rule.Tools, rule.Resources, rule.Prompts = []string{"*"}, []string{"*"}, []string{"*"}
 	}
 	switch effect {
@@ -52,7 +52,7 @@ func decodeRule(effect catalog.Effect, mcp string, b *block) catalog.Rule {
 		}
 	case catalog.Approve:
 		rule.By, rule.Timeout = b.groups("by"), b.wait("timeout", defaultApprovalTimeout)
-		if b.has("by") && len(rule.By) == 0 {
+		if !b.leftOut("that callers approve their own calls", "by") && len(rule.By) == 0 {
 			b.invalid("by", "With no group, no one could approve. Leave it out to have the caller confirm.")
 		}
 	}
