@@ -29,7 +29,7 @@ type Change struct {
 	// Address is the block's type and name, such as "mcp.git" or "placement.git.group.developers".
 	Address string `json:"address"`
 	Action  Action `json:"action"`
-	// Attributes lists what an update changes.
+	// Attributes lists what an update changes, or what a new declaration sets.
 	Attributes []Attribute `json:"attributes,omitempty"`
 }
 
@@ -47,21 +47,27 @@ type Attribute struct {
 var orderedLists = []string{"args", "device", "options", "steps", "run", "check"}
 
 func declarations(from, to *catalog.Catalog) []Change {
+	// A new declaration is shown by how it differs from a blank one. Those with no blank show in their effects.
+	var (
+		blank       = jsontext.Value("{}")
+		blankMCP    = &catalog.MCP{CallTimeout: catalog.DefaultCallTimeout, Isolation: catalog.IsolateSession}
+		blankTarget = &catalog.Target{Strategy: catalog.LeastLoaded, OnReconnect: catalog.ReconnectRestart}
+	)
 	changes := slices.Concat(
-		compare("", one("gateway", from.Gateway), one("gateway", to.Gateway)),
-		compare("", one("edge_control", from.EdgeControl), one("edge_control", to.EdgeControl)),
-		compare("", one("audit", from.Audit), one("audit", to.Audit)),
-		compare("mcp.", from.MCPs, to.MCPs),
-		compare("install.", from.Installs, to.Installs),
-		compare("secret.", from.Secrets, to.Secrets),
-		compare("target.", from.Targets, to.Targets),
-		compare("pool.", from.Pools, to.Pools),
-		compare("placement.", placementsByAddress(from), placementsByAddress(to)),
-		compare("group.", from.Groups, to.Groups),
-		compare("user.", from.Users, to.Users),
-		compare("policy.", from.Policies, to.Policies),
-		compare("oidc.", from.OIDC, to.OIDC),
-		compare("lock.", from.Lock, to.Lock),
+		compare("", one("gateway", from.Gateway), one("gateway", to.Gateway), nil),
+		compare("", one("edge_control", from.EdgeControl), one("edge_control", to.EdgeControl), nil),
+		compare("", one("audit", from.Audit), one("audit", to.Audit), nil),
+		compare("mcp.", from.MCPs, to.MCPs, readable(blankMCP)),
+		compare("install.", from.Installs, to.Installs, blank),
+		compare("secret.", from.Secrets, to.Secrets, blank),
+		compare("target.", from.Targets, to.Targets, readable(blankTarget)),
+		compare("pool.", from.Pools, to.Pools, blank),
+		compare("placement.", placementsByAddress(from), placementsByAddress(to), nil),
+		compare("group.", from.Groups, to.Groups, blank),
+		compare("user.", from.Users, to.Users, blank),
+		compare("policy.", from.Policies, to.Policies, nil),
+		compare("oidc.", from.OIDC, to.OIDC, blank),
+		compare("lock.", from.Lock, to.Lock, nil),
 	)
 	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Address, b.Address) })
 	return changes
@@ -81,14 +87,14 @@ func placementsByAddress(cat *catalog.Catalog) map[string]catalog.Placement {
 	return placements
 }
 
-func compare[T any](prefix string, from, to map[string]T) []Change {
+func compare[T any](prefix string, from, to map[string]T, blank jsontext.Value) []Change {
 	var changes []Change
 	for _, name := range keysOf(from, to) {
 		before, existed := from[name]
 		after, exists := to[name]
 		switch {
 		case !existed:
-			changes = append(changes, Change{Address: prefix + name, Action: Create})
+			changes = append(changes, Change{Address: prefix + name, Action: Create, Attributes: settings(blank, after)})
 		case !exists:
 			changes = append(changes, Change{Address: prefix + name, Action: Delete})
 		case !reflect.DeepEqual(before, after):
@@ -98,6 +104,22 @@ func compare[T any](prefix string, from, to map[string]T) []Change {
 		}
 	}
 	return changes
+}
+
+// settings lists what a new block sets. An MCP's installations are declarations of their own, and prose is left out.
+func settings[T any](blank jsontext.Value, block T) []Attribute {
+	if blank == nil {
+		return nil
+	}
+	var attributes []Attribute
+	for _, attribute := range differences("", blank, readable(block)) {
+		if attribute.Name != "description" && !strings.HasPrefix(attribute.Name, "installs.") &&
+			(!strings.HasPrefix(attribute.Name, "setup.") || !strings.HasSuffix(attribute.Name, ".description")) {
+			attribute.From = ""
+			attributes = append(attributes, attribute)
+		}
+	}
+	return attributes
 }
 
 // asWritten shows the parts of the model whose stored form is far from the language.

@@ -85,6 +85,9 @@ func (c *comparison) holders(s *side, mcp string) holders {
 	}
 	for _, placed := range s.placed[mcp] {
 		h.meaning = append(h.meaning, fmt.Sprintf("%s %q %q %q", placed.Scope, placed.Name, placed.Target, placed.Alternatives))
+		for _, target := range append([]string{placed.Target}, placed.Alternatives...) {
+			h.meaning = append(h.meaning, target+" = "+s.selectors(target))
+		}
 		switch placed.Scope {
 		case catalog.ScopeGroup:
 			h.groups[placed.Name] = true
@@ -228,10 +231,27 @@ func (c *comparison) change(mcp string, before, after catalog.Subject) *change {
 	if stays() && len(changed.gained) > 0 && !was.Reaches(mcp) {
 		move.From, move.FromAlternatives = "", nil
 	}
-	if !stays() {
+	for _, target := range append([]string{move.To}, move.ToAlternatives...) {
+		from, to := c.before.selectors(target), c.after.selectors(target)
+		if from != to && (target == move.From || slices.Contains(move.FromAlternatives, target)) {
+			move.Redefined = append(move.Redefined, Attribute{Name: target, From: from, To: to})
+		}
+	}
+	if !stays() || len(move.Redefined) > 0 {
 		changed.moveFacts = []string{fmt.Sprintf("%q %q %q %q", move.From, move.FromAlternatives, move.To, move.ToAlternatives)}
 	}
 	return changed
+}
+
+// selectors words what a target selects. It is empty for the cloud.
+func (s *side) selectors(target string) string {
+	var texts []string
+	if definition := s.Targets[target]; definition != nil {
+		for _, selector := range definition.Device {
+			texts = append(texts, selectorText(selector))
+		}
+	}
+	return strings.Join(texts, " or ")
 }
 
 func (s *side) resolve(subject catalog.Subject, mcp string) (target string, alternatives []string) {

@@ -15,12 +15,14 @@ type NoticeKind string
 
 // The kinds of notice.
 const (
-	NeedsRestart  NoticeKind = "needs_restart"
-	StrandsAgents NoticeKind = "strands_agents"
-	DropsPins     NoticeKind = "drops_pins"
-	ChangesRole   NoticeKind = "changes_role"
-	ChangesPool   NoticeKind = "changes_pool"
-	OpensAccess   NoticeKind = "opens_access"
+	NeedsRestart         NoticeKind = "needs_restart"
+	StrandsAgents        NoticeKind = "strands_agents"
+	DropsPins            NoticeKind = "drops_pins"
+	ChangesRole          NoticeKind = "changes_role"
+	ChangesPool          NoticeKind = "changes_pool"
+	OpensAccess          NoticeKind = "opens_access"
+	ChangesApprovers     NoticeKind = "changes_approvers"
+	ChangesDefaultDevice NoticeKind = "changes_default_device"
 )
 
 // Notice is a consequence that deserves a second look.
@@ -62,8 +64,61 @@ func notices(before, after *side, world World) []Notice {
 		n.add(DropsPins, "target."+name, "%s", message)
 	}
 	n.roles(before, after)
+	n.approvers(before, after)
+	n.issuers(before.OIDC, after.OIDC)
 	n.pools(before, after)
+	for _, user := range keysOf(before.Users, after.Users) {
+		if was, is := before.Users[user].DefaultDevice, after.Users[user].DefaultDevice; !strings.EqualFold(was, is) {
+			const unset = "(their own choice)"
+			n.add(ChangesDefaultDevice, "user."+user, "What runs on the default device of %s moves: %s → %s.", user, cmp.Or(was, unset), cmp.Or(is, unset))
+		}
+	}
 	return n
+}
+
+// active lists the known members of a group who are not disabled.
+func (s *side) active(group string) []string {
+	return slices.DeleteFunc(slices.Clone(s.users.Members(group)), func(user string) bool { return s.Users[user].Disabled })
+}
+
+// approving returns the groups that some rule lets approve calls.
+func (s *side) approving() map[string]bool {
+	groups := map[string]bool{}
+	for _, p := range s.Policies {
+		for _, rule := range p.Rules {
+			for _, group := range rule.By {
+				groups[group] = true
+			}
+		}
+	}
+	return groups
+}
+
+// approvers names who joins or leaves a group that approves calls. A group that newly does so shows under Access.
+func (n *noticeList) approvers(before, after *side) {
+	did, does := before.approving(), after.approving()
+	for _, name := range keysOf(did, does) {
+		was, is := before.active(name), after.active(name)
+		if gain := without(is, was); does[name] && len(gain) > 0 {
+			n.add(ChangesApprovers, "group."+name, "Group %q lets %s approve other people's calls.", name, some(gain))
+		}
+		if loss := without(was, is); did[name] && len(loss) > 0 {
+			n.add(ChangesApprovers, "group."+name, "Group %q no longer lets %s approve calls.", name, some(loss))
+		}
+	}
+}
+
+// issuers warns of a change in whose tokens are believed, or in how they are read. No row can show who that lets in.
+func (n *noticeList) issuers(before, after map[string]*catalog.OIDC) {
+	for _, name := range keysOf(before, after) {
+		switch was, is := before[name], after[name]; {
+		case is == nil:
+		case was == nil || was.Issuer != is.Issuer:
+			n.add(OpensAccess, "oidc."+name, "Anyone with a token from %s signs in, as the user and with the groups that it names.", is.Issuer)
+		case was.UserClaim != is.UserClaim || was.GroupsClaim != is.GroupsClaim || !slices.Equal(was.Audiences, is.Audiences):
+			n.add(OpensAccess, "oidc."+name, "Tokens from %s are read differently, which can change who signs in, as whom and in which groups.", is.Issuer)
+		}
+	}
 }
 
 func (n *noticeList) gateway(was, is catalog.Gateway, devices int) {
@@ -91,7 +146,7 @@ func (n *noticeList) gateway(was, is catalog.Gateway, devices int) {
 func (n *noticeList) roles(before, after *side) {
 	for _, name := range keysOf(before.Groups, after.Groups) {
 		was, is := cmp.Or(before.Groups[name], &catalog.Group{}), cmp.Or(after.Groups[name], &catalog.Group{})
-		gain, loss := after.users.Members(name), before.users.Members(name)
+		gain, loss := after.active(name), before.active(name)
 		if was.Role == is.Role {
 			gain, loss = without(gain, loss), without(loss, gain)
 		}
@@ -113,12 +168,11 @@ func (n *noticeList) roles(before, after *side) {
 	}
 }
 
-// pools names who may newly use, or no longer use, the devices of a pool that already exists.
+// pools names who may newly use, or no longer use, the devices of a pool. A pool that is not declared is open to nobody.
 func (n *noticeList) pools(before, after *side) {
 	for _, name := range keysOf(before.Pools, after.Pools) {
-		was, existed := before.Pools[name]
-		is, exists := after.Pools[name]
-		if !existed || !exists || was.Everyone && is.Everyone {
+		was, is := before.Pools[name], after.Pools[name]
+		if was.Everyone && is.Everyone {
 			continue
 		}
 		if gain := outsiders(after, is, before, was); len(gain) > 0 {
@@ -132,7 +186,9 @@ func (n *noticeList) pools(before, after *side) {
 
 // outsiders lists the known users who are in one side's audience and not in the other's.
 func outsiders(s *side, audience catalog.Audience, other *side, otherAudience catalog.Audience) []string {
-	if audience.Everyone {
+	if audience.Everyone && len(otherAudience.Groups)+len(otherAudience.Users) == 0 {
+		return []string{Everyone}
+	} else if audience.Everyone {
 		return []string{"everyone else"}
 	}
 	var users []string

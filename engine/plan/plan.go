@@ -57,6 +57,8 @@ type Move struct {
 	// FromAlternatives and ToAlternatives list what a session may choose instead.
 	FromAlternatives []string `json:"from_alternatives,omitempty"`
 	ToAlternatives   []string `json:"to_alternatives,omitempty"`
+	// Redefined lists those of the subject's targets that keep their name and select other devices.
+	Redefined []Attribute `json:"redefined,omitempty"`
 }
 
 // Access is a change in what a subject may call. Each entry is a tool's pattern, or "resource " or "prompt " and a

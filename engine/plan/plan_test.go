@@ -167,6 +167,50 @@ func TestNotices(t *testing.T) {
 	}
 }
 
+func TestATargetThatSelectsOtherDevicesIsAMove(t *testing.T) {
+	wantLines(t, planOf(t, World{}, func(cat *catalog.Catalog) {
+		cat.Targets["personal"].Device = []catalog.Selector{{Kind: catalog.SelectNamed, Name: "Shared Mac"}}
+	}), `files everyone personal; personal changes: user_default_device() → named_device("Shared Mac")`)
+}
+
+func TestANewDeclarationShowsWhatItSetsAndWhomItLetsIn(t *testing.T) {
+	wantLines(t, planOf(t, World{}, func(cat *catalog.Catalog) {
+		cat.MCPs["shell"] = server(catalog.Text("-c"))
+		cat.MCPs["shell"].CallTimeout, cat.MCPs["shell"].Isolation = catalog.DefaultCallTimeout, catalog.IsolateSession
+		cat.Targets["lab"] = &catalog.Target{Device: []catalog.Selector{{Kind: catalog.SelectPool, Name: "lab"}}}
+		cat.Pools["lab"] = catalog.Audience{Everyone: true}
+		cat.Groups["guests"] = &catalog.Group{Members: []string{"carol"}}
+		cat.Users["bob"] = catalog.User{DefaultDevice: "Old Mac"}
+		cat.OIDC["other"] = &catalog.OIDC{Issuer: "https://login.example"}
+	}),
+		`+ mcp.shell stdio.args: ["-c"] | stdio.command: "server"`, `+ target.lab device: [pool("lab")]`, "+ group.guests members: + carol",
+		`! The devices of pool "lab" open to everyone.`,
+		"! What runs on the default device of bob moves: (their own choice) → Old Mac.",
+		"! Anyone with a token from https://login.example signs in, as the user and with the groups that it names.")
+}
+
+func TestThoseWhoNewlyApproveOrAdministerAreNamed(t *testing.T) {
+	from, to := team(), team()
+	for _, cat := range []*catalog.Catalog{from, to} {
+		cat.Groups["leads"] = &catalog.Group{Members: []string{"carol"}, Role: catalog.RoleAdmin}
+		addRules(cat, catalog.Rule{Effect: catalog.Approve, MCP: "git", Tools: []string{"push"}, By: []string{"leads"}})
+	}
+	from.Users["carol"], to.Groups["leads"].Members = catalog.User{Disabled: true}, []string{"carol", "dan"}
+	p, err := Between(from.Seal(), to.Seal(), World{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantLines(t, p, `! Group "leads" lets carol, dan approve other people's calls.`, `! Group "leads" gives the admin role to carol, dan.`)
+}
+
+func TestAChangeAtTheEndOfALongValueIsShown(t *testing.T) {
+	long := strings.Repeat("é", maxValue)
+	line := Attribute{Name: "args", From: long + " safe", To: long + " unsafe"}.lines(Update)[0]
+	if !strings.Contains(line, "é safe → …") || !strings.HasSuffix(line, "é unsafe") {
+		t.Errorf("got %s", line)
+	}
+}
+
 func TestUsersTextStaysText(t *testing.T) {
 	p := planOf(t, World{}, func(cat *catalog.Catalog) { cat.Groups["dev"].Members = []string{"x\n```\n@all \x1b[2J"} })
 	for _, text := range []string{p.Text(nil), p.Markdown()} {

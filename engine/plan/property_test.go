@@ -110,11 +110,15 @@ func checkPlacement(t *rapid.T, p *Plan, before, after *side, user, mcp string) 
 	from, fromOthers := before.resolve(before.users.Subject(user), mcp)
 	to, toOthers := after.resolve(after.users.Subject(user), mcp)
 	moved := from != to || !slices.Equal(fromOthers, toOthers)
+	redefined := slices.ContainsFunc(append([]string{to}, toOthers...), func(target string) bool {
+		return after.Targets[target] != nil && before.Targets[target] != nil && !slices.Equal(before.Targets[target].Device, after.Targets[target].Device)
+	})
 	rows := rowsFor(p.Placements, func(m Move) Row { return m.Row }, after.users.Subject(user), mcp)
 	wrong := func(m Move) bool {
-		return m.To != to || !slices.Equal(m.ToAlternatives, toOthers) || m.From != from && (moved || m.From != "")
+		return m.To != to || !slices.Equal(m.ToAlternatives, toOthers) || m.From != from && (moved || m.From != "") ||
+			!moved && m.From != "" && redefined != (len(m.Redefined) > 0)
 	}
-	if moved && len(rows) == 0 || slices.ContainsFunc(rows, wrong) {
+	if (moved || redefined) && len(rows) == 0 || slices.ContainsFunc(rows, wrong) {
 		t.Fatalf("%s: %s goes from %s %q to %s %q, against\n%s", user, mcp, from, fromOthers, to, toOthers, p.Text(nil))
 	}
 }

@@ -10,6 +10,12 @@ import (
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
+const (
+	// maxValue is how much of one setting the text shows. The JSON form has all of it.
+	maxValue     = 2000
+	itemsPerLine = 20
+)
+
 // Section is one part of a plan, worded for people. Its cells are safe for a terminal, and are not escaped for a page.
 type Section struct {
 	Title   string
@@ -60,7 +66,7 @@ func (p *Plan) declarationSection() Section {
 	for _, change := range p.Changes {
 		var details []string
 		for _, attribute := range change.Attributes {
-			details = append(details, attribute.lines()...)
+			details = append(details, attribute.lines(change.Action)...)
 		}
 		if len(details) == 0 {
 			details = []string{""}
@@ -73,10 +79,14 @@ func (p *Plan) declarationSection() Section {
 	return s
 }
 
-func (a Attribute) lines() []string {
+func (a Attribute) lines(action Action) []string {
 	if len(a.Added)+len(a.Removed) == 0 {
-		shown := func(value string) string { return cmp.Or(redact.Clip(value, 2000), "(unset)") }
-		return []string{a.Name + ": " + shown(a.From) + " → " + shown(a.To)}
+		if action == Create {
+			return []string{a.Name + ": " + redact.Clip(a.To, maxValue)}
+		}
+		from, to := fromFirstDifference(a.From, a.To)
+		shown := func(value string) string { return cmp.Or(redact.Clip(value, maxValue), "(unset)") }
+		return []string{a.Name + ": " + shown(from) + " → " + shown(to)}
 	}
 	var lines []string
 	for i, items := range [][]string{a.Removed, a.Added} {
@@ -84,11 +94,26 @@ func (a Attribute) lines() []string {
 			for _, rule := range items {
 				lines = append(lines, sign+" "+rule)
 			}
-		} else if len(items) > 0 {
-			lines = append(lines, a.Name+": "+sign+" "+strings.Join(items, ", "))
+		} else {
+			for part := range slices.Chunk(items, itemsPerLine) {
+				lines = append(lines, a.Name+": "+sign+" "+strings.Join(part, ", "))
+			}
 		}
 	}
 	return lines
+}
+
+// fromFirstDifference drops most of what two long values start with, so that clipping them does not hide the change.
+func fromFirstDifference(from, to string) (string, string) {
+	const kept = 40
+	same := 0
+	for same < min(len(from), len(to)) && from[same] == to[same] {
+		same++
+	}
+	if max(len(from), len(to)) <= maxValue || same <= kept {
+		return from, to
+	}
+	return "…" + strings.ToValidUTF8(from[same-kept:], ""), "…" + strings.ToValidUTF8(to[same-kept:], "")
 }
 
 func (r Row) who() string {
@@ -114,7 +139,14 @@ func (p *Plan) placementSection() Section {
 		return cmp.Or(target, "(none)")
 	}
 	for _, move := range p.Placements {
-		s.add("", move.MCP, move.who(), place(move.From, move.FromAlternatives)+" → "+place(move.To, move.ToAlternatives)+move.exceptions())
+		text := place(move.To, move.ToAlternatives)
+		if from := place(move.From, move.FromAlternatives); from != text {
+			text = from + " → " + text
+		}
+		for _, target := range move.Redefined {
+			text += fmt.Sprintf("; %s changes: %s → %s", target.Name, target.From, target.To)
+		}
+		s.add("", move.MCP, move.who(), text+move.exceptions())
 	}
 	return s
 }

@@ -90,7 +90,12 @@ func drawAudience(t *rapid.T) catalog.Audience {
 func drawEdit(t *rapid.T) edit {
 	one := func(names ...string) string { return rapid.SampledFrom(names).Draw(t, "name") }
 	user, group, mcp := one(Users...), one(Groups...), one(MCPs...)
-	switch kind := one("rule", "member", "placement", "rule", "member", "rule", "pool", "rule", "claim", "member", "rare"); kind {
+	switch kind := one("rule", "member", "placement", "rule", "member", "rule", "pool", "rule", "claim", "member", "rare", "target"); kind {
+	case "target":
+		target := one(targets[1:]...)
+		return edit{"redefine " + target, func(c *catalog.Catalog) {
+			c.Targets[target].Device = []catalog.Selector{{Kind: catalog.SelectPool, Name: "lab"}}
+		}}
 	case "member":
 		return edit{user + " in " + group, func(c *catalog.Catalog) { c.Groups[group].Members = append(c.Groups[group].Members, user) }}
 	case "claim":
