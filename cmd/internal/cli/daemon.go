@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -109,5 +111,10 @@ func ask[In, Out any](cmd *cobra.Command, route adminapi.Route[In, Out], in In) 
 		var none Out
 		return none, err
 	}
-	return route.Call(cmd.Context(), client, in)
+	out, err := route.Call(cmd.Context(), client, in)
+	if refusal, ok := errors.AsType[*adminapi.Error](err); ok && refusal.Status == http.StatusForbidden &&
+		os.Getenv("FENTARIS_TOKEN") != "" && os.Getenv("FENTARIS_URL") == "" {
+		err = fmt.Errorf("%w\nThis used the key in FENTARIS_TOKEN. On the gateway's own machine, unset it to act as the operator", err)
+	}
+	return out, err
 }
