@@ -19,6 +19,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
