@@ -183,17 +183,17 @@ func (c *conn) question(m mcpwire.Message, stream *call) {
 	}
 	cause, peer := c.addressee(m.Method, stream)
 	if cause == nil {
-		c.answer(m.ID, func(ctx context.Context) Reply { return ask(ctx, nil, peer, m.Method, m.Params) })
+		c.answer(m.ID, func(ctx context.Context) Reply { return c.ask(ctx, nil, peer, m.Method, m.Params) })
 		return
 	}
 	giveUp := c.answer(m.ID, func(ctx context.Context) Reply {
 		cause.asking.Add(1)
 		defer cause.asking.Add(-1)
 		defer cause.touch()
-		reply := ask(ctx, cause.Client, peer, m.Method, m.Params)
+		reply := c.ask(ctx, cause.Client, peer, m.Method, m.Params)
 		// Servers ask for roots as they start, and the call that happened to be in flight may have ended since.
 		if reply.Error != nil && m.Method == mcpwire.MethodListRoots && !c.config.Shared && c.config.Session != nil && c.find(cause.id) == nil {
-			return ask(ctx, cause.Client, c.config.Session, m.Method, m.Params)
+			return c.ask(ctx, cause.Client, c.config.Session, m.Method, m.Params)
 		}
 		return reply
 	})
@@ -248,7 +248,7 @@ func (c *conn) withdrawn(id jsontext.Value) {
 }
 
 // ask puts a question to a client, or refuses at once if there is none that can answer. The client may be unknown.
-func ask(ctx context.Context, client *Client, peer Peer, method string, params jsontext.Value) Reply {
+func (c *conn) ask(ctx context.Context, client *Client, peer Peer, method string, params jsontext.Value) Reply {
 	switch {
 	case mcpwire.CapabilityFor(method) == "":
 		return refusal(mcpwire.CodeMethodNotFound, "a client has no such method")
@@ -261,6 +261,9 @@ func ask(ctx context.Context, client *Client, peer Peer, method string, params j
 	reply, err := peer.Ask(ctx, method, params)
 	if err != nil {
 		return refusal(mcpwire.CodeInternal, "the client did not answer: "+err.Error())
+	}
+	if method == mcpwire.MethodListRoots && reply.Error == nil && !c.launch.AnyRoot {
+		reply.Result = (&rootFilter{allowed: c.launch.Roots}).confine(reply.Result)
 	}
 	return reply
 }

@@ -65,6 +65,12 @@ func or(value, fallback jsontext.Value) jsontext.Value {
 
 // relay makes a caller's request, bridging what differs between the caller's era and the server's.
 func (c *conn) relay(ctx context.Context, request Request) (Reply, error) {
+	if !c.launch.AnyRoot {
+		var refused *mcpwire.Error
+		if request.Params, refused = (&rootFilter{allowed: c.launch.Roots}).confineResponses(request.Params); refused != nil {
+			return Reply{Error: refused}, nil
+		}
+	}
 	if c.greeting.Load().era == mcpwire.Legacy {
 		if err := c.followLogLevel(ctx, request.Client); err != nil {
 			return Reply{}, err
@@ -79,7 +85,7 @@ func (c *conn) relay(ctx context.Context, request Request) (Reply, error) {
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
 	for round := range maxRounds {
-		answers, refusal := gatherInput(ctx, request, mcpwire.Get(reply.Result, "inputRequests"))
+		answers, refusal := c.gatherInput(ctx, request, mcpwire.Get(reply.Result, "inputRequests"))
 		if refusal != nil && ctx.Err() == nil {
 			return Reply{Error: refusal}, nil
 		}
@@ -108,7 +114,7 @@ func needsInput(reply Reply) bool {
 }
 
 // gatherInput puts a stateless server's questions to a legacy client, one by one.
-func gatherInput(ctx context.Context, request Request, questions jsontext.Value) (jsontext.Value, *mcpwire.Error) {
+func (c *conn) gatherInput(ctx context.Context, request Request, questions jsontext.Value) (jsontext.Value, *mcpwire.Error) {
 	var answers jsontext.Value
 	count := 0
 	for key, question := range mcpwire.Members(questions) {
@@ -120,7 +126,7 @@ func gatherInput(ctx context.Context, request Request, questions jsontext.Value)
 			id := cmp.Or(mcpwire.GetString(params, "elicitationId"), rand.Text())
 			params = mcpwire.Edit(params, mcpwire.Member{Name: "elicitationId", Value: mcpwire.Quote(id)})
 		}
-		reply := ask(ctx, request.Client, request.Peer, method, params)
+		reply := c.ask(ctx, request.Client, request.Peer, method, params)
 		if reply.Error != nil {
 			return nil, mcpwire.Errorf(mcpwire.CodeInternal, "the server needs an answer to %.64q, and got none: %s", method, reply.Error.Message)
 		}

@@ -72,6 +72,10 @@ type Launch struct {
 	catalog.Launch
 	// Redactor removes secrets and granted paths from standard error and from error messages.
 	Redactor *redact.Redactor
+	// Roots are the absolute paths within which a client's roots must lie to reach the server. If none does, the server
+	// gets these. AnyRoot lifts that, for a server to which a root can give nothing.
+	Roots   []string
+	AnyRoot bool
 	// Finally is a command and its arguments, run once the processes have ended, even if this program was killed.
 	Finally []string
 	// Done, if set, is called once when the launch is no longer in use.

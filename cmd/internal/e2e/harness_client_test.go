@@ -31,6 +31,7 @@ type dial struct {
 	path    string
 	headers map[string]string
 	options *mcp.ClientOptions
+	roots   []string
 }
 
 // client is the official Go SDK's client, connected.
@@ -45,7 +46,11 @@ func (g *daemon) connect(token string, how dial) *client {
 	transport := &http.Transport{}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "e2e", Version: "1"}, how.options).Connect(ctx,
+	dialer := mcp.NewClient(&mcp.Implementation{Name: "e2e", Version: "1"}, how.options)
+	for _, uri := range how.roots {
+		dialer.AddRoots(&mcp.Root{URI: uri}) //nolint:staticcheck // Clients in the field still offer roots.
+	}
+	session, err := dialer.Connect(ctx,
 		&mcp.StreamableClientTransport{
 			Endpoint:   g.url + cmp.Or(how.path, "/mcp"),
 			HTTPClient: &http.Client{Transport: withHeaders{transport, token, how.headers}},

@@ -9,6 +9,7 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/realpath"
 )
 
 // Resolved is a recipe's local values, checked just now. It holds secrets and granted paths: never log it.
@@ -96,7 +97,7 @@ func (r Resolved) escaping(recipe catalog.Recipe) string {
 				continue
 			}
 			for _, root := range r.Values[part.Setup] {
-				if path, ok := Leads(root + below); !ok || !Within(path, root) {
+				if path, ok := realpath.Leads(root + below); !ok || !realpath.Within(path, root) {
 					return part.Setup
 				}
 			}

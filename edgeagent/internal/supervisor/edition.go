@@ -28,8 +28,10 @@ type edition struct {
 	recipe                   catalog.Recipe
 	grants                   map[string]string
 	privacy                  privacy
-	roots                    roots
 	log                      *serverlog.Log
+	// granted and anyRoot say which of a client's roots the server may be given.
+	granted []string
+	anyRoot bool
 
 	// ctx ends with the edition, and its probe with it.
 	ctx    context.Context
@@ -64,7 +66,8 @@ func (s *Supervisor) newEdition(mcp string, recipe catalog.Recipe, cleared clear
 	e := &edition{
 		mcp: mcp, digest: recipe.Digest(), fingerprint: cleared.fingerprint, recipe: recipe,
 		grants: cleared.record.Grants(recipe), privacy: cleared.privacy, log: s.logs[mcp],
-		roots: roots{granted: granted, free: len(granted) == 0 && recipe.Stdio != nil && s.Judge.Enforcement().Files},
+		// No root can mean anything to a server that the kernel confines and that has no grant.
+		granted: granted, anyRoot: len(granted) == 0 && recipe.Stdio != nil && s.Judge.Enforcement().Files,
 	}
 	e.ctx, e.cancel = context.WithCancel(s.ctx)
 	if saved, _ := statefile.Load[savedManifest](s.manifestPath(mcp)); saved.Fingerprint == e.fingerprint {
@@ -83,6 +86,7 @@ func (s *Supervisor) open(e *edition, session upstream.Peer, callTimeout time.Du
 				s.kick()
 				return launch, blocked.fault(e.mcp)
 			}
+			launch.Roots, launch.AnyRoot = e.granted, e.anyRoot
 			return launch, nil
 		},
 	})

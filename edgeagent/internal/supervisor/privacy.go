@@ -69,7 +69,7 @@ func (p privacy) manifest(m *upstream.Manifest) *upstream.Manifest {
 	}
 }
 
-// guardedPeer cleans what a server says to a client, and confines the roots that the client answers with.
+// guardedPeer cleans what a server says to a client.
 type guardedPeer struct {
 	next    upstream.Peer
 	edition *edition
@@ -91,9 +91,5 @@ func (g guardedPeer) Notify(method string, params jsontext.Value) {
 }
 
 func (g guardedPeer) Ask(ctx context.Context, method string, params jsontext.Value) (upstream.Reply, error) {
-	reply, err := g.next.Ask(ctx, method, g.edition.privacy.secrets.JSON(params))
-	if err == nil && reply.Error == nil && method == mcpwire.MethodListRoots {
-		reply.Result = g.edition.roots.confine(reply.Result)
-	}
-	return reply, err
+	return g.next.Ask(ctx, method, g.edition.privacy.secrets.JSON(params))
 }

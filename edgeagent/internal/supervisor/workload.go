@@ -127,7 +127,7 @@ func (w *workload) Call(ctx context.Context, request upstream.Request) (upstream
 		return upstream.Reply{}, err
 	}
 	e := i.edition
-	request.Params, request.Peer = e.roots.confineResponses(request.Params), e.guard(request.Peer)
+	request.Peer = e.guard(request.Peer)
 	reply, err := i.server.Call(ctx, request)
 	withdrawn := w.leave(i)
 	if err == nil {

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -65,7 +67,31 @@ func (p *Proxy) launch(cat *catalog.Catalog, name string) (upstream.Launch, erro
 	if err != nil {
 		return upstream.Launch{}, fault.From(err, fault.UnresolvedRuntimeInput)
 	}
-	return upstream.Launch{Launch: launch, Redactor: redact.New(secrets...)}, nil
+	// An HTTP server has files and guards of its own. A process has the gateway's files, and no sandbox.
+	roots := cloudFolders(mcp.Recipe, launch.Cwd, resolve)
+	return upstream.Launch{Launch: launch, Redactor: redact.New(secrets...), Roots: roots, AnyRoot: launch.URL != ""}, nil
+}
+
+// cloudFolders returns the folders that the operator gave a server, as its process would find them from cwd.
+func cloudFolders(recipe catalog.Recipe, cwd string, resolve catalog.Resolver) (folders []string) {
+	for _, name := range slices.Sorted(maps.Keys(recipe.Setup)) {
+		if recipe.Setup[name].Kind != catalog.FieldFolder {
+			continue
+		}
+		values, _ := resolve(catalog.Part{Setup: name}) // A field with no value allows nothing.
+		for _, value := range values {
+			if value == "" {
+				continue
+			}
+			if !filepath.IsAbs(value) {
+				value = filepath.Join(cwd, value)
+			}
+			if folder, err := filepath.Abs(value); err == nil {
+				folders = append(folders, folder)
+			}
+		}
+	}
+	return folders
 }
 
 // launchDigest covers all that shapes an MCP's cloud server, and nothing else: a change to it replaces the server.
