@@ -45,7 +45,8 @@ type Credentials interface {
 // Processes runs MCP servers. The default is upstream.Open.
 type Processes interface {
 	// Open returns a server that has not started yet. It must call config.Launch for each start: that is where
-	// consent, grants and policy are checked and the sandbox is put on.
+	// consent, grants and policy are checked and the sandbox is put on. A server that is not made by upstream.Open
+	// must itself keep a client's roots inside the Roots of the launch.
 	Open(config upstream.Config) upstream.Server
 }
 

@@ -69,7 +69,8 @@ func (e *endpoint) open(cmd *cobra.Command) (*mcpSession, error) {
 
 // connect prepares a session on the route of a gateway. An operator's session may act as a user.
 func (e *endpoint) connect(gateway *adminapi.Client, user string) *mcpSession {
-	launch := upstream.Launch{Launch: catalog.Launch{URL: gateway.URL() + e.path(), Headers: e.routing()}}
+	// The gateway narrows roots for each of its servers.
+	launch := upstream.Launch{Launch: catalog.Launch{URL: gateway.URL() + e.path(), Headers: e.routing()}, AnyRoot: true}
 	launch.Headers["Fentaris-Session"] = rand.Text()
 	if user != "" {
 		launch.Headers[adminapi.AsHeader] = user

@@ -64,6 +64,16 @@ mcp %q {
 			}
 			wantSame(t, era+" client, server with no folder", c.call("none__roots", ""), "roots:")
 		}
+
+		dialer := mcp.NewClient(&mcp.Implementation{Name: "e2e", Version: "1"}, nil)
+		dialer.AddRoots(&mcp.Root{URI: "file:///"}, &mcp.Root{URI: inner}) //nolint:staticcheck // Clients in the field still offer roots.
+		bridge := g.remote(key).command(context.Background(), "fentaris", "connect", "--stdio")
+		session, err := dialer.Connect(t.Context(), &mcp.CommandTransport{Command: bridge}, &mcp.ClientSessionOptions{ProtocolVersion: era})
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantSame(t, era+" client over stdio", (&client{session, t}).call("old__roots", ""), "roots: "+inner)
+		_ = session.Close()
 	}
 }
 
