@@ -55,6 +55,15 @@ func TestTextCannotSteerATerminal(t *testing.T) {
 	}
 }
 
+func TestTextHidesNothingFromItsReader(t *testing.T) {
+	if got, want := Line("add\U000e0041\u200b\U000e0100\u3164"), `add\U000e0041\u200b\U000e0100\u3164`; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if ordinary := "می\u200cروم 👩\u200d💻 ❤\ufe0f"; Line(ordinary) != ordinary {
+		t.Errorf("got %q", Line(ordinary))
+	}
+}
+
 func TestClipCutsBetweenCharacters(t *testing.T) {
 	if got := Clip("aéééé", 7); got != "aé…" {
 		t.Errorf("got %q", got)

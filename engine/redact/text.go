@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// Line returns s as one line that a terminal shows and does not obey: control and direction characters are spelled
-// out as escapes.
+// Line returns s as one line that a terminal shows and does not obey: control, direction and invisible characters
+// are spelled out as escapes.
 func Line(s string) string { return spellOut(s, "") }
 
 // Text is Line for text that may keep its line breaks and tabs.
@@ -18,13 +18,22 @@ func spellOut(s, kept string) string {
 	var b strings.Builder
 	b.Grow(len(s))
 	for _, r := range s {
-		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) && !strings.ContainsRune(kept, r) {
+		if unseen(r) && !strings.ContainsRune(kept, r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)
 		}
 	}
 	return b.String()
+}
+
+// unseen reports whether a reader would miss r, while a terminal or a model would not. The two joiners and the
+// selectors of an emoji's form belong to ordinary writing.
+func unseen(r rune) bool {
+	if r == '\u200c' || r == '\u200d' || r == '\ufe0e' || r == '\ufe0f' {
+		return false
+	}
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
 // Clip cuts s to at most limit bytes, between characters, and ends a cut text with an ellipsis.
