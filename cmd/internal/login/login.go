@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -44,6 +45,11 @@ func SignIn(ctx context.Context, request Request) (*Credential, error) {
 	metadata, err := Metadata(ctx, request.Gateway)
 	if err != nil {
 		return nil, err
+	}
+	// A gateway that named another's resource would be handed a token that is good there (RFC 9728, section 3.3).
+	if !strings.EqualFold(metadata.Resource, request.Gateway.URL()+"/mcp") {
+		return nil, fmt.Errorf("%s asks for a token for %.200q: sign in at that address if you trust it, or correct the gateway's public_origin",
+			request.Gateway.URL(), metadata.Resource)
 	}
 	issuer, err := chooseIssuer(metadata, request.Issuer)
 	if err != nil {

@@ -76,14 +76,15 @@ func checkSignature(ctx context.Context, from *issuer, token string) error {
 
 // identify judges the claims of a token whose signature is good.
 func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.Time) (identity, error) {
+	groups, readable := stringsOf(c.all[spec.GroupsClaim])
 	id := identity{
 		user:    c.text(spec.UserClaim),
 		client:  cmp.Or(c.text("azp"), c.text("client_id"), c.text("appid"), c.text("cid"), "unknown"),
-		claims:  slices.Compact(slices.Sorted(slices.Values(stringsOf(c.all[spec.GroupsClaim])))),
+		claims:  slices.Compact(slices.Sorted(slices.Values(groups))),
 		issued:  time.Unix(int64(cmp.Or(c.IssuedAt, c.NotBefore)), 0),
 		expires: time.Unix(int64(c.Expires), 0),
 	}
-	given := stringsOf(c.Audience)
+	given, _ := stringsOf(c.Audience)
 	switch {
 	case !slices.ContainsFunc(given, func(audience string) bool { return slices.Contains(audiences, audience) }):
 		return id, refused("audience", "the token is for %.200q, and this gateway accepts %q: ask for the right audience, or add it to `audiences`", given, audiences)
@@ -91,6 +92,9 @@ func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.T
 		return id, refused("expiry", "the token has expired: sign in again")
 	case time.Unix(int64(max(c.NotBefore, c.IssuedAt)), 0).After(now.Add(clockSkew)):
 		return id, refused("not_before", "the token is not valid yet: check the clocks of the gateway and the identity provider")
+	case c.IssuedAt == 0 && c.NotBefore == 0:
+		// With no age it would count as older than any other, and its groups, with their denies, would be ignored.
+		return id, refused("issued_at", "the token does not say when it was issued: have the identity provider add the iat claim")
 	case CheckUserName(id.user) != nil:
 		return id, refused("user_claim", "the token has no usable %q claim: ask for the scope that supplies it, or change `user_claim`", spec.UserClaim)
 	case spec.UserClaim == "email" && strings.Trim(string(c.EmailVerified), `"`) == "false":
@@ -98,6 +102,8 @@ func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.T
 	case c.Elsewhere[spec.GroupsClaim] != nil || len(id.claims) > maxClaims:
 		// Going on with some of the groups would drop the denies of the others.
 		return id, refused("groups_claim", "the user has more groups than fit in a token (at most %d): have the identity provider list only those assigned to this application", maxClaims)
+	case !readable:
+		return id, refused("groups_claim", "the token's %q claim is not a string or a list of strings: change `groups_claim`, or how the identity provider fills it", spec.GroupsClaim)
 	}
 	return id, nil
 }
@@ -108,18 +114,13 @@ func (c tokenClaims) text(name string) string {
 	return value
 }
 
-// stringsOf reads a claim that is one string or a list of them.
-func stringsOf(value jsontext.Value) []string {
+// stringsOf reads a claim that is absent, one string or a list of them. Any other is not readable.
+func stringsOf(value jsontext.Value) (list []string, readable bool) {
 	if value.Kind() == '"' {
 		value = slices.Concat([]byte("["), value, []byte("]"))
 	}
-	var items []jsontext.Value
-	_ = json.Unmarshal(value, &items) // Absent, or of another type, is empty.
-	var list []string
-	for _, item := range items {
-		if text, err := jsontext.AppendUnquote(nil, item); err == nil {
-			list = append(list, string(text))
-		}
+	if len(value) > 0 && json.Unmarshal(value, &list) != nil {
+		return nil, false
 	}
-	return list
+	return list, true
 }
