@@ -1,6 +1,10 @@
 package adminapi
 
-import "github.com/fentaris/fentaris-go/engine/telemetry"
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+)
 
 // GetStatus reports what the gateway serves and how it is doing. It needs a role.
 const GetStatus Route[None, Status] = "status"
@@ -38,4 +42,6 @@ type ToolChange struct {
 	Members           []string `json:"members,omitempty"`
 	LockedDescription string   `json:"locked_description,omitzero"`
 	Description       string   `json:"description,omitzero"`
+	// Definition is the whole tool as it is offered now. The lock keeps only digests of the other members.
+	Definition jsontext.Value `json:"definition,omitzero"`
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -58,6 +59,11 @@ func printToolChanges(w io.Writer, changes []adminapi.ToolChange) {
 	for _, change := range changes {
 		line := fmt.Sprintf("  %s %s %s   %s %s", marks[change.Change], change.MCP, change.Tool, change.Change, strings.Join(change.Members, ", "))
 		fmt.Fprintln(w, redact.Line(strings.TrimRight(line, " ")))
+		for _, member := range change.Members {
+			if now := mcpwire.Get(change.Definition, member); now != nil && member != "description" {
+				fmt.Fprintln(w, paint(w, green, redact.Line(fmt.Sprintf("      %s now: %s", member, now))))
+			}
+		}
 		if change.LockedDescription == change.Description {
 			continue
 		}

@@ -103,7 +103,7 @@ func Review(lock map[string]catalog.LockedMCP, offers map[string][]Offer) admina
 		if len(places) == 0 {
 			review.Unknown[mcp] = "no server or device has listed its tools yet"
 		}
-		now, from := map[string]catalog.LockedTool{}, map[string]string{}
+		now, from, definitions := map[string]catalog.LockedTool{}, map[string]string{}, map[string]jsontext.Value{}
 		for _, offer := range places {
 			for name, definition := range offer.Tools {
 				tool := lockTool(definition)
@@ -113,11 +113,16 @@ func Review(lock map[string]catalog.LockedMCP, offers map[string][]Offer) admina
 						continue // The one that differs from the lock is the one to show.
 					}
 				}
-				now[name], from[name] = tool, offer.Place
+				now[name], from[name], definitions[name] = tool, offer.Place, definition
 			}
 		}
 		if len(places) > 0 {
-			review.Changes = append(review.Changes, changesBetween(mcp, lock[mcp].Tools, now)...)
+			for _, change := range changesBetween(mcp, lock[mcp].Tools, now) {
+				if definition := definitions[change.Tool]; definition.IsValid() {
+					change.Definition = definition
+				}
+				review.Changes = append(review.Changes, change)
+			}
 		}
 		if _, unsettled := review.Unknown[mcp]; !unsettled {
 			review.Lock[mcp] = catalog.LockedMCP{Tools: now}
