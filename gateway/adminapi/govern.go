@@ -22,6 +22,8 @@ type Approval struct {
 	MCP  string `json:"mcp"`
 	// Name is the tool, the prompt or the resource, as its server names it.
 	Name string `json:"name"`
+	// Device is where a child of edge__call or edge__call_many will run. Other calls are placed after their approval.
+	Device string `json:"device,omitzero"`
 	// Arguments are exactly those that the call will run with.
 	Arguments jsontext.Value `json:"arguments,omitzero"`
 	// By lists the groups that may give the approval which is still missing. It is empty when the caller confirms.

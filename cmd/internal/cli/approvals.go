@@ -36,8 +36,12 @@ func approvalsListCommand() *cobra.Command {
 					fmt.Fprintln(w, "No call is waiting.")
 				}
 				for _, call := range waiting {
+					where := call.MCP
+					if call.Device != "" {
+						where += fmt.Sprintf(" on %q", call.Device)
+					}
 					fmt.Fprintln(w, paint(w, bold, redact.Line(call.ID)), redact.Line(fmt.Sprintf("%s calls %s of %s. It waits for %s, %s more.",
-						call.User, call.Name, call.MCP, cmp.Or(strings.Join(call.By, " or "), call.User), time.Until(call.ExpiresAt).Round(time.Second))))
+						call.User, call.Name, where, cmp.Or(strings.Join(call.By, " or "), call.User), time.Until(call.ExpiresAt).Round(time.Second))))
 					fmt.Fprintln(w, "  "+redact.Line(cmp.Or(string(call.Arguments), "no arguments")))
 				}
 			})

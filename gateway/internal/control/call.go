@@ -26,6 +26,8 @@ import (
 const (
 	defaultDeadline = 30 * time.Second
 	maxErrorText    = 2000
+	// deadlineSlack is how much sooner than the gateway a device may see the deadline, which it gets in whole milliseconds.
+	deadlineSlack = 5 * time.Millisecond
 )
 
 // work is the call that each child makes.
@@ -156,7 +158,12 @@ func (r request) runChild(ctx context.Context, w work, device fleet.Device, corr
 	deadline, _ := ctx.Deadline()
 	release, err := r.Children.Bind(ctx, adapter.ChildBinding{Correlation: correlation, Session: r.Session, User: r.Subject.ID, DeviceID: device.ID, Deadline: deadline})
 	if err != nil {
-		outcome.Error = fault.From(err, fault.Capacity)
+		// An adapter's own error may name hosts and accounts, so only the log gets it.
+		var worded bool
+		if outcome.Error, worded = errors.AsType[*fault.Error](err); !worded {
+			r.Observer.Warn("orchestration.child_not_bound", slog.String("correlation", correlation), slog.Any("error", err))
+			outcome.Error = fault.New(fault.Capacity, "the gateway cannot start another child call now, so it did not run: try again shortly.")
+		}
 		return outcome
 	}
 	defer release()
@@ -164,13 +171,20 @@ func (r request) runChild(ctx context.Context, w work, device fleet.Device, corr
 	r.Observer.Detail("orchestration.child_started", slog.String("correlation", correlation), slog.String("device", device.Name))
 
 	reply, err := r.Child(ctx, proxy.ChildCall{DeviceID: device.ID, Tool: w.Tool, Arguments: w.Arguments, Correlation: correlation})
+	if err != nil && time.Until(deadline) < deadlineSlack {
+		<-ctx.Done()
+	}
 	switch {
 	case err == nil:
 		outcome.take(reply, redact.New(device.ID), r.Snapshot.Catalog.EdgeControl.MaxChildBytes)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		details := fault.From(err, fault.Unavailable).Details
 		details.Reason, details.Device = "timeout", device.Name
-		outcome.Error = fault.New(fault.Unavailable, "%q did not answer by the deadline: check whether the call took effect before you repeat it, with a larger deadlineMs.", device.Name).With(details)
+		problem := "the deadline passed while the call to %q waited for approval or for its server, so it did not run: give a larger deadlineMs."
+		if details.Indeterminate {
+			problem = "%q did not answer by the deadline: check whether the call took effect before you repeat it, with a larger deadlineMs."
+		}
+		outcome.Error = fault.New(fault.Unavailable, problem, device.Name).With(details)
 	default:
 		outcome.Error = fault.From(err, fault.Unavailable)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
@@ -113,13 +114,20 @@ func (r request) choose(s selector, fits func(fleet.Device) bool) ([]fleet.Devic
 	return s.choose(fitting, preferred.ID, r.Snapshot.Catalog.EdgeControl.MaxSelectorCandidates)
 }
 
+// readinesses are what edge__list can filter by. A misspelt one would look like a fleet with no such device.
+var readinesses = []edgeproto.Readiness{
+	edgeproto.Ready, edgeproto.Pending, edgeproto.Starting, edgeproto.SetupRequired, edgeproto.Denied, edgeproto.Blocked,
+	edgeproto.GrantInvalid, edgeproto.InstallRequired, edgeproto.Installing, edgeproto.InstallFailed, edgeproto.Failed,
+	edgeproto.Rejected, edgeproto.UpgradeRequired,
+}
+
 type listInput struct {
 	requirements
-	Name      string   `json:"name"`
-	Statuses  []string `json:"statuses"`
-	Readiness string   `json:"readiness"`
-	Limit     *int64   `json:"limit"`
-	Cursor    string   `json:"cursor"`
+	Name      string              `json:"name"`
+	Statuses  []string            `json:"statuses"`
+	Readiness edgeproto.Readiness `json:"readiness"`
+	Limit     *int64              `json:"limit"`
+	Cursor    string              `json:"cursor"`
 }
 
 type listOutput struct {
@@ -135,6 +143,9 @@ func (r request) list(_ context.Context, in listInput) (out listOutput, err erro
 	limit, err := within("limit", in.Limit, defaultPage, maxPage)
 	if err = cmp.Or(err, in.check(""), checkWords("statuses", in.Statuses, string(fleet.Online), string(fleet.Stale), string(fleet.Offline))); err != nil {
 		return out, err
+	}
+	if in.Readiness != "" && !slices.Contains(readinesses, in.Readiness) {
+		return out, invalid("readiness", "must be one of %s", readinesses)
 	}
 	cursor, err := base64.RawURLEncoding.DecodeString(in.Cursor)
 	after, marked := strings.CutPrefix(string(cursor), cursorMark)
@@ -156,7 +167,7 @@ func (r request) list(_ context.Context, in listInput) (out listOutput, err erro
 
 func (in listInput) matches(device fleet.Device) bool {
 	hasReadiness := func(deployment fleet.Deployment) bool {
-		return string(deployment.Readiness) == in.Readiness && (in.DeploymentID == "" || deployment.MCP == in.DeploymentID)
+		return deployment.Readiness == in.Readiness && (in.DeploymentID == "" || deployment.MCP == in.DeploymentID)
 	}
 	return in.metBy(device) && strings.Contains(normalised(device.Name), normalised(in.Name)) &&
 		(len(in.Statuses) == 0 || slices.Contains(in.Statuses, string(device.Status))) &&

@@ -19,10 +19,13 @@ const (
 
 // approval is the stored side of a waiting call: all but its arguments.
 type approval struct {
-	User  string `json:"user"`
-	Actor string `json:"actor,omitzero"`
-	MCP   string `json:"mcp"`
-	Name  string `json:"name"`
+	User   string `json:"user"`
+	Actor  string `json:"actor,omitzero"`
+	MCP    string `json:"mcp"`
+	Name   string `json:"name"`
+	Device string `json:"device,omitzero"`
+	// CatalogVersion is the version that asked for the approval.
+	CatalogVersion int64 `json:"catalog_version"`
 	// Gateway holds the call.
 	Gateway     string    `json:"gateway"`
 	RequestedAt time.Time `json:"requested_at"`
@@ -33,7 +36,10 @@ type approval struct {
 }
 
 func newApproval(call Call, gateway string, now time.Time) approval {
-	a := approval{User: call.Subject.ID, Actor: call.Actor, MCP: call.MCP, Name: call.Name, Gateway: gateway, RequestedAt: now}
+	a := approval{
+		User: call.Subject.ID, Actor: call.Actor, MCP: call.MCP, Name: call.Name, Device: call.Device,
+		CatalogVersion: call.CatalogVersion, Gateway: gateway, RequestedAt: now,
+	}
 	timeout := call.Decision.Approvals[0].Timeout
 	for _, rule := range call.Decision.Approvals {
 		a.Missing, timeout = append(a.Missing, rule.By), min(timeout, rule.Timeout)

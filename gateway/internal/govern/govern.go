@@ -3,6 +3,8 @@ package govern
 
 import (
 	"context"
+	"crypto/rand"
+	"strings"
 	"sync"
 	"time"
 
@@ -63,23 +65,36 @@ type Call struct {
 	Kind      policy.Kind
 	Args      []byte
 	Decision  policy.Decision
+	// CatalogVersion is the version that made the decision.
+	CatalogVersion int64
+	// Device is the name of the device that the call names for itself, if it does.
+	Device string
 	// Progress, if set, tells the client that the call still waits.
 	Progress func(message string)
 }
 
-// Admit counts the call against its limits, and then waits for its approvals. After a wait, the caller must judge the
-// call again.
-func (g *Gate) Admit(ctx context.Context, call Call) error {
-	if err := g.count(ctx, call); err != nil || len(call.Decision.Approvals) == 0 {
-		return err
-	}
-	return g.await(ctx, call)
+// Passage is what the audit log should know of a call's way through the Gate, whether or not it was admitted.
+type Passage struct {
+	// Spent is the limit that refused the call.
+	Spent *policy.Rule
+	// Approval is the id of the approval that was asked for.
+	Approval string
 }
 
-func (g *Gate) count(ctx context.Context, call Call) error {
+// Admit counts the call against its limits, and then waits for its approvals. After a wait, the caller must judge the
+// call again.
+func (g *Gate) Admit(ctx context.Context, call Call) (passage Passage, err error) {
+	if passage.Spent, err = g.count(ctx, call); err != nil || len(call.Decision.Approvals) == 0 {
+		return passage, err
+	}
+	passage.Approval = strings.ToLower(rand.Text()[:10])
+	return passage, g.await(ctx, passage.Approval, call)
+}
+
+func (g *Gate) count(ctx context.Context, call Call) (spent *policy.Rule, err error) {
 	limits := call.Decision.Limits
 	if len(limits) == 0 {
-		return nil
+		return nil, nil
 	}
 	quotas := make([]store.Quota, len(limits))
 	for i, rule := range limits {
@@ -87,13 +102,13 @@ func (g *Gate) count(ctx context.Context, call Call) error {
 	}
 	refusal, err := g.DB.Admit(ctx, quotas...)
 	if err != nil {
-		return unrecorded("limit")
+		return nil, unrecorded("limit")
 	}
 	if refusal == nil {
-		return nil
+		return nil, nil
 	}
 	spent, wait := limits[refusal.Quota], max(refusal.RetryAfter, time.Millisecond)
-	return fault.New(fault.RateLimited, "policy %q allows %d calls per %s: try again in %s.",
+	return spent, fault.New(fault.RateLimited, "policy %q allows %d calls per %s: try again in %s.",
 		spent.Policy, spent.Calls, spent.Per, (wait + time.Second - 1).Truncate(time.Second)).
 		With(fault.Details{MCP: call.MCP, RetryAfterMs: (wait + time.Millisecond - 1).Milliseconds()})
 }

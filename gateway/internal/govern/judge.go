@@ -69,8 +69,8 @@ func (g *Gate) Decide(ctx context.Context, judge Judge, id string, approve bool)
 		action = "approval.approve"
 	}
 	g.Audit.Record(store.AuditEntry{
-		Action: action, User: judge.ID, Credential: judge.Credential, MCP: decided.MCP, Name: decided.Name,
-		Outcome: "ok", Detail: "call " + id + " by " + decided.User,
+		Action: action, User: judge.ID, Credential: judge.Credential, MCP: decided.MCP, Name: decided.Name, Device: decided.Device,
+		CatalogVersion: decided.CatalogVersion, Outcome: "ok", Detail: "call " + id + " by " + decided.User,
 	})
 	g.Observer.Event("approval.decided", slog.String("id", id), slog.String("by", judge.ID), slog.String("state", decided.state()))
 	return decided.describe(id, arguments, judge), nil
@@ -85,7 +85,7 @@ func (g *Gate) argumentsOf(ctx context.Context, id, gateway string) ([]byte, err
 
 func (a approval) describe(id string, arguments []byte, judge Judge) adminapi.Approval {
 	described := adminapi.Approval{
-		ID: id, User: a.User, MCP: a.MCP, Name: a.Name, RequestedAt: a.RequestedAt, ExpiresAt: a.ExpiresAt,
+		ID: id, User: a.User, MCP: a.MCP, Name: a.Name, Device: a.Device, RequestedAt: a.RequestedAt, ExpiresAt: a.ExpiresAt,
 		State: a.state(), CanApprove: a.state() == pending && a.approvableBy(judge),
 	}
 	if len(arguments) > 0 {

@@ -2,11 +2,9 @@ package govern
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/fault"
@@ -28,8 +26,7 @@ type waiter struct {
 	changed   chan struct{}
 }
 
-func (g *Gate) await(ctx context.Context, call Call) error {
-	id := strings.ToLower(rand.Text()[:10])
+func (g *Gate) await(ctx context.Context, id string, call Call) error {
 	w, err := g.enter(id, call)
 	if err != nil {
 		return err

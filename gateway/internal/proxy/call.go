@@ -33,6 +33,8 @@ type call struct {
 	// approved holds the approvals that the call has been given, and counted whether limits have counted it.
 	approved []string
 	counted  bool
+	// passages are for the audit log. There are several when policy changed while the call waited.
+	passages []govern.Passage
 	// resumed is the state that a continuation came with, and parked the server's call if that is waiting for input.
 	resumed *requestState
 	parked  *parked
@@ -164,6 +166,12 @@ func approvalKey(rule *policy.Rule) string { return rule.Key() + " " + strings.J
 
 func (c *call) passGate(ctx context.Context, due policy.Decision) error {
 	if len(due.Approvals) > 0 {
+		// A child's device is part of what is approved. It is checked again after the wait.
+		if c.child != nil {
+			if err := c.locateChild(); err != nil {
+				return err
+			}
+		}
 		if err := c.checkOffered(ctx); err != nil {
 			return err
 		}
@@ -179,15 +187,27 @@ func (c *call) passGate(ctx context.Context, due policy.Decision) error {
 			}
 		}(ctx.Done())
 	}
-	return c.proxy.Gate.Admit(ctx, govern.Call{
-		Subject: c.subject, Actor: c.Principal.Actor, MCP: c.mcp, Kind: c.kind, Name: c.name, Args: c.arguments, Decision: due, Progress: c.reportWaiting,
+	passage, err := c.proxy.Gate.Admit(ctx, govern.Call{
+		Subject: c.subject, Actor: c.Principal.Actor, MCP: c.mcp, Kind: c.kind, Name: c.name, Args: c.arguments,
+		Device: c.place.device, Decision: due, CatalogVersion: c.Version, Progress: c.reportWaiting,
 	})
+	c.passages = append(c.passages, passage)
+	return err
 }
 
-// reportWaiting keeps a client from giving up. The values stay below 1, so that the server's own still rise after them.
+// reportWaiting keeps a client from giving up.
 func (c *call) reportWaiting(message string) {
+	if c.child != nil {
+		c.child.of.reportWaiting(c.place.device + ": " + message)
+	} else {
+		c.report(c.creep(), 0, message)
+	}
+}
+
+// creep returns a progress that rises each time and stays below 1, so that real progress still rises after it.
+func (c *call) creep() float64 {
 	c.progress++
-	c.report(float64(c.progress)/1e6, 0, message)
+	return float64(c.progress) / 1e6
 }
 
 func (c *call) report(progress, total float64, message string) {

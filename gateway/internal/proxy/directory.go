@@ -74,7 +74,7 @@ type sessionRecord struct {
 	LastUsed time.Time                         `json:"last_used"`
 	Expires  time.Time                         `json:"expires"`
 	Bindings map[string]adapter.SessionBinding `json:"bindings,omitempty"`
-	Selected selectedTarget                    `json:"selected,omitzero"`
+	Selected []selectedTarget                  `json:"selected,omitzero"`
 }
 
 // Expiry implements records.Expiring. It clears away the sessions of a gateway that has gone.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -37,6 +39,9 @@ type LocalCall struct {
 	Arguments jsontext.Value
 
 	parent *call
+	// reporting keeps the parent's progress rising while several children report. Done and total are its last step.
+	reporting   sync.Mutex
+	done, total int
 }
 
 // ChildCall is a tool call that a Provider makes for its caller, on one device.
@@ -47,6 +52,8 @@ type ChildCall struct {
 	Arguments jsontext.Value
 	// Correlation ties the call to its parent, in the audit log and on the device.
 	Correlation string
+
+	of *LocalCall
 }
 
 func (c *call) provide(ctx context.Context) (upstream.Reply, error) {
@@ -66,7 +73,17 @@ func (c *call) provide(ctx context.Context) (upstream.Reply, error) {
 
 // Progress tells the caller how far the call has got, if it asked to be told. Done must rise.
 func (l *LocalCall) Progress(done, total int, message string) {
+	l.reporting.Lock()
+	defer l.reporting.Unlock()
+	l.done, l.total = done, total
 	l.parent.report(float64(done), float64(total), message)
+}
+
+// reportWaiting passes on that a child waits for approval, between two steps of Progress.
+func (l *LocalCall) reportWaiting(message string) {
+	l.reporting.Lock()
+	defer l.reporting.Unlock()
+	l.parent.report(float64(l.done)+l.parent.creep(), float64(l.total), message)
 }
 
 // MCPOf returns the MCP that a tool's full name belongs to.
@@ -96,7 +113,10 @@ func (l *LocalCall) Select(target string, expires time.Time, save func() error) 
 	if err := save(); err != nil {
 		return err
 	}
-	selected := selectedTarget{target, expires}
+	s.mu.Lock()
+	others := slices.DeleteFunc(slices.Clone(s.selected), func(older selectedTarget) bool { return older.Target == target })
+	s.mu.Unlock()
+	selected := append([]selectedTarget{{target, expires}}, others...)
 	if err := s.updateRecord(s.proxy.ctx, func(record *sessionRecord) { record.Selected = selected }); err != nil {
 		return fault.New(fault.Unavailable, "the gateway could not store the selection: try again.")
 	}
@@ -111,11 +131,14 @@ type selectedTarget struct {
 	Expires time.Time `json:"expires"`
 }
 
-func (s *Session) selectedTarget() string {
+// selectedAmong returns the one of an MCP's targets that the session selected last, or "".
+func (s *Session) selectedAmong(targets []string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.selected.Target != "" && (s.pins[s.selected.Target] != nil || time.Now().Before(s.selected.Expires)) {
-		return s.selected.Target
+	for _, selected := range s.selected {
+		if slices.Contains(targets, selected.Target) && (s.pins[selected.Target] != nil || time.Now().Before(selected.Expires)) {
+			return selected.Target
+		}
 	}
 	return ""
 }
@@ -146,7 +169,7 @@ func (l *LocalCall) Child(ctx context.Context, child ChildCall) (upstream.Reply,
 	c := x.newCall(mcpwire.MethodCallTool, mcpwire.Object(
 		mcpwire.Member{Name: "name", Value: mcpwire.Quote(child.Tool)}, mcpwire.Member{Name: "arguments", Value: child.Arguments},
 		mcpwire.MetaWith(nil, mcpwire.Member{Name: "traceparent", Value: parent.untracedParent()})))
-	c.child = &child
+	c.child, child.of = &child, l
 	reply, err := c.run(ctx)
 	if invalid, ok := errors.AsType[*mcpwire.Error](err); ok {
 		return reply, fault.New(fault.InputInvalid, "%s.", invalid.Message).With(fault.Details{Field: "tool"})

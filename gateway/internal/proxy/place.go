@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -70,7 +69,7 @@ func (x *exchange) targetOf(v viewer, mcp string) (string, error) {
 	choice := x.Routing.Targets[mcp]
 	placed, err := v.Placement.Resolve(v.subject, mcp, choice)
 	if choice == "" && len(placed.Choices) > 1 {
-		if selected := x.session.selectedTarget(); slices.Contains(placed.Choices, selected) {
+		if selected := x.session.selectedAmong(placed.Choices); selected != "" {
 			placed, err = v.Placement.Resolve(v.subject, mcp, selected)
 		}
 	}

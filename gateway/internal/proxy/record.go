@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -49,7 +50,11 @@ func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
 		Target: ended.Target, Device: ended.Device, Duration: ended.Duration, Outcome: ended.Outcome, Detail: c.detail(err),
 		TraceID: observe.TraceID(ctx),
 	}
-	if rule := c.decision.Rule; rule != nil {
+	rule := c.decision.Rule
+	for _, passage := range c.passages {
+		rule = cmp.Or(passage.Spent, rule)
+	}
+	if rule != nil {
 		entry.Rule = rule.Policy + " " + rule.Pos.File + ":" + strconv.Itoa(rule.Pos.Line)
 	}
 	if c.Catalog.Audit.RecordArguments {
@@ -101,6 +106,11 @@ func (c *call) detail(err error) string {
 	}
 	if c.child != nil {
 		notes = append(notes, "child "+c.child.Correlation)
+	}
+	for _, passage := range c.passages {
+		if passage.Approval != "" {
+			notes = append(notes, "approval "+passage.Approval)
+		}
 	}
 	if c.Principal.Actor != "" {
 		notes = append(notes, "made by "+c.Principal.Actor)

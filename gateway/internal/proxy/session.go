@@ -80,7 +80,7 @@ type Session struct {
 	lastUsed  time.Time
 	exchanges []*exchange
 	pins      map[string]*pin
-	selected  selectedTarget
+	selected  []selectedTarget // newest first
 	questions map[string]chan upstream.Reply
 	asked     int64
 	rounds    map[string]*round
