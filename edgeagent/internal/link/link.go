@@ -25,7 +25,7 @@ type Config struct {
 	// Facts are completed with the supervisor's capacity.
 	Facts edgeproto.Facts
 	Log   *slog.Logger
-	// Backoff is the first wait after a failure. The longest is 64 times as long.
+	// Backoff is the first wait after a failure. The longest is 32 times as long.
 	Backoff time.Duration
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// doublings caps the backoff.
-	doublings = 6
+	// doublings caps the backoff, so that a whole fleet is back within 30 seconds of its gateway.
+	doublings = 5
 	// longestAsked caps the wait that a gateway may ask for.
 	longestAsked = 10 * time.Minute
 )
@@ -27,7 +27,7 @@ func isClone(err error) bool {
 func pause(first time.Duration, failures int, cause error) time.Duration {
 	longest := first << min(failures, doublings)
 	if isClone(cause) {
-		longest = first << (doublings + min(failures, 3))
+		longest = first << (doublings + 1 + min(failures, 3))
 	}
 	wait := longest/2 + rand.N(longest/2+1)
 	if refusal, ok := errors.AsType[*edgeproto.Refusal](cause); ok {

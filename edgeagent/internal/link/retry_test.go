@@ -15,7 +15,7 @@ func TestPausesGrowAreCappedAndAreSpread(t *testing.T) {
 		least, most time.Duration
 	}{
 		"at first":          {0, io.EOF, 250 * time.Millisecond, 500 * time.Millisecond},
-		"after a week":      {1 << 20, io.EOF, 16 * time.Second, 32 * time.Second},
+		"after a week":      {1 << 20, io.EOF, 8 * time.Second, 16 * time.Second},
 		"as a clone":        {0, &edgeproto.Refusal{Reason: edgeproto.ReasonClone}, 16 * time.Second, 32 * time.Second},
 		"evicted again":     {9, &edgeproto.Refusal{Reason: edgeproto.ReasonReplaced}, 128 * time.Second, 256 * time.Second},
 		"as asked":          {0, &edgeproto.Refusal{RetryAfter: 5000}, 5 * time.Second, 5 * time.Second},
