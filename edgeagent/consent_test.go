@@ -299,6 +299,21 @@ func TestPolicyBindsARunningAgent(t *testing.T) {
 	}
 }
 
+func TestPolicyStopsAServerThatIsFinishingItsCalls(t *testing.T) {
+	t.Parallel()
+	r := startRig(t)
+	s := r.serve(recipe())
+	pid := s.call("pid", "")
+	finish := s.hold()
+	r.gateway.desire()
+
+	r.writePolicy(r.path("policy.hcl"), `allow_executables = ["/nowhere/*"]`)
+	eventually(t, "the forbidden server ends", func() bool { return !alive(pid) })
+	if _, err := finish(); !fault.Is(err, fault.Workload) || !strings.Contains(err.Error(), "allow_executables") {
+		t.Errorf("the call in flight: %v", err)
+	}
+}
+
 func TestAMissingProgramNamesThePathSearched(t *testing.T) {
 	t.Parallel()
 	r := startRig(t)

@@ -187,26 +187,13 @@ func (s *Supervisor) obey(command edgeproto.InstallationCommand) {
 				}
 			})
 		case command.Action == edgeproto.RemoveInstallation:
-			if removals, _ := s.Judge.Installs.Cleanup(s.ctx, status.Name); len(removals) > 0 && removals[0].Folders > 0 {
+			removals, err := s.Judge.Installs.Cleanup(s.ctx, status.Name)
+			if err != nil {
+				s.Log.Warn("installation.unpruned", "installation", status.Name, "error", err)
+			}
+			if len(removals) > 0 && removals[0].Folders > 0 {
 				s.tell(edgeproto.Lifecycle{Event: edgeproto.InstallationRemoved, Digest: status.Digest})
 			}
 		}
 	}
-}
-
-// stopUnapproved reaches the workloads that were finishing their calls when their installation lost its approval.
-func (s *Supervisor) stopUnapproved() {
-	editions := map[*edition]bool{}
-	s.mu.Lock()
-	for i := range s.instances {
-		if i.edition.retired && len(i.edition.recipe.Installs) > 0 {
-			editions[i.edition] = false
-		}
-	}
-	s.mu.Unlock()
-	for e := range editions {
-		_, blocked := s.Judge.installed(e.mcp, e.recipe)
-		editions[e] = blocked != nil && blocked.Readiness == edgeproto.InstallRequired
-	}
-	s.stop(func(i *instance) bool { return editions[i.edition] })
 }

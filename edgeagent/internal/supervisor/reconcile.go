@@ -100,7 +100,32 @@ func (s *Supervisor) reconcile(change func()) {
 	maps.DeleteFunc(s.logs, func(mcp string, _ *serverlog.Log) bool { return after.deployments[mcp] == nil })
 	close(before.Outdated)
 	s.reconciling.Unlock()
+	s.withdrawForbidden()
 	s.stop(func(i *instance) bool { return i.edition.withdrawn != nil })
+}
+
+// withdrawForbidden reaches the editions that the gateway has replaced and that are still finishing calls, once the
+// policy forbids them or their installation loses its approval.
+func (s *Supervisor) withdrawForbidden() {
+	finishing := map[*edition]bool{}
+	s.mu.Lock()
+	for i := range s.instances {
+		if i.edition.retired && i.edition.withdrawn == nil {
+			finishing[i.edition] = true
+		}
+	}
+	s.mu.Unlock()
+	for e := range finishing {
+		_, blocked := s.Judge.clear(e.mcp, e.recipe)
+		if blocked != nil && blocked.Readiness != edgeproto.Blocked {
+			_, blocked = s.Judge.installed(e.mcp, e.recipe)
+		}
+		if blocked != nil && (blocked.Readiness == edgeproto.Blocked || blocked.Readiness == edgeproto.InstallRequired) {
+			s.mu.Lock()
+			e.withdrawn = blocked.fault(e.mcp)
+			s.mu.Unlock()
+		}
+	}
 }
 
 // settle decides which recipe of one MCP may start and which serves.

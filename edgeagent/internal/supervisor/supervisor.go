@@ -140,7 +140,6 @@ func (s *Supervisor) Reload(mcp string) {
 			s.probe(d.wanted)
 		}
 	})
-	s.stopUnapproved()
 }
 
 // Workloads counts the running workloads of each MCP.
