@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -99,4 +100,37 @@ func TestAnOperatorRetriesWhatTheOwnerApproved(t *testing.T) {
 	if folders, _ := filepath.Glob(filepath.Join(d.state, "install", "artifacts", "*", "*")); len(records)+len(folders) > 0 {
 		t.Errorf("left after leaving: %v %v", records, folders)
 	}
+}
+
+func TestAnOperatorPrunesOnlyWhatNothingNeeds(t *testing.T) {
+	needProgram(t, "sh")
+	t.Parallel()
+	g := startGateway(t, installedNotes("one", "true"))
+	d := g.startDevice("laptop", "--subject", "alice")
+	d.setup("notes")
+	g.apply(installedNotes("two", "true"))
+	d.setup("notes")
+	d.servesVersion("two")
+	kept := d.installedFiles("version")
+	if len(kept) != 2 {
+		t.Fatalf("want the version in use and the one before it, got %v", kept)
+	}
+	orphan := filepath.Join(kept[0], "..", "..", "..", "orphan")
+	if err := os.Mkdir(orphan, 0o700); err != nil {
+		t.Fatal(err)
+	}
+
+	g.remote(g.key("bob")).refuse("EDGE_UNAUTHORIZED_TARGET", "edge", "prune", "laptop", "notes")
+	g.refuse("has no managed installation", "edge", "prune", "laptop", "other")
+	g.run("edge", "prune", "laptop", "notes")
+	g.await("installation.removed")
+	if _, err := os.Stat(orphan); !os.IsNotExist(err) {
+		t.Errorf("the folder of no version is still there: %v", err)
+	}
+	if left := d.installedFiles("version"); !slices.Equal(left, kept) {
+		t.Errorf("left %v, want %v", left, kept)
+	}
+	d.servesVersion("two")
+	d.run("edge", "installation", "rollback", "--yes")
+	d.servesVersion("one")
 }

@@ -69,7 +69,7 @@ func withheld(d Deployment, device string) *fault.Error {
 	case edgeproto.Denied:
 		err = fault.New(fault.SetupRequired, "the device's owner has denied %s. To allow it, %s.", d.MCP, setup)
 	case edgeproto.GrantInvalid:
-		err = fault.New(fault.Grant, "what was granted to %s can no longer be used%s: %s.", d.MCP, why, setup)
+		err = fault.New(fault.Grant, "%s has lost a grant%s: %s.", d.MCP, why, setup)
 	case edgeproto.Blocked:
 		err = fault.New(fault.Workload, "the agent's own policy on %q does not let %s start%s: ask the device's owner.", device, d.MCP, why)
 	case edgeproto.Failed:
