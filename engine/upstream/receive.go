@@ -254,7 +254,7 @@ func (c *conn) ask(ctx context.Context, client *Client, peer Peer, method string
 		return refusal(mcpwire.CodeMethodNotFound, "a client has no such method")
 	case peer == nil:
 		return refusal(mcpwire.CodeMethodNotFound,
-			`Fentaris cannot tell which client this request is for; a server that asks needs isolation = "session"`)
+			`no client can be asked: Fentaris is only listing what the server offers, or the process is shared, and a server that asks needs isolation = "session"`)
 	case client != nil && !client.takes(method):
 		return refusal(mcpwire.CodeMethodNotFound, "the client does not support "+mcpwire.CapabilityFor(method))
 	}
