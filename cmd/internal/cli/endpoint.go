@@ -49,7 +49,8 @@ func (e *endpoint) routing() map[string]string {
 		headers["Fentaris-Target"] = e.target
 	}
 	if e.device != "" {
-		headers["Fentaris-Device"] = e.device
+		// Clients built on JavaScript send an accent as Latin-1, and refuse the apostrophe in "Zoë’s Mac".
+		headers["Fentaris-Device"] = mcpwire.EncodeHeader(e.device)
 	}
 	return headers
 }
