@@ -80,6 +80,8 @@ func pool(config *pgx.ConnConfig, size int) *sql.DB {
 	db := stdlib.OpenDB(*config)
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
+	// After a failover the old connections are silent, and each would cost a whole timeout. This drops them during the first.
+	db.SetConnMaxIdleTime(8 * time.Second)
 	// After a silent failover every idle connection would cost a timeout. This way they are gone before the first ends.
 	db.SetConnMaxIdleTime(4 * time.Second)
 	return db
