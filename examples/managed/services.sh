@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs a throw-away PostgreSQL and NATS server on loopback until it is interrupted. They have no passwords.
 set -euo pipefail
-postgres_port=${POSTGRES_PORT:-54320} nats_port=${NATS_PORT:-42220}
+postgres_port=${POSTGRES_PORT:-15432} nats_port=${NATS_PORT:-14222}
 
 find_servers() {
   PATH=$PATH:/usr/sbin:$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
