@@ -11,7 +11,6 @@ import (
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
-	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/control"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
@@ -58,11 +57,7 @@ func (g *Gateway) openStorage(ctx context.Context) (err error) {
 	g.undo(g.DB.Close)
 	g.Audit = audit.Start(stored, g.Observer)
 	g.closers = append(g.closers, g.Audit.Close)
-	if g.node, err = cluster.Start(ctx, cluster.Options{Broker: g.options.Broker}); err != nil {
-		return err
-	}
-	g.undo(g.node.Close)
-	return nil
+	return g.joinCluster(ctx)
 }
 
 // openLocalStore opens SQLite for the tenant that it already holds, or else for the one that the folder names.

@@ -16,7 +16,7 @@ func (g *Gateway) checks() []telemetry.Check {
 	return slices.Concat(checks, g.Proxy.Health(), g.Fleet.Health(), g.control.Health())
 }
 
-// checkGateway is unhealthy exactly when the gateway refuses calls.
+// checkGateway is unhealthy exactly when a load balancer should send the gateway nothing.
 func (g *Gateway) checkGateway() telemetry.Check {
 	check := telemetry.Check{Name: "gateway", Status: telemetry.Unhealthy}
 	switch {
@@ -24,6 +24,8 @@ func (g *Gateway) checkGateway() telemetry.Check {
 		check.Detail = "it is stopping"
 	case g.DB.Fresh() != nil:
 		check.Detail = "it cannot follow its database, and refuses calls until it can"
+	case g.node.Stranded():
+		check.Detail = "it is cut off from the other gateways, which have taken over its sessions and devices"
 	case g.Catalog.Err() != nil:
 		check.Detail = "it cannot load the newest catalog: upgrade this gateway"
 	case !g.DB.Shared():

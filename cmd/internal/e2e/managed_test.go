@@ -19,5 +19,7 @@ func TestManagedMode(t *testing.T) {
 	t.Run("draining finishes calls and moves devices", b.drainingAGateway)
 	t.Run("draining finishes the calls that only pass through", b.drainingAGatewayThatOnlyForwards)
 	t.Run("restarts of PostgreSQL and NATS give clear errors and heal", b.restartingTheServers)
+	t.Run("a gateway that alone loses PostgreSQL gives way", b.strandingAGateway(b.postgres))
+	t.Run("a gateway that alone loses NATS gives way", b.strandingAGateway(b.nats))
 	t.Run("a local installation moves over with its devices", b.movingFromLocalMode)
 }

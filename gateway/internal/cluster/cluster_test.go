@@ -177,3 +177,39 @@ func TestALostMessageEndsTheStreamAndTheNextOneWorks(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnfitGatewayGivesWayOnlyToAFitOne(t *testing.T) {
+	shared := broker.NewMemory()
+	var unfit [2]atomic.Bool
+	var reviews atomic.Int64
+	var nodes []*Node
+	for i := range unfit {
+		unfit[i].Store(true)
+		n, err := Start(t.Context(), Options{Broker: &line{Broker: shared}, Heartbeat: 20 * time.Millisecond, Fit: func() bool {
+			reviews.Add(1)
+			return !unfit[i].Load()
+		}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(n.Close)
+		nodes = append(nodes, n)
+	}
+	a, b := nodes[0], nodes[1]
+	eventually(t, "both have long been unfit", func() bool { return reviews.Load() > 5*missedBeats && a.Alive(b.ID()) })
+	if a.Stranded() || b.Stranded() {
+		t.Fatal("an outage of all gateways stranded one")
+	}
+	unfit[0].Store(false)
+	eventually(t, "the unfit one withdraws", func() bool { return b.Stranded() && !a.Alive(b.ID()) })
+	unfit[1].Store(false)
+	eventually(t, "it comes back", func() bool { return !b.Stranded() && a.Alive(b.ID()) })
+}
+
+func TestAGatewayThatMayNotPublishDoesNotStart(t *testing.T) {
+	mute := &line{Broker: broker.NewMemory()}
+	mute.cut.Store(true)
+	if _, err := Start(t.Context(), Options{Broker: mute, Heartbeat: time.Millisecond}); err == nil || !strings.Contains(err.Error(), "publish") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -13,6 +13,7 @@ const (
 	idLength      = 16
 	missedBeats   = 10
 	doubtfulBeats = 2
+	joinBeats     = 40
 	maxMembers    = 1024
 )
 
@@ -20,6 +21,7 @@ const (
 const (
 	sayHello   = 'h'
 	sayBeat    = 'b'
+	sayUnfit   = 'u' // the heartbeat of a gateway that cannot serve
 	sayGoodbye = 'g'
 )
 
@@ -46,19 +48,24 @@ func (n *Node) join(ctx context.Context) error {
 		for beats := time.Tick(n.options.Heartbeat); ; {
 			select {
 			case <-beats:
-				_ = n.announce(sayBeat) // Check reports a broker that is down.
+				_ = n.announce(n.review()) // Check reports a broker that is down.
 			case <-stop:
 				_ = n.announce(sayGoodbye)
 				return
 			}
 		}
 	}()
-	select {
-	case <-time.After(n.options.Heartbeat):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	for range joinBeats {
+		select {
+		case <-time.After(n.options.Heartbeat):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if n.echoed.Load() {
+			return nil
+		}
 	}
+	return errors.New("the broker delivers nothing that this gateway sends: allow its account to publish to the tenant's subjects")
 }
 
 func (n *Node) announce(what byte) error {
@@ -71,23 +78,33 @@ func (n *Node) hear(message []byte) {
 	}
 	switch what, id := message[0], string(message[1:1+idLength]); {
 	case id == n.id:
+		n.echoed.Store(true)
 		n.lose(n.tick())
 	case what == sayGoodbye:
 		n.lose([]string{id})
 	default:
-		n.meet(id)
-		if what == sayHello {
-			_ = n.announce(sayBeat)
+		if answer := n.meet(id, what); what == sayHello {
+			_ = n.announce(answer)
 		}
 	}
 }
 
-func (n *Node) meet(id string) {
+// meet notes what a gateway said, and returns what this one is saying.
+func (n *Node) meet(id string, said byte) byte {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if _, known := n.members[id]; known || len(n.members) < maxMembers {
-		n.members[id] = 0
+	_, known := n.members[id]
+	if !known && len(n.members) >= maxMembers {
+		return n.saying
 	}
+	n.members[id] = 0
+	n.heardFit = n.heardFit || said == sayBeat
+	if !known {
+		for _, listener := range n.onMet {
+			go listener(id)
+		}
+	}
+	return n.saying
 }
 
 // tick returns the gateways that have been silent for too long. Time is measured in this gateway's own heartbeats

@@ -29,6 +29,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Heartbeat is how often a gateway announces itself: 250 ms by default. It is lost after missing ten.
 	Heartbeat time.Duration
+	// Fit, which may be nil, reports whether this gateway can serve. One that cannot gives way to those that can.
+	Fit func() bool
 }
 
 // Node is this gateway's place among the others.
@@ -37,16 +39,26 @@ type Node struct {
 	options   Options
 	forwarded atomic.Pointer[http.Handler]
 	answerers sync.Map // by service, for asking this gateway itself
+	stranded  atomic.Bool
+	echoed    atomic.Bool // the broker has delivered one of this gateway's own announcements
 
 	mu       sync.Mutex
 	closed   bool
 	services map[string]func(*edgeproto.Stream)
 	onLost   []func(id string)
+	onMet    []func(id string)
 	// members maps each other gateway to the number of this one's heartbeats that have come back since it was heard.
 	members map[string]int
 	heardAt time.Time // when one of this gateway's own heartbeats last came back
 	links   map[linkID]*link
 	dialed  map[string]*link
+
+	saying     byte // what this gateway announces
+	heardFit   bool // a gateway that can serve was heard since the last heartbeat
+	outdone    int  // the heartbeats in which that was so, since this one last could
+	givenUpAt  time.Time
+	brokerDown bool
+	onStranded []func()
 
 	cleanup []func()
 }
@@ -57,8 +69,11 @@ func Alone() *Node { return newNode(Options{Broker: broker.NewMemory()}) }
 func newNode(options Options) *Node {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Heartbeat = cmp.Or(options.Heartbeat, 250*time.Millisecond)
+	if options.Fit == nil {
+		options.Fit = func() bool { return true }
+	}
 	n := &Node{
-		id: rand.Text()[:idLength], options: options,
+		id: rand.Text()[:idLength], options: options, saying: sayBeat, heardAt: time.Now(),
 		members: map[string]int{}, links: map[linkID]*link{}, dialed: map[string]*link{},
 	}
 	n.services = map[string]func(*edgeproto.Stream){httpService: n.serveHTTP}
@@ -124,6 +139,13 @@ func (n *Node) OnLost(listener func(id string)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.onLost = append(n.onLost, listener)
+}
+
+// OnMet calls listener, in a goroutine of its own, when a gateway becomes Alive, for the first time or again.
+func (n *Node) OnMet(listener func(id string)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.onMet = append(n.onMet, listener)
 }
 
 // Handle serves the streams that other gateways open to a service. A stream is closed when serve returns.

@@ -27,6 +27,7 @@ var (
 	errUnknown  = edgeproto.Refuse(edgeproto.ReasonUnknownDevice, "the gateway does not know this device: run `fentaris edge join` to enrol it")
 	errReplaced = edgeproto.Refuse(edgeproto.ReasonReplaced, "a newer connection of this device took over")
 	errDraining = edgeproto.Refuse(edgeproto.ReasonDraining, "the gateway is stopping")
+	errStranded = edgeproto.Refuse(edgeproto.ReasonDraining, "the gateway is cut off from the others")
 )
 
 // standing says why a device may not be connected or get tokens, or returns nil.
@@ -63,6 +64,8 @@ func (f *Fleet) serveLink(w http.ResponseWriter, r *http.Request) {
 	e, err := f.bearer(r.Context(), token)
 	if f.draining.Load() {
 		err = errDraining
+	} else if f.options.Node.Stranded() {
+		err = errStranded
 	}
 	if err != nil {
 		f.writeRefusal(w, err)

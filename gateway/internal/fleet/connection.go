@@ -69,6 +69,8 @@ func (f *Fleet) attach(e *entry, link *edgeproto.Link, hello edgeproto.Hello) *c
 		c.dismiss(errReplaced)
 	case f.draining.Load():
 		c.dismiss(errDraining)
+	case f.options.Node.Stranded():
+		c.dismiss(errStranded)
 	default:
 		c.reconcile()
 	}

@@ -108,7 +108,9 @@ func Open(ctx context.Context, options Options) (*Fleet, error) {
 	f.followRecords()
 	f.followCatalog()
 	options.Node.Handle(relayService, f.relay)
-	options.Node.OnLost(f.gatewayLost)
+	options.Node.OnLost(f.gatewayChanged)
+	options.Node.OnMet(f.gatewayChanged)
+	options.Node.OnStranded(f.sendAgentsAway)
 	f.loops.Go(f.reconcile)
 	f.loops.Go(f.save)
 	return f, nil
@@ -147,6 +149,15 @@ func (f *Fleet) Drain(ctx context.Context) {
 		}
 	}
 	leaving.Wait()
+}
+
+// sendAgentsAway has them connect to another gateway, since the others cannot reach them through this one.
+func (f *Fleet) sendAgentsAway() {
+	for _, e := range f.roster.all() {
+		if c := e.connection(); c != nil {
+			c.dismiss(errStranded)
+		}
+	}
 }
 
 // Close ends every link at once and saves what it can. Call it before the DB and the node are closed.

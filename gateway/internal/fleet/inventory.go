@@ -56,6 +56,7 @@ func (f *Fleet) describe(e *entry) Device {
 	d.Facts.Platform = cmp.Or(d.Facts.Platform, enrolled.Platform)
 	switch {
 	case d.Status == Online:
+		e.orphaned = time.Time{} // Its gateway may have been lost for a while.
 		// The device's count is up to a heartbeat old, so what this gateway has done since is added.
 		opened := int(e.opened.Load())
 		d.Workloads = max(opened, e.workloads+opened-e.openedThen)

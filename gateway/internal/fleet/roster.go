@@ -235,7 +235,8 @@ func (f *Fleet) loadChanged(gateway string, before, after *gatewayLoad) {
 	}
 }
 
-func (f *Fleet) gatewayLost(gateway string) {
+// gatewayChanged reports the devices that went or came back with a gateway.
+func (f *Fleet) gatewayChanged(gateway string) {
 	for id, held := range f.claims.All() {
 		if held.Gateway == gateway {
 			f.changed(id)

@@ -1,0 +1,47 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
+)
+
+// lossKept is ample time for a gateway to read that it was given up.
+const lossKept = time.Minute
+
+// loss records that a gateway was given up. It is how one that has lost the broker learns that the others have not.
+type loss struct {
+	Expires time.Time `json:"expires"`
+}
+
+// Expiry implements records.Expiring.
+func (l loss) Expiry() time.Time { return l.Expires }
+
+func (g *Gateway) joinCluster(ctx context.Context) (err error) {
+	g.node, err = cluster.Start(ctx, cluster.Options{
+		Broker: g.options.Broker, Logger: g.Observer.Log, Fit: func() bool { return g.DB.Fresh() == nil },
+	})
+	if err != nil {
+		return err
+	}
+	g.undo(g.node.Close)
+	if !g.DB.Shared() {
+		return nil
+	}
+	losses, err := records.NewMirror[loss](ctx, g.DB, "gateway_loss")
+	if err != nil {
+		return err
+	}
+	losses.OnChange(func(id string, _, after *loss) {
+		if id == g.node.ID() && after != nil {
+			g.node.GivenUp()
+		}
+	})
+	g.node.OnLost(func(id string) {
+		// Each of the other gateways writes it too, and the lost one has usually just stopped.
+		_ = losses.Put(context.WithoutCancel(ctx), id, loss{Expires: time.Now().Add(lossKept)})
+	})
+	return nil
+}
