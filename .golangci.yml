@@ -80,6 +80,9 @@ linters:
       # Only the packages that hold decisions must do without a clock.
       - linters: [forbidigo]
         path-except: ^engine/(catalog|fault|placement|plan|policy|redact)/
+      # The checker knows the tags of encoding/json, not those of the package that is used here.
+      - linters: [staticcheck]
+        text: "SA5008: .*`embed`"
 
 formatters:
   enable: [gofmt]

@@ -121,7 +121,7 @@ func readFrame(conn Conn, use func([]byte) error) error {
 	for filled := 0; filled <= MaxFrame; {
 		n, err := reader.Read(buffer[filled:])
 		filled += n
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a broken connection, not the end of a frame.
+		if err == io.EOF { // A wrapped EOF is a broken connection, not the end of a frame.
 			return use(buffer[:filled])
 		} else if err != nil {
 			return err

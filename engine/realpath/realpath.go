@@ -35,7 +35,7 @@ func Leads(path string) (string, bool) {
 		if _, err := os.Lstat(path); err == nil {
 			return "", false // A link to nothing could come to lead anywhere.
 		}
-		parent, last := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
+		parent, last := filepath.Split(strings.TrimRight(filepath.FromSlash(path), string(filepath.Separator)))
 		if parent == "" || last == ".." {
 			return "", false
 		}

@@ -1,3 +1,4 @@
+// Package adapter holds the parts of a gateway that a program may replace, as interfaces that gateway.Options takes.
 package adapter
 
 import (

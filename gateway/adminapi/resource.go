@@ -1,6 +1,6 @@
 package adminapi
 
-// ResourceMetadataPath, followed by the path of an MCP endpoint, serves its ResourceMetadata to anyone.
+// ResourceMetadataPath serves an MCP endpoint's ResourceMetadata to anyone, when that endpoint's path follows it.
 const ResourceMetadataPath = "/.well-known/oauth-protected-resource"
 
 // ResourceMetadata tells a client where to sign in, as RFC 9728 defines it.

@@ -160,7 +160,8 @@ type clientServer struct {
 func (c connection) print(cmd *cobra.Command, client string) error {
 	name, url := cmp.Or(c.route.mcp, "fentaris"), c.origin+c.route.path()
 	var file clientFile
-	where, keyAdvice := "", "Set FENTARIS_TOKEN to your key where the client starts."
+	var where string
+	keyAdvice := "Set FENTARIS_TOKEN to your key where the client starts."
 	switch client {
 	case "claude-code":
 		where = ".mcp.json"

@@ -46,45 +46,16 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
 	})
 
-	section(root, "Write a configuration",
-		initCommand(), importCommand(), validateCommand(), fmtCommand(), testCommand(), explainCommand(),
-	)
-
-	section(root, "Run a gateway",
-		devCommand(),
-		serveCommand(),
-		statusCommand(),
-		backupCommand(), restoreCommand(),
-	)
-
-	section(root, "Change what it serves",
-		planCommand(), applyCommand(), historyCommand(), rollbackCommand(),
-	)
-
-	section(root, "Govern people and calls",
-		keyCommand(),
-		userCommand(),
-		sessionsCommand(),
-		approvalsCommand(),
-		lockCommand(),
-		auditCommand(),
-	)
-
-	section(root, "Use it",
-		toolsCommand(), callCommand(), connectCommand(), mcpCommand(),
-		loginCommand(),
-		logoutCommand(),
-	)
-
+	section(root, "Write a configuration", initCommand(), importCommand(), validateCommand(), fmtCommand(), testCommand(), explainCommand())
+	section(root, "Run a gateway", devCommand(), serveCommand(), statusCommand(), backupCommand(), restoreCommand())
+	section(root, "Change what it serves", planCommand(), applyCommand(), historyCommand(), rollbackCommand())
+	section(root, "Govern people and calls", keyCommand(), userCommand(), sessionsCommand(), approvalsCommand(), lockCommand(), auditCommand())
+	section(root, "Use it", toolsCommand(), callCommand(), connectCommand(), mcpCommand(), loginCommand(), logoutCommand())
 	edge := parentCommand("edge", "Enrol and manage devices")
-	section(root, "Devices",
-		edge,
-	)
-
+	section(root, "Devices", edge)
 	section(edge, "On the device", deviceCommands()...)
-
 	section(edge, "At the gateway", fleetCommands()...)
-
+	root.AddCommand(versionCommand())
 	return root
 }
 

@@ -17,7 +17,6 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
-
 // bareClient speaks Streamable HTTP by hand, to see the very bytes that the gateway sends.
 type bareClient struct {
 	t         testing.TB
@@ -84,7 +83,7 @@ func (c *bareClient) do(method, body string) *bareResponse {
 		c.t.Fatal(err)
 	}
 	request.Header = c.header.Clone()
-	response, err := c.http.Do(request) //nolint:bodyclose // It is closed when it has been read, or with the test.
+	response, err := c.http.Do(request)
 	if err != nil {
 		c.t.Fatalf("%s %.100s: %v", method, body, err)
 	}
@@ -124,13 +123,13 @@ func (c *bareClient) result(method, params string) jsontext.Value {
 }
 
 // refused sends a request, which must get this JSON-RPC error.
-func (c *bareClient) refused(code int, method, params string) *mcpwire.Error {
+func (c *bareClient) refused(code int, method, params string) mcpwire.Error {
 	c.t.Helper()
 	response := c.start("1", method, params).last()
 	if response.Error == nil || response.Error.Code != code {
 		c.t.Fatalf("%s %s: want error %d, got %v %s", method, params, code, response.Error, response.Result)
 	}
-	return response.Error
+	return *response.Error
 }
 
 // text calls a tool with no arguments and returns its text, whether it failed or not.

@@ -2,6 +2,7 @@ package service
 
 import (
 	"encoding/xml"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -34,7 +35,7 @@ func TestXMLDefinitionsKeepPathsAsText(t *testing.T) {
 	} {
 		decoder := xml.NewDecoder(strings.NewReader(document))
 		decoder.CharsetReader = func(_ string, text io.Reader) (io.Reader, error) { return text, nil }
-		for token, err := decoder.Token(); err != io.EOF; token, err = decoder.Token() {
+		for token, err := decoder.Token(); !errors.Is(err, io.EOF); token, err = decoder.Token() {
 			if err != nil {
 				t.Fatalf("%v in\n%s", err, document)
 			}

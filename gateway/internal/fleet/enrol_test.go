@@ -130,7 +130,10 @@ func TestTokensRotateAndAreBoundToTheKey(t *testing.T) {
 	g, ctx := startGateway(t, Options{}), t.Context()
 	a, other := g.enrolled("laptop"), g.enrolled("other")
 	post := func(request edgeproto.RefreshRequest) int {
-		response := must(http.Post(a.BaseURL+edgeproto.PathRefresh, "application/json", bytes.NewReader(must(json.Marshal(request)))))
+		response, err := http.Post(a.BaseURL+edgeproto.PathRefresh, "application/json", bytes.NewReader(must(json.Marshal(request))))
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer response.Body.Close()
 		return response.StatusCode
 	}

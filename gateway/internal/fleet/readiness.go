@@ -25,7 +25,8 @@ func assess(o *offer, r *report) Deployment {
 	if status.Readiness == edgeproto.Ready {
 		candidate = status.Digest
 	}
-	readiness, problem := edgeproto.Rejected, ""
+	var problem string
+	readiness := edgeproto.Rejected
 	switch {
 	case !o.allows(candidate):
 		return d

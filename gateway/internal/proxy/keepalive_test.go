@@ -18,7 +18,7 @@ func TestASilentSessionStreamGetsKeepalives(t *testing.T) {
 	send := func(method, body string) *http.Response {
 		request := must(http.NewRequestWithContext(t.Context(), method, r.url+mcphttp.Path, strings.NewReader(body)))
 		request.Header = header.Clone()
-		return must((&http.Client{Timeout: time.Minute}).Do(request)) //nolint:bodyclose // The caller closes it.
+		return must((&http.Client{Timeout: time.Minute}).Do(request))
 	}
 	greeted := send(http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":`+
 		`{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`)

@@ -104,7 +104,7 @@ func (r *rig) post(key, session, method, params string) *http.Response {
 	} {
 		request.Header.Set(header, value)
 	}
-	return must((&http.Client{Timeout: time.Minute}).Do(request)) //nolint:bodyclose // The caller closes it.
+	return must((&http.Client{Timeout: time.Minute}).Do(request))
 }
 
 func (r *rig) ask(key, session, method, params string) string {
