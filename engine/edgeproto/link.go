@@ -14,8 +14,9 @@ import (
 // greetingTimeout bounds the exchange that opens a link.
 const greetingTimeout = 20 * time.Second
 
-// MaxCalls bounds the calls in flight on one link.
-const MaxCalls = 1024
+// MaxCalls bounds the calls in flight on one link. It is well above what a gateway allows one user, so that one
+// cannot fill a device that others share.
+const MaxCalls = 4096
 
 // Purpose is what a gateway opens a stream for.
 type Purpose string
