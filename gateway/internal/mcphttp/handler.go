@@ -50,13 +50,14 @@ type Handler struct {
 	// forwarding counts the requests that other gateways are answering through this one.
 	forwarding atomic.Int64
 	draining   atomic.Bool
+	unreadBy   *unread
 }
 
 // New returns a Handler.
 func New(options Options) *Handler {
 	options.Keepalive = cmp.Or(options.Keepalive, 15*time.Second)
 	options.Stall = cmp.Or(options.Stall, 30*time.Second)
-	return &Handler{Options: options}
+	return &Handler{Options: options, unreadBy: &unread{observer: options.Proxy.Observer, byUser: map[string]int{}}}
 }
 
 // exchange is one HTTP request and its answer.
@@ -72,6 +73,7 @@ type exchange struct {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{Handler: h}
 	x.stream.init(w, r, h.Keepalive, h.Stall)
+	x.unread = h.unreadBy
 	if !x.admitOrigin() {
 		return
 	}
@@ -83,6 +85,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.refuse(h.Auth.Challenge(w, r, err), mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
 		return
 	}
+	x.user = x.request.Principal.User
 	x.request.Endpoint = strings.Trim(strings.TrimPrefix(r.URL.Path, Path), "/")
 	if x.request.Routing, err = routingOf(r.Header); err != nil {
 		x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeInvalidRequest, "%v", err))

@@ -34,7 +34,7 @@ func (x *exchange) forward(gateway string) {
 	if !refused {
 		request := x.r.Clone(x.r.Context())
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
-		if err = x.Node.Forward(x.w, request, gateway); err == nil {
+		if err = x.Node.Forward(relayed{x.w, &x.stream}, request, gateway); err == nil {
 			return
 		}
 	}

@@ -32,6 +32,9 @@ type stream struct {
 	r              *http.Request
 	control        *http.ResponseController
 	silence, stall time.Duration
+	// user is whom unread holds the writes against.
+	user   string
+	unread *unread
 
 	mu      sync.Mutex
 	timer   *time.Timer
@@ -146,14 +149,6 @@ func (s *stream) writeEvents(events ...[]byte) {
 	}
 	if s.broken = s.broken || s.control.Flush() != nil; !s.broken {
 		_ = s.control.SetWriteDeadline(time.Time{}) // HTTP/2 would end an idle stream when it passed.
-	}
-}
-
-func (s *stream) write(data []byte) {
-	for len(data) > 0 && !s.broken {
-		_ = s.control.SetWriteDeadline(time.Now().Add(s.stall)) // A forwarded request has its own bounds.
-		n, err := s.w.Write(data[:min(len(data), piece)])
-		data, s.broken = data[n:], err != nil
 	}
 }
 
