@@ -23,10 +23,11 @@ func (c *call) choose(ctx context.Context) (string, error) {
 	turn := mathrand.Uint64()
 	if c.Catalog.Targets[target].Strategy == catalog.RoundRobin {
 		next, err := p.DB.Next(ctx, "round-robin/"+target)
-		if err != nil {
+		if err == nil {
+			turn = uint64(next)
+		} else if !p.canDoWithoutStore(err) {
 			return "", fault.New(fault.Unavailable, "the gateway could not reach its database to choose a device: try again.").With(c.place.details(c.mcp))
 		}
-		turn = uint64(next)
 	}
 	proposed, err := p.propose(c.viewer, target, c.mcp, c.Routing.Device, turn)
 	if p.Resolver == nil {

@@ -160,6 +160,7 @@ func (p *Proxy) claim(ctx context.Context, id identity, fresh func() sessionReco
 		return nil, err
 	}
 	var adopted bool
+	var unsaved *sessionRecord
 	record, err := p.directory.Upsert(ctx, id.key(), func(record *sessionRecord, found bool) error {
 		if found && p.isElsewhere(*record) {
 			return Elsewhere(record.Home)
@@ -174,13 +175,20 @@ func (p *Proxy) claim(ctx context.Context, id identity, fresh func() sessionReco
 		}
 		record.Home = p.Node.ID()
 		record.usedAt(time.Now(), p.Catalog.Current().Catalog.Gateway.SessionIdle)
+		unsaved = record
 		return nil
 	})
+	if unsaved != nil && !adopted && p.canDoWithoutStore(err) {
+		record, err = *unsaved, nil
+	} else {
+		unsaved = nil
+	}
 	var bindings []adapter.SessionBinding
 	if err == nil && adopted {
 		bindings, err = p.Bindings.Bindings(ctx, record.ID)
 	}
 	s := p.newSession(id, record, holder, bindings)
+	s.unsaved.Store(unsaved)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -242,6 +250,9 @@ func (p *Proxy) recordChanged(_ string, before, after *sessionRecord) {
 
 // updateRecord changes the session's record, if the session is still this gateway's.
 func (s *Session) updateRecord(ctx context.Context, change func(*sessionRecord)) error {
+	if s.changeUnsaved(change) {
+		return nil
+	}
 	_, err := s.proxy.directory.Update(ctx, s.key, func(record *sessionRecord) error {
 		if record.ID != s.id || record.Home != s.proxy.Node.ID() {
 			return records.ErrNotFound
@@ -271,6 +282,9 @@ func (p *Proxy) deleteRecord(ctx context.Context, key, id string) error {
 func (p *Proxy) recordOf(id string) (key string, record sessionRecord, found bool) {
 	if s := p.withID(id); s != nil {
 		key = s.key
+		if unsaved := s.unsaved.Load(); unsaved != nil {
+			return key, *unsaved, true
+		}
 		record, found = p.directory.Lookup(key)
 		return key, record, found && record.ID == id
 	}

@@ -23,7 +23,7 @@ import (
 // Sessions describes the open sessions of all gateways, oldest first: one user's, or with no user everyone's.
 func (p *Proxy) Sessions(ctx context.Context, user string) []adminapi.Session {
 	sessions := []adminapi.Session{}
-	for _, record := range p.directory.All() {
+	for _, record := range p.allRecords() {
 		if user != "" && record.Principal.User != user {
 			continue
 		}
@@ -79,7 +79,7 @@ func (p *Proxy) End(ctx context.Context, id, user string) error {
 // Usage counts the open sessions of all gateways: by device ID and MCP, and by the target that they have pinned.
 func (p *Proxy) Usage(ctx context.Context) (byDevice map[string]map[string]int, byTarget map[string]int) {
 	byDevice, byTarget = map[string]map[string]int{}, map[string]int{}
-	for _, record := range p.directory.All() {
+	for _, record := range p.allRecords() {
 		for _, binding := range p.bindingsOf(ctx, record) {
 			if byTarget[binding.Target]++; byDevice[binding.DeviceID] == nil {
 				byDevice[binding.DeviceID] = map[string]int{}
@@ -177,5 +177,9 @@ func (p *Proxy) Health() []telemetry.Check {
 	workloads := len(p.pool.workloads)
 	p.pool.mu.Unlock()
 	sessions := telemetry.Check{Name: "sessions", Status: telemetry.Healthy, Detail: fmt.Sprintf("%d open, with %d workloads", p.Count(), workloads)}
+	if unsaved := len(p.unsavedRecords()); unsaved > 0 {
+		sessions.Status = telemetry.Degraded
+		sessions.Detail += fmt.Sprintf("; %d are not stored, and would not outlast a restart: check the database and its disk", unsaved)
+	}
 	return []telemetry.Check{sessions, servers}
 }

@@ -75,6 +75,10 @@ type Session struct {
 	// pinning is held while a pin is chosen and stored.
 	pinning sync.Mutex
 
+	// unsaved is the session's record while the store cannot take it. It is replaced under saving, never changed.
+	unsaved atomic.Pointer[sessionRecord]
+	saving  sync.Mutex
+
 	mu        sync.Mutex
 	ended     *ending
 	lastUsed  time.Time
@@ -187,6 +191,7 @@ func (s *Session) end(why *ending) {
 
 func (s *Session) forget(why *ending) {
 	defer close(s.forgotten)
+	s.neverSave()
 	ctx := context.WithoutCancel(s.proxy.ctx)
 	if err := s.proxy.deleteRecord(ctx, s.key, s.id); err != nil {
 		s.proxy.Observer.Warn("session.not_deleted", slog.String("session", s.id), slog.Any("error", err))

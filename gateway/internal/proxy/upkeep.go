@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -180,7 +181,7 @@ func (s *Session) sweep(now time.Time, idle time.Duration, cutOff bool) {
 	}
 }
 
-// renewRecords keeps the records of sessions that are in use from expiring.
+// renewRecords keeps the records of sessions that are in use from expiring, and stores those that are unsaved.
 func (p *Proxy) renewRecords() {
 	idle := p.Catalog.Current().Catalog.Gateway.SessionIdle
 	for _, s := range p.all() {
@@ -188,10 +189,12 @@ func (p *Proxy) renewRecords() {
 		lastUsed, ended := s.lastUsed, s.ended != nil
 		s.mu.Unlock()
 		record, found := p.directory.Lookup(s.key)
-		if ended || found && record.ID == s.id && record.Expires.After(lastUsed.Add(time.Duration(idle)+renewal)) {
+		stored := found && record.ID == s.id && s.unsaved.Load() == nil
+		if ended || stored && record.Expires.After(lastUsed.Add(time.Duration(idle)+renewal)) {
 			continue
 		}
-		switch err := s.updateRecord(p.ctx, func(record *sessionRecord) { record.usedAt(lastUsed, idle) }); {
+		err := s.updateRecord(p.ctx, func(record *sessionRecord) { record.usedAt(lastUsed, idle) })
+		switch err = cmp.Or(err, s.save(p.ctx)); {
 		case errors.Is(err, records.ErrNotFound):
 			s.end(endMoved)
 		case err != nil:
