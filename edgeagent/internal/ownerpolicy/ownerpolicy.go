@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -86,6 +87,9 @@ func parse(path string, source []byte) (file, error) {
 	parsed := file{path: path}
 	syntax, problems := hclsyntax.ParseConfig(source, path, hcl.InitialPos)
 	if !problems.HasErrors() {
+		problems = nulls(syntax.Body.(*hclsyntax.Body))
+	}
+	if !problems.HasErrors() {
 		problems = gohcl.DecodeBody(syntax.Body, nil, &parsed)
 	}
 	if problems.HasErrors() {
@@ -113,6 +117,18 @@ func parse(path string, source []byte) (file, error) {
 		}
 	}
 	return parsed, nil
+}
+
+// nulls reports each attribute that is null. It would pass for one left out, and so lift the limit that it seems to set.
+func nulls(body *hclsyntax.Body) (problems hcl.Diagnostics) {
+	for _, name := range slices.Sorted(maps.Keys(body.Attributes)) {
+		attribute := body.Attributes[name]
+		if value, _ := attribute.Expr.Value(nil); value.IsNull() { // Decoding reports what cannot be evaluated.
+			problems = append(problems, &hcl.Diagnostic{Severity: hcl.DiagError, Subject: &attribute.SrcRange,
+				Summary: name + " is null", Detail: "Give it a value, or remove the line to get the default. An empty list, [], allows nothing."})
+		}
+	}
+	return problems
 }
 
 func matches(patterns []string, name string) bool {
