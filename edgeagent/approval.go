@@ -75,13 +75,8 @@ func (a *Agent) ApproveInstallation(ctx context.Context, request ApprovalRequest
 	if err := a.judge.Installs.Check(need.Name, need.Recipe); err != nil {
 		return Installation{}, fmt.Errorf("%s cannot be installed here: %w", need.Name, err)
 	}
-	a.options.Setup.Show(review)
-	if review.NeedsConsent && !request.Agreed {
-		if agreed, err := a.options.Setup.Confirm(ctx, review); err != nil {
-			return Installation{}, err
-		} else if !agreed {
-			return Installation{}, ErrDeclined
-		}
+	if err := a.present(ctx, review, request.Agreed); err != nil {
+		return Installation{}, err
 	}
 	if err := a.approve(ctx, need, request.Source); err != nil {
 		return Installation{}, err

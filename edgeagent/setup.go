@@ -38,47 +38,6 @@ type SetupRequest struct {
 	Progress func(string)
 }
 
-// Reviews describes each MCP that the gateway has placed on this device, apart from any whose recipe is not the one
-// that its digest names.
-func (a *Agent) Reviews(ctx context.Context) ([]adapter.Review, error) {
-	desired, err := a.desired(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var reviews []adapter.Review
-	for _, deployment := range desired.Deployments {
-		record, err := a.judge.Store.Get(deployment.MCP)
-		if err != nil {
-			return nil, err
-		}
-		if deployment.Verify() == nil {
-			reviews = append(reviews, a.review(deployment, record))
-		}
-	}
-	return reviews, nil
-}
-
-func (a *Agent) review(deployment edgeproto.Deployment, record consent.Record) adapter.Review {
-	recipe := deployment.Recipe
-	review := a.judge.Store.Review(record, recipe)
-	review.Description = deployment.Description
-	for _, need := range install.NeedsOf(deployment.MCP, recipe) {
-		a.reviewApproval(&review, need)
-	}
-	switch enforcement := a.judge.Enforcement(); {
-	case recipe.Stdio == nil:
-	case install.IsContainer(recipe):
-		review.Terms = append(review.Terms, adapter.Term{Label: "Other files", Text: "only its image's, enforced by the container engine"})
-	case !enforcement.Files:
-		review.Warnings = append(review.Warnings, "these limits are "+enforcement.String()+". The server can touch all that you can.")
-	case !enforcement.Covers(recipe.Sandbox.NoNetwork):
-		review.Warnings = append(review.Warnings, "the limit on the network is not enforced on this machine.")
-	default:
-		review.Terms = append(review.Terms, adapter.Term{Label: "Other files", Text: "only the system's and its own, " + enforcement.String()})
-	}
-	return review
-}
-
 // Setup shows an MCP to the owner, and records their consent and values, all or nothing. With an agent running, it
 // returns when the deployment is ready, or with an error that says why it is not.
 func (a *Agent) Setup(ctx context.Context, request SetupRequest) (Deployment, error) {
@@ -107,17 +66,19 @@ func (a *Agent) Setup(ctx context.Context, request SetupRequest) (Deployment, er
 	if err != nil {
 		return Deployment{}, err
 	}
-	review := a.review(deployment, record)
-	a.options.Setup.Show(review)
-	if review.NeedsConsent && !request.Agreed {
-		if agreed, err := a.options.Setup.Confirm(ctx, review); err != nil {
-			return Deployment{}, err
-		} else if !agreed {
-			return Deployment{}, ErrDeclined
-		}
+	review := a.review(deployment, record, values)
+	if err := a.present(ctx, review, request.Agreed); err != nil {
+		return Deployment{}, err
 	}
 	if err := a.askValues(ctx, request, deployment.Recipe, record, values); err != nil {
 		return Deployment{}, err
+	}
+	// An answer may name a script, and so open a project that the owner has not been shown.
+	if answered := a.review(deployment, record, values); opensMore(review, answered) {
+		answered.NeedsConsent = true
+		if err := a.present(ctx, answered, request.Agreed); err != nil {
+			return Deployment{}, err
+		}
 	}
 	if err := a.agreeAndInstall(ctx, request, deployment, values); err != nil {
 		return Deployment{}, err

@@ -8,7 +8,8 @@ import (
 
 // SetupProvider is how an agent talks to its owner during a setup. It is used by one setup at a time.
 type SetupProvider interface {
-	// Show presents what the owner is about to set up. It is always called first.
+	// Show presents what the owner is about to set up. It is always called first, and again, with Confirm, if an
+	// answer gives the server more than was shown.
 	Show(Review)
 	// Confirm asks whether the server that was shown may run.
 	Confirm(context.Context, Review) (bool, error)

@@ -48,10 +48,18 @@ type needs struct {
 	// foreign lists the folders whose content a server or its package may have written.
 	foreign []string
 	paths   []string
-	seen    map[string]bool
+	// projects holds those of the paths that are whole project folders.
+	projects []string
+	seen     map[string]bool
 }
 
-func programNeeds(launch catalog.Launch, foreign []string) []string {
+// Projects returns the project folders that a launch could read whole, because one of its scripts lies there. Foreign
+// lists its grants and private folders.
+func Projects(launch catalog.Launch, foreign []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(programNeeds(launch, foreign).projects)))
+}
+
+func programNeeds(launch catalog.Launch, foreign []string) *needs {
 	n := &needs{env: launch.Env, foreign: foreign, seen: map[string]bool{}}
 	if home, _ := os.UserHomeDir(); len(canonical(home)) > 0 {
 		n.home = canonical(home)[0]
@@ -70,7 +78,7 @@ func programNeeds(launch catalog.Launch, foreign []string) []string {
 	for _, name := range trustVariables {
 		n.add(filepath.SplitList(os.Getenv(name))...)
 	}
-	return n.paths
+	return n
 }
 
 func (n *needs) add(paths ...string) {
@@ -154,7 +162,9 @@ func (n *needs) project(script string) {
 	folder := filepath.Dir(script)
 	for range 3 {
 		if slices.ContainsFunc(projectManifests, func(name string) bool { return len(canonical(filepath.Join(folder, name))) > 0 }) {
+			before := len(n.paths)
 			n.add(folder)
+			n.projects = append(n.projects, n.paths[before:]...)
 			return
 		}
 		folder = filepath.Dir(folder)

@@ -14,6 +14,9 @@ func Support() Enforcement {
 	return Enforcement{Gaps: []string{"Fentaris has no sandbox for " + runtime.GOOS}}
 }
 
+// Projects returns nothing, since no folder is closed here.
+func Projects(catalog.Launch, []string) []string { return nil }
+
 func confine(catalog.Launch, Spec) (catalog.Launch, error) {
 	return catalog.Launch{}, errors.ErrUnsupported
 }

@@ -49,7 +49,7 @@ func confine(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 		Env:       launch.Env,
 	}
 	foreign := slices.Concat(o.Write, o.Own, spec.Read, spec.Installed, canonical(spec.Installed...), []string{spec.Home, spec.Temp, spec.Work})
-	o.Needs = slices.Concat(canonical(systemPaths...), programNeeds(launch, foreign))
+	o.Needs = slices.Concat(canonical(systemPaths...), programNeeds(launch, foreign).paths)
 	if os.Geteuid() == 0 {
 		o.Hidden = slices.Concat(o.Hidden, rootSecrets)
 	}
