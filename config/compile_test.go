@@ -55,6 +55,13 @@ func TestADiagnosticPointsAtItsSourceAndObeysNoEscape(t *testing.T) {
 	}
 }
 
+func TestASpaceAfterAHeredocsWordIsNamed(t *testing.T) {
+	got := compileWith("locals {\n  text = <<-EOT \n    one\n  EOT\n}\n").Diagnostics
+	if len(got) == 0 || got[0].Line != 2 || !strings.Contains(got[0].Detail, "not even a space") {
+		t.Errorf("got:\n%v", got)
+	}
+}
+
 func TestARecipeKeepsItsHoles(t *testing.T) {
 	mcp := valid(t, compileWith(`
 secret "token" { file = "/run/token" }

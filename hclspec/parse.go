@@ -83,6 +83,9 @@ func (p *piece) parse(file File, start hcl.Pos, end int) {
 	line := 0
 	for _, d := range diagnostics {
 		if d.Subject != nil && d.Subject.Start.Line != line && len(p.diagnostics) < maxDiagnostics {
+			if strings.HasPrefix(file.Text[min(d.Subject.Start.Byte, end):], "<<") {
+				d.Summary, d.Detail = "Invalid start of a heredoc", "It is << or <<- and a word, with nothing after it on the line, not even a space."
+			}
 			p.diagnostics, line = append(p.diagnostics, d), d.Subject.Start.Line
 		}
 	}
