@@ -20,8 +20,13 @@ const maxFindings = 1000
 
 // Compile checks sources, runs their tests and builds their catalog. It reads no file and resolves no secret.
 // The sources may come from anyone.
-func Compile(sources *Sources) *Result {
-	result, cat := compile(sources)
+func Compile(sources *Sources) *Result { return ifValid(compile(sources, false)) }
+
+// CompileBase is Compile for the earlier side of a comparison. It is given the later side's values, so it ignores
+// those of variables that it does not declare.
+func CompileBase(sources *Sources) *Result { return ifValid(compile(sources, true)) }
+
+func ifValid(result *Result, cat *catalog.Catalog) *Result {
 	if result.Err() == nil {
 		result.Catalog = cat
 	}
@@ -29,7 +34,7 @@ func Compile(sources *Sources) *Result {
 }
 
 // compile also returns the catalog when only tests fail.
-func compile(sources *Sources) (result *Result, cat *catalog.Catalog) {
+func compile(sources *Sources, spareValues bool) (result *Result, cat *catalog.Catalog) {
 	result = &Result{Sources: sources}
 	defer func() {
 		if failure := recover(); failure != nil { // cty panics on some mixtures of types, and a daemon must outlive that.
@@ -45,6 +50,7 @@ func compile(sources *Sources) (result *Result, cat *catalog.Catalog) {
 		result.Diagnostics = problems
 		return result, nil
 	}
+	input.SpareValues = spareValues
 	spec, found := hclspec.Decode(input)
 	c := &checker{Spec: spec, texts: texts, lines: map[string][]int{}, found: found, counts: map[hcl.DiagnosticSeverity]int{}}
 	if sources.Lock != nil {

@@ -59,7 +59,7 @@ func LoadUntested(dir string, options Options) (*catalog.Catalog, Diagnostics) {
 	if err != nil {
 		return nil, unreadable(err)
 	}
-	result, cat := compile(sources)
+	result, cat := compile(sources, false)
 	return cat, result.Diagnostics.Errors()
 }
 

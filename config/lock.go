@@ -27,16 +27,6 @@ func EncodeLock(mcps map[string]catalog.LockedMCP) ([]byte, error) {
 	return append(text, '\n'), err
 }
 
-// DecodeLock reads the text of a lock file. Its error is a Diagnostics.
-func DecodeLock(text string) (map[string]catalog.LockedMCP, error) {
-	text = normalise(text)
-	mcps, problems := decodeLock(text)
-	if problems != nil {
-		return nil, describe(problems, map[string]string{LockFileName: text})
-	}
-	return mcps, nil
-}
-
 func decodeLock(text string) (map[string]catalog.LockedMCP, hcl.Diagnostics) {
 	var file lockFile
 	err := json.Unmarshal([]byte(text), &file)

@@ -33,6 +33,8 @@ type Input struct {
 	EnvVars  map[string]string
 	VarFiles []File
 	Vars     map[string]string
+	// SpareValues lets VarFiles and Vars set variables that are not declared.
+	SpareValues bool
 }
 
 // Spec is a decoded configuration. After an error it holds whatever could be read.

@@ -24,7 +24,7 @@ func (d *decoder) variables(input Input, blocks []*hclsyntax.Block, scope *hcl.E
 		d.declare("variable", name, syntax.DefRange(), false)
 		d.decode(syntax, scope, func(b *block) { values[name] = b.variable(name, input, assigned[name]) })
 	}
-	if d.broken {
+	if d.broken || input.SpareValues {
 		return cty.ObjectVal(values)
 	}
 	advice := func(name string) string {

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -126,8 +124,7 @@ func (f *planFlags) compileBase(ctx context.Context, dir string, options config.
 	if len(sources.Files) == 0 && f.baseRef != "" {
 		return nil, nil
 	}
-	dropUndeclared(sources)
-	return config.Compile(sources), nil
+	return config.CompileBase(sources), nil
 }
 
 // between plans against another configuration, with no gateway.
@@ -158,22 +155,6 @@ func movedTo(base, dir string, options config.Options) config.Options {
 	}
 	options.VarFiles = files
 	return options
-}
-
-var variableBlock = regexp.MustCompile(`(?m)^\s*variable\s+"?([^\s"{]+)`)
-
-// dropUndeclared forgets each --var that the base does not declare, as when the change adds that variable.
-func dropUndeclared(sources *config.Sources) {
-	if len(sources.Vars) == 0 {
-		return
-	}
-	declared := map[string]bool{}
-	for _, text := range sources.Files {
-		for _, match := range variableBlock.FindAllStringSubmatch(text, -1) {
-			declared[match[1]] = true
-		}
-	}
-	maps.DeleteFunc(sources.Vars, func(name, _ string) bool { return !declared[name] })
 }
 
 func printPlan(w io.Writer, p *plan.Plan) {
