@@ -17,9 +17,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/stdiobridge"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
+
+// localDaemonURL is the URL of a client that uses the operator channel.
+const localDaemonURL = "http://localhost"
 
 var clientNames = []string{"claude-code", "claude-desktop", "cursor", "vscode"}
 
@@ -51,6 +55,7 @@ func connectCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			c.warnOfUnknownMCP(cmd)
 			return c.print(cmd, args[0])
 		},
 	}))
@@ -116,11 +121,42 @@ func knownOrigin(cmd *cobra.Command) string {
 		if status, err := adminapi.GetStatus.Call(cmd.Context(), gateway, adminapi.None{}); err == nil {
 			return status.URL
 		}
-		if gateway.URL() != "http://localhost" {
+		if gateway.URL() != localDaemonURL {
 			return gateway.URL()
 		}
 	}
 	return "http://127.0.0.1:4000"
+}
+
+// warnOfUnknownMCP checks --mcp with whatever credential the user has for this gateway. It only warns, because the
+// client may connect after an apply, or as someone else.
+func (c connection) warnOfUnknownMCP(cmd *cobra.Command) {
+	if c.route.mcp == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
+	defer cancel()
+	gateway, err := daemon(cmd)
+	if err == nil && gateway.URL() == localDaemonURL {
+		// The operator is no user, and can only ask what the catalog declares.
+		if status, err := adminapi.GetStatus.Call(ctx, gateway, adminapi.None{}); err == nil && status.URL == c.origin {
+			answer, err := adminapi.Explain.Call(ctx, gateway, adminapi.Question{User: "anyone", Tool: c.route.mcp + "__any"})
+			if err == nil && strings.HasPrefix(answer.Reason, "No MCP is named") {
+				note(cmd, "Warning: %q is no MCP of this gateway: check the name, or apply it before the client connects.", c.route.mcp)
+			}
+			return
+		}
+	}
+	if err != nil || gateway.URL() != c.origin {
+		if gateway, err = adminapi.Remote(c.origin, fixedToken("")); err != nil || !c.anonymous {
+			return
+		}
+	}
+	session := c.route.connect(gateway, "")
+	defer session.close()
+	if _, err := session.request(ctx, mcpwire.MethodListTools, nil, nil); errors.Is(err, errUnknownMCP) {
+		note(cmd, "Warning: %v.", err)
+	}
 }
 
 func (c connection) needsKey() bool { return !c.anonymous && !c.signIn }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -76,7 +77,7 @@ func (e *endpoint) connect(gateway *adminapi.Client, user string) *mcpSession {
 	if user != "" {
 		launch.Headers[adminapi.AsHeader] = user
 	}
-	s := &mcpSession{next: gateway.HTTPClient().Transport}
+	s := &mcpSession{mcp: e.mcp, next: gateway.HTTPClient().Transport}
 	// The gateway has each server's own timeout, and a call may wait there for an approval.
 	s.config = upstream.Config{
 		Name: "fentaris", HTTPClient: &http.Client{Transport: s}, CallTimeout: time.Hour, StartTimeout: time.Minute,
@@ -88,6 +89,7 @@ func (e *endpoint) connect(gateway *adminapi.Client, user string) *mcpSession {
 
 // mcpSession is a client of the gateway. It relays JSON as it is, so large numbers and unknown fields reach the user.
 type mcpSession struct {
+	mcp    string
 	config upstream.Config
 	server upstream.Server
 	next   http.RoundTripper
@@ -127,13 +129,25 @@ func (s *mcpSession) listTools(ctx context.Context) ([]jsontext.Value, error) {
 	return nil, fmt.Errorf("the list of tools has more than %d pages", maxPages)
 }
 
-// RoundTrip turns a refused credential into an error that says what to do.
+var errUnknownMCP = errors.New("is no MCP of this gateway, or no policy allows you to use it")
+
+// opensSession reports whether a request is a greeting, to which 404 can mean neither a lost session nor an unknown method.
+func opensSession(request *http.Request) bool {
+	return request.Header.Get(mcpwire.HeaderMethod) == mcpwire.MethodDiscover
+}
+
+// RoundTrip turns a refused credential or an unknown MCP into an error that says what to do.
 func (s *mcpSession) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := s.next.RoundTrip(request)
 	switch {
 	case err != nil:
 		unreachable := fmt.Errorf("cannot reach the gateway: %w: start it with `fentaris serve`, or check FENTARIS_URL", err)
 		s.refusal.Store(&unreachable)
+		return nil, err
+	case response.StatusCode == http.StatusNotFound && s.mcp != "" && opensSession(request):
+		_ = response.Body.Close()
+		err = fmt.Errorf("%q %w: see `fentaris tools`", s.mcp, errUnknownMCP)
+		s.refusal.Store(&err)
 		return nil, err
 	case response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden:
 		s.refusal.Store(nil)
