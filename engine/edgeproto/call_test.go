@@ -261,7 +261,7 @@ func FuzzEnvelope(f *testing.F) {
 	f.Add([]byte("\x09\x00\x0c{\"fault\":{}}"))
 	f.Add([]byte("\x08\x01\xff\x7f{}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		e, err := parseEnvelope(data)
+		e, err := parseEnvelope(data, nil)
 		if err != nil {
 			return
 		}

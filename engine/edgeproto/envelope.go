@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/fault"
@@ -69,29 +68,17 @@ type envelope struct {
 	number uint64
 	header header
 	body   jsontext.Value
-}
-
-type header struct {
-	Envelope int              `json:"envelope,omitzero"`
-	Route    *Route           `json:"route,omitzero"`
-	Method   string           `json:"method,omitzero"`
-	Client   *upstream.Client `json:"client,omitzero"`
-	// Deadline counts from the arrival of the call.
-	Deadline    Millis       `json:"deadline_ms,omitzero"`
-	Correlation Correlation  `json:"correlation,omitzero"`
-	Fault       *fault.Error `json:"fault,omitzero"`
+	// memo, if set, may know the header's encoding.
+	memo *headerMemo
 }
 
 var lenientText = jsontext.AllowInvalidUTF8(true)
 
 // encode returns the parts of the message, so that the body is not copied.
 func (e envelope) encode() ([][]byte, error) {
-	var encoded []byte
-	if e.header != (header{}) {
-		var err error
-		if encoded, err = json.Marshal(&e.header, lenientText); err != nil {
-			return nil, notSent(err)
-		}
+	encoded, err := e.memo.encode(e.header)
+	if err != nil {
+		return nil, notSent(err)
 	}
 	prefix := binary.AppendUvarint(append(make([]byte, 0, 16), byte(e.kind)), e.number)
 	return [][]byte{binary.AppendUvarint(prefix, uint64(len(encoded))), encoded, e.body}, nil
@@ -111,16 +98,16 @@ func (e envelope) finish(s *Stream) {
 	}
 }
 
-func receiveEnvelope(ctx context.Context, s *Stream) (envelope, error) {
+func receiveEnvelope(ctx context.Context, s *Stream, memo *headerMemo) (envelope, error) {
 	data, err := s.Recv(ctx)
 	if err != nil {
 		return envelope{}, err
 	}
-	return parseEnvelope(data)
+	return parseEnvelope(data, memo)
 }
 
 // parseEnvelope checks the body too: the receiver splices it into a message of its own.
-func parseEnvelope(data []byte) (envelope, error) {
+func parseEnvelope(data []byte, memo *headerMemo) (envelope, error) {
 	if len(data) == 0 {
 		return envelope{}, violation("a message is empty")
 	}
@@ -130,12 +117,8 @@ func parseEnvelope(data []byte) (envelope, error) {
 		return envelope{}, violation("an envelope is cut short")
 	}
 	e := envelope{kind: envelopeKind(data[0]), number: number}
-	if length > 0 {
-		var h header
-		if json.Unmarshal(rest[:length], &h, lenientText) != nil {
-			return envelope{}, violation("an envelope's header is malformed")
-		}
-		e.header = h
+	if e.header, ok = memo.decode(rest[:length]); !ok {
+		return envelope{}, violation("an envelope's header is malformed")
 	}
 	if body := jsontext.Value(rest[length:]); len(body) > 0 {
 		if mcpwire.Validate(body) != nil || (e.kind != kindResult && body.Kind() != '{') {

@@ -1,6 +1,7 @@
 package edgeproto
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -104,11 +105,15 @@ func cutUvarint(data []byte) (value uint64, rest []byte, ok bool) {
 	return value, data[n:], true
 }
 
-// frameBuffer has room to notice a frame that is too long. Buffers are held only while a frame passes, so an idle
-// link has none.
-type frameBuffer [MaxFrame + 64]byte
+// frameBuffers are held only while a frame passes, so an idle link has none. They grow with their frames, so a
+// thousand links that speak at once do not take the largest size each.
+var frameBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-var frameBuffers = sync.Pool{New: func() any { return new(frameBuffer) }}
+func borrowBuffer() *bytes.Buffer {
+	buffer := frameBuffers.Get().(*bytes.Buffer)
+	buffer.Reset()
+	return buffer
+}
 
 // readFrame waits for a frame and hands it to use, which must not keep it.
 func readFrame(conn Conn, use func([]byte) error) error {
@@ -116,16 +121,13 @@ func readFrame(conn Conn, use func([]byte) error) error {
 	if err != nil {
 		return err
 	}
-	buffer := frameBuffers.Get().(*frameBuffer)
+	buffer := borrowBuffer()
 	defer frameBuffers.Put(buffer)
-	for filled := 0; filled <= MaxFrame; {
-		n, err := reader.Read(buffer[filled:])
-		filled += n
-		if err == io.EOF { // A wrapped EOF is a broken connection, not the end of a frame.
-			return use(buffer[:filled])
-		} else if err != nil {
-			return err
-		}
+	if _, err := buffer.ReadFrom(io.LimitReader(reader, MaxFrame+1)); err != nil {
+		return err
 	}
-	return violation("a frame is over the limit of %d KiB", maxChunk>>10)
+	if buffer.Len() > MaxFrame {
+		return violation("a frame is over the limit of %d KiB", maxChunk>>10)
+	}
+	return use(buffer.Bytes())
 }

@@ -22,6 +22,7 @@ func ServeCalls(welcome Welcome, open OpenWorkload) func(*Stream) {
 type host struct {
 	welcome Welcome
 	open    OpenWorkload
+	headers headerMemo
 
 	mu        sync.Mutex
 	last      uint64
@@ -29,7 +30,7 @@ type host struct {
 }
 
 func (h *host) serve(s *Stream) {
-	first, err := receiveEnvelope(context.Background(), s)
+	first, err := receiveEnvelope(context.Background(), s, &h.headers)
 	switch {
 	case err != nil:
 		Decline(s, fault.New(fault.Protocol, "the device could not read the request: %v.", err))

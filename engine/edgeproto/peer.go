@@ -131,7 +131,7 @@ func (p *farPeer) claim(number uint64) chan envelope {
 func (p *farPeer) read(other func(envelope)) {
 	defer p.stream.Close()
 	for {
-		e, err := receiveEnvelope(context.Background(), p.stream)
+		e, err := receiveEnvelope(context.Background(), p.stream, nil)
 		if err != nil {
 			return
 		}
@@ -155,7 +155,7 @@ type nearPeer struct {
 // relay serves the stream until an answer arrives or it fails.
 func (p *nearPeer) relay(ctx context.Context) (envelope, error) {
 	for {
-		e, err := receiveEnvelope(ctx, p.stream)
+		e, err := receiveEnvelope(ctx, p.stream, nil)
 		switch {
 		case err != nil || e.isAnswer() || e.kind == kindAttached:
 			return e, err

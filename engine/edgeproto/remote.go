@@ -28,6 +28,8 @@ type Remote struct {
 	// Session gets what belongs to no call. It may be nil.
 	Session upstream.Peer
 
+	headers headerMemo
+
 	mu       sync.Mutex
 	attached *attachment
 	closed   bool
@@ -55,7 +57,10 @@ func (r *Remote) Call(ctx context.Context, request upstream.Request) (upstream.R
 	defer s.Close()
 	defer context.AfterFunc(workload.outbox.stream.Context(), s.Close)()
 
-	call := envelope{kind: kindCall, number: workload.number, header: header{Method: request.Method, Client: request.Client}, body: request.Params}
+	call := envelope{
+		kind: kindCall, number: workload.number, body: request.Params,
+		header: header{Method: request.Method, Client: request.Client}, memo: &r.headers,
+	}
 	if deadline, ok := ctx.Deadline(); ok {
 		call.header.Deadline = max(ToMillis(time.Until(deadline)), 1)
 	}

@@ -99,8 +99,9 @@ func (s *Stream) send(ctx context.Context, last frameFlags, parts [][]byte) erro
 			}
 			return notSent(err)
 		}
-		buffer := frameBuffers.Get().(*frameBuffer)
-		err := s.mux.write(rest.appendNext(f.appendTo(buffer[:0]), n))
+		buffer := borrowBuffer()
+		buffer.Grow(maxHeader + n)
+		err := s.mux.write(rest.appendNext(f.appendTo(buffer.AvailableBuffer()), n))
 		frameBuffers.Put(buffer)
 		if size == 0 {
 			return err

@@ -1,6 +1,7 @@
 package edgeproto
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -50,7 +51,7 @@ type cork struct {
 	next http.RoundTripper
 
 	mu       sync.Mutex
-	gathered []byte
+	gathered *bytes.Buffer
 }
 
 // RoundTrip puts the cork between the library and the upgraded connection.
@@ -70,21 +71,20 @@ func (c *cork) Write(data []byte) (int, error) {
 	if c.gathered == nil {
 		return c.ReadWriteCloser.Write(data)
 	}
-	c.gathered = append(c.gathered, data...)
-	return len(data), nil
+	return c.gathered.Write(data)
 }
 
 func (c *cork) gather(write func() error) error {
-	buffer := frameBuffers.Get().(*frameBuffer)
+	buffer := borrowBuffer()
 	defer frameBuffers.Put(buffer)
 	c.mu.Lock()
-	c.gathered = buffer[:0]
+	c.gathered = buffer
 	c.mu.Unlock()
 	err := write()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {
-		_, err = c.ReadWriteCloser.Write(c.gathered)
+		_, err = c.ReadWriteCloser.Write(buffer.Bytes())
 	}
 	c.gathered = nil
 	return err

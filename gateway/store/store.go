@@ -51,7 +51,8 @@ type Store interface {
 	// Next returns 0, 1, 2 and so on for a key, each to one caller. It gives the turns of a round-robin pool.
 	Next(ctx context.Context, key string) (int64, error)
 
-	// AppendAudit adds all of the entries or none. Their ids rise in the order in which they become visible.
+	// AppendAudit adds all of the entries or none, and does not keep the slice. Their ids rise in the order in which
+	// they become visible.
 	AppendAudit(ctx context.Context, entries []AuditEntry) error
 	// Audit streams the entries that match, and ends after an error.
 	Audit(ctx context.Context, query AuditQuery) iter.Seq2[AuditEntry, error]

@@ -51,7 +51,7 @@ var workloads = []workload{
 // relay compares calls through Fentaris with the floor and with a bridge made from the official SDK.
 func relay(ctx context.Context, binary string, args []string) error {
 	flags := flag.NewFlagSet("relay", flag.ContinueOnError)
-	rounds := flags.Int("rounds", 7, "how many times each subject takes its turn")
+	rounds := flags.Int("rounds", 15, "how many times each subject takes its turn")
 	turn := flags.Duration("turn", 600*time.Millisecond, "how long a turn lasts")
 	if err := flags.Parse(args); err != nil {
 		return err

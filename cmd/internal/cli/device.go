@@ -67,6 +67,7 @@ func deviceRunCommand() *cobra.Command {
 				return err
 			}
 			defer flush()
+			paceCollector()
 			options, err := agentOptions(cmd)
 			options.ProtocolVersion, options.Logger, options.Traces = protocol, logger, traces
 			if serviceDir != "" {

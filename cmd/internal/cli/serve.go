@@ -43,6 +43,7 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			paceCollector()
 			return served.Run(cmd.Context())
 		},
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -116,14 +117,12 @@ func (r *Recorder) Flush(ctx context.Context) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	r.mu.Lock()
-	owed := r.waiting
+	owed := len(r.waiting)
 	r.mu.Unlock()
-	for len(owed) > 0 {
-		batch := owed[:min(len(owed), maxBatch)]
-		if err := r.write(ctx, batch); err != nil {
+	for ; owed > 0; owed -= maxBatch {
+		if err := r.write(ctx, min(owed, maxBatch)); err != nil {
 			return err
 		}
-		owed = owed[len(batch):]
 	}
 	return r.markGap(ctx)
 }
@@ -149,8 +148,11 @@ func (r *Recorder) markGap(ctx context.Context) error {
 	return nil
 }
 
-// write stores the batch at the head of the queue. It stays there until it is stored.
-func (r *Recorder) write(ctx context.Context, batch []store.AuditEntry) error {
+// write stores so many entries from the head of the queue. They stay there until they are stored.
+func (r *Recorder) write(ctx context.Context, count int) error {
+	r.mu.Lock()
+	batch := r.waiting[:count]
+	r.mu.Unlock()
 	// A write that is abandoned half-way may have happened, and would then be made twice.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
@@ -162,7 +164,8 @@ func (r *Recorder) write(ctx context.Context, batch []store.AuditEntry) error {
 		for _, entry := range batch {
 			r.bytes -= weight(entry)
 		}
-		if r.waiting = r.waiting[len(batch):]; len(r.waiting) == 0 {
+		// A busy queue keeps its room, and an idle one holds none.
+		if r.waiting = slices.Delete(r.waiting, 0, count); len(r.waiting) == 0 {
 			r.waiting = nil
 		}
 	}
