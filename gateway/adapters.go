@@ -24,12 +24,12 @@ func (o Options) checkAdapters() error {
 
 // checkStore leaves out the driver's error, which names hosts and accounts. The log has it.
 func (g *Gateway) checkStore() telemetry.Check {
-	adapter := g.DB.Store().Describe().Adapter
+	adapter := g.parts.DB.Store().Describe().Adapter
 	check := telemetry.Check{Name: "store", Status: telemetry.Healthy, Detail: adapter}
 	switch {
-	case g.DB.Fresh() != nil:
+	case g.parts.DB.Fresh() != nil:
 		check.Status, check.Detail = telemetry.Unhealthy, adapter+" is out of reach, so calls are refused"
-	case g.DB.Failing():
+	case g.parts.DB.Failing():
 		check.Status, check.Detail = telemetry.Degraded, adapter+" does not answer; calls are served from memory for a few seconds more"
 	}
 	return check
@@ -38,7 +38,7 @@ func (g *Gateway) checkStore() telemetry.Check {
 // checkBroker is never unhealthy: a gateway without a broker still serves its own sessions and devices.
 func (g *Gateway) checkBroker() telemetry.Check {
 	check := telemetry.Check{Name: "broker", Status: telemetry.Healthy, Detail: "none is needed"}
-	if !g.DB.Shared() {
+	if !g.parts.DB.Shared() {
 		return check
 	}
 	adapter := g.options.Broker.Describe().Adapter

@@ -24,19 +24,19 @@ import (
 
 // assemble makes the gateway's parts, each after those that it needs.
 func (g *Gateway) assemble(ctx context.Context) error {
-	g.Observer, g.Status = observe.New(g.options.Logger, g.options.Events, g.options.Traces), g.status
+	g.parts.Observer, g.parts.Status = observe.New(g.options.Logger, g.options.Events, g.options.Traces), g.status
 	for _, step := range []func(context.Context) error{g.openStorage, g.openCatalog, g.listen, g.openServices} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	g.Spread = g.spread
+	g.parts.Spread = g.spread
 	g.node.Answer(catchUpService, g.catchUp)
 	g.handler = g.routes()
-	g.Observer.PublishHealth(func() []telemetry.Check { return g.health.get(g.checks) })
-	g.Observer.Gauge("fentaris_catalog_version", "The version being served.", func() float64 { return float64(g.Catalog.Current().Version) })
-	g.Observer.Gauge("fentaris_sessions", "Sessions whose home is this gateway.", func() float64 { return float64(g.Proxy.Count()) })
-	g.Observer.Gauge("fentaris_audit_dropped", "Audit entries lost since the start.", func() float64 { return float64(g.Audit.Dropped()) })
+	g.parts.Observer.PublishHealth(func() []telemetry.Check { return g.health.get(g.checks) })
+	g.parts.Observer.Gauge("fentaris_catalog_version", "The version being served.", func() float64 { return float64(g.parts.Catalog.Current().Version) })
+	g.parts.Observer.Gauge("fentaris_sessions", "Sessions whose home is this gateway.", func() float64 { return float64(g.parts.Proxy.Count()) })
+	g.parts.Observer.Gauge("fentaris_audit_dropped", "Audit entries lost since the start.", func() float64 { return float64(g.parts.Audit.Dropped()) })
 	return nil
 }
 
@@ -51,12 +51,12 @@ func (g *Gateway) openStorage(ctx context.Context) (err error) {
 		}
 		g.closers = append(g.closers, stored.Close)
 	}
-	if g.DB, err = records.Open(ctx, stored, records.Options{Broker: g.options.Broker, Logger: g.Observer.Log}); err != nil {
+	if g.parts.DB, err = records.Open(ctx, stored, records.Options{Broker: g.options.Broker, Logger: g.parts.Observer.Log}); err != nil {
 		return err
 	}
-	g.undo(g.DB.Close)
-	g.Audit = audit.Start(stored, g.Observer)
-	g.closers = append(g.closers, g.Audit.Close)
+	g.undo(g.parts.DB.Close)
+	g.parts.Audit = audit.Start(stored, g.parts.Observer)
+	g.closers = append(g.closers, g.parts.Audit.Close)
 	return g.joinCluster(ctx)
 }
 
@@ -80,50 +80,50 @@ func (g *Gateway) openLocalStore(ctx context.Context) (store.Store, error) {
 }
 
 func (g *Gateway) openCatalog(ctx context.Context) (err error) {
-	if g.Catalog, err = live.Open(ctx, live.Options{DB: g.DB, Observer: g.Observer, Audit: g.Audit.Record, Check: g.checkExposure}); err != nil {
+	if g.parts.Catalog, err = live.Open(ctx, live.Options{DB: g.parts.DB, Observer: g.parts.Observer, Audit: g.parts.Audit.Record, Check: g.checkExposure}); err != nil {
 		return err
 	}
-	g.undo(g.Catalog.Close)
+	g.undo(g.parts.Catalog.Close)
 	if g.options.Dir == "" {
 		return nil
 	}
-	return g.Catalog.Follow(ctx, live.Folder{Dir: g.options.Dir, Options: g.options.Variables, Watch: g.options.Watch, Reread: g.options.Reread})
+	return g.parts.Catalog.Follow(ctx, live.Folder{Dir: g.options.Dir, Options: g.options.Variables, Watch: g.options.Watch, Reread: g.options.Reread})
 }
 
 func (g *Gateway) openServices(ctx context.Context) (err error) {
-	g.Auth, err = auth.Open(ctx, auth.Options{DB: g.DB, Catalog: g.Catalog, Observer: g.Observer, Origin: g.URL, AnonymousUser: g.options.DevelopAs})
+	g.parts.Auth, err = auth.Open(ctx, auth.Options{DB: g.parts.DB, Catalog: g.parts.Catalog, Observer: g.parts.Observer, Origin: g.URL, AnonymousUser: g.options.DevelopAs})
 	if err != nil {
 		return err
 	}
-	g.Fleet, err = fleet.Open(ctx, fleet.Options{
-		DB: g.DB, Node: g.node, Catalog: g.Catalog, Users: g.Auth, Observer: g.Observer, Audit: g.Audit, Origin: g.URL,
+	g.parts.Fleet, err = fleet.Open(ctx, fleet.Options{
+		DB: g.parts.DB, Node: g.node, Catalog: g.parts.Catalog, Users: g.parts.Auth, Observer: g.parts.Observer, Audit: g.parts.Audit, Origin: g.URL,
 		Transport: g.options.Transport, Cache: g.options.CapabilityCache,
 	})
 	if err != nil {
 		return err
 	}
-	g.undo(g.Fleet.Close)
-	if g.Gate, err = govern.Open(ctx, govern.Options{DB: g.DB, Peers: g.node, Audit: g.Audit, Observer: g.Observer}); err != nil {
+	g.undo(g.parts.Fleet.Close)
+	if g.parts.Gate, err = govern.Open(ctx, govern.Options{DB: g.parts.DB, Peers: g.node, Audit: g.parts.Audit, Observer: g.parts.Observer}); err != nil {
 		return err
 	}
 	g.control = control.New(control.Options{
-		DB: g.DB, Fleet: g.Fleet, Observer: g.Observer, Selections: g.options.SelectionStore, Children: g.options.ChildBindings,
+		DB: g.parts.DB, Fleet: g.parts.Fleet, Observer: g.parts.Observer, Selections: g.options.SelectionStore, Children: g.options.ChildBindings,
 	})
-	g.Proxy, err = proxy.Open(ctx, proxy.Options{
-		DB: g.DB, Node: g.node, Catalog: g.Catalog, Users: g.Auth, Fleet: g.Fleet, Gate: g.Gate, Audit: g.Audit, Observer: g.Observer,
+	g.parts.Proxy, err = proxy.Open(ctx, proxy.Options{
+		DB: g.parts.DB, Node: g.node, Catalog: g.parts.Catalog, Users: g.parts.Auth, Fleet: g.parts.Fleet, Gate: g.parts.Gate, Audit: g.parts.Audit, Observer: g.parts.Observer,
 		Provider: g.control, Secret: readSecret, Resolver: g.options.DeviceResolver, Bindings: g.options.SessionBindingStore,
 		BindingExpiry: g.options.SessionBindingExpiry, BindingListener: g.options.SessionBindingListener,
 	})
 	if err != nil {
 		return err
 	}
-	g.undo(g.Proxy.Close)
+	g.undo(g.parts.Proxy.Close)
 	return nil
 }
 
 // drain lets the calls in flight finish, and sends devices to another gateway.
 func (g *Gateway) drain(ctx context.Context) {
-	g.Proxy.Drain(ctx)
-	g.Fleet.Drain(ctx)
+	g.parts.Proxy.Drain(ctx)
+	g.parts.Fleet.Drain(ctx)
 	g.mcp.Drain(ctx)
 }

@@ -21,16 +21,16 @@ func (l loss) Expiry() time.Time { return l.Expires }
 
 func (g *Gateway) joinCluster(ctx context.Context) (err error) {
 	g.node, err = cluster.Start(ctx, cluster.Options{
-		Broker: g.options.Broker, Logger: g.Observer.Log, Fit: func() bool { return g.DB.Fresh() == nil },
+		Broker: g.options.Broker, Logger: g.parts.Observer.Log, Fit: func() bool { return g.parts.DB.Fresh() == nil },
 	})
 	if err != nil {
 		return err
 	}
 	g.undo(g.node.Close)
-	if !g.DB.Shared() {
+	if !g.parts.DB.Shared() {
 		return nil
 	}
-	losses, err := records.NewMirror[loss](ctx, g.DB, "gateway_loss")
+	losses, err := records.NewMirror[loss](ctx, g.parts.DB, "gateway_loss")
 	if err != nil {
 		return err
 	}

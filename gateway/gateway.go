@@ -26,7 +26,7 @@ const drainTimeout = 25 * time.Second
 // Gateway is one daemon. New makes it and binds its addresses, and Run serves until it is told to stop.
 type Gateway struct {
 	options Options
-	admin.Parts
+	parts   admin.Parts
 	node    *cluster.Node
 	control *control.Provider
 
@@ -63,7 +63,7 @@ func New(ctx context.Context, options Options) (*Gateway, error) {
 
 // URL returns the public origin. Clients connect to it with the path /mcp.
 func (g *Gateway) URL() string {
-	if origin := g.Catalog.Current().Catalog.Gateway.PublicOrigin; origin != "" && g.options.DevelopAs == "" {
+	if origin := g.parts.Catalog.Current().Catalog.Gateway.PublicOrigin; origin != "" && g.options.DevelopAs == "" {
 		return origin
 	}
 	return g.boundOrigin
@@ -76,25 +76,25 @@ func (g *Gateway) Run(ctx context.Context) error {
 	failed := make(chan error, 2)
 	go func() { failed <- public.Serve(g.listener) }()
 	go func() { failed <- local.Serve(g.operator) }()
-	g.Observer.Event("serving", slog.String("url", g.URL()+"/mcp"), slog.String("listen", g.listener.Addr().String()),
-		slog.Int64("catalog", g.Catalog.Current().Version))
+	g.parts.Observer.Event("serving", slog.String("url", g.URL()+"/mcp"), slog.String("listen", g.listener.Addr().String()),
+		slog.Int64("catalog", g.parts.Catalog.Current().Version))
 
 	background, stopBackground := context.WithCancel(ctx)
 	var tasks sync.WaitGroup
-	tasks.Go(func() { g.Audit.Retain(background, g.auditRetention) })
+	tasks.Go(func() { g.parts.Audit.Retain(background, g.auditRetention) })
 
 	var err error
 	select {
 	case <-ctx.Done():
 	case err = <-failed:
-	case <-g.DB.Restored():
-		err = g.DB.Fresh()
+	case <-g.parts.DB.Restored():
+		err = g.parts.DB.Fresh()
 	}
 	stopBackground()
 	tasks.Wait()
 
 	g.draining.Store(true)
-	g.Observer.Event("draining")
+	g.parts.Observer.Event("draining")
 	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	g.drain(draining)
@@ -111,7 +111,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 
 // auditRetention is zero, which deletes nothing, until a catalog says how long to keep.
 func (g *Gateway) auditRetention() time.Duration {
-	if current := g.Catalog.Current(); current.Version > 0 {
+	if current := g.parts.Catalog.Current(); current.Version > 0 {
 		return time.Duration(current.Catalog.Audit.Retain)
 	}
 	return 0

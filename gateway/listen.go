@@ -23,7 +23,7 @@ const (
 
 // listen binds the public address and publishes the operator channel.
 func (g *Gateway) listen(ctx context.Context) error {
-	cat := g.Catalog.Current().Catalog
+	cat := g.parts.Catalog.Current().Catalog
 	if err := g.checkExposure(cat); err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (g *Gateway) listen(ctx context.Context) error {
 	g.listener, g.boundOrigin = listener, "http://"+listener.Addr().String()
 
 	if cat.Gateway.TLS != (catalog.TLS{}) && g.options.DevelopAs == "" {
-		served := &certificate{observer: g.Observer, files: func() catalog.TLS { return cmp.Or(g.Catalog.Current().Catalog.Gateway.TLS, cat.Gateway.TLS) }}
+		served := &certificate{observer: g.parts.Observer, files: func() catalog.TLS { return cmp.Or(g.parts.Catalog.Current().Catalog.Gateway.TLS, cat.Gateway.TLS) }}
 		if _, err := served.get(nil); err != nil {
 			return err
 		}
@@ -82,6 +82,6 @@ func (g *Gateway) checkExposure(cat *catalog.Catalog) error {
 func (g *Gateway) httpServer(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(g.Observer.Log.Handler(), slog.LevelInfo),
+		ErrorLog: slog.NewLogLogger(g.parts.Observer.Log.Handler(), slog.LevelInfo),
 	}
 }

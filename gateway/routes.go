@@ -21,17 +21,17 @@ import (
 const bodyTimeout = 2 * time.Minute
 
 func (g *Gateway) routes() http.Handler {
-	api := admin.New(g.Parts)
+	api := admin.New(g.parts)
 	mux := http.NewServeMux()
 	mux.Handle(adminapi.Prefix, withBodyTimeout(api))
 	mux.Handle(console.Root+"/", withBodyTimeout(console.New(console.Options{
-		API: api, Auth: g.Auth, Audit: g.Audit, Catalog: g.Catalog, DB: g.DB, Observer: g.Observer, Secret: readSecret,
+		API: api, Auth: g.parts.Auth, Audit: g.parts.Audit, Catalog: g.parts.Catalog, DB: g.parts.DB, Observer: g.parts.Observer, Secret: readSecret,
 	})))
-	mux.HandleFunc(adminapi.ResourceMetadataPath+"/", g.Auth.ServeMetadata)
+	mux.HandleFunc(adminapi.ResourceMetadataPath+"/", g.parts.Auth.ServeMetadata)
 	mux.HandleFunc("GET /healthz", g.serveHealth)
 	mux.HandleFunc("GET /readyz", g.serveReadiness)
-	mux.Handle("GET /metrics", g.forRoles(g.Observer.Metrics()))
-	g.mcp = mcphttp.New(mcphttp.Options{Proxy: g.Proxy, Auth: g.Auth, Catalog: g.Catalog, Origin: g.URL, Node: g.node})
+	mux.Handle("GET /metrics", g.forRoles(g.parts.Observer.Metrics()))
+	g.mcp = mcphttp.New(mcphttp.Options{Proxy: g.parts.Proxy, Auth: g.parts.Auth, Catalog: g.parts.Catalog, Origin: g.URL, Node: g.node})
 	mux.Handle(mcphttp.Path, g.mcp)
 	mux.Handle(mcphttp.Path+"/", g.mcp)
 	g.node.ServeForwarded(g.mcp)
@@ -44,10 +44,10 @@ func (g *Gateway) serveDevices(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.URL.Path == "/":
 		http.Redirect(w, r, console.Root+"/", http.StatusSeeOther)
-	case g.Fleet.IsVerification(r.URL.Path):
+	case g.parts.Fleet.IsVerification(r.URL.Path):
 		http.Redirect(w, r, console.VerifyPath, http.StatusSeeOther)
-	case g.Fleet.Handles(r.URL.Path):
-		g.Fleet.ServeHTTP(w, r)
+	case g.parts.Fleet.Handles(r.URL.Path):
+		g.parts.Fleet.ServeHTTP(w, r)
 	default:
 		http.NotFound(w, r)
 	}
@@ -80,7 +80,7 @@ func (g *Gateway) forOperator(next http.Handler) http.Handler {
 
 func (g *Gateway) forRoles(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch who, err := g.Auth.AuthenticateOperator(r); {
+		switch who, err := g.parts.Auth.AuthenticateOperator(r); {
 		case err != nil:
 			http.Error(w, err.Error(), auth.StatusOf(err))
 		case who.Role == "":

@@ -28,9 +28,9 @@ func (g *Gateway) spread(ctx context.Context) {
 }
 
 func (g *Gateway) catchUp(ctx context.Context, _ []byte) ([]byte, error) {
-	if err := g.DB.Sync(ctx); err != nil {
+	if err := g.parts.DB.Sync(ctx); err != nil {
 		return nil, err
 	}
-	_, err := g.Catalog.Latest(ctx)
+	_, err := g.parts.Catalog.Latest(ctx)
 	return nil, err
 }

@@ -29,16 +29,11 @@ const (
 	StaleAfter        = 30 * time.Second
 )
 
-// The limits on what a device reports.
-const (
-	MaxManifestBytes = 8 << 20
-	MaxManifestTools = 5000
-	// MaxDetail bounds an explanation, in bytes.
-	MaxDetail = 1024
-)
+// MaxDetail bounds an explanation that a device reports, in bytes.
+const MaxDetail = 1024
 
-// Negotiate returns the highest version that this build shares with a peer that speaks oldest to newest.
-func Negotiate(oldest, newest Version) (Version, bool) {
+// negotiate returns the highest version that this build shares with a peer that speaks oldest to newest.
+func negotiate(oldest, newest Version) (Version, bool) {
 	version := min(newest, Latest)
 	return version, version >= max(oldest, V1)
 }

@@ -157,7 +157,7 @@ func challenge(conn Conn, decide func(Hello, Version) (Welcome, error)) (Welcome
 	if hello.Proof.Nonce != nonce || !hello.Proof.Verify(PathLink) {
 		return Welcome{}, Refuse(ReasonBadProof, "the hello is not signed with the device's key")
 	}
-	version, ok := Negotiate(hello.MinVersion, hello.MaxVersion)
+	version, ok := negotiate(hello.MinVersion, hello.MaxVersion)
 	if !ok {
 		return Welcome{}, Refuse(ReasonVersion, "this agent speaks protocol %d to %d and the gateway %d to %d: upgrade the older one",
 			hello.MinVersion, hello.MaxVersion, V1, Latest)

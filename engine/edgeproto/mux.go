@@ -102,8 +102,8 @@ func (m *Mux) Done() <-chan struct{} { return m.ctx.Done() }
 // Err returns why the Mux ended, or nil.
 func (m *Mux) Err() error { return context.Cause(m.ctx) }
 
-// Quiet returns how long ago the last frame arrived.
-func (m *Mux) Quiet() time.Duration { return time.Since(m.born) - time.Duration(m.lastRead.Load()) }
+// quiet returns how long ago the last frame arrived.
+func (m *Mux) quiet() time.Duration { return time.Since(m.born) - time.Duration(m.lastRead.Load()) }
 
 // Close ends the connection and every stream.
 func (m *Mux) Close() error {
@@ -284,7 +284,7 @@ func (m *Mux) watch() {
 		next = m.options.Keepalive
 	}
 	if m.options.Silence > 0 {
-		left := m.options.Silence - m.Quiet()
+		left := m.options.Silence - m.quiet()
 		if left <= 0 {
 			m.fail(ErrSilent)
 		}

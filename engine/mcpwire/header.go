@@ -71,7 +71,7 @@ func appendHeaderParams(found []HeaderParam, schema jsontext.Value, path []strin
 	for name, property := range Members(Get(schema, "properties")) {
 		inner := append(path[:len(path):len(path)], string(name))
 		if header := GetString(property, "x-mcp-header"); isToken(header) {
-			found = append(found, HeaderParam{textproto.CanonicalMIMEHeaderKey(HeaderParamPrefix + header), inner})
+			found = append(found, HeaderParam{textproto.CanonicalMIMEHeaderKey(headerParamPrefix + header), inner})
 		}
 		found = appendHeaderParams(found, property, inner)
 	}

@@ -15,9 +15,6 @@ type Message struct {
 // IsRequest reports whether m awaits a response.
 func (m Message) IsRequest() bool { return m.Method != "" && len(m.ID) > 0 }
 
-// IsNotification reports whether m has a method and awaits no response.
-func (m Message) IsNotification() bool { return m.Method != "" && len(m.ID) == 0 }
-
 // IsResponse reports whether m answers a request.
 func (m Message) IsResponse() bool { return m.Method == "" }
 

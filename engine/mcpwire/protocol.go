@@ -110,7 +110,7 @@ const (
 	HeaderVersion     = "Mcp-Protocol-Version"
 	HeaderMethod      = "Mcp-Method"
 	HeaderName        = "Mcp-Name"
-	HeaderParamPrefix = "Mcp-Param-"
+	headerParamPrefix = "Mcp-Param-"
 )
 
 var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}

@@ -41,12 +41,13 @@ type Replay struct {
 
 // ReplayRow is the calls of one user to one tool, resource or prompt that share a verdict.
 type ReplayRow struct {
-	replayKey
+	ReplayGroup
 	Calls int       `json:"calls"`
 	Last  time.Time `json:"last"`
 }
 
-type replayKey struct {
+// ReplayGroup is what the calls of one row have in common.
+type ReplayGroup struct {
 	Verdict Verdict `json:"verdict"`
 	User    string  `json:"user"`
 	MCP     string  `json:"mcp"`
@@ -69,9 +70,9 @@ type Call struct {
 type Replayer struct {
 	before, after *side
 	replay        Replay
-	rows          map[replayKey]*ReplayRow
+	rows          map[ReplayGroup]*ReplayRow
 	// verdicts remembers those that depend on neither arguments nor time.
-	verdicts map[callKey]replayKey
+	verdicts map[callKey]ReplayGroup
 }
 
 type callKey struct {
@@ -90,7 +91,7 @@ func NewReplayer(from, to *catalog.Catalog, world World, since time.Time) (*Repl
 	if err != nil {
 		return nil, err
 	}
-	return &Replayer{before: before, after: after, replay: Replay{Since: since}, rows: map[replayKey]*ReplayRow{}, verdicts: map[callKey]replayKey{}}, nil
+	return &Replayer{before: before, after: after, replay: Replay{Since: since}, rows: map[ReplayGroup]*ReplayRow{}, verdicts: map[callKey]ReplayGroup{}}, nil
 }
 
 // Add judges one call.
@@ -120,7 +121,7 @@ func (r *Replayer) Add(call Call) {
 			r.replay.Unlisted++
 			return
 		}
-		row = &ReplayRow{replayKey: verdict}
+		row = &ReplayRow{ReplayGroup: verdict}
 		r.rows[verdict] = row
 	}
 	if row.Calls++; call.Now.After(row.Last) {
@@ -128,13 +129,13 @@ func (r *Replayer) Add(call Call) {
 	}
 }
 
-func (r *Replayer) judge(call Call) (verdict replayKey, lasting bool) {
+func (r *Replayer) judge(call Call) (verdict ReplayGroup, lasting bool) {
 	subject := r.after.users.Subject(call.User)
 	decision := r.after.policy.For(subject).Decide(call.Request)
 	lasting = decision.Hidden || len(decision.Rules) > 0 && !slices.ContainsFunc(decision.Rules, func(outcome policy.Outcome) bool {
 		return outcome.ReadsTime() || outcome.When != "" && !call.ArgsUnknown
 	})
-	verdict = replayKey{User: call.User, MCP: call.MCP, Name: call.Name}
+	verdict = ReplayGroup{User: call.User, MCP: call.MCP, Name: call.Name}
 	switch {
 	case decision.Undecided:
 		verdict.Verdict = Unjudged

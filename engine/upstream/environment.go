@@ -27,8 +27,8 @@ var windowsVariables = []string{
 	"PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE", "WINDIR",
 }
 
-// BaseEnv returns what every process inherits from this one: the path, home, locale, proxy and CA settings.
-func BaseEnv() map[string]string {
+// baseEnv returns what every process inherits from this one: the path, home, locale, proxy and CA settings.
+func baseEnv() map[string]string {
 	names := baseVariables
 	if runtime.GOOS == "windows" {
 		names = slices.Concat(names, windowsVariables)
@@ -51,7 +51,7 @@ func variableName(name string) string {
 
 // environment lays a launch's own variables over the base.
 func environment(launch catalog.Launch) map[string]string {
-	env := BaseEnv()
+	env := baseEnv()
 	for name, value := range launch.Env {
 		env[variableName(name)] = value
 	}

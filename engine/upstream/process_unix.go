@@ -33,7 +33,7 @@ func startTree(o order, stdin io.Reader, stdout, stderr io.Writer) (*tree, error
 	}
 	shim := &exec.Cmd{
 		Path: self, Args: []string{selfCommand, shimArgument}, Dir: "/",
-		Env:   append(environList(BaseEnv()), "GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0"),
+		Env:   append(environList(baseEnv()), "GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0"),
 		Stdin: stdin, Stdout: stdout, Stderr: stderr, ExtraFiles: []*os.File{orders, reporter},
 		// A session of its own keeps the terminal, and its Ctrl-C, away from the server.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},

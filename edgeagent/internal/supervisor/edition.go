@@ -141,8 +141,8 @@ func (s *Supervisor) fetchManifest(e *edition) (jsontext.Value, *Obstacle) {
 	switch {
 	case err != nil:
 		return nil, obstacle(edgeproto.Failed, "what %s offers is not valid JSON once its secrets and paths are removed", e.mcp)
-	case len(content) > edgeproto.MaxManifestBytes:
-		return nil, obstacle(edgeproto.Failed, "what %s offers is over the limit of %d MiB", e.mcp, edgeproto.MaxManifestBytes>>20)
+	case len(content) > upstream.MaxManifestBytes:
+		return nil, obstacle(edgeproto.Failed, "what %s offers is over the limit of %d MiB", e.mcp, upstream.MaxManifestBytes>>20)
 	}
 	return content, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
 func (g *gateway) degraded(name string) bool {
@@ -227,8 +228,8 @@ func TestAMisbehavingAgentHarmsOnlyItself(t *testing.T) {
 	}
 	const tool = `{"name":"a","definition":{"name":"a"}}`
 	for problem, content := range map[string]string{
-		"8 MiB":      `{"instructions":"` + strings.Repeat("x", edgeproto.MaxManifestBytes) + `"}`,
-		"5000 tools": `{"tools":[` + strings.Repeat(tool+",", edgeproto.MaxManifestTools) + tool + `]}`,
+		"8 MiB":      `{"instructions":"` + strings.Repeat("x", upstream.MaxManifestBytes) + `"}`,
+		"5000 tools": `{"tools":[` + strings.Repeat(tool+",", upstream.MaxManifestItems) + tool + `]}`,
 		"not named":  `{"tools":[{"name":"read","definition":{"name":"delete"}}]}`,
 		"malformed":  `[]`,
 	} {

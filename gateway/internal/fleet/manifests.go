@@ -12,7 +12,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
@@ -132,8 +131,8 @@ var lenientText = jsontext.AllowInvalidUTF8(true)
 
 // checkManifest reads what a device sent. Resources are left out, because their names are the device's own data.
 func checkManifest(sent []byte) (*manifest, error) {
-	if len(sent) > edgeproto.MaxManifestBytes {
-		return nil, fmt.Errorf("its manifest is over the limit of %d MiB", edgeproto.MaxManifestBytes>>20)
+	if len(sent) > upstream.MaxManifestBytes {
+		return nil, fmt.Errorf("its manifest is over the limit of %d MiB", upstream.MaxManifestBytes>>20)
 	}
 	content := &upstream.Manifest{}
 	if mcpwire.Validate(sent) != nil || json.Unmarshal(sent, content, lenientText) != nil {
@@ -144,8 +143,8 @@ func checkManifest(sent []byte) (*manifest, error) {
 		what, key string
 		items     []upstream.Item
 	}{{"tools", "name", content.Tools}, {"prompts", "name", content.Prompts}, {"resource templates", "uriTemplate", content.Templates}} {
-		if len(list.items) > edgeproto.MaxManifestTools {
-			return nil, fmt.Errorf("its manifest is over the limit of %d %s", edgeproto.MaxManifestTools, list.what)
+		if len(list.items) > upstream.MaxManifestItems {
+			return nil, fmt.Errorf("its manifest is over the limit of %d %s", upstream.MaxManifestItems, list.what)
 		}
 		for _, item := range list.items {
 			// Policy judges the name, and clients read the definition.

@@ -106,13 +106,6 @@ func (m *Mirror[T]) All() iter.Seq2[string, T] {
 	}
 }
 
-// Len counts the records in the copy, including any that have expired and await the sweep.
-func (m *Mirror[T]) Len() int {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return len(m.entries)
-}
-
 // OnChange reports each later change, one at a time and in order; before or after is nil when there is no record.
 // Changes of one key in quick succession may be merged, and an expiry is reported late.
 //

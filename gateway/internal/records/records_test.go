@@ -89,8 +89,11 @@ func TestAMirrorAndItsListenersHaveAWriteWhenItReturns(t *testing.T) {
 		t.Errorf("a second create: %v", err)
 	}
 	check(t, m.Put(ctx, "a", item{N: 3}))
-	if got, err := m.Take(ctx, "a"); got.N != 3 || has(m, "a") {
-		t.Errorf("took %+v, error %v", got, err)
+	if got, _ := m.Lookup("a"); got.N != 3 {
+		t.Errorf("after a put: %+v", got)
+	}
+	if check(t, m.Delete(ctx, "a")); has(m, "a") {
+		t.Error("a deleted record is still there")
 	}
 	check(t, m.Delete(ctx, "earlier"))
 	if want := []string{"a false true", "a true true", "a true false", "earlier true false"}; !slices.Equal(heard, want) {

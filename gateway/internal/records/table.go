@@ -89,20 +89,6 @@ func (t *Table[T]) Delete(ctx context.Context, key string) error {
 	return t.db.Commit(ctx, t.Deleting(key))
 }
 
-// Take removes a record and returns its value. One caller gets it; the others get ErrNotFound.
-func (t *Table[T]) Take(ctx context.Context, key string) (value T, err error) {
-	record, err := use(ctx, func(ctx context.Context) (store.Record, error) { return t.db.store.Take(ctx, t.kind, key) })
-	t.db.sweeper.expect(store.Write{Op: store.Delete})
-	if t.db.isMirrored(t.kind) {
-		t.db.wrote(ctx, record.Revision, err)
-	}
-	if err != nil {
-		return value, err
-	}
-	row, err := decode[T](record)
-	return row.Value, err
-}
-
 // Update changes a record by compare-and-set and returns the new value, or ErrNotFound. It calls change again when
 // another writer got there first. An error from change is returned as it is, and nothing is written.
 func (t *Table[T]) Update(ctx context.Context, key string, change func(*T) error) (T, error) {
@@ -167,11 +153,6 @@ func (t *Table[T]) Creating(key string, value T) Write { return t.Putting(key, v
 // Deleting is Delete as part of a commit.
 func (t *Table[T]) Deleting(key string) Write {
 	return Write{raw: store.Write{Op: store.Delete, Kind: t.kind, Key: key}}
-}
-
-// Requiring writes nothing, and makes a commit fail unless the record exists. At narrows that.
-func (t *Table[T]) Requiring(key string) Write {
-	return Write{raw: store.Write{Op: store.Check, Kind: t.kind, Key: key, If: store.Present}}
 }
 
 func decode[T any](record store.Record) (Row[T], error) {
