@@ -134,6 +134,24 @@ func TestLosingAGatewaySaysWhetherARequestMayHaveRun(t *testing.T) {
 	eventually(t, "it is back", func() bool { return a.Alive(b.ID()) && b.Node.Check() == nil })
 }
 
+func TestAGatewayThatStopsFinishesItsAnswersAndTakesNoMore(t *testing.T) {
+	a, b := pair(t)
+	answer, gone := strings.Repeat("x", 2<<20), make(chan struct{})
+	a.OnLost(func(string) { close(gone) })
+	b.ServeForwarded(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		go b.Node.Close()
+		<-gone
+		if _, err := a.Open(t.Context(), b.ID(), httpService); !errors.Is(err, ErrUnreachable) {
+			t.Errorf("a new stream: got %v", err)
+		}
+		_, _ = io.WriteString(w, answer)
+	}))
+	w := httptest.NewRecorder()
+	if err := a.Forward(w, get(), b.ID()); err != nil || w.Body.String() != answer {
+		t.Errorf("got error %v and %d bytes", err, w.Body.Len())
+	}
+}
+
 func TestNothingIsSentToAGatewayThatHasGoneQuiet(t *testing.T) {
 	a, b := pair(t)
 	b.ServeForwarded(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the request ran") }))

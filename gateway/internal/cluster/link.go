@@ -82,12 +82,12 @@ func (n *Node) dial(peer string) (*link, error) {
 	return n.dialed[peer], nil
 }
 
-func (n *Node) dropLinks(which func(*link) bool, cause error) {
+func (n *Node) dropLinksTo(peer string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, l := range n.links {
-		if which(l) {
-			l.fail(cause)
+		if l.peer == peer {
+			l.fail(errLost)
 		}
 	}
 }

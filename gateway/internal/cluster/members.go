@@ -15,6 +15,7 @@ const (
 	doubtfulBeats = 2
 	joinBeats     = 40
 	maxMembers    = 1024
+	leaveTimeout  = 5 * time.Second
 )
 
 // An announcement is one of these bytes and a gateway's id.
@@ -23,6 +24,7 @@ const (
 	sayBeat    = 'b'
 	sayUnfit   = 'u' // the heartbeat of a gateway that cannot serve
 	sayGoodbye = 'g'
+	sayLeaving = 'l' // a goodbye from a gateway that still finishes its answers, and then ends its links itself
 )
 
 var errLost = errors.New("it has stopped or gone silent")
@@ -42,6 +44,7 @@ func (n *Node) join(ctx context.Context) error {
 	n.cleanup = append(n.cleanup, func() {
 		close(stop)
 		<-stopped
+		n.leave()
 	})
 	go func() {
 		defer close(stopped)
@@ -50,7 +53,6 @@ func (n *Node) join(ctx context.Context) error {
 			case <-beats:
 				_ = n.announce(n.review()) // Check reports a broker that is down.
 			case <-stop:
-				_ = n.announce(sayGoodbye)
 				return
 			}
 		}
@@ -68,6 +70,22 @@ func (n *Node) join(ctx context.Context) error {
 	return errors.New("the broker delivers nothing that this gateway sends: allow its account to publish to the tenant's subjects")
 }
 
+// leave has the others send nothing more, and answers what they have sent. Else those calls would be indeterminate.
+func (n *Node) leave() {
+	n.mu.Lock()
+	n.saying = sayLeaving
+	n.mu.Unlock()
+	if n.announce(sayLeaving) != nil || len(n.Others()) == 0 {
+		return
+	}
+	// The first pause is for what was sent before the news arrived.
+	for deadline := time.Now().Add(leaveTimeout); ; {
+		if time.Sleep(n.options.Heartbeat / 5); n.serving.Load() == 0 || time.Now().After(deadline) {
+			return
+		}
+	}
+}
+
 func (n *Node) announce(what byte) error {
 	return n.options.Broker.Publish(membersTopic, append([]byte{what}, n.id...))
 }
@@ -79,9 +97,13 @@ func (n *Node) hear(message []byte) {
 	switch what, id := message[0], string(message[1:1+idLength]); {
 	case id == n.id:
 		n.echoed.Store(true)
-		n.lose(n.tick())
+		for _, silent := range n.tick() {
+			n.lose(silent, dropItsLinks)
+		}
 	case what == sayGoodbye:
-		n.lose([]string{id})
+		n.lose(id, dropItsLinks)
+	case what == sayLeaving:
+		n.lose(id, keepItsLinks)
 	default:
 		if answer := n.meet(id, what); what == sayHello {
 			_ = n.announce(answer)
@@ -138,21 +160,23 @@ func (n *Node) awaitVerdict(ctx context.Context, id string) {
 	}
 }
 
-func (n *Node) lose(ids []string) {
-	for _, id := range ids {
-		n.mu.Lock()
-		_, known := n.members[id]
-		delete(n.members, id)
-		listeners := slices.Clone(n.onLost)
-		n.mu.Unlock()
-		if !known {
-			continue
-		}
-		n.options.Logger.Info("a gateway has gone", "gateway", id)
-		n.dropLinks(func(l *link) bool { return l.peer == id }, errLost)
-		for _, listener := range listeners {
-			go listener(id)
-		}
+const dropItsLinks, keepItsLinks = true, false
+
+func (n *Node) lose(id string, dropLinks bool) {
+	n.mu.Lock()
+	_, known := n.members[id]
+	delete(n.members, id)
+	listeners := slices.Clone(n.onLost)
+	n.mu.Unlock()
+	if !known {
+		return
+	}
+	n.options.Logger.Info("a gateway has gone", "gateway", id)
+	if dropLinks {
+		n.dropLinksTo(id)
+	}
+	for _, listener := range listeners {
+		go listener(id)
 	}
 }
 

@@ -40,7 +40,8 @@ type Node struct {
 	forwarded atomic.Pointer[http.Handler]
 	answerers sync.Map // by service, for asking this gateway itself
 	stranded  atomic.Bool
-	echoed    atomic.Bool // the broker has delivered one of this gateway's own announcements
+	echoed    atomic.Bool  // the broker has delivered one of this gateway's own announcements
+	serving   atomic.Int64 // the streams of other gateways that are being served
 
 	mu       sync.Mutex
 	closed   bool
@@ -99,16 +100,23 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 	return n, nil
 }
 
-// Close tells the others that this gateway has gone, and ends every stream. It leaves the broker open.
+// Close tells the others that this gateway is going, gives the answers on their way a few seconds, and ends every
+// stream. It leaves the broker open.
 func (n *Node) Close() {
 	n.mu.Lock()
 	cleanup := n.cleanup
-	n.closed, n.cleanup = true, nil
+	n.cleanup = nil
 	n.mu.Unlock()
-	for _, step := range cleanup {
+	for _, step := range slices.Backward(cleanup) {
 		step()
 	}
-	n.dropLinks(func(*link) bool { return true }, edgeproto.ErrClosed)
+	n.mu.Lock()
+	n.closed = true
+	links := slices.Collect(maps.Values(n.links))
+	n.mu.Unlock()
+	for _, l := range links {
+		_ = l.mux.Close() // It tells the other end before it returns, so before the broker is closed.
+	}
 }
 
 // ID names this run of this gateway. A restart gives a new one.
@@ -176,6 +184,8 @@ func (n *Node) Open(ctx context.Context, gatewayID, service string) (*edgeproto.
 }
 
 func (n *Node) accept(stream *edgeproto.Stream) {
+	n.serving.Add(1)
+	defer n.serving.Add(-1)
 	service, err := stream.Recv(context.Background())
 	if err != nil {
 		return
