@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -22,6 +23,9 @@ var errDisconnected = errors.New("not connected to NATS")
 type connection struct {
 	conn   *nats.Conn
 	prefix string
+	// These are copies. The library answers under a lock that it holds for the whole of an attempt to reconnect.
+	connected  atomic.Bool
+	maxMessage atomic.Int64
 }
 
 // Open connects a tenant to NATS, and from then on reconnects for ever. The address is a nats:// or tls:// URL, or
@@ -31,8 +35,15 @@ func Open(address, tenant string) (broker.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := nats.Connect(servers, append(options,
-		nats.Name("fentaris"), nats.Timeout(timeout), nats.FlusherTimeout(timeout),
+	c := &connection{prefix: "fentaris." + token(tenant) + "."}
+	c.connected.Store(true) // From here on only the handlers, which run in order, and Close change it.
+	c.conn, err = nats.Connect(servers, append(options,
+		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.connected.Store(false) }),
+		nats.ReconnectHandler(func(conn *nats.Conn) {
+			c.maxMessage.Store(conn.MaxPayload())
+			c.connected.Store(conn.IsConnected())
+		}),
+		nats.Name("fentaris"), nats.Timeout(timeout), nats.FlusherTimeout(timeout), nats.ReconnectOnFlusherError(),
 		nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(100*time.Millisecond),
 		nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
 		// A call that was reported as failed must not be delivered after a reconnection.
@@ -44,7 +55,8 @@ func Open(address, tenant string) (broker.Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
-	return &connection{conn: conn, prefix: "fentaris." + token(tenant) + "."}, nil
+	c.maxMessage.Store(c.conn.MaxPayload())
+	return c, nil
 }
 
 // parse takes the files out of the address. Its errors never quote the address, which may hold a password.
@@ -88,6 +100,9 @@ func token(tenant string) string {
 }
 
 func (c *connection) Publish(topic string, data []byte) error {
+	if err := c.Check(); err != nil {
+		return err
+	}
 	err := c.conn.Publish(c.prefix+topic, data)
 	if errors.Is(err, nats.ErrReconnectBufExceeded) {
 		return errDisconnected
@@ -114,17 +129,18 @@ func (c *connection) Subscribe(ctx context.Context, topic string, receive func([
 }
 
 func (c *connection) Check() error {
-	if !c.conn.IsConnected() {
+	if !c.connected.Load() {
 		return errDisconnected
 	}
 	return nil
 }
 
 func (c *connection) Describe() broker.Description {
-	return broker.Description{Adapter: "nats", Shared: true, MaxMessage: int(c.conn.MaxPayload())}
+	return broker.Description{Adapter: "nats", Shared: true, MaxMessage: int(c.maxMessage.Load())}
 }
 
 func (c *connection) Close() error {
 	c.conn.Close()
+	c.connected.Store(false)
 	return nil
 }
