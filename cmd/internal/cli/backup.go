@@ -54,6 +54,9 @@ func restoreCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
+			if tenant := tenantSetting.read(cmd); tenant != "" && tenant != backup.Tenant {
+				return fmt.Errorf("the backup is of tenant %q, and %s names %q: a backup restores only its own tenant", backup.Tenant, tenantSetting, tenant)
+			}
 			target, err := openForRestore(cmd, backup.Tenant)
 			if err != nil {
 				return err
@@ -74,7 +77,7 @@ func restoreCommand() *cobra.Command {
 			return report(cmd, backup.BackupInfo, func(w io.Writer) { fmt.Fprintln(w, "Restored", describeBackup(backup.BackupInfo)) })
 		},
 	}
-	return addYesFlag(addJSONFlag(addSettings(cmd, databaseSetting)))
+	return addYesFlag(addJSONFlag(addSettings(cmd, databaseSetting, tenantSetting)))
 }
 
 func describeBackup(info store.BackupInfo) string {
