@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fentaris/fentaris-go/gateway/broker"
@@ -16,7 +18,8 @@ import (
 )
 
 func (b backend) postgresKeepsTheContract(t *testing.T) {
-	url := b.newDatabase(t)
+	// Some servers have a stricter default than the store's locking expects.
+	url := b.newDatabase(t) + "&default_transaction_isolation=serializable"
 	storetest.Store(t, func(t *testing.T, tenant string) store.Store {
 		s, err := postgres.Open(t.Context(), url, tenant)
 		must(t, err)
@@ -52,8 +55,21 @@ func (b backend) migratesOnceAndRefusesANewerFormat(t *testing.T) {
 		t.Errorf("the first migration ran %d times", runs)
 	}
 
+	vanished, err := pgx.Connect(t.Context(), url)
+	must(t, err)
+	defer vanished.Close(t.Context())
+	_, err = vanished.Exec(t.Context(), "SELECT pg_advisory_lock(x'66656e7461726973'::bigint)")
+	must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	s, err := postgres.Open(ctx, url, "default")
+	if err != nil {
+		t.Fatalf("a gateway that vanished with the migration lock holds up a start that migrates nothing: %v", err)
+	}
+	must(t, s.Close())
+
 	runSQL(t, url, "INSERT INTO fentaris_migrations (version_id, is_applied) VALUES (999, true)")
-	_, err := postgres.Open(t.Context(), url, "another")
+	_, err = postgres.Open(t.Context(), url, "another")
 	if runSQL(t, url, "SELECT count(*) FROM fentaris_tenants", &tenants); !errors.Is(err, store.ErrNewerFormat) || tenants != 1 {
 		t.Errorf("got %v, and there are %d tenants", err, tenants)
 	}

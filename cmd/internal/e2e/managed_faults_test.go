@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"net"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -196,6 +197,16 @@ policy "limits" {
 		t.Error("a gateway that is cut off from its database ran a call")
 	}
 	m.gateways[0].awaitCheck("store", "unhealthy", "postgres")
+
+	// After a failover the old primary may come back as a standby, whose answers can lack a revocation.
+	writeFile(t, filepath.Join(b.postgres.dir, "standby.signal"), "")
 	b.postgres.start()
+	for end := time.Now().Add(time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) { // several polls
+		if everyGatewayAnswers("on-a-standby") > 0 {
+			t.Fatal("a gateway served from a standby")
+		}
+	}
+	m.gateways[0].run("backup", filepath.Join(t.TempDir(), "from a standby"), "--database", m.database)
+	runSQL(t, m.database, "SELECT pg_promote()")
 	allRecover("after-postgres")
 }

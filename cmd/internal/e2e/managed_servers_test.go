@@ -27,6 +27,8 @@ type server struct {
 	// ready is what it prints once it serves, and quit the signal that ends it without waiting for its clients.
 	ready string
 	quit  syscall.Signal
+	// dir is PostgreSQL's data folder.
+	dir string
 	*process
 }
 
@@ -109,7 +111,7 @@ func startPostgres(t testing.TB) *server {
 		t.Fatalf("initdb: %v\n%s", err, output)
 	}
 	address, port := freeAddress(t)
-	s := &server{t: t, address: address, ready: "ready to accept connections", quit: syscall.SIGINT, command: func() *exec.Cmd {
+	s := &server{t: t, address: address, dir: dir, ready: "database system is ready to accept", quit: syscall.SIGINT, command: func() *exec.Cmd {
 		return command(postgres, "-h", "127.0.0.1", "-p", port, "-k", "", "-F", "-N", "500")
 	}}
 	s.start()

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 func (b backend) startUpNamesWhatIsMissing(t *testing.T) {
 	g, database := newGateway(t, ledgerConfig("")), b.newDatabase(t)
 	nowhere, _ := freeAddress(t)
+	runSQL(t, database, "CREATE ROLE guest LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
 	for _, test := range []struct {
 		want  string
 		flags []string
@@ -21,6 +21,7 @@ func (b backend) startUpNamesWhatIsMissing(t *testing.T) {
 		{"needs a NATS server", []string{"--mode", "managed", "--database", database}},
 		{"add --mode managed", []string{"--database", database}},
 		{"local or managed", []string{"--mode", "cloud"}},
+		{"an account that owns", []string{"--mode", "managed", "--database", strings.Replace(database, "fentaris@", "guest@", 1), "--broker", b.brokerURL()}},
 		{"connect to PostgreSQL", []string{"--mode", "managed", "--database", "postgres://app:MARKER@" + nowhere, "--broker", b.brokerURL()}},
 		{"connect to NATS", []string{"--mode", "managed", "--database", database, "--broker", "nats://app:MARKER@" + nowhere}},
 		{"not a URL such as nats://", []string{"--mode", "managed", "--database", "postgres://app:MARKER%@" + nowhere, "--broker", "app:MARKER%"}},
@@ -32,18 +33,15 @@ func (b backend) startUpNamesWhatIsMissing(t *testing.T) {
 	}
 }
 
-// refusedOnAll waits until a call that worked is refused on every gateway, and logs how long that took.
-func refusedOnAll(t *testing.T, what string, clients []*client, change func()) {
-	t.Helper()
-	for _, c := range clients {
-		c.call("ledger__run", withID("before"))
-	}
-	change()
-	changed := time.Now()
-	for _, c := range clients {
-		eventually(t, what+" binds", func() bool { return !c.attempt("ledger__run", withID("after")).succeeded() })
-	}
-	t.Logf("%s bound on every gateway within %v", what, time.Since(changed))
+// How a client learns of a revocation and of a deny. Any other failure would only show that something is down.
+const revoked, denied = "Unauthorized", "Unknown tool"
+
+// refusedOnAll reports whether every client's call is refused for this reason.
+func refusedOnAll(clients []*client, reason string) bool {
+	return !slices.ContainsFunc(clients, func(c *client) bool {
+		a := c.attempt("ledger__run", withID("after"))
+		return a.err == nil || !strings.Contains(a.err.Error(), reason)
+	})
 }
 
 func (b backend) changesBindEverywhere(t *testing.T) {
@@ -56,20 +54,29 @@ func (b backend) changesBindEverywhere(t *testing.T) {
 	onEach := func(user string) (clients []*client) {
 		key := m.key(user)
 		for _, g := range m.gateways {
-			clients = append(clients, g.connect(key, dial{}))
+			c := g.connect(key, dial{})
+			c.call("ledger__run", withID("before"))
+			clients = append(clients, c)
 		}
 		return clients
 	}
-	alice, bob, carol := onEach("alice"), onEach("bob"), onEach("carol")
+	alice, bob, carol, dave := onEach("alice"), onEach("bob"), onEach("carol"), onEach("dave")
 	deny := func(users string) string {
 		return hcl + "policy \"no\" {\n users = [" + users + "]\n deny \"ledger\" {}\n}\n"
 	}
-	refusedOnAll(t, "a revocation", alice, func() { m.gateways[1].run("user", "revoke", "alice", "--yes") })
-	refusedOnAll(t, "a deny", bob, func() { m.gateways[2].apply(deny(`"bob"`)) })
+	if m.gateways[1].run("user", "revoke", "alice", "--yes"); !refusedOnAll(alice, revoked) {
+		t.Error("a revocation did not bind on every gateway when its command returned")
+	}
+	if m.gateways[2].apply(deny(`"bob"`)); !refusedOnAll(bob, denied) {
+		t.Error("a deny did not bind on every gateway when its command returned")
+	}
 
 	t.Cleanup(b.revive)
 	b.nats.stop()
-	refusedOnAll(t, "a deny with no notification", carol, func() { m.gateways[0].apply(deny(`"bob", "carol"`)) })
+	m.gateways[0].apply(deny(`"bob", "carol"`))
+	eventually(t, "a deny binds with no notification", func() bool { return refusedOnAll(carol, denied) })
+	m.gateways[2].run("user", "revoke", "dave", "--yes")
+	eventually(t, "a revocation binds with no notification", func() bool { return refusedOnAll(dave, revoked) })
 	b.nats.start()
 
 	m.gateways[1].stop()
@@ -132,6 +139,7 @@ func (b backend) movingFromLocalMode(t *testing.T) {
 	g.refuse("holds nothing of tenant", "backup", file, "--database", database, "--tenant", "mistyped")
 	g.refuse("is not a backup", "backup", filepath.Join(g.dir, "main.hcl"), "--database", database)
 	g.run("backup", file, "--database", database)
+	g.with("FENTARIS_TENANT=staging").refuse("only its own tenant", "restore", file, "--database", database, "--yes")
 	g.run("restore", file, "--database", database, "--yes")
 	if status := g.wait(); status != 1 || !strings.Contains(g.log(), "restored from a backup") {
 		t.Errorf("a gateway whose database was restored under it ended with status %d", status)
