@@ -171,8 +171,9 @@ func TestAWorkloadTalksToItsSessionAndEndsWithIt(t *testing.T) {
 	if method := <-r.notified; method != "notifications/roots/list_changed" {
 		t.Errorf("the server heard %s", method)
 	}
-	_ = r.Close()
-	<-r.stopped
+	if _ = r.Close(); len(r.stopped) != 1 {
+		t.Error("Close returned before the device had stopped the server")
+	}
 	_, err := r.Call(patient(t), request(`{}`))
 	_ = wantFault(t, err, fault.Unavailable, false)
 }

@@ -56,10 +56,12 @@ const (
 	// kindAsk is a server's request to the client, with a number of its own. kindWithdraw cancels it.
 	kindAsk
 	kindWithdraw
-	// The last three end a call, or answer the ask that has their number.
+	// These three end a call, or answer the ask that has their number.
 	kindResult
 	kindError
 	kindFault
+	// kindDetach asks the device to stop a workload, and to end its stream once it has.
+	kindDetach
 )
 
 // envelope is one message on a workload's or a call's stream. The body is MCP's own JSON, passed on as it is.

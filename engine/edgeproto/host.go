@@ -66,17 +66,24 @@ func (h *host) attach(s *Stream, request header) {
 	h.workloads[number] = server
 	h.mu.Unlock()
 
+	stop := sync.OnceFunc(func() {
+		h.mu.Lock()
+		delete(h.workloads, number)
+		h.mu.Unlock()
+		_ = server.Close() // The gateway has moved on.
+	})
+	defer stop()
 	if (envelope{kind: kindAttached, number: number}).send(context.Background(), s) == nil {
 		session.read(func(e envelope) {
-			if e.kind == kindNotify {
+			switch e.kind {
+			case kindNotify:
 				server.Notify(e.header.Method, e.body)
+			case kindDetach:
+				stop()
+				s.Close()
 			}
 		})
 	}
-	h.mu.Lock()
-	delete(h.workloads, number)
-	h.mu.Unlock()
-	_ = server.Close() // The gateway has moved on.
 }
 
 func (h *host) call(s *Stream, request envelope) {

@@ -13,8 +13,12 @@ import (
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
-// attachTimeout bounds the wait for a device to accept a workload, which starts no process.
-const attachTimeout = 30 * time.Second
+const (
+	// attachTimeout bounds the wait for a device to accept a workload, which starts no process.
+	attachTimeout = 30 * time.Second
+	// detachTimeout is enough for a device to kill a server that will not leave.
+	detachTimeout = 3 * time.Second
+)
 
 // Remote is the gateway's half of carrying calls: a workload on a device, as an upstream.Server. The device learns of
 // it at the first call. Set the exported fields before that.
@@ -181,29 +185,42 @@ func (r *Remote) request(ctx context.Context, session *nearPeer) (number uint64,
 	return 0, io.ErrUnexpectedEOF
 }
 
+// accepted reports whether the device has taken the workload.
+func (a *attachment) accepted() bool {
+	select {
+	case <-a.ready:
+		return a.err == nil
+	default:
+		return false
+	}
+}
+
 // Notify implements upstream.Server.
 func (r *Remote) Notify(method string, params jsontext.Value) {
 	r.mu.Lock()
 	workload := r.attached
 	r.mu.Unlock()
-	if workload == nil {
-		return
-	}
-	select {
-	case <-workload.ready:
-		if workload.err == nil {
-			workload.outbox.Notify(method, params.Clone())
-		}
-	default:
+	if workload != nil && workload.accepted() {
+		workload.outbox.Notify(method, params.Clone())
 	}
 }
 
-// Close fails the calls in flight and has the device stop the workload. It does not wait for the device.
+// Close has the device stop the workload, and fails the calls in flight. It returns when the device has done so, or
+// has had its time; one that cannot be reached stops the workload when it notices.
 func (r *Remote) Close() error {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.closed = true; r.attached != nil {
-		r.attached.cancel()
+	r.closed = true
+	workload := r.attached
+	r.mu.Unlock()
+	if workload == nil {
+		return nil
+	}
+	defer workload.cancel()
+	if workload.accepted() {
+		ctx, cancel := context.WithTimeout(workload.outbox.stream.Context(), detachTimeout)
+		defer cancel()
+		workload.outbox.post(envelope{kind: kindDetach})
+		<-ctx.Done()
 	}
 	return nil
 }
