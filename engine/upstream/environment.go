@@ -95,5 +95,5 @@ func LookPath(launch catalog.Launch) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("the command %q is not on the PATH (%s): install it, or give its full path", command, env["PATH"])
+	return "", fmt.Errorf("the command %q is not on the PATH: install it, or give its full path (PATH is %s)", command, env["PATH"])
 }

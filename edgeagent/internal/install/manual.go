@@ -23,7 +23,7 @@ func checkManual(ctx context.Context, job *adapter.InstallJob) error {
 	job.Progress("Checking that it is installed")
 	printed, err := job.Run(ctx, adapter.InstallCommand{Args: manual.Check})
 	if err != nil {
-		return fmt.Errorf("its check did not pass (%w): %s", err, advice)
+		return fmt.Errorf("its check did not pass: %s (%w)", advice, err)
 	}
 	if !strings.Contains(printed, manual.Expect) {
 		return printedError{fmt.Errorf("its check did not print %q: %s", manual.Expect, advice), printed}
