@@ -27,6 +27,8 @@ type daemon struct {
 	flags []string
 	// adapt, if set, changes each configuration that is applied.
 	adapt func(hcl string) string
+	// beside are the other gateways that answer at its url.
+	beside []*daemon
 }
 
 // newGateway prepares a gateway with one configuration file. Set its flags or env, then start it.
@@ -64,6 +66,15 @@ func (g *daemon) start() {
 	if g.url == "" {
 		g.url = "http://" + g.listen
 	}
+}
+
+// logs is what every gateway at the url has printed.
+func (g *daemon) logs() string {
+	all := g.log()
+	for _, other := range g.beside {
+		all += other.log()
+	}
+	return all
 }
 
 // save replaces the watched configuration, as an editor would.

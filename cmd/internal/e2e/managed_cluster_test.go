@@ -52,7 +52,7 @@ func (b backend) startManaged(t testing.TB, database, hcl string, count int) *ma
 		g.url = "http://" + g.listen
 	}
 	front := *m.gateways[0]
-	front.url = origin
+	front.url, front.beside = origin, m.gateways[1:]
 	front.shell = front.remote(m.gateways[0].key("operator", "--role", "admin"))
 	m.daemon = &front
 	return m

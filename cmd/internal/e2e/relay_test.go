@@ -65,7 +65,9 @@ policy "all" {
 			wantSame(t, "sorted", slices.IsSorted(names), true)
 			wantSame(t, "called", strings.Join(called, " "), longToolName+" ns:with/odd.name")
 			c.refused(mcpwire.CodeInvalidParams, "tools/call", `{"name":"one__twin"}`)
-			wantWithin(t, g.log(), "name.shortened", "name.withheld")
+			eventually(t, "the log names both", func() bool {
+				return strings.Contains(g.logs(), "name.shortened") && strings.Contains(g.logs(), "name.withheld")
+			})
 		},
 		"judges every call": func(t *testing.T, c *bareClient) {
 			listed := column(c.result("tools/list", "{}"), "tools", "name")
