@@ -117,15 +117,21 @@ func (n *Node) receive(message []byte) {
 			_ = n.options.Broker.Publish(inboxTopic(string(peer)), n.header(nil, kindReset, id, 0))
 		}
 	case kind == kindReset:
-		l.fail(errReset)
+		// It waits its turn. Failing the link now would fail a write, and with it the mux, before the last frames are read.
+		l.deliver(nil)
 	case sequence != l.received:
 		l.fail(errGap)
 	default:
 		l.received++
-		select {
-		case l.inbox <- message[linkHeader:]: // the mux's reader never waits, so neither does this for long
-		case <-l.ctx.Done():
-		}
+		l.deliver(message[linkHeader:])
+	}
+}
+
+// deliver queues a frame, or nil for the end of the link. The mux's reader never waits, so neither does this for long.
+func (l *link) deliver(frame []byte) {
+	select {
+	case l.inbox <- frame:
+	case <-l.ctx.Done():
 	}
 }
 
@@ -140,6 +146,9 @@ func (l *link) NextFrame() (io.Reader, error) {
 		default:
 			return nil, context.Cause(l.ctx)
 		}
+	}
+	if frame == nil {
+		return nil, errReset
 	}
 	l.reader.Reset(frame)
 	return &l.reader, nil
