@@ -33,7 +33,8 @@ type managed struct {
 func (b backend) startManaged(t testing.TB, database, hcl string, count int) *managed {
 	t.Helper()
 	m := &managed{database: database}
-	origin := m.startProxy(t)
+	proxy := m.newProxy(t)
+	origin := "http://" + proxy.Listener.Addr().String()
 	withOrigin := func(hcl string) string {
 		if !strings.Contains(hcl, "gateway {\n") {
 			hcl += "\ngateway {\n}\n"
@@ -51,6 +52,7 @@ func (b backend) startManaged(t testing.TB, database, hcl string, count int) *ma
 		g.listen = listening.FindStringSubmatch(g.log())[1]
 		g.url = "http://" + g.listen
 	}
+	proxy.Start() // only now, so that it sees the gateways' addresses
 	front := *m.gateways[0]
 	front.url, front.beside = origin, m.gateways[1:]
 	front.shell = front.remote(m.gateways[0].key("operator", "--role", "admin"))
@@ -58,9 +60,9 @@ func (b backend) startManaged(t testing.TB, database, hcl string, count int) *ma
 	return m
 }
 
-func (m *managed) startProxy(t testing.TB) (origin string) {
+func (m *managed) newProxy(t testing.TB) *httptest.Server {
 	transport := &http.Transport{MaxIdleConnsPerHost: 64}
-	proxy := httptest.NewServer(&httputil.ReverseProxy{
+	proxy := httptest.NewUnstartedServer(&httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme = "http" },
 		Transport: nextGateway{m, transport}, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	})
@@ -69,7 +71,7 @@ func (m *managed) startProxy(t testing.TB) (origin string) {
 		proxy.Close()
 		transport.CloseIdleConnections()
 	})
-	return proxy.URL
+	return proxy
 }
 
 type nextGateway struct {
