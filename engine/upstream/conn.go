@@ -92,6 +92,9 @@ type call struct {
 	asking atomic.Int32
 	// onAbandon holds what to end if the caller gives up. It is guarded by conn.mu.
 	onAbandon []context.CancelFunc
+	// caller is the caller's context. unsettled lasts until the call has ended, and the server knows if it was given up.
+	caller    context.Context
+	unsettled sync.WaitGroup
 	// hangUp ends the call's own HTTP request.
 	hangUp context.CancelFunc
 }
@@ -148,6 +151,9 @@ func (c *conn) exchange(ctx context.Context, pending *call) (Reply, error) {
 	if ctx.Err() != nil {
 		return Reply{}, interrupted(ctx)
 	}
+	pending.caller = ctx
+	pending.unsettled.Add(1)
+	defer pending.unsettled.Done()
 	if err := c.register(pending); err != nil {
 		return Reply{}, err
 	}
@@ -235,7 +241,7 @@ func (c *conn) abandon(pending *call, why *failure) (Reply, error) {
 		end()
 	}
 	c.mu.Unlock()
-	go c.transport.abandon(pending)
+	pending.unsettled.Go(func() { c.transport.abandon(pending) })
 	return Reply{}, why.afterSending()
 }
 

@@ -76,6 +76,28 @@ func TestAQuestionIsRefusedAtOnceIfTheCallerCannotAnswer(t *testing.T) {
 	}
 }
 
+// leaver gives up its call when it is asked something.
+type leaver struct {
+	recorder
+	leave context.CancelFunc
+}
+
+func (l *leaver) Ask(context.Context, string, jsontext.Value) (Reply, error) {
+	l.leave()
+	return Reply{}, context.Canceled
+}
+
+func TestACancellationReachesTheServerBeforeItsQuestionIsRefused(t *testing.T) {
+	t.Parallel()
+	s := open(t, fakeLaunch("legacy"), Config{})
+	ctx, cancel := context.WithCancel(t.Context())
+	_, _ = s.Call(ctx, toolCall(legacyClient, &leaver{leave: cancel}, "ask", "0"))
+	eventually(t, "the question is refused", func() bool { return strings.Contains(s.received(), "did not answer") })
+	if before, _, _ := strings.Cut(s.received(), "did not answer"); strings.Count(before, mcpwire.NotifyCancelled) != 1 {
+		t.Errorf("the server read %s", s.received())
+	}
+}
+
 func clientOf(user, session string) *Client {
 	client := *legacyClient
 	client.User, client.Session = user, session

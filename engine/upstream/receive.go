@@ -191,6 +191,9 @@ func (c *conn) question(m mcpwire.Message, stream *call) {
 		defer cause.asking.Add(-1)
 		defer cause.touch()
 		reply := c.ask(ctx, cause.Client, peer, m.Method, m.Params)
+		if reply.Error != nil && cause.caller.Err() != nil {
+			cause.unsettled.Wait() // A server that read the refusal before the cancellation would carry on.
+		}
 		// Servers ask for roots as they start, and the call that happened to be in flight may have ended since.
 		if reply.Error != nil && m.Method == mcpwire.MethodListRoots && !c.config.Shared && c.config.Session != nil && c.find(cause.id) == nil {
 			return c.ask(ctx, cause.Client, c.config.Session, m.Method, m.Params)
