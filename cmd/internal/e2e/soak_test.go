@@ -4,179 +4,181 @@ package e2e
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
-	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// soakConfig gives each user the ledger on their own device. The revision changes nothing that needs consent.
-func soakConfig(revision int) string {
-	return strings.Replace(ledgerConfig(""), `device   = pool("build")
-  strategy = "round-robin"`, "device = user_default_device()", 1) + fmt.Sprintf(`
-group "revision" { members = ["user%d"] }
-policy "guard" {
-  deny "ledger" { when = startswith(args.id, "denied") }
-}`, revision)
-}
+// longSoak is the number of faults from which a run has time for a link to go stale.
+const longSoak = 100
 
-// soaker is a user with a device, who calls without pause.
-type soaker struct {
-	name, key string
-	device    *device
-	ledger    ledger
-
-	succeeded atomic.Int64
-	// crashServer asks for the server of this user's own session to be crashed.
-	crashServer atomic.Bool
-	// answered holds the ids of the calls that succeeded.
-	answered []string
-}
-
-// TestCallsStaySafeUnderRandomFaults runs FENTARIS_SOAK_FAULTS faults (default 12), chosen by FENTARIS_SOAK_SEED.
+// TestCallsStaySafeUnderRandomFaults runs at least FENTARIS_SOAK_FAULTS faults in each mode, and every kind once.
+// FENTARIS_SOAK_SEED chooses their order and their victims.
 func TestCallsStaySafeUnderRandomFaults(t *testing.T) {
 	t.Parallel()
-	seed, _ := strconv.ParseUint(cmp.Or(os.Getenv("FENTARIS_SOAK_SEED"), "1"), 10, 64)
-	count, _ := strconv.Atoi(cmp.Or(os.Getenv("FENTARIS_SOAK_FAULTS"), "12"))
-	random := rand.New(rand.NewPCG(seed, 0))
-
-	g := startGateway(t, soakConfig(0), "--watch=false")
-	users := []*soaker{{name: "alice"}, {name: "bob"}}
-	ctx, stop := context.WithCancel(t.Context())
-	var calling sync.WaitGroup
-	defer calling.Wait()
-	defer stop()
-	for i, u := range users {
-		dir, err := filepath.EvalSymlinks(t.TempDir())
-		must(t, err)
-		u.key, u.ledger, u.device = g.key(u.name), ledger(dir), g.startDevice(u.name+"s-laptop", "--subject", u.name)
-		u.device.setup("ledger", "dir="+dir)
-		calling.Go(func() { u.keepCalling(ctx, t, g.url, []string{legacyEra, statelessEra}[i]) })
-	}
-
-	version, keys := int64(1), []string{}
-	faults := []func(u *soaker){
-		func(*soaker) {
-			keys = append(keys, g.key("carol"))
-			g.kill()
-			g.start()
-		},
-		func(u *soaker) {
-			u.device.kill()
-			u.device.start()
-		},
-		func(u *soaker) {
-			u.crashServer.Store(true)
-			eventually(t, "the server has crashed", func() bool { return !u.crashServer.Load() })
-		},
-		func(u *soaker) {
-			// While this device is frozen, the other user's calls go on.
-			must(t, u.device.cmd.Process.Signal(syscall.SIGSTOP))
-			defer func() { must(t, u.device.cmd.Process.Signal(syscall.SIGCONT)) }()
-			for _, other := range users {
-				if other != u {
-					other.awaitSuccess(t)
-				}
-			}
-		},
-		func(u *soaker) { g.run("edge", "disconnect", u.device.name, "--yes") },
-		func(*soaker) {
-			version++
-			g.run("apply", configDir(t, soakConfig(int(version))), "--yes")
-		},
-	}
-	for done := 0; done < count; {
-		for _, pick := range random.Perm(len(faults)) {
-			faults[pick](users[random.IntN(len(users))])
-			for _, u := range users {
-				u.awaitSuccess(t)
-			}
-			done++
-		}
-	}
-	stop()
-	calling.Wait()
-
-	for _, u := range users {
-		u.checkLedger(t)
-	}
-	for _, key := range keys {
-		if status, _ := g.whoAmI(key); status != http.StatusOK {
-			t.Errorf("a key that was made just before a crash gives %d", status)
-		}
-	}
-	if served := g.status().Version; served != version {
-		t.Errorf("version %d was acknowledged, and %d is served", version, served)
-	}
+	count := int(numberFromEnv(t, "FENTARIS_SOAK_FAULTS"))
+	t.Run("local", func(t *testing.T) {
+		t.Parallel()
+		s := newSoak(t)
+		g := newGateway(t, s.config())
+		g.flags = []string{"--watch=false"}
+		g.start()
+		s.begin(g, g)
+		s.keepsMemoryFlat(count/2, s.commonFaults())
+		s.inflict(count/2, append(s.commonFaults(), s.killGateway(g)))
+		s.end()
+	})
+	t.Run("managed", func(t *testing.T) {
+		t.Parallel()
+		s, b := newSoak(t), startBackend(t)
+		m := b.startManaged(t, b.newDatabase(t), s.config(), 3)
+		s.begin(m.daemon, m.gateways...)
+		s.keepsMemoryFlat(count, append(s.commonFaults(),
+			s.killGateway(m.gateways[1:]...), s.freezeGateway(m.gateways[1:]...), s.restart("NATS", b.nats), s.restart("PostgreSQL", b.postgres)))
+		s.end()
+	})
 }
 
-func (u *soaker) awaitSuccess(t *testing.T) {
-	before := u.succeeded.Load()
-	eventually(t, u.name+"'s calls succeed again", func() bool { return u.succeeded.Load() > before+2 })
-}
-
-// keepCalling never repeats a call. After a transport error it opens a new session, as a client would.
-func (u *soaker) keepCalling(ctx context.Context, t *testing.T, url, era string) {
-	transport := &http.Transport{}
-	defer transport.CloseIdleConnections()
-	for n := 0; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		session, err := mcp.NewClient(&mcp.Implementation{Name: "soak", Version: "1"}, nil).Connect(ctx,
-			&mcp.StreamableClientTransport{Endpoint: url + "/mcp", HTTPClient: &http.Client{Transport: withHeaders{next: transport, token: u.key}}, MaxRetries: -1},
-			&mcp.ClientSessionOptions{ProtocolVersion: era})
-		if err != nil {
-			continue
-		}
-		for ; err == nil && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-			if u.crashServer.Load() {
-				(&client{session, t}).attempt("ledger__crash", withID("crash"))
-				u.crashServer.Store(false)
-			}
-			n++
-			id := fmt.Sprint(u.name, "-", n)
-			if n%5 == 0 {
-				id = "denied-" + id
-			}
-			began := time.Now()
-			a := (&client{session, t}).attempt("ledger__run", withID(id))
-			if err = a.err; time.Since(began) >= patience {
-				t.Errorf("%s hung", id)
-			}
-			if a.succeeded() {
-				u.answered = append(u.answered, id)
-				u.succeeded.Add(1)
-				if a.text != string(u.ledger) {
-					t.Errorf("%s was answered from %s", id, a.text)
-				}
-			}
-		}
-		_ = session.Close() // The gateway may be gone.
+func numberFromEnv(t *testing.T, name string) uint64 {
+	number, err := strconv.ParseUint(cmp.Or(os.Getenv(name), "1"), 10, 32)
+	if err != nil {
+		t.Fatalf("%s: %v", name, err)
 	}
+	return number
 }
 
-func (u *soaker) checkLedger(t *testing.T) {
-	written, err := os.ReadFile(filepath.Join(string(u.ledger), "ledger"))
+// soak is an installation whose users keep calling while faults strike it.
+type soak struct {
+	t      *testing.T
+	random *rand.Rand
+	// front is what clients and commands reach. The memory of the first of the gateways is watched.
+	front    *daemon
+	gateways []*daemon
+	users    []*soaker
+	// common is the ledger of the cloud server that all users share.
+	common ledger
+	struck int
+
+	// These have been acknowledged: the catalog's version, and the status that each key must get.
+	version atomic.Int64
+	keys    map[string]int
+}
+
+func newSoak(t *testing.T) *soak {
+	seed := numberFromEnv(t, "FENTARIS_SOAK_SEED")
+	t.Logf("seed %d", seed)
+	s := &soak{t: t, random: rand.New(rand.NewPCG(seed, 0)), common: newLedger(t), keys: map[string]int{}}
+	s.version.Store(1)
+	return s
+}
+
+func newLedger(t *testing.T) ledger {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
-	runs := map[string]int{}
-	for id := range strings.FieldsSeq(string(written)) {
-		if runs[id]++; runs[id] > 1 || !strings.HasPrefix(id, u.name+"-") {
-			t.Errorf("%s ran %d times on the device of %s", id, runs[id], u.name)
+	writeFile(t, filepath.Join(dir, "ledger"), "")
+	return ledger(dir)
+}
+
+func (s *soak) config() string { return s.configOf(s.version.Load()) }
+
+// configOf gives each user a ledger on their own device, and all one in the cloud. Each version denies ids that the
+// last allowed, and still those of the last, which a call may be carrying.
+func (s *soak) configOf(version int64) string {
+	return strings.Replace(ledgerConfig(""), `device   = pool("build")
+  strategy = "round-robin"`, "device = user_default_device()", 1) + fmt.Sprintf(`
+mcp "common" {
+  stdio {
+    command = %q
+    args    = [%q]
+  }
+  isolation = "shared"
+}
+policy "guard" {
+  allow "common" {}
+  deny "*" { when = startswith(args.id, %q) || startswith(args.id, %q) }
+}`, ledgerServer, s.common, deniedPrefix(version), deniedPrefix(version-1))
+}
+
+func deniedPrefix(version int64) string { return fmt.Sprintf("denied-%d-", version) }
+
+func (s *soak) begin(front *daemon, gateways ...*daemon) {
+	s.front, s.gateways = front, gateways
+	for name, era := range map[string]string{"alice": legacyEra, "bob": statelessEra} {
+		u := &soaker{soak: s, name: name, era: era, key: front.key(name), ledger: newLedger(s.t)}
+		u.device = front.startDevice(name+"s-laptop", "--subject", name)
+		u.device.setup("ledger", "dir="+string(u.ledger))
+		s.users = append(s.users, u)
+	}
+	slices.SortFunc(s.users, func(a, b *soaker) int { return cmp.Compare(a.name, b.name) })
+}
+
+// inflict has the users call through whole rounds of the faults, each round in a new order.
+func (s *soak) inflict(count int, faults []soakFault) {
+	for _, u := range s.users {
+		defer u.startCalling()()
+	}
+	s.awaitSuccess(s.users...)
+	for done := 0; done < max(count, 1); done += len(faults) {
+		for _, pick := range s.random.Perm(len(faults)) {
+			s.strike(faults[pick], s.users[s.random.IntN(len(s.users))])
 		}
 	}
-	for _, id := range u.answered {
-		if runs[id] == 0 {
-			t.Errorf("%s was answered, and never ran", id)
+}
+
+// strike lands a fault while every user has a call running on their device, which is when a replay would happen.
+func (s *soak) strike(fault soakFault, victim *soaker) {
+	s.struck++
+	finished := false
+	defer func() {
+		if !finished {
+			s.t.Logf("it stopped at fault %d, with %s as its victim: %s", s.struck, victim.name, fault.name)
 		}
+	}()
+	var releases []func()
+	for _, u := range s.users {
+		releases = append(releases, u.holdCall())
 	}
-	t.Logf("%s: %d calls ran, and %d were answered", u.name, len(runs), len(u.answered))
+	fault.strike(victim)
+	for _, release := range releases {
+		release()
+	}
+	s.awaitSuccess(s.users...)
+	finished = true
+}
+
+// end holds the ledgers and the store against all that was answered and acknowledged.
+func (s *soak) end() {
+	answered := map[ledger][]string{}
+	for _, u := range s.users {
+		u.checkOwnLedger()
+		for book, ids := range u.answered {
+			answered[book] = append(answered[book], ids...)
+		}
+		s.t.Logf("%s made %d calls through %d faults: %d succeeded, %d were denied", u.name, u.calls.Load(), s.struck, u.succeeded.Load(), u.denied.Load())
+	}
+	for book, ids := range answered {
+		book.check(s.t, ids)
+	}
+	for _, g := range s.gateways {
+		for key, want := range s.keys {
+			status, _ := g.whoAmI(key)
+			wantSame(s.t, "a key that was made or revoked just before a crash", status, want)
+		}
+		wantSame(s.t, "the version that is served", g.status().Version, s.version.Load())
+	}
+}
+
+// changeKeys makes one key that must stay valid, and revokes another.
+func (s *soak) changeKeys() {
+	s.keys[s.front.key("carol")] = http.StatusOK
+	leaver := fmt.Sprint("leaver", s.struck)
+	s.keys[s.front.key(leaver)] = http.StatusUnauthorized
+	s.front.run("user", "revoke", leaver, "--yes")
 }
