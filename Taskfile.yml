@@ -25,9 +25,9 @@ tasks:
     cmd: go run ./cmd/internal/bench {{.CLI_ARGS}}
 
   soak:
-    desc: Run the fault test at length; FENTARIS_SOAK_SEED chooses other faults
+    desc: Run the fault test at length, in local and managed mode; FENTARIS_SOAK_SEED chooses other faults
     env: { FENTARIS_SOAK_FAULTS: "600" }
-    cmd: go test ./cmd/internal/e2e -run TestCallsStaySafeUnderRandomFaults -count 1 -timeout 30m -v
+    cmd: go test ./cmd/internal/e2e -run TestCallsStaySafeUnderRandomFaults -count 1 -timeout 45m -v
 
   release:
     desc: Build archives with checksums for Linux, macOS and Windows into dist/

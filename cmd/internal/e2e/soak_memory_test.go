@@ -51,9 +51,10 @@ func (m gauges) footprint() footprint {
 
 // keepsMemoryFlat compares the first gateway at rest after one round of common faults, and after many more.
 func (s *soak) keepsMemoryFlat(count int, faults []soakFault) {
-	allowed := footprint{heapKiB: 512}
+	allowed := footprint{heapKiB: 256}
 	if len(s.gateways) > 1 {
-		allowed.goroutines = 8 // for the connections that the load balancer keeps open
+		// Which devices end up on this gateway is chance, as is how many connections the load balancer keeps to it.
+		allowed = footprint{heapKiB: 512, goroutines: 16}
 	}
 	meter := s.gateways[0].gauges()
 	s.inflict(1, s.commonFaults())
