@@ -64,7 +64,9 @@ func (s *soak) killGateway(among ...*daemon) soakFault {
 		s.applyNext()
 		s.changeKeys()
 		g.kill()
-		g.start()
+		// Unlike start, this leaves alone the address that the load balancer is reading.
+		g.process = g.background(append([]string{"serve", g.dir, "--listen", g.listen}, g.flags...)...)
+		g.await("msg=serving")
 		s.awaitCluster()
 	}}
 }

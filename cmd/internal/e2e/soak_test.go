@@ -110,6 +110,7 @@ func deniedPrefix(version int64) string { return fmt.Sprintf("denied-%d-", versi
 
 func (s *soak) begin(front *daemon, gateways ...*daemon) {
 	s.front, s.gateways = front, gateways
+	s.awaitCluster()
 	for name, era := range map[string]string{"alice": legacyEra, "bob": statelessEra} {
 		u := &soaker{soak: s, name: name, era: era, key: front.key(name), ledger: newLedger(s.t)}
 		u.device = front.startDevice(name+"s-laptop", "--subject", name)
