@@ -84,6 +84,7 @@ func (g *Gateway) openCatalog(ctx context.Context) (err error) {
 		return err
 	}
 	g.undo(g.parts.Catalog.Close)
+	g.opened.Store(g.parts.Catalog)
 	if g.options.Dir == "" {
 		return nil
 	}
@@ -123,7 +124,12 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 
 // drain lets the calls in flight finish, and sends devices to another gateway.
 func (g *Gateway) drain(ctx context.Context) {
-	g.parts.Proxy.Drain(ctx)
-	g.parts.Fleet.Drain(ctx)
-	g.mcp.Drain(ctx)
+	steps := []func(context.Context){g.parts.Proxy.Drain, g.parts.Proxy.Refuse, g.parts.Fleet.Drain}
+	if g.parts.DB.Shared() {
+		// No other gateway can take these sessions yet, so they are served while other gateways' calls pass through.
+		steps = []func(context.Context){g.parts.Proxy.Drain, g.parts.Fleet.Drain, g.mcp.Drain, g.parts.Proxy.Refuse}
+	}
+	for _, step := range steps {
+		step(ctx)
+	}
 }

@@ -19,10 +19,14 @@ type loss struct {
 // Expiry implements records.Expiring.
 func (l loss) Expiry() time.Time { return l.Expires }
 
+// isFit is false while this gateway refuses every call, for want of the database or of the newest catalog.
+func (g *Gateway) isFit() bool {
+	opened := g.opened.Load()
+	return g.parts.DB.Fresh() == nil && (opened == nil || opened.Err() == nil)
+}
+
 func (g *Gateway) joinCluster(ctx context.Context) (err error) {
-	g.node, err = cluster.Start(ctx, cluster.Options{
-		Broker: g.options.Broker, Logger: g.parts.Observer.Log, Fit: func() bool { return g.parts.DB.Fresh() == nil },
-	})
+	g.node, err = cluster.Start(ctx, cluster.Options{Broker: g.options.Broker, Logger: g.parts.Observer.Log, Fit: g.isFit})
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/control"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/mcphttp"
 	"github.com/fentaris/fentaris-go/gateway/internal/operator"
 )
@@ -37,7 +38,9 @@ type Gateway struct {
 	// boundOrigin is the public origin when the catalog names none.
 	boundOrigin string
 	// bound is the address in use, which an apply cannot change.
-	bound    atomic.Pointer[string]
+	bound atomic.Pointer[string]
+	// opened is the catalog, for the node, which starts before it.
+	opened   atomic.Pointer[live.Catalog]
 	draining atomic.Bool
 	health   recentChecks
 

@@ -112,6 +112,7 @@ func (b backend) drainingAGatewayThatOnlyForwards(t *testing.T) {
 	m.only.Store(home)
 	c := m.connect(m.key("alice"), dial{})
 	m.only.Store(leaving)
+	resident := m.connect(m.key("bob"), dial{})
 	held := book.hold(t, c, "passing")
 	m.only.Store(home)
 
@@ -120,6 +121,7 @@ func (b backend) drainingAGatewayThatOnlyForwards(t *testing.T) {
 	case <-leaving.done:
 	case <-time.After(1500 * time.Millisecond): // longer than a gateway with nothing to finish stays
 	}
+	resident.call("ledger__run", withID("its own session meanwhile"))
 	book.release(t, "passing")
 	if a := <-held; !a.succeeded() || leaving.wait() != 0 {
 		t.Errorf("error %v, text %q", a.err, a.text)

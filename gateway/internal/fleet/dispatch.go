@@ -39,7 +39,7 @@ func (f *Fleet) Check(deviceID, mcp string) (edgeproto.Route, error) {
 }
 
 func away(status Status, device, mcp string) *fault.Error {
-	err := fault.New(fault.Unavailable, "%q is offline: start its agent there with `fentaris edge run` or `fentaris edge service start`.", device)
+	err := fault.New(fault.Unavailable, "%q is offline: unless it is just reconnecting, start its agent there with `fentaris edge run` or `fentaris edge service start`.", device)
 	switch status {
 	case Revoked:
 		err = fault.New(fault.Unavailable, "%q was revoked: start a new session to use another device.", device)

@@ -187,6 +187,10 @@ func (x *exchange) fail(err error) {
 		x.excuse(proxy.DatabaseLost(&x.request), databaseLost)
 		return
 	}
+	if errors.Is(err, proxy.ErrStopping) {
+		x.excuse(proxy.HomeLost(&x.request, false), err.Error())
+		return
+	}
 	if malformed, ok := errors.AsType[*mcpwire.Error](err); ok {
 		x.refuse(http.StatusBadRequest, malformed)
 		return

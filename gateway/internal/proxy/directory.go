@@ -27,7 +27,7 @@ var (
 	ErrNoSession       = errors.New("this session has ended or is not yours: send `initialize` to start a new one")
 	ErrNoEndpoint      = errors.New("there is no such MCP, or no policy allows you to use it: see `fentaris tools`")
 	ErrTooManySessions = errors.New("too many open sessions")
-	errStopping        = errors.New("this gateway is stopping: try again")
+	ErrStopping        = errors.New("this gateway is stopping: try again")
 )
 
 // Elsewhere is the error for a session whose home is another gateway, which it names.
@@ -193,7 +193,7 @@ func (p *Proxy) claim(ctx context.Context, id identity, fresh func() sessionReco
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil && p.closed {
-		err = errStopping
+		err = ErrStopping
 	}
 	if err != nil {
 		p.closeAccount(id.user)
@@ -210,7 +210,7 @@ func (p *Proxy) openAccount(user string) (*account, error) {
 	holder := p.accounts[user]
 	switch {
 	case p.closed:
-		return nil, errStopping
+		return nil, ErrStopping
 	case holder == nil:
 		holder = &account{}
 		p.accounts[user] = holder

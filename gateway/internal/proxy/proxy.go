@@ -148,11 +148,14 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 	return p, nil
 }
 
-// Drain ends the streams of notifications, and waits for the calls in flight or for ctx. Sessions are served while
-// the calls from before it run; after that new ones are refused unsent, so that none is cut short.
+// Drain ends the streams of notifications, and waits for the calls in flight or for ctx. New ones are still served.
 func (p *Proxy) Drain(ctx context.Context) {
 	p.drain()
 	p.awaitCalls(ctx, time.Now())
+}
+
+// Refuse has new calls refused unsent, so that none is cut short, and waits for the others or for ctx.
+func (p *Proxy) Refuse(ctx context.Context) {
 	p.refusing.Store(true)
 	p.awaitCalls(ctx, time.Now())
 }

@@ -155,7 +155,7 @@ func use[T any](ctx context.Context, operation func(context.Context) (T, error))
 	bounded, cancel := context.WithTimeout(ctx, operationTimeout)
 	defer cancel()
 	result, err := operation(bounded)
-	if err != nil && !refused(err) && !errors.Is(ctx.Err(), context.Canceled) {
+	if err != nil && !refused(err) && !errors.Is(err, ErrUnavailable) && !errors.Is(ctx.Err(), context.Canceled) {
 		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return result, err
