@@ -68,6 +68,9 @@ func hostileInputs() map[string][2]string {
 }
 
 func TestHostileInputGetsAnErrorThatNamesTheLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs into every limit")
+	}
 	for name, input := range hostileInputs() {
 		t.Run(name, func(t *testing.T) {
 			result := Compile(&Sources{Files: map[string]string{"a.hcl": input[0]}})

@@ -126,9 +126,7 @@ func (n *fickleNetwork) relayTo(t *testing.T, address string) {
 
 // This runs with the real timings, and so idles for half a minute.
 func TestAFrozenLinkIsNoticedAtBothEndsAndHeals(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for a link to go stale")
-	}
+	lengthy(t, "it waits for a link to go stale")
 	t.Parallel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

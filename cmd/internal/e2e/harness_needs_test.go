@@ -18,6 +18,14 @@ func missing(t testing.TB, what string) {
 	t.Skipf("needs %s", what)
 }
 
+// lengthy leaves a test out of a run with -short, such as CI's second one, under the race detector.
+func lengthy(t testing.TB, why string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip(why)
+	}
+}
+
 // needProgram returns the path of a program on PATH.
 func needProgram(t testing.TB, name string) string {
 	t.Helper()
@@ -31,6 +39,7 @@ func needProgram(t testing.TB, name string) string {
 // needNode checks for Node of at least this major version.
 func needNode(t testing.TB, major int) {
 	t.Helper()
+	lengthy(t, "it runs Node")
 	version, _ := exec.CommandContext(t.Context(), needProgram(t, "node"), "--version").Output()
 	text, _, _ := strings.Cut(strings.TrimPrefix(string(version), "v"), ".")
 	if found, _ := strconv.Atoi(text); found < major {

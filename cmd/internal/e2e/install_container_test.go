@@ -10,6 +10,7 @@ import (
 )
 
 func TestAContainerServesAndEndsWithAKilledAgent(t *testing.T) {
+	lengthy(t, "it builds an image")
 	needProgram(t, "podman")
 	t.Parallel()
 	dir, _ := filepath.EvalSymlinks(t.TempDir())

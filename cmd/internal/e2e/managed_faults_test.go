@@ -130,6 +130,7 @@ func (b backend) drainingAGatewayThatOnlyForwards(t *testing.T) {
 
 // This idles until the gateway's reads time out.
 func TestAGatewayWhoseDatabaseGoesSilentRefusesAndThenRecovers(t *testing.T) {
+	lengthy(t, "it waits for reads to time out")
 	t.Parallel()
 	b, book := startBackend(t), ledger(t.TempDir())
 	listener, err := (&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0")

@@ -163,6 +163,7 @@ func TestAClientThatStopsReadingIsDisconnected(t *testing.T) {
 }
 
 func TestEndedSessionsLeaveNothingBehind(t *testing.T) {
+	lengthy(t, "it opens a thousand sessions")
 	if runtime.GOOS != "linux" {
 		t.Skip("reads /proc")
 	}

@@ -104,6 +104,9 @@ func (d *device) write(name, content string) string {
 }
 
 func (d *device) need(programs ...string) {
+	if testing.Short() {
+		d.Skip("it runs", programs)
+	}
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "" {
 			d.Skip("needs", program)
