@@ -151,10 +151,9 @@ func (c *conn) exchange(ctx context.Context, pending *call) (Reply, error) {
 	if ctx.Err() != nil {
 		return Reply{}, interrupted(ctx)
 	}
-	pending.caller = ctx
 	pending.unsettled.Add(1)
 	defer pending.unsettled.Done()
-	if err := c.register(pending); err != nil {
+	if err := c.register(ctx, pending); err != nil {
 		return Reply{}, err
 	}
 	if err := c.transport.send(ctx, pending.encode(), pending); err != nil {
@@ -186,8 +185,8 @@ func (c *conn) exchange(ctx context.Context, pending *call) (Reply, error) {
 	}
 }
 
-func (c *conn) register(pending *call) error {
-	pending.done, pending.began = make(chan outcome, 1), time.Now()
+func (c *conn) register(ctx context.Context, pending *call) error {
+	pending.caller, pending.done, pending.began = ctx, make(chan outcome, 1), time.Now()
 	meta := mcpwire.Get(pending.Params, mcpwire.Meta)
 	pending.meta, pending.token = meta, append(jsontext.Value(nil), mcpwire.Get(meta, mcpwire.MetaProgressToken)...)
 	c.mu.Lock()

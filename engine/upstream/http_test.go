@@ -234,7 +234,7 @@ func FuzzServerOutput(f *testing.F) {
 		c := newConn(&Config{Session: &recorder{}}, Launch{})
 		c.transport = &streamable{conn: c}
 		pending := &call{Request: toolCall(legacyClient, &recorder{}, "t", "1")}
-		if err := c.register(pending); err != nil {
+		if err := c.register(t.Context(), pending); err != nil {
 			t.Fatal(err)
 		}
 		new(eventStream).read(strings.NewReader(text), func(l line) bool { c.receive(l, nil); return true })
