@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -168,4 +169,28 @@ func TestAClientThatNeverReadsDoesNotStopAnother(t *testing.T) {
 		t.Error("every answer was kept, beyond the user's bound")
 	}
 	bob.isServed()
+}
+
+func TestOneUserCannotFillASharedDevice(t *testing.T) {
+	t.Parallel()
+	c := newCommons(t)
+	c.start()
+	builder := c.newDevice("builder")
+	builder.join("--pool", "build")
+	writeFile(t, filepath.Join(builder.state, "policy.hcl"), "max_workloads = 4\n")
+	builder.start()
+	builder.setup("pooled", "dir="+c.journal.dir)
+
+	alice := c.key("alice")
+	var sessions []*bareClient
+	for range 4 {
+		sessions = append(sessions, c.bare(alice, legacyEra, "/mcp"))
+	}
+	for _, session := range sessions[:3] {
+		wantSame(t, "within her share", session.text("pooled__touch"), "touch")
+	}
+	wantWithin(t, sessions[3].text("pooled__touch"), "EDGE_CAPACITY", "kept for other users")
+	wantSame(t, "another user", c.bare(c.key("bob"), legacyEra, "/mcp").text("pooled__touch"), "touch")
+	sessions[0].do(http.MethodDelete, "")
+	eventually(t, "she has room again", func() bool { return sessions[3].text("pooled__touch") == "touch" })
 }

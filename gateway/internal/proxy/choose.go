@@ -37,7 +37,7 @@ func (c *call) choose(ctx context.Context) (string, error) {
 		User: c.subject.ID, Groups: slices.Clone(c.subject.Groups), MCP: c.mcp, Target: target, SessionDevice: c.Routing.Device, Proposed: proposed.ID,
 	}
 	for _, device := range c.Placement.Eligible(c.subject, target, p.Fleet.Usable(c.Snapshot, c.subject)) {
-		load, err := p.readiness(device, c.mcp)
+		load, err := p.readiness(device, c.subject.ID, c.mcp)
 		query.Eligible = append(query.Eligible, adapter.Candidate{
 			ID: device.ID, Name: device.Name, Owner: device.Owner, Pools: slices.Clone(device.Pools), Ready: err == nil, Load: load,
 		})
@@ -69,7 +69,7 @@ func (p *Proxy) propose(v viewer, target, mcp, sessionDevice string, turn uint64
 		nearest *fault.Error
 	)
 	for _, device := range yielded[0].Devices {
-		load, err := p.readiness(device, mcp)
+		load, err := p.readiness(device, v.subject.ID, mcp)
 		if err == nil {
 			ready, loads = append(ready, device), append(loads, load)
 		} else if failure := fault.From(err, fault.Unavailable); nearest == nil || nearness(failure) > nearness(nearest) {
@@ -99,8 +99,8 @@ func nearness(failure *fault.Error) int {
 	return 1
 }
 
-// readiness returns a device's load, and why it cannot start a workload now.
-func (p *Proxy) readiness(identity placement.Device, mcp string) (float64, error) {
+// readiness returns a device's load, and why it cannot start a workload for the user now.
+func (p *Proxy) readiness(identity placement.Device, user, mcp string) (float64, error) {
 	device, _ := p.Fleet.Device(identity.ID)
 	if _, err := p.Fleet.Check(identity.ID, mcp); err != nil {
 		return device.Load(), err
@@ -108,6 +108,9 @@ func (p *Proxy) readiness(identity placement.Device, mcp string) (float64, error
 	if device.Full() {
 		return device.Load(), fault.New(fault.Capacity, "%q runs %d workloads, which is its limit: end a session that uses it, or try again later.",
 			identity.Name, device.Workloads).With(fault.Details{MCP: mcp, Device: identity.Name})
+	}
+	if refusal := checkDeviceShare(device, user, p.pool.heldBy(occupant{user, identity.ID}), mcp); refusal != nil {
+		return device.Load(), refusal
 	}
 	return device.Load(), nil
 }

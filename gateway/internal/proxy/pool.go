@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
@@ -22,8 +21,8 @@ type workloadKey struct {
 type pool struct {
 	mu        sync.Mutex
 	workloads map[workloadKey]*workload
-	// started counts the cloud workloads that each user has.
-	started map[string]int
+	// started counts the workloads that each user has in each place.
+	started map[occupant]int
 	closing sync.WaitGroup
 }
 
@@ -57,14 +56,11 @@ func (p *Proxy) acquire(s *Session, v *version, mcp string, at place) (*workload
 		w = nil
 	}
 	if w == nil {
-		if key.target == catalog.Cloud && key.user != "" {
-			if p.pool.started[key.user] >= p.Limits.Servers {
-				return nil, fault.New(fault.UpstreamUnavailable,
-					"you have %d servers running in the cloud, which is the limit: close a client, or see `fentaris sessions list`.", p.Limits.Servers).
-					With(fault.Details{MCP: mcp, Target: key.target, Reason: "capacity"})
-			}
-			p.pool.started[key.user]++
+		if refusal := p.checkShare(key.occupant(), p.pool.started[key.occupant()], mcp); refusal != nil {
+			refusal.Details.Target = key.target
+			return nil, refusal
 		}
+		p.pool.started[key.occupant()]++
 		w = p.newWorkload(key, digest, v, at)
 		p.pool.workloads[key] = w
 	}
@@ -138,10 +134,9 @@ func (o *pool) closeIfIdle(w *workload) {
 	if !w.retired || w.calls > 0 {
 		return
 	}
-	if w.key.target == catalog.Cloud && w.key.user != "" {
-		if o.started[w.key.user]--; o.started[w.key.user] == 0 {
-			delete(o.started, w.key.user)
-		}
+	who := w.key.occupant()
+	if o.started[who]--; o.started[who] == 0 {
+		delete(o.started, who)
 	}
 	go func() {
 		defer o.closing.Done()

@@ -123,7 +123,7 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 	p := &Proxy{
 		Options: options, sealer: newSealer(), offers: &sync.Map{}, rights: newSignal(), lists: newSignal(),
 		sessions: map[identity]*Session{}, byID: map[string]*Session{}, lingering: map[*Session]struct{}{}, accounts: map[string]*account{},
-		pool:  pool{workloads: map[workloadKey]*workload{}, started: map[string]int{}},
+		pool:  pool{workloads: map[workloadKey]*workload{}, started: map[occupant]int{}},
 		cloud: cloudManifests{byMCP: map[string]*cloudManifest{}},
 		info: mcpwire.Object(mcpwire.Member{Name: "name", Value: mcpwire.Quote("fentaris")},
 			mcpwire.Member{Name: "version", Value: mcpwire.Quote(telemetry.Version())}),
