@@ -7,33 +7,32 @@ import (
 	"runtime/metrics"
 )
 
-// A headroom is how much garbage may gather between two collections of a small heap. With Go's default, a daemon that
-// holds a few megabytes collects every few hundred calls, and a large plan spends a third of its time collecting.
-const (
-	daemonHeadroom = 12 << 20
-	planHeadroom   = 160 << 20
-)
+// headroom is how much garbage may gather between two collections of a small heap. With Go's default, a daemon that
+// holds a few megabytes collects every few hundred calls.
+const headroom = 12 << 20
 
-// paceCollector gives the process its headroom, unless the operator has set GOGC.
-func paceCollector(headroom uint64) {
+// collectForDaemon gives the process its headroom, unless the operator has set GOGC.
+func collectForDaemon() {
 	if os.Getenv("GOGC") == "" {
-		pace{headroom: headroom}.adjust()
+		keepHeadroom(0)
 	}
 }
 
-type pace struct {
-	headroom uint64
-	percent  int
-}
-
-// adjust runs again after every collection. The garbage stays between one and three times what is live.
-func (p pace) adjust() {
+// keepHeadroom runs again after every collection. The garbage stays between one and three times what is live.
+func keepHeadroom(percent int) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	times := p.headroom / max(live[0].Value.Uint64(), 1)
-	if wanted := 100 * int(min(max(times, 1), 3)); wanted != p.percent {
-		p.percent = wanted
+	times := headroom / max(live[0].Value.Uint64(), 1)
+	wanted := 100 * int(min(max(times, 1), 3))
+	if wanted != percent {
 		debug.SetGCPercent(wanted)
 	}
-	runtime.AddCleanup(new(*byte), pace.adjust, p)
+	runtime.AddCleanup(new(*byte), keepHeadroom, wanted)
+}
+
+// collectForBatch trades memory for time: with Go's default, a large plan spends a third of its time collecting.
+func collectForBatch() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200)
+	}
 }

@@ -67,7 +67,7 @@ func deviceRunCommand() *cobra.Command {
 				return err
 			}
 			defer flush()
-			paceCollector(daemonHeadroom)
+			collectForDaemon()
 			options, err := agentOptions(cmd)
 			options.ProtocolVersion, options.Logger, options.Traces = protocol, logger, traces
 			if serviceDir != "" {

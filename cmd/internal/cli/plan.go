@@ -54,7 +54,7 @@ func (f *planFlags) run(cmd *cobra.Command, dir string) error {
 	case offline && (f.out != "" || f.replay != 0):
 		return errors.New("--out and --replay need a plan against the gateway: leave out --base and --base-ref")
 	}
-	paceCollector(planHeadroom)
+	collectForBatch()
 	var (
 		base      *config.Result
 		compiling errgroup.Group

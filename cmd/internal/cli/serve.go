@@ -43,7 +43,7 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			paceCollector(daemonHeadroom)
+			collectForDaemon()
 			return served.Run(cmd.Context())
 		},
 	}
