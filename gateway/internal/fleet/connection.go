@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -32,6 +33,8 @@ type connection struct {
 	// ended is closed when the link has ended and that has been noted.
 	ended     chan struct{}
 	dismissed sync.Once
+	// leaving is set when the link takes no more calls.
+	leaving atomic.Bool
 
 	// The entry's lock guards the rest. sent is the last desired state on this link.
 	sent          map[string]*offer
@@ -41,6 +44,11 @@ type connection struct {
 }
 
 func (c *connection) generation() int64 { return c.link.Welcome.Generation }
+
+func (c *connection) awaitCalls(ctx context.Context) {
+	for c.link.Calls() > 0 && c.link.Err() == nil && pause(ctx, 20*time.Millisecond) {
+	}
+}
 
 // attach makes a welcomed link the device's connection, unless something has happened since it was claimed.
 func (f *Fleet) attach(e *entry, link *edgeproto.Link, hello edgeproto.Hello) *connection {

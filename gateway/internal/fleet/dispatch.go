@@ -107,7 +107,7 @@ func (f *Fleet) openStream(ctx context.Context, request relayRequest, mayRelay b
 	case status != Online || held.Generation != request.Generation:
 		return nil, away(status, e.name(), "")
 	case c != nil && c.generation() == request.Generation:
-		return c.link.OpenFor(request.Purpose)
+		return c.open(request.Purpose)
 	case !mayRelay:
 		return nil, away(Offline, e.name(), "")
 	}
@@ -124,6 +124,16 @@ func (f *Fleet) openStream(ctx context.Context, request relayRequest, mayRelay b
 		return nil, err
 	}
 	return s, nil
+}
+
+// open looks at leaving after the call is counted, so that a drain either waits for the call or has it refused.
+func (c *connection) open(purpose edgeproto.Purpose) (*edgeproto.Stream, error) {
+	s, err := c.link.OpenFor(purpose)
+	if err == nil && c.leaving.Load() {
+		s.Close()
+		return nil, fault.New(fault.Unavailable, "the device's gateway is stopping. The call was not sent: try again.").With(fault.Details{Reason: "disconnected"})
+	}
+	return s, err
 }
 
 // relay serves a stream from another gateway.

@@ -134,15 +134,23 @@ func (f *Fleet) changed(id string) {
 	}
 }
 
-// Drain takes no more links, and sends each agent away once its calls have ended or ctx has.
+// Drain takes no more links, and sends each agent away once its calls have ended or ctx has. A device that is never
+// without a call takes new ones for half of the time, so that the last have the other half to finish.
 func (f *Fleet) Drain(ctx context.Context) {
 	f.draining.Store(true)
+	serving := ctx
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		serving, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
 	var leaving sync.WaitGroup
 	for _, e := range f.roster.all() {
 		if c := e.connection(); c != nil {
 			leaving.Go(func() {
-				for c.link.Calls() > 0 && c.link.Err() == nil && pause(ctx, 20*time.Millisecond) {
-				}
+				c.awaitCalls(serving)
+				c.leaving.Store(true)
+				c.awaitCalls(ctx)
 				c.dismiss(errDraining)
 				<-c.ended
 			})

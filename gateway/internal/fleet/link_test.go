@@ -371,6 +371,31 @@ func TestDrainingLetsCallsFinishAndThenSendsAgentsAway(t *testing.T) {
 	wantRefusal(t, <-busy.ended, edgeproto.ReasonDraining)
 }
 
+// hurried has a deadline that is always near and never comes.
+type hurried struct{ context.Context }
+
+func (hurried) Deadline() (time.Time, bool) { return time.Now().Add(100 * time.Millisecond), true }
+
+func TestDrainingRefusesNewCallsToADeviceThatIsNeverIdle(t *testing.T) {
+	g := startGateway(t, Options{})
+	busy := g.bringOnline(g.enrolled("busy"))
+	outcome := g.startHanging(busy)
+	go g.Drain(hurried{t.Context()})
+	var refusal error
+	eventually(t, "a new call is refused", func() bool {
+		refusal = errOf(g.call(busy, `{}`))
+		return refusal != nil
+	})
+	if wantCode(t, refusal, fault.Unavailable).Indeterminate {
+		t.Errorf("the call was cut short: %v", refusal)
+	}
+	close(busy.release)
+	if err := <-outcome; err != nil {
+		t.Errorf("the call in flight: %v", err)
+	}
+	wantRefusal(t, <-busy.ended, edgeproto.ReasonDraining)
+}
+
 func TestCallsInFlightOnOneDeviceAreBounded(t *testing.T) {
 	g := startGateway(t, Options{})
 	a := g.bringOnline(g.enrolled("laptop"))
