@@ -2,6 +2,8 @@
 #
 #   fentaris edge token --pool build --uses 8      # join each machine with it, and run `fentaris edge setup logs` there
 #   fentaris call edge__call_many '{"selector": {"requires": {"pool": "build"}}, "tool": "logs__list_files"}' --as user:alice
+#
+# To try it on this machine alone: fentaris dev examples/fan-out --user alice --set logs.folder=.
 
 mcp "logs" {
   description = "The build logs of one machine"

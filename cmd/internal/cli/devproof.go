@@ -31,21 +31,23 @@ func (d *devSession) prove(ctx context.Context) error {
 		{"Gateway", d.url + "/mcp"},
 		{"Device", fmt.Sprintf("%s, enrolled for %s (sandbox: %s)", d.deviceName, d.user, device.Sandbox)},
 	})
-	if len(device.Deployments) == 0 {
+	var offered string
+	for _, deployment := range device.Deployments {
+		called, listed, err := d.tryServer(ctx, deployment.MCP)
+		if errors.Is(err, errUnknownMCP) {
+			continue // The device is in every pool, so it also holds what only others may use.
+		} else if called || err != nil {
+			return err
+		}
+		offered += fmt.Sprintf("  %s: %s\n", deployment.MCP, redact.Line(redact.Clip(strings.Join(listed, ", "), 300)))
+	}
+	if offered == "" {
 		why := fmt.Sprintf("nothing that %q may use is placed on a device: add a placement, or try another --user", d.user)
 		if d.check {
 			return errors.New(why)
 		}
 		note(d.cmd, "\nNo request went through the device, because %s.", why)
 		return nil
-	}
-	var offered string
-	for _, deployment := range device.Deployments {
-		called, listed, err := d.tryServer(ctx, deployment.MCP)
-		if called || err != nil {
-			return err
-		}
-		offered += fmt.Sprintf("  %s: %s\n", deployment.MCP, redact.Line(redact.Clip(strings.Join(listed, ", "), 300)))
 	}
 	fmt.Fprintf(out, "\nThe device started its servers and listed their tools. None is read-only with no arguments, so none was called.\n%s", offered)
 	return nil
@@ -114,5 +116,5 @@ func (d *devSession) invite(stateDir string) {
 	fmt.Fprintf(out, "\nConnect a client, with no key:\n  %s\n", paint(out, bold, connection{anonymous: true}.claudeCodeLine("fentaris", d.url+"/mcp")))
 	fmt.Fprintf(out, "  fentaris connect cursor --url %s   # or claude-desktop, vscode\n", d.url)
 	fmt.Fprintf(out, "\nOperate it from another terminal:\n  FENTARIS_STATE_DIR=%s fentaris status\n", shellWord(stateDir))
-	fmt.Fprintf(out, "\nWatching %s. Ctrl-C stops everything.\n", redact.Line(d.dir))
+	fmt.Fprintf(out, "\nWatching %q for changes. Ctrl-C stops everything.\n", d.dir)
 }
