@@ -34,7 +34,7 @@ func (a audience) admit(who auth.Principal) error {
 	case who.IsAdmin(), a == users && who.ActsAsUser(), a == planners && who.Role == catalog.RolePlan:
 		return nil
 	case a == planners:
-		return refuse(http.StatusForbidden, "this needs the plan or the admin role: ask for a key from `fentaris key create USER --role plan`")
+		return refuse(http.StatusForbidden, "this needs the plan or the admin role: ask for a key from `fentaris key create USER --role plan`, or `--role admin` to apply")
 	case a == users:
 		return refuse(http.StatusForbidden, "a plan key can only plan and read status: use a key with no role, or an admin key")
 	}
