@@ -50,7 +50,7 @@ func enrolSimulated(ctx context.Context, client *http.Client, baseURL, token, na
 
 // run keeps the agent connected until ctx ends, and counts it in connected while it is.
 func (a *simulatedAgent) run(ctx context.Context, connected *atomic.Int64) {
-	const firstWait, doublings = 500 * time.Millisecond, 6
+	const firstWait, doublings = 500 * time.Millisecond, 5
 	for failures := 0; ctx.Err() == nil; failures++ {
 		if a.serve(ctx, connected) {
 			failures = 0
