@@ -191,6 +191,13 @@ policy "limits" {
 	b.nats.start()
 	allRecover("after-nats")
 
+	m.gateways[0].key("before")
+	b.postgres.stop()
+	b.postgres.start()
+	m.gateways[0].awaitCheck("store", "healthy", "")
+	m.gateways[0].key("after") // A connection from before the restart must not fail this.
+	allRecover("after-a-quick-restart")
+
 	b.postgres.stop()
 	everyGatewayAnswers("without-postgres")
 	for _, g := range m.gateways {

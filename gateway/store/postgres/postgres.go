@@ -104,7 +104,10 @@ func open(ctx context.Context, url, tenant string, validate pgconn.ValidateConne
 }
 
 func pool(config *pgx.ConnConfig, size int) *sql.DB {
-	db := stdlib.OpenDB(*config)
+	// The driver's own threshold is a second. A server restarts faster, and the next operation would fail for it.
+	db := stdlib.OpenDB(*config, stdlib.OptionShouldPing(func(_ context.Context, conn stdlib.ShouldPingParams) bool {
+		return conn.IdleDuration > 50*time.Millisecond
+	}))
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
 	// After a silent failover every idle connection would cost a timeout. This way they are gone before the first ends.
