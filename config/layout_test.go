@@ -126,10 +126,11 @@ func TestOrderAndLayoutChangeNoDigestAndNoDecision(t *testing.T) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		must(t, flag.Set("rapid.seed", "1"))
 	}
-	compared := 0
+	drawn, compared := 0, 0
 	rapid.Check(t, func(t *rapid.T) {
 		blocks := drawConfiguration(t)
 		a, b := Compile(drawLayout(t, blocks)), Compile(drawLayout(t, blocks))
+		drawn++
 		if len(a.Diagnostics) != len(b.Diagnostics) || (a.Catalog == nil) != (b.Catalog == nil) {
 			t.Fatalf("the findings differ:\n%v\n\n%v", a.Diagnostics, b.Diagnostics)
 		}
@@ -151,7 +152,8 @@ func TestOrderAndLayoutChangeNoDigestAndNoDecision(t *testing.T) {
 			t.Fatalf("the decisions differ:\n%v\n%v", x, y)
 		}
 	})
-	if compared < 50 {
-		t.Errorf("only %d configurations were valid", compared)
+	// A share, not a count: rapid draws fewer cases under -short.
+	if compared == 0 || 2*compared < drawn {
+		t.Errorf("only %d of %d configurations were valid", compared, drawn)
 	}
 }
