@@ -31,7 +31,7 @@ func privateFront(t *testing.T, gateway string) (*httptest.Server, string) {
 		t.Fatal(err)
 	}
 	target, _ := url.Parse(gateway)
-	front := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(target))
+	front := newFront(httputil.NewSingleHostReverseProxy(target))
 	front.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}}
 	front.StartTLS()
 	t.Cleanup(front.Close)

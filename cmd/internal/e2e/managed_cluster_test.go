@@ -62,7 +62,7 @@ func (b backend) startManaged(t testing.TB, database, hcl string, count int) *ma
 
 func (m *managed) newProxy(t testing.TB) *httptest.Server {
 	transport := &http.Transport{MaxIdleConnsPerHost: 64}
-	proxy := httptest.NewUnstartedServer(&httputil.ReverseProxy{
+	proxy := newFront(&httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme = "http" },
 		Transport: nextGateway{m, transport}, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	})
