@@ -62,7 +62,10 @@ func (g *daemon) start() {
 	g.t.Helper()
 	g.process = g.background(append([]string{"serve", g.dir, "--listen", g.listen}, g.flags...)...)
 	g.await("msg=serving")
-	g.listen = listening.FindStringSubmatch(g.log())[1]
+	// A restart keeps the address, which a proxy may be reading.
+	if bound := listening.FindStringSubmatch(g.log())[1]; bound != g.listen {
+		g.listen = bound
+	}
 	if g.url == "" {
 		g.url = "http://" + g.listen
 	}
