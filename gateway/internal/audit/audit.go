@@ -20,7 +20,9 @@ const (
 	linger       = 250 * time.Millisecond
 	retryAfter   = time.Second
 	writeTimeout = 5 * time.Second
-	maxBatch     = 5000
+	// maxBatch and maxBatchBytes keep one write well within writeTimeout, so that a slow store still clears a backlog.
+	maxBatch      = 5000
+	maxBatchBytes = 1 << 20
 	// maxWaiting and maxWaitingBytes bound what waits while the store is stalled. Operations have room beyond them.
 	maxWaiting        = 100_000
 	maxWaitingBytes   = 64 << 20
@@ -119,12 +121,28 @@ func (r *Recorder) Flush(ctx context.Context) error {
 	r.mu.Lock()
 	owed := len(r.waiting)
 	r.mu.Unlock()
-	for ; owed > 0; owed -= maxBatch {
-		if err := r.write(ctx, min(owed, maxBatch)); err != nil {
+	for owed > 0 {
+		r.mu.Lock()
+		batch := firstBatch(r.waiting[:owed])
+		r.mu.Unlock()
+		if err := r.write(ctx, batch); err != nil {
 			return err
 		}
+		owed -= len(batch)
 	}
 	return r.markGap(ctx)
+}
+
+// firstBatch returns as many of the first entries as one write takes.
+func firstBatch(entries []store.AuditEntry) []store.AuditEntry {
+	bytes := 0
+	for i, entry := range entries {
+		if i == maxBatch || bytes >= maxBatchBytes {
+			return entries[:i]
+		}
+		bytes += weight(entry)
+	}
+	return entries
 }
 
 // markGap notes in the log how many entries were dropped since the last such note.
@@ -148,11 +166,8 @@ func (r *Recorder) markGap(ctx context.Context) error {
 	return nil
 }
 
-// write stores so many entries from the head of the queue. They stay there until they are stored.
-func (r *Recorder) write(ctx context.Context, count int) error {
-	r.mu.Lock()
-	batch := r.waiting[:count]
-	r.mu.Unlock()
+// write stores a batch from the head of the queue. It stays there until it is stored.
+func (r *Recorder) write(ctx context.Context, batch []store.AuditEntry) error {
 	// A write that is abandoned half-way may have happened, and would then be made twice.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
@@ -165,7 +180,7 @@ func (r *Recorder) write(ctx context.Context, count int) error {
 			r.bytes -= weight(entry)
 		}
 		// A busy queue keeps its room, and an idle one holds none.
-		if r.waiting = slices.Delete(r.waiting, 0, count); len(r.waiting) == 0 {
+		if r.waiting = slices.Delete(r.waiting, 0, len(batch)); len(r.waiting) == 0 {
 			r.waiting = nil
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/store/sqlite"
 )
 
-// stalling is SQLite that refuses entries while told to.
+// stalling is SQLite that refuses entries while told to, and is too slow for a write of more than 4 MiB.
 type stalling struct {
 	store.Store
 	stalled atomic.Bool
@@ -25,6 +25,13 @@ type stalling struct {
 func (s *stalling) AppendAudit(ctx context.Context, entries []store.AuditEntry) error {
 	if s.stalled.Load() {
 		return errors.New("disk full")
+	}
+	size := 0
+	for _, entry := range entries {
+		size += len(entry.Arguments)
+	}
+	if size > 4<<20 {
+		return context.DeadlineExceeded
 	}
 	return s.Store.AppendAudit(ctx, entries)
 }
