@@ -104,8 +104,3 @@ func decodeEdgeControl(_ string, b *block) {
 	e.MaxChildBytes = b.count("max_child_bytes", e.MaxChildBytes, math.MaxInt32)
 	e.MaxAggregateBytes = b.count("max_aggregate_bytes", e.MaxAggregateBytes, math.MaxInt32)
 }
-
-func decodeAudit(_ string, b *block) {
-	a := &b.Catalog.Audit
-	a.Retain, a.RecordArguments = b.duration("retain", a.Retain), b.flag("record_arguments", false)
-}

@@ -75,22 +75,3 @@ type EdgeControl struct {
 	MaxChildBytes         int      `json:"max_child_bytes"`
 	MaxAggregateBytes     int      `json:"max_aggregate_bytes"`
 }
-
-// Audit says what the audit log keeps.
-type Audit struct {
-	Retain          Duration `json:"retain"`
-	RecordArguments bool     `json:"record_arguments,omitzero"`
-}
-
-// LockedMCP maps a tool's own name to its reviewed definition.
-type LockedMCP struct {
-	Tools map[string]LockedTool `json:"tools"`
-}
-
-// LockedTool is the digest of a tool's definition, with a digest for each of its top-level members and its
-// description, so that a change can be shown.
-type LockedTool struct {
-	Digest      string            `json:"digest"`
-	Description string            `json:"description,omitzero"`
-	Members     map[string]string `json:"members,omitempty"`
-}

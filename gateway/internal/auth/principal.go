@@ -27,6 +27,8 @@ type Principal struct {
 	Credential string `json:"credential"`
 	// Issued is when the credential was made. Revoking a user ends all that were made before.
 	Issued time.Time `json:"issued,omitzero"`
+	// Expires is when the credential ends. It is zero for one that does not.
+	Expires time.Time `json:"expires,omitzero"`
 	// Issuer is the name of the oidc block that accepted the token.
 	Issuer string `json:"issuer,omitzero"`
 	// Actor is the administrator who acts as User, if one does.

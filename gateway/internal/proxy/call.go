@@ -292,18 +292,6 @@ func (c *call) checkItem(ctx context.Context, offered *offer, w *workload) error
 	return c.checkDefinition(found)
 }
 
-func (c *call) checkDefinition(found *item) error {
-	if c.method != mcpwire.MethodCallTool {
-		return nil
-	}
-	if c.Mirror != nil && len(found.headers) > 0 {
-		if mismatch := c.Mirror.Check(found.headers, c.arguments); mismatch != nil {
-			return mismatch
-		}
-	}
-	return c.proxy.Gate.CheckLock(c.Snapshot, c.mcp, c.name, found.own.definition)
-}
-
 // checkOffered spares a person the approval, and a session the pin, of a tool or prompt that no manifest has.
 func (c *call) checkOffered(ctx context.Context) error {
 	if c.kind == policy.Resource {
