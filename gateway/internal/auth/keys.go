@@ -115,7 +115,9 @@ func (s *Service) byKey(ctx context.Context, token string) (Principal, error) {
 	if !found || subtle.ConstantTimeCompare(hash[:], record.Hash) != 1 {
 		return Principal{}, errUnknownKey
 	}
-	return Principal{User: record.User, Role: record.Role, Method: ByKey, Credential: keyCredential + id, Issued: record.CreatedAt}, nil
+	return Principal{
+		User: record.User, Role: record.Role, Method: ByKey, Credential: keyCredential + id, Issued: record.CreatedAt, Expires: record.ExpiresAt,
+	}, nil
 }
 
 // checkKey says why a key that once worked no longer does.

@@ -71,11 +71,11 @@ func (s *Service) byToken(ctx context.Context, cat *catalog.Catalog, token, path
 	if who, found := s.tokens.recall(seen, cat); found {
 		return who, nil
 	}
-	who, expires, err := s.accept(ctx, cat, token, func(spec *catalog.OIDC) []string { return s.audiences(spec, path) })
+	who, err := s.accept(ctx, cat, token, func(spec *catalog.OIDC) []string { return s.audiences(spec, path) })
 	if err != nil {
 		return Principal{}, err
 	}
-	until := time.Now().Add(min(recheckAfter, time.Until(expires)))
+	until := time.Now().Add(min(recheckAfter, time.Until(who.Expires)))
 	s.tokens.remember(seen, acceptance{who: who, spec: cat.OIDC[who.Issuer], until: until})
 	return who, nil
 }
@@ -93,10 +93,10 @@ func (s *Service) audiences(spec *catalog.OIDC, path string) []string {
 }
 
 // accept verifies a token against the oidc blocks of its issuer, and stores its claims.
-func (s *Service) accept(ctx context.Context, cat *catalog.Catalog, token string, audiences func(*catalog.OIDC) []string) (Principal, time.Time, error) {
+func (s *Service) accept(ctx context.Context, cat *catalog.Catalog, token string, audiences func(*catalog.OIDC) []string) (Principal, error) {
 	claims, err := readClaims(token)
 	if err != nil {
-		return Principal{}, time.Time{}, err
+		return Principal{}, err
 	}
 	err = refused("issuer", "the token is from %.200q, which no oidc block names: sign in with this gateway's identity provider", claims.Issuer)
 	for _, name := range slices.Sorted(maps.Keys(cat.OIDC)) {
@@ -109,11 +109,11 @@ func (s *Service) accept(ctx context.Context, cat *catalog.Catalog, token string
 		}
 		var id identity
 		if id, err = claims.identify(spec, audiences(spec), time.Now()); err == nil {
-			who := Principal{User: id.user, Method: ByOIDC, Credential: "oidc:" + id.client, Issued: id.issued, Issuer: name}
-			return who, id.expires, s.rememberSignIn(ctx, name, spec, id)
+			who := Principal{User: id.user, Method: ByOIDC, Credential: "oidc:" + id.client, Issued: id.issued, Expires: id.expires, Issuer: name}
+			return who, s.rememberSignIn(ctx, name, spec, id)
 		}
 	}
-	return Principal{}, time.Time{}, err
+	return Principal{}, err
 }
 
 // Endpoint returns where a browser signs in with an issuer, and the HTTP client that reaches it.
@@ -131,7 +131,7 @@ func (s *Service) SignIn(ctx context.Context, idToken, nonce string) (Principal,
 	if claims, err := readClaims(idToken); err != nil || claims.text("nonce") != nonce {
 		return s.conclude(Principal{}, refused("nonce", "the ID token is not the one that this sign-in asked for: sign in again"))
 	}
-	who, _, err := s.accept(ctx, s.Catalog.Current().Catalog, idToken, func(spec *catalog.OIDC) []string {
+	who, err := s.accept(ctx, s.Catalog.Current().Catalog, idToken, func(spec *catalog.OIDC) []string {
 		return slices.DeleteFunc([]string{spec.ClientID}, func(id string) bool { return id == "" })
 	})
 	return s.conclude(who, err)

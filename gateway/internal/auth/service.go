@@ -126,7 +126,8 @@ func (s *Service) AuthenticateKey(ctx context.Context, token string) (Principal,
 // Resume returns a principal that was authenticated earlier as it stands now, or says why it no longer may act.
 func (s *Service) Resume(who Principal) (Principal, error) { return s.conclude(who, nil) }
 
-// Valid reports whether a principal that was authenticated earlier may still act.
+// Valid reports whether a principal that was authenticated earlier may still act. It does not look at a token's
+// expiry, since it is also asked about sessions whose client has renewed its token.
 func (s *Service) Valid(who Principal) bool { return s.check(who) == nil }
 
 func (s *Service) identify(r *http.Request) (Principal, error) {

@@ -81,8 +81,8 @@ func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.T
 		user:    c.text(spec.UserClaim),
 		client:  cmp.Or(c.text("azp"), c.text("client_id"), c.text("appid"), c.text("cid"), "unknown"),
 		claims:  slices.Compact(slices.Sorted(slices.Values(groups))),
-		issued:  time.Unix(int64(cmp.Or(c.IssuedAt, c.NotBefore)), 0),
-		expires: time.Unix(int64(c.Expires), 0),
+		issued:  timeOf(cmp.Or(c.IssuedAt, c.NotBefore)),
+		expires: timeOf(c.Expires),
 	}
 	given, _ := stringsOf(c.Audience)
 	switch {
@@ -90,7 +90,7 @@ func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.T
 		return id, refused("audience", "the token is for %.200q, and this gateway accepts %q: ask for the right audience, or add it to `audiences`", given, audiences)
 	case !now.Before(id.expires):
 		return id, refused("expiry", "the token has expired: sign in again")
-	case time.Unix(int64(max(c.NotBefore, c.IssuedAt)), 0).After(now.Add(clockSkew)):
+	case timeOf(max(c.NotBefore, c.IssuedAt)).After(now.Add(clockSkew)):
 		return id, refused("not_before", "the token is not valid yet: check the clocks of the gateway and the identity provider")
 	case c.IssuedAt == 0 && c.NotBefore == 0:
 		// With no age it would count as older than any other, and its groups, with their denies, would be ignored.
@@ -106,6 +106,12 @@ func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.T
 		return id, refused("groups_claim", "the token's %q claim is not a string or a list of strings: change `groups_claim`, or how the identity provider fills it", spec.GroupsClaim)
 	}
 	return id, nil
+}
+
+// timeOf reads a JWT's seconds as a time that JSON can store: a larger number would overflow, or fail a session's record.
+func timeOf(seconds float64) time.Time {
+	const year9000 = 221845392000
+	return time.Unix(int64(min(max(seconds, 0), year9000)), 0).UTC()
 }
 
 func (c tokenClaims) text(name string) string {

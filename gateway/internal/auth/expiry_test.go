@@ -1,0 +1,54 @@
+package auth
+
+import (
+	"encoding/json"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+func TestAPrincipalSaysWhenItsCredentialEnds(t *testing.T) {
+	r := newRig(t, `client_id = "cli"`)
+	end := time.Now().Add(time.Hour).Truncate(time.Second)
+	token := r.token(jwt.MapClaims{"exp": end.Unix(), "groups": "sre"})
+	acting := r.request("/mcp", token)
+	acting.Header.Set(adminapi.AsHeader, "bob")
+	for what, who := range map[string]Principal{"first": must(r.onMCP(token)), "cached": must(r.onMCP(token)), "as bob": must(r.Authenticate(acting))} {
+		if !who.Expires.Equal(end) {
+			t.Errorf("%s: it ends at %s", what, who.Expires)
+		}
+	}
+	for _, life := range []time.Duration{0, time.Hour} {
+		key := must(r.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice", Expires: catalog.Duration(life)}))
+		if who := must(r.onMCP(key.Token)); !who.Expires.Equal(key.ExpiresAt) || who.Expires.IsZero() != (life == 0) {
+			t.Errorf("a key for %s ends at %s", life, who.Expires)
+		}
+	}
+}
+
+func TestASessionOutlivesItsFirstTokenButNotItsKey(t *testing.T) {
+	r := newRig(t, "")
+	opener := must(r.onMCP(r.token(nil)))
+	if opener.Expires = time.Now().Add(-time.Hour); !r.Valid(opener) {
+		t.Error("a session ended with the token that opened it")
+	}
+	key := must(r.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice", Expires: 1}))
+	if r.Valid(Principal{User: "alice", Method: ByKey, Credential: keyCredential + key.ID}) {
+		t.Error("a session outlived its key")
+	}
+}
+
+func TestAnyTimeInATokenCanBeStored(t *testing.T) {
+	r := newRig(t, "")
+	for _, times := range []jwt.MapClaims{{"exp": time.Now().UnixMilli()}, {"exp": 1e300}, {"iat": -1e300}} {
+		if _, err := json.Marshal(must(r.onMCP(r.token(times)))); err != nil {
+			t.Errorf("%v: %v", times, err)
+		}
+	}
+	wantRefusal(t, errOf(r.onMCP(r.token(jwt.MapClaims{"nbf": 1e300}))), http.StatusUnauthorized, "not valid yet")
+}

@@ -1,0 +1,136 @@
+package auth
+
+import (
+	"crypto/ed25519"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/records/recordstest"
+)
+
+const origin = "https://mcp.example"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// errOf is the error of a call that also returns a value.
+func errOf[T any](_ T, err error) error { return err }
+
+type signingKey struct {
+	id string
+	ed25519.PrivateKey
+}
+
+func newSigningKey(id string) *signingKey {
+	_, private, _ := ed25519.GenerateKey(nil)
+	return &signingKey{id, private}
+}
+
+// provider is an identity provider on loopback.
+type provider struct {
+	url string
+	key atomic.Pointer[signingKey]
+	// keys, when set, answers in place of the key set.
+	keys    atomic.Pointer[http.HandlerFunc]
+	fetches atomic.Int64
+}
+
+func startProvider(t *testing.T) *provider {
+	p, mux := &provider{}, http.NewServeMux()
+	p.key.Store(newSigningKey("first"))
+	mux.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"issuer":"http://%s","jwks_uri":"http://%[1]s/keys"}`, r.Host)
+	})
+	mux.HandleFunc("/keys", func(w http.ResponseWriter, r *http.Request) {
+		p.fetches.Add(1)
+		if instead := p.keys.Load(); instead != nil {
+			(*instead)(w, r)
+			return
+		}
+		key := p.key.Load()
+		fmt.Fprintf(w, `{"keys":[{"kty":"unheard of"},{"kty":"OKP","crv":"Ed25519","kid":%q,"x":%q}]}`,
+			key.id, base64.RawURLEncoding.EncodeToString(key.Public().(ed25519.PublicKey)))
+	})
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	p.url = server.URL
+	return p
+}
+
+// token signs a good token for alice, with some claims changed, or left out if nil.
+func (p *provider) token(changes jwt.MapClaims) string { return p.tokenBy(p.key.Load(), changes) }
+
+func (p *provider) tokenBy(key *signingKey, changes jwt.MapClaims) string {
+	claims := jwt.MapClaims{
+		"iss": p.url, "aud": origin + "/mcp", "sub": "alice", "azp": "cli", "iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix(),
+	}
+	maps.Copy(claims, changes)
+	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
+	token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, claims)
+	token.Header["kid"] = key.id
+	return must(token.SignedString(key.PrivateKey))
+}
+
+// rig is a Service with a real store, catalog and provider.
+type rig struct {
+	*Service
+	*provider
+	t *testing.T
+}
+
+func newRig(t *testing.T, attributes string) *rig {
+	t.Parallel()
+	options := Options{DB: recordstest.New(t), Observer: observe.New(nil, nil, nil), Origin: func() string { return origin }}
+	options.Catalog = must(live.Open(t.Context(), live.Options{DB: options.DB, Observer: options.Observer}))
+	t.Cleanup(options.Catalog.Close)
+	r := &rig{must(Open(t.Context(), options)), startProvider(t), t}
+	r.apply(attributes, "")
+	return r
+}
+
+// apply configures the provider with more attributes, the group "sre" as administrators, and more blocks.
+func (r *rig) apply(attributes, blocks string) {
+	hcl := fmt.Sprintf(`
+oidc "company" {
+  issuer = %q
+  %s
+}
+group "operators" {
+  claims = ["sre"]
+  role   = "admin"
+}
+%s`, r.url, attributes, blocks)
+	candidate := must(r.Catalog.Compile(r.t.Context(), &config.Sources{Files: map[string]string{"main.hcl": hcl}}))
+	must(r.Catalog.Apply(r.t.Context(), candidate, live.Change{Author: "test"}))
+}
+
+func (r *rig) request(path, token string) *http.Request {
+	request := httptest.NewRequestWithContext(r.t.Context(), http.MethodPost, path, nil)
+	request.Header.Set("Authorization", "Bearer "+token)
+	return request
+}
+
+func (r *rig) onMCP(token string) (Principal, error) { return r.Authenticate(r.request("/mcp", token)) }
+
+func wantRefusal(t *testing.T, err error, status int, text string) {
+	t.Helper()
+	if err == nil || StatusOf(err) != status || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v (%d), want %d with %q", err, StatusOf(err), status, text)
+	}
+}
