@@ -146,9 +146,9 @@ func approvalScenario(t *testing.T, g *daemon, folder, era string) {
 
 	call, ended = waitingCall(t, session, carol, "overtaken.txt")
 	g.apply(governedFiles(folder, `deny "files" { tools = ["write_file"] }`))
-	carol.try("approvals", "approve", call.ID)
-	if a := <-ended; a.succeeded() {
-		t.Error("a call ran although policy denied it while it waited")
+	carol.run("approvals", "approve", call.ID)
+	if a := <-ended; a.err == nil || !strings.Contains(a.err.Error(), "nknown tool") {
+		t.Errorf("a call that policy hid while it waited: error %v, text %q", a.err, a.text)
 	}
 	if exists(folder, "cancelled.txt") || exists(folder, "overtaken.txt") {
 		t.Error("a call that was never admitted wrote its file")

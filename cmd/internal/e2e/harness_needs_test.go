@@ -26,6 +26,14 @@ func lengthy(t testing.TB, why string) {
 	}
 }
 
+// sized returns the size of a flood: full, or short in a run with -short, so that the race detector sees it too.
+func sized(full, short int) int {
+	if testing.Short() {
+		return short
+	}
+	return full
+}
+
 // needProgram returns the path of a program on PATH.
 func needProgram(t testing.TB, name string) string {
 	t.Helper()

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -34,7 +35,7 @@ func eventually(t testing.TB, what string, done func() bool) {
 func isolated(home string) []string {
 	return []string{
 		"HOME=" + home, "XDG_STATE_HOME=", "XDG_CONFIG_HOME=", "FENTARIS_URL=", "FENTARIS_TOKEN=", "FENTARIS_KEYRING=off",
-		"FENTARIS_DATABASE_URL=", "FENTARIS_BROKER_URL=", "GORACE=atexit_sleep_ms=0",
+		"FENTARIS_DATABASE_URL=", "FENTARIS_BROKER_URL=",
 	}
 }
 
@@ -49,7 +50,7 @@ type shell struct {
 
 func newShell(t testing.TB, env ...string) shell {
 	home := t.TempDir()
-	return shell{t: t, env: append(isolated(home), env...), cwd: home}
+	return shell{t: t, env: slices.Concat(isolated(home), watchCrashes(t), env), cwd: home}
 }
 
 // with returns a shell that has more variables.
@@ -87,6 +88,7 @@ func (s shell) tryProgram(name string, args ...string) outcome {
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited || ctx.Err() != nil {
 		s.t.Fatalf("%s %s: %v\n%s%s", name, strings.Join(args, " "), err, &stdout, &stderr)
 	}
+	checkOutput(s.t, stderr.String())
 	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
 
@@ -100,10 +102,10 @@ func (s shell) run(args ...string) string {
 	return strings.TrimSpace(ended.stdout)
 }
 
-// refuse runs fentaris, which must fail and say want.
+// refuse runs fentaris, which must say want and exit with status 1. Any other status is a crash, or a signal.
 func (s shell) refuse(want string, args ...string) {
 	s.t.Helper()
-	if ended := s.try(args...); ended.code == 0 || !ended.mentions(want) {
+	if ended := s.try(args...); ended.code != 1 || !ended.mentions(want) {
 		s.t.Fatalf("fentaris %s: want a failure with %q, got exit status %d\n%s%s", strings.Join(args, " "), want, ended.code, ended.stdout, ended.stderr)
 	}
 }
@@ -118,12 +120,15 @@ func decode[T any](t testing.TB, text string) T {
 	return value
 }
 
-// process is a command that runs in the background. It is stopped when the test ends.
+// process is a command that runs in the background. It is stopped when the test ends. A daemon must last until it is
+// stopped and then exit with status 0, unless the test kills it or takes its status from wait.
 type process struct {
 	t      testing.TB
 	cmd    *exec.Cmd
 	output *transcript
 	done   chan struct{}
+	// judged is set once the way that it ends has been checked, or has become the test's own business.
+	judged atomic.Bool
 }
 
 // background starts fentaris.
@@ -145,9 +150,7 @@ func (s shell) backgroundProgram(name string, args ...string) *process {
 	}()
 	s.t.Cleanup(func() {
 		p.stop()
-		if strings.Contains(p.log(), "WARNING: DATA RACE") {
-			s.t.Error("the race detector fired")
-		}
+		checkOutput(s.t, p.log())
 		if log := p.log(); s.t.Failed() {
 			s.t.Logf("output of %s %s:\n%s", name, strings.Join(args, " "), log[max(0, len(log)-8000):])
 		}
@@ -183,26 +186,37 @@ func (p *process) exited() bool {
 // wait waits for the process to exit by itself, and returns its status.
 func (p *process) wait() int {
 	p.t.Helper()
+	p.judged.Store(true)
 	eventually(p.t, "the process exits", p.exited)
 	return p.cmd.ProcessState.ExitCode()
 }
 
 // kill is kill -9.
-func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // It may have exited already.
-	<-p.done
-}
+func (p *process) kill() { p.end(syscall.SIGKILL) }
 
 // stop asks the process to end, and waits.
-func (p *process) stop() {
-	if p.cmd.Process.Signal(syscall.SIGTERM) != nil {
-		p.kill()
+func (p *process) stop() { p.end(syscall.SIGTERM) }
+
+func (p *process) end(signal syscall.Signal) {
+	early := p.exited()
+	if !early && p.cmd.Process.Signal(signal) != nil {
+		signal = syscall.SIGKILL // Windows has no other.
+		_ = p.cmd.Process.Kill()
 	}
 	select {
 	case <-p.done:
 	case <-time.After(patience):
 		p.t.Errorf("%s ignored SIGTERM", p.cmd)
-		p.kill()
+		_ = p.cmd.Process.Kill() // It may have exited since.
+		<-p.done
+	}
+	if p.judged.Swap(true) || !isDaemon(p.cmd.Args) {
+		return
+	}
+	if early {
+		p.t.Errorf("a daemon ended badly: %s exited by itself, with %s", p.cmd, p.cmd.ProcessState)
+	} else if signal == syscall.SIGTERM && !p.cmd.ProcessState.Success() {
+		p.t.Errorf("a daemon ended badly: %s met SIGTERM with %s", p.cmd, p.cmd.ProcessState)
 	}
 }
 

@@ -22,4 +22,7 @@ func program(name string, main func()) string {
 	return name
 }
 
-func TestMain(m *testing.M) { testscript.Main(m, programs) }
+func TestMain(m *testing.M) {
+	reportCrashes()
+	testscript.Main(m, programs)
+}

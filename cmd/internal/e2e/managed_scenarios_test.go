@@ -10,7 +10,6 @@ import (
 
 // The tests of one gateway run again, unchanged, with three gateways and a round-robin proxy in its place.
 func TestScenariosPassThroughThreeGateways(t *testing.T) {
-	lengthy(t, "it repeats other tests")
 	t.Parallel()
 	b := startBackend(t)
 	var replaced sync.Map

@@ -98,5 +98,6 @@ func (b backend) strandingAGateway(from *server) func(*testing.T) {
 		for _, c := range clients {
 			recovers(t, c, "through-it")
 		}
+		stranded.stop() // while it has its cable, to write its last audit entries
 	}
 }

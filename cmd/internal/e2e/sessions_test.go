@@ -88,8 +88,8 @@ func TestCloudServersGetSecretsAndValues(t *testing.T) {
 		return fmt.Sprintf(`
 mcp %q {
   stdio {
-    command = %q
-    args    = ["one", %q, "legacy"]
+    command = "sh"
+    args    = ["-c", "echo \"starting with $RELAY_VALUE\" >&2; exec \"$@\"", "sh", %q, "one", %q, "legacy"]
     env     = { RELAY_VALUE = "${setup.token} ${setup.depth}" }
   }
   setup {
@@ -108,6 +108,7 @@ secret "absent" { env = "RELAY_ABSENT" }`+allowEverything)
 	wantSame(t, "environment", c.call("given__env", ""), "hunter2-marker 3")
 	wantWithin(t, c.callFails("EDGE_UNRESOLVED_RUNTIME_INPUT", "unset__env", "").text, "absent")
 	wantWithin(t, c.callFails("EDGE_UNRESOLVED_RUNTIME_INPUT", "unfilled__env", "").text, "setup.token", "cloud_values")
+	g.await("starting with")
 	wantSame(t, "the secret is logged", strings.Contains(g.log(), "hunter2"), false)
 }
 
@@ -163,7 +164,6 @@ func TestAClientThatStopsReadingIsDisconnected(t *testing.T) {
 }
 
 func TestEndedSessionsLeaveNothingBehind(t *testing.T) {
-	lengthy(t, "it opens a thousand sessions")
 	if runtime.GOOS != "linux" {
 		t.Skip("reads /proc")
 	}
@@ -199,7 +199,7 @@ func TestEndedSessionsLeaveNothingBehind(t *testing.T) {
 	var workers sync.WaitGroup
 	for worker := range 8 {
 		workers.Go(func() {
-			for i := worker; i < 1000; i += 8 {
+			for i := worker; i < sized(1000, 160); i += 8 {
 				c := g.bare(key, []string{legacyEra, statelessEra}[i%7/6], "/mcp", "Fentaris-Session", strconv.Itoa(i))
 				// Starting a process costs far more than the rest, so one session in twenty has its own.
 				wantSame(t, "call", c.text(cmp.Or(map[int]string{0: "own", 1: "remote"}[i%40], "common")+"__regional"), "regional")
