@@ -23,6 +23,7 @@ const (
 	OpensAccess          NoticeKind = "opens_access"
 	ChangesApprovers     NoticeKind = "changes_approvers"
 	ChangesDefaultDevice NoticeKind = "changes_default_device"
+	OutdatesLock         NoticeKind = "outdates_lock"
 )
 
 // Notice is a consequence that deserves a second look.
@@ -67,6 +68,7 @@ func notices(before, after *side, world World) []Notice {
 	n.approvers(before, after)
 	n.issuers(before.OIDC, after.OIDC)
 	n.pools(before, after)
+	n.locks(before, after)
 	for _, user := range keysOf(before.Users, after.Users) {
 		if was, is := before.Users[user].DefaultDevice, after.Users[user].DefaultDevice; !strings.EqualFold(was, is) {
 			const unset = "(their own choice)"
@@ -74,6 +76,21 @@ func notices(before, after *side, world World) []Notice {
 		}
 	}
 	return n
+}
+
+// locks warns of a new recipe under a lock, which can only be made from what already runs.
+func (n *noticeList) locks(before, after *side) {
+	for _, name := range keysOf(after.Lock, nil) {
+		was, is := before.MCPs[name], after.MCPs[name]
+		if was == nil || is == nil || was.Recipe.Digest() == is.Recipe.Digest() {
+			continue
+		}
+		next := "Once it runs, run `fentaris lock` and apply again."
+		if is.UpgradeGrace > 0 {
+			next = "Once the first device runs it, run `fentaris lock` and apply again: the lock then holds both versions."
+		}
+		n.add(OutdatesLock, "mcp."+name, "MCP %q is locked: what its new recipe defines differently from the lock will be withheld. %s", name, next)
+	}
 }
 
 // active lists the known members of a group who are not disabled.

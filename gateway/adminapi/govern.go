@@ -56,4 +56,8 @@ type ToolReview struct {
 	Changes []ToolChange                 `json:"changes"`
 	// Unknown says, for each MCP whose tools could not be settled, why not.
 	Unknown map[string]string `json:"unknown"`
+	// Uncovered lists what Lock adds to the entries that covered tools alone. None of it is withheld meanwhile.
+	Uncovered []ToolChange `json:"uncovered,omitempty"`
+	// Unasked lists the MCPs of which some device was not asked for its resource templates.
+	Unasked []string `json:"unasked,omitempty"`
 }

@@ -28,13 +28,14 @@ type Status struct {
 	DevicesOnline int               `json:"devices_online"`
 	Sessions      int               `json:"sessions"`
 	Checks        []telemetry.Check `json:"checks"`
-	// ChangedTools lists the tools that are withheld because they differ from the lock.
+	// ChangedTools lists the definitions that are withheld because they differ from the lock.
 	ChangedTools []ToolChange `json:"changed_tools"`
 }
 
-// ToolChange is a difference between a tool and its locked definition.
+// ToolChange is a difference between a definition and the lock.
 type ToolChange struct {
-	MCP  string `json:"mcp"`
+	MCP string `json:"mcp"`
+	// Tool is the definition's name. Of the kind "server" there are "instructions", "info" and "extensions".
 	Tool string `json:"tool"`
 	// Change is "added", "changed" or "removed".
 	Change string `json:"change"`
@@ -42,6 +43,14 @@ type ToolChange struct {
 	Members           []string `json:"members,omitempty"`
 	LockedDescription string   `json:"locked_description,omitzero"`
 	Description       string   `json:"description,omitzero"`
-	// Definition is the whole tool as it is offered now. The lock keeps only digests of the other members.
+	// Definition is the whole of it, as it is offered now. The lock keeps only digests of the other members.
 	Definition jsontext.Value `json:"definition,omitzero"`
+	// Kind is "tool", "prompt", "template" or "server".
+	Kind string `json:"kind,omitzero"`
+	// Place is the first that defines it so: "the cloud", "a running server", or a device's quoted name.
+	Place string `json:"place,omitzero"`
+	// Earlier is the digest of its recipe, when a newer one runs too.
+	Earlier string `json:"earlier,omitzero"`
+	// Refused says why the lock cannot accept the change.
+	Refused string `json:"refused,omitzero"`
 }

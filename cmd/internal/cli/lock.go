@@ -7,11 +7,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
@@ -19,7 +23,7 @@ func lockCommand() *cobra.Command {
 	var check bool
 	cmd := &cobra.Command{
 		Use:   "lock [DIR]",
-		Short: "Record each tool's definition, so that a later change is withheld until it is reviewed",
+		Short: "Record what each server tells a model, so that a later change is withheld until it is reviewed",
 		Args:  arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := dirArgument(args)
@@ -34,41 +38,108 @@ func lockCommand() *cobra.Command {
 			for _, mcp := range slices.Sorted(maps.Keys(review.Unknown)) {
 				note(cmd, "%s was left as it is: %s.", mcp, review.Unknown[mcp])
 			}
-			if !check {
-				if err := writeLock(dir, loaded.Catalog, review); err != nil {
-					return err
-				}
+			if check {
+				return checkLock(cmd, review)
 			}
-			err = report(cmd, review.Changes, func(w io.Writer) {
-				printToolChanges(w, review.Changes)
+			for _, mcp := range review.Unasked {
+				note(cmd, "Not every device was asked for the resource templates of %s, and those that the lock lacks are withheld. An admin's `fentaris lock` asks the devices that are online.", mcp)
+			}
+			wrote, err := writeLock(dir, loaded, review)
+			if err != nil {
+				return err
+			}
+			changes := slices.Concat(review.Changes, review.Uncovered)
+			return report(cmd, changes, func(w io.Writer) {
+				printLockChanges(w, changes)
 				switch {
-				case len(review.Changes) == 0:
-					fmt.Fprintln(w, "No tool differs from the lock.")
-				case check:
-					fmt.Fprintln(w, "Run `fentaris lock` to accept these.")
-				default:
+				case wrote:
 					fmt.Fprintf(w, "Wrote %s. Review it, commit it and apply.\n", config.LockFileName)
+				case len(changes) == 0:
+					fmt.Fprintln(w, nothingDiffers)
+				default:
+					fmt.Fprintf(w, "%s is unchanged: it can accept none of these.\n", config.LockFileName)
 				}
 			})
-			if err == nil && check && len(review.Changes) > 0 {
-				return exitStatus(1)
-			}
-			return err
 		},
 	}
-	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and fail if a tool differs from the lock")
+	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and fail if a definition differs from the lock")
 	return addJSONFlag(addVarFlags(cmd))
 }
 
-// writeLock locks the MCPs that the folder declares. One that the gateway does not serve yet keeps its entry.
-func writeLock(dir string, declared *catalog.Catalog, review adminapi.ToolReview) error {
+const nothingDiffers = "No tool differs from the lock. Nor does anything else that it covers."
+
+func checkLock(cmd *cobra.Command, review adminapi.ToolReview) error {
+	for i, change := range review.Uncovered {
+		if i == 0 || review.Uncovered[i-1].MCP != change.MCP {
+			note(cmd, "The lock covers only the tools of %s: run `fentaris lock` to cover its instructions, prompts and templates too.", change.MCP)
+		}
+	}
+	acceptable := func(change adminapi.ToolChange) bool { return change.Refused == "" && review.Unknown[change.MCP] == "" }
+	err := report(cmd, review.Changes, func(w io.Writer) {
+		printLockChanges(w, review.Changes)
+		if len(review.Changes) == 0 {
+			fmt.Fprintln(w, nothingDiffers)
+		} else if slices.ContainsFunc(review.Changes, acceptable) {
+			fmt.Fprintln(w, "Run `fentaris lock` to accept these.")
+		}
+	})
+	if err == nil && len(review.Changes) > 0 {
+		return exitStatus(1)
+	}
+	return err
+}
+
+// writeLock locks the MCPs that the folder declares. One that the gateway does not serve yet keeps its entry. A file
+// that would differ only in layout is left alone.
+func writeLock(dir string, loaded *config.Result, review adminapi.ToolReview) (wrote bool, _ error) {
 	lock := map[string]catalog.LockedMCP{}
-	maps.Copy(lock, declared.Lock)
+	maps.Copy(lock, loaded.Catalog.Lock)
 	maps.Copy(lock, review.Lock)
-	maps.DeleteFunc(lock, func(mcp string, _ catalog.LockedMCP) bool { return declared.MCPs[mcp] == nil })
+	maps.DeleteFunc(lock, func(mcp string, _ catalog.LockedMCP) bool { return loaded.Catalog.MCPs[mcp] == nil })
 	text, err := config.EncodeLock(lock)
 	if err != nil {
-		return err
+		return false, err
 	}
-	return os.WriteFile(filepath.Join(dir, config.LockFileName), text, 0o644)
+	if before := loaded.Sources.Lock; before != nil && canonicalJSON(*before) == canonicalJSON(string(text)) {
+		return false, nil
+	}
+	return true, os.WriteFile(filepath.Join(dir, config.LockFileName), text, 0o644)
+}
+
+func canonicalJSON(text string) string {
+	value := jsontext.Value(text)
+	_ = value.Canonicalize() // What is not JSON stays as it is.
+	return string(value)
+}
+
+func printLockChanges(w io.Writer, changes []adminapi.ToolChange) {
+	marks := map[string]string{"added": "+", "changed": "~", "removed": "-"}
+	for _, change := range changes {
+		name, what := change.Tool, strings.TrimSpace(change.Change+" "+strings.Join(change.Members, ", "))
+		if change.Kind != "" && change.Kind != "tool" {
+			name = change.Kind + " " + name
+		}
+		if strings.HasPrefix(change.Place, `"`) {
+			what += " on " + change.Place
+		}
+		if change.Earlier != "" {
+			what += fmt.Sprintf(" (earlier recipe %.19s)", change.Earlier)
+		}
+		fmt.Fprintln(w, redact.Line(fmt.Sprintf("  %s %s %s   %s", marks[change.Change], change.MCP, name, what)))
+		for member, now := range mcpwire.Members(change.Definition) {
+			isNew := change.Change == "added" && change.Kind != "" && change.Kind != "tool" && mcpwire.String(now) != change.Tool
+			if string(member) != "description" && (isNew || slices.Contains(change.Members, string(member))) {
+				fmt.Fprintln(w, paint(w, green, redact.Line(fmt.Sprintf("      %s now: %s", member, now))))
+			}
+		}
+		if change.LockedDescription != change.Description && change.LockedDescription != "" {
+			fmt.Fprintln(w, paint(w, red, "      was: "+redact.Line(change.LockedDescription)))
+		}
+		if change.LockedDescription != change.Description && change.Description != "" {
+			fmt.Fprintln(w, paint(w, green, "      now: "+redact.Line(change.Description)))
+		}
+		if change.Refused != "" {
+			fmt.Fprintln(w, paint(w, yellow, "      not accepted: "+redact.Line(change.Refused)))
+		}
+	}
 }

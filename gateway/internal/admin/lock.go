@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,22 +12,25 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 )
 
-// listingTimeout is how long cloud servers get to list their tools for a review.
+// listingTimeout is how long servers get to list their definitions for a review.
 const listingTimeout = time.Minute
 
 func (s *Server) serveLock() { handle(s, adminapi.ReviewTools, planners, s.reviewTools) }
 
-// reviewTools asks the cloud servers again only for an admin: a plan key starts nothing.
+// reviewTools asks the servers again only for an admin: a plan key starts nothing.
 func (s *Server) reviewTools(ctx context.Context, who auth.Principal, request adminapi.ToolReviewRequest) (adminapi.ToolReview, error) {
 	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
 	defer cancel()
+	asker := ""
+	if who.IsAdmin() {
+		asker = cmp.Or(who.User, "operator")
+	}
 	mcps := slices.Collect(maps.Keys(s.Catalog.Current().Catalog.MCPs))
-	return govern.Review(request.Lock, s.Proxy.Offers(ctx, mcps, who.IsAdmin())), nil
+	return govern.Review(request.Lock, s.Proxy.Offers(ctx, mcps, asker), who.IsAdmin()), nil
 }
 
-// withheldTools lists the tools that the lock is keeping from clients.
+// withheldTools lists the definitions that the lock is keeping from clients.
 func (s *Server) withheldTools(ctx context.Context) []adminapi.ToolChange {
 	lock := s.Catalog.Current().Catalog.Lock
-	changes := govern.Review(lock, s.Proxy.Offers(ctx, slices.Collect(maps.Keys(lock)), false)).Changes
-	return slices.DeleteFunc(changes, func(change adminapi.ToolChange) bool { return change.Change == "removed" })
+	return govern.Withheld(lock, s.Proxy.Offers(ctx, slices.Collect(maps.Keys(lock)), ""))
 }

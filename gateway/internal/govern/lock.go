@@ -2,12 +2,10 @@ package govern
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
-	"maps"
-	"slices"
+	"hash/maphash"
+	"regexp"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -15,22 +13,111 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
-	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
-// CheckLock returns TOOL_CHANGED when the MCP is locked and this definition of the tool is not the reviewed one.
-func (g *Gate) CheckLock(snapshot *live.Snapshot, mcp, tool string, definition []byte) error {
+// Kind sorts the definitions that a lock holds.
+type Kind string
+
+// The kinds.
+const (
+	Tool     Kind = "tool"
+	Prompt   Kind = "prompt"
+	Template Kind = "template"
+	Server   Kind = "server"
+)
+
+var kinds = []Kind{Tool, Prompt, Template, Server}
+
+// The names of the definitions of the kind Server.
+const (
+	Instructions = "instructions"
+	Info         = "info"
+	Extensions   = "extensions"
+)
+
+// Definition is a fixed part of what a server tells a model.
+type Definition struct {
+	Kind  Kind
+	Name  string
+	Value jsontext.Value
+	// Private marks one that may name a device's files, of which a lock keeps only digests.
+	Private bool
+}
+
+// Reviewed reports whether the lock lets a definition pass. It does for an MCP that is not locked, and for no Kind.
+func (g *Gate) Reviewed(snapshot *live.Snapshot, mcp string, d Definition) bool {
 	locked, isLocked := snapshot.Catalog.Lock[mcp]
-	if !isLocked {
-		return nil
+	if !isLocked || !covers(locked, d.Kind) {
+		return true
 	}
-	if reviewed, found := locked.Tools[tool]; found && g.reviewed.holds(reviewed.Digest, definition) {
+	_, found := reviewedAs(locked, d, func(digest string) bool { return g.reviewed.holds(digest, d) })
+	return found
+}
+
+// CheckLock returns TOOL_CHANGED unless the lock lets a definition pass.
+func (g *Gate) CheckLock(snapshot *live.Snapshot, mcp string, d Definition) error {
+	if g.Reviewed(snapshot, mcp, d) {
 		return nil
 	}
 	return fault.New(fault.ToolChanged,
-		"%q of %s is new or has changed since it was reviewed: an operator must see `fentaris lock --check`, run `fentaris lock` and apply.",
-		tool, mcp).With(fault.Details{MCP: mcp})
+		"the %s %q of %s is new or has changed since it was reviewed: an operator must see `fentaris lock --check`, run `fentaris lock` and apply.",
+		d.Kind, d.Name, mcp).With(fault.Details{MCP: mcp})
+}
+
+// TemplatesHash changes when a lock changes which templates pass.
+func TemplatesHash(seed maphash.Seed, locked catalog.LockedMCP) (sum uint64) {
+	if locked.Complete {
+		sum++
+	}
+	for _, entry := range locked.Templates {
+		sum += maphash.String(seed, entry.Digest)
+	}
+	for _, earlier := range locked.Earlier {
+		sum += TemplatesHash(seed, earlier)
+	}
+	return sum
+}
+
+func covers(locked catalog.LockedMCP, kind Kind) bool {
+	return kind == Tool || locked.Complete && kind != ""
+}
+
+func entries(locked *catalog.LockedMCP, kind Kind) *map[string]catalog.LockedTool {
+	switch kind {
+	case Prompt:
+		return &locked.Prompts
+	case Template:
+		return &locked.Templates
+	case Server:
+		return &locked.Server
+	}
+	return &locked.Tools
+}
+
+// entryOf returns what one version in a lock holds under a definition's name, and the key that it has there.
+func entryOf(locked catalog.LockedMCP, d Definition) (entry catalog.LockedTool, key string, found bool) {
+	held := *entries(&locked, d.Kind)
+	if entry, found = held[d.Name]; found || d.Kind != Template {
+		return entry, d.Name, found
+	}
+	key = privateKey(d.Name)
+	entry, found = held[key]
+	return entry, key, found
+}
+
+// reviewedAs returns the entry of a definition, in any version of a lock, whose digest matches.
+func reviewedAs(locked catalog.LockedMCP, d Definition, matches func(digest string) bool) (catalog.LockedTool, bool) {
+	if entry, _, found := entryOf(locked, d); found && matches(entry.Digest) {
+		return entry, true
+	}
+	for _, earlier := range locked.Earlier {
+		if entry, _, found := entryOf(earlier, d); found && matches(entry.Digest) {
+			return entry, true
+		}
+	}
+	return catalog.LockedTool{}, false
 }
 
 // maxRememberedBytes bounds the definitions that reviewedTools keeps.
@@ -43,24 +130,37 @@ type reviewedTools struct {
 	size        int
 }
 
-func (r *reviewedTools) holds(digest string, definition []byte) bool {
+func (r *reviewedTools) holds(digest string, d Definition) bool {
+	value := d.lockedValue()
 	r.mu.RLock()
 	known, found := r.definitions[digest]
 	r.mu.RUnlock()
-	if found && bytes.Equal(known, definition) {
+	if found && bytes.Equal(known, value) {
 		return true
 	}
-	if digestOf(definition) != digest {
+	if digestOf(value) != digest {
 		return false
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.size += len(definition); r.definitions == nil || r.size > maxRememberedBytes {
-		r.definitions, r.size = map[string][]byte{}, len(definition)
+	if r.size += len(value); r.definitions == nil || r.size > maxRememberedBytes {
+		r.definitions, r.size = map[string][]byte{}, len(value)
 	}
-	r.definitions[digest] = bytes.Clone(definition)
+	r.definitions[digest] = bytes.Clone(value)
 	return true
 }
+
+var versionNumber = regexp.MustCompile(`^v?[0-9]{1,10}(\.[0-9]{1,10}){0,3}$`)
+
+// lockedValue leaves out a server's version if it is only a number: that tells a model nothing, and changes with each release.
+func (d Definition) lockedValue() jsontext.Value {
+	if d.Kind == Server && d.Name == Info && versionNumber.MatchString(mcpwire.GetString(d.Value, "version")) {
+		return mcpwire.Edit(d.Value, mcpwire.Member{Name: "version"})
+	}
+	return d.Value
+}
+
+const digestPrefix = "sha256:"
 
 // digestOf ignores layout and the order of members. Integers keep every digit.
 func digestOf(value jsontext.Value) string {
@@ -69,100 +169,32 @@ func digestOf(value jsontext.Value) string {
 		canonical = value
 	}
 	sum := sha256.Sum256(canonical)
-	return "sha256:" + hex.EncodeToString(sum[:])
+	return digestPrefix + hex.EncodeToString(sum[:])
 }
 
-func lockTool(definition jsontext.Value) catalog.LockedTool {
-	tool := catalog.LockedTool{Digest: digestOf(definition), Members: map[string]string{}}
+func shortDigest(value jsontext.Value) string { return digestOf(value)[:len(digestPrefix)+16] }
+
+func privateKey(name string) string { return shortDigest(mcpwire.Quote(name)) }
+
+// entry returns a definition as a lock holds it. The digest alone decides: the rest only helps to show a change.
+func (d Definition) entry() catalog.LockedTool {
+	value := d.lockedValue()
+	entry := catalog.LockedTool{Digest: digestOf(value)}
+	if value.Kind() == '"' {
+		entry.Description = mcpwire.String(value)
+		return entry
+	}
 	var members map[string]jsontext.Value
-	_ = json.Unmarshal(definition, &members) // The digest alone decides. Members only help to show a change.
-	for name, value := range members {
-		switch name {
-		case "name":
-		case "description":
-			_ = json.Unmarshal(value, &tool.Description)
+	_ = json.Unmarshal(value, &members) // What cannot be read is not shown.
+	entry.Members = map[string]string{}
+	for name, member := range members {
+		switch {
+		case name == "name" && (d.Kind == Tool || d.Kind == Prompt): // It is the key.
+		case name == "description" && !d.Private:
+			_ = json.Unmarshal(member, &entry.Description)
 		default:
-			tool.Members[name] = digestOf(value)[:len("sha256:")+16]
+			entry.Members[name] = shortDigest(member)
 		}
 	}
-	return tool
-}
-
-// Offer is the tools of an MCP at one place, by name.
-type Offer struct {
-	// Place is "the cloud", or a device's quoted name.
-	Place string
-	Tools map[string]jsontext.Value
-}
-
-// Review compares what each MCP offers with a lock. An MCP whose places disagree cannot be locked anew: one device
-// must not get its own text reviewed for all.
-func Review(lock map[string]catalog.LockedMCP, offers map[string][]Offer) adminapi.ToolReview {
-	review := adminapi.ToolReview{Lock: map[string]catalog.LockedMCP{}, Unknown: map[string]string{}}
-	for mcp, places := range offers {
-		if len(places) == 0 {
-			review.Unknown[mcp] = "no server or device has listed its tools yet"
-		}
-		now, from, definitions := map[string]catalog.LockedTool{}, map[string]string{}, map[string]jsontext.Value{}
-		for _, offer := range places {
-			for name, definition := range offer.Tools {
-				tool := lockTool(definition)
-				if other, seen := now[name]; seen && other.Digest != tool.Digest {
-					review.Unknown[mcp] = fmt.Sprintf("%s and %s define %q differently", from[name], offer.Place, name)
-					if tool.Digest == lock[mcp].Tools[name].Digest {
-						continue // The one that differs from the lock is the one to show.
-					}
-				}
-				now[name], from[name], definitions[name] = tool, offer.Place, definition
-			}
-		}
-		if len(places) > 0 {
-			for _, change := range changesBetween(mcp, lock[mcp].Tools, now) {
-				if definition := definitions[change.Tool]; definition.IsValid() {
-					change.Definition = definition
-				}
-				review.Changes = append(review.Changes, change)
-			}
-		}
-		if _, unsettled := review.Unknown[mcp]; !unsettled {
-			review.Lock[mcp] = catalog.LockedMCP{Tools: now}
-		} else if before, wasLocked := lock[mcp]; wasLocked {
-			review.Lock[mcp] = before
-		}
-	}
-	slices.SortFunc(review.Changes, func(a, b adminapi.ToolChange) int {
-		return cmp.Or(cmp.Compare(a.MCP, b.MCP), cmp.Compare(a.Tool, b.Tool))
-	})
-	return review
-}
-
-func changesBetween(mcp string, before, now map[string]catalog.LockedTool) []adminapi.ToolChange {
-	var changes []adminapi.ToolChange
-	for name, tool := range now {
-		switch old, wasLocked := before[name]; {
-		case !wasLocked:
-			changes = append(changes, adminapi.ToolChange{MCP: mcp, Tool: name, Change: "added", Description: tool.Description})
-		case old.Digest != tool.Digest:
-			changes = append(changes, adminapi.ToolChange{
-				MCP: mcp, Tool: name, Change: "changed", Members: changedMembers(old, tool),
-				LockedDescription: old.Description, Description: tool.Description,
-			})
-		}
-	}
-	for name := range before {
-		if _, offered := now[name]; !offered {
-			changes = append(changes, adminapi.ToolChange{MCP: mcp, Tool: name, Change: "removed"})
-		}
-	}
-	return changes
-}
-
-func changedMembers(old, now catalog.LockedTool) []string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(old.Members)), maps.Keys(now.Members))
-	names = slices.DeleteFunc(names, func(name string) bool { return old.Members[name] == now.Members[name] })
-	if old.Description != now.Description {
-		names = append(names, "description")
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return entry
 }

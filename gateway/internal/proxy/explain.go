@@ -35,7 +35,7 @@ func (p *Proxy) Explain(ctx context.Context, question adminapi.Question) adminap
 	e.Version = c.Version
 	if !e.Hidden {
 		tables := c.tablesOf(ctx, p.survey(ctx, c.viewer, []string{c.mcp}, awaited)[0], tools)
-		e.Listed = slices.ContainsFunc(merge(tables, exposedName(c.mcp, c.name)), func(it *item) bool { return p.shows(c.viewer, c.mcp, tools, it) })
+		e.Listed = len(slices.Collect(p.shown(c.viewer, c.mcp, tools, tables, exposedName(c.mcp, c.name)))) > 0
 	}
 	var err error
 	switch e.Stage, err = c.rehearse(ctx); {

@@ -14,6 +14,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 )
 
 const (
@@ -105,6 +106,35 @@ func (g greeting) result(members ...mcpwire.Member) jsontext.Value {
 	return mcpwire.Object(members...)
 }
 
+// The parts of what a server says of itself.
+const (
+	aboutInfo = iota
+	aboutExtensions
+	aboutInstructions
+	aboutCount
+)
+
+// aboutServer returns what a greeting passes on from a manifest. A part that the server leaves out has no value.
+func aboutServer(manifest *upstream.Manifest) (about [aboutCount]govern.Definition) {
+	for part, name := range [aboutCount]string{govern.Info, govern.Extensions, govern.Instructions} {
+		about[part] = govern.Definition{Kind: govern.Server, Name: name}
+	}
+	if manifest.Info.Kind() == '{' {
+		about[aboutInfo].Value = manifest.Info
+	}
+	if manifest.Instructions != "" {
+		about[aboutInstructions].Value = mcpwire.Quote(manifest.Instructions)
+	}
+	for _, group := range []string{"extensions", "experimental"} {
+		offered := mcpwire.Get(relayedCapabilities(manifest.Capabilities), group)
+		for range mcpwire.Members(offered) { // An empty group says nothing.
+			about[aboutExtensions].Value = mcpwire.Edit(about[aboutExtensions].Value, mcpwire.Member{Name: group, Value: offered})
+			break
+		}
+	}
+	return about
+}
+
 func (p *Proxy) greet(ctx context.Context, v viewer, endpoint string) greeting {
 	g := greeting{info: p.info, capabilities: capabilities}
 	for _, offered := range p.survey(ctx, v, v.mcpsOn(endpoint), awaited) {
@@ -112,30 +142,45 @@ func (p *Proxy) greet(ctx context.Context, v viewer, endpoint string) greeting {
 			g.instructions = append(g.instructions, p.absence(v, offered.mcp))
 			continue
 		}
-		first := offered.sources[0].offer
-		g.extend(first.capabilities)
-		if endpoint != "" && first.info.Kind() == '{' {
-			g.info = first.info
+		extensions, _ := p.reviewedAbout(v, offered, aboutExtensions)
+		g.extend(extensions)
+		if info, _ := p.reviewedAbout(v, offered, aboutInfo); endpoint != "" && info != nil {
+			g.info = info
 		}
-		switch {
-		case first.instructions == "":
+		switch instructions, reviewed := p.reviewedAbout(v, offered, aboutInstructions); {
+		case !reviewed:
+			g.instructions = append(g.instructions, fmt.Sprintf("The instructions of server %q are withheld until an operator has reviewed them with `fentaris lock`.", offered.mcp))
+		case instructions == nil:
 		case endpoint != "":
-			g.instructions = append(g.instructions, first.instructions)
+			g.instructions = append(g.instructions, mcpwire.String(instructions))
 		default:
 			g.instructions = append(g.instructions, fmt.Sprintf("# Server %q, whose tools and prompts are named %s%sNAME\n\n%s",
-				offered.mcp, offered.mcp, separator, redact.Clip(first.instructions, maxInstructions)))
+				offered.mcp, offered.mcp, separator, redact.Clip(mcpwire.String(instructions), maxInstructions)))
+		}
+		if due := p.upgradeDue(v, offered.sources[0].device.ID, offered.mcp); due != "" {
+			g.instructions = append(g.instructions, due)
 		}
 	}
 	return g
 }
 
+// reviewedAbout returns one part of what a server says of itself, from the first source whose words the lock lets pass.
+func (p *Proxy) reviewedAbout(v viewer, offered offering, part int) (value jsontext.Value, reviewed bool) {
+	for _, from := range offered.sources {
+		if said := from.offer.about[part]; said.Value == nil || p.Gate.Reviewed(v.Snapshot, offered.mcp, said) {
+			return said.Value, true
+		}
+	}
+	return nil, false
+}
+
 // extend adds a server's extensions, such as MCP Apps, to the capabilities.
-func (g *greeting) extend(offered jsontext.Value) {
-	for _, group := range []string{"extensions", "experimental"} {
-		for name, value := range mcpwire.Members(mcpwire.Get(relayedCapabilities(offered), group)) {
-			if known := mcpwire.Get(g.capabilities, group); mcpwire.Get(known, string(name)) == nil && len(g.capabilities) < maxClientBytes {
+func (g *greeting) extend(extensions jsontext.Value) {
+	for group, offered := range mcpwire.Members(extensions) {
+		for name, value := range mcpwire.Members(offered) {
+			if known := mcpwire.Get(g.capabilities, string(group)); mcpwire.Get(known, string(name)) == nil && len(g.capabilities) < maxClientBytes {
 				extended := mcpwire.Edit(known, mcpwire.Member{Name: string(name), Value: value})
-				g.capabilities = mcpwire.Edit(g.capabilities, mcpwire.Member{Name: group, Value: extended})
+				g.capabilities = mcpwire.Edit(g.capabilities, mcpwire.Member{Name: string(group), Value: extended})
 			}
 		}
 	}
@@ -156,6 +201,9 @@ func (p *Proxy) absence(v viewer, mcp string) string {
 		return fmt.Sprintf("Server %q is starting. Its tools will be listed when it is ready.", mcp)
 	case fault.Is(err, fault.SetupRequired):
 		return fmt.Sprintf("Server %q awaits setup, and has no tools until then. %v", mcp, err)
+	case v.Catalog.Lock[mcp].Complete:
+		// The cause may quote the server or its device, and no one has reviewed those words.
+		return fmt.Sprintf("Server %q has no tools for now (%s). A call to it, or `fentaris explain --live`, says why.", mcp, fault.From(err, fault.Unavailable).Code)
 	}
 	return fmt.Sprintf("Server %q has no tools for now. %v", mcp, err)
 }

@@ -7,17 +7,11 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strconv"
 
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
-	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
-	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 )
 
 // Sessions describes the open sessions of all gateways, oldest first: one user's, or with no user everyone's.
@@ -90,80 +84,6 @@ func (p *Proxy) Usage(ctx context.Context) (byDevice map[string]map[string]int, 
 		}
 	}
 	return byDevice, byTarget
-}
-
-// Offers returns the tools of some MCPs, at each place that has listed them. With fresh, cloud servers are asked
-// again, and waited for until ctx ends; without, nothing is started.
-func (p *Proxy) Offers(ctx context.Context, mcps []string, fresh bool) map[string][]govern.Offer {
-	v := p.current()
-	probes := map[string]<-chan struct{}{}
-	if fresh {
-		p.cloud.expire()
-		people := v.Policy.Directory(p.Users.Claims())
-		for _, mcp := range mcps {
-			if v.Catalog.MCPs[mcp] != nil && runsInCloud(v, people, mcp) {
-				_, probes[mcp], _ = p.cloudManifest(v, mcp, awaited)
-			}
-		}
-	}
-	devices := p.Fleet.Devices()
-	offers := map[string][]govern.Offer{}
-	for _, mcp := range mcps {
-		if v.Catalog.MCPs[mcp] == nil {
-			continue
-		}
-		if probes[mcp] != nil {
-			select {
-			case <-probes[mcp]:
-			case <-ctx.Done():
-			}
-		}
-		offers[mcp] = nil
-		var seen []*table
-		add := func(place string, t *table) {
-			if t == nil || slices.Contains(seen, t) {
-				return
-			}
-			definitions := map[string]jsontext.Value{}
-			for _, it := range t.items {
-				definitions[it.own.name] = it.own.definition
-			}
-			seen, offers[mcp] = append(seen, t), append(offers[mcp], govern.Offer{Place: place, Tools: definitions})
-		}
-		if offered := p.cloudOffer(ctx, v, mcp, false); offered != nil {
-			add("the cloud", offered.tables[tools])
-		}
-		for _, device := range devices {
-			if manifest := p.Fleet.Manifest(device.ID, mcp); manifest != nil {
-				add(strconv.Quote(device.Name), p.offerOf(mcp, manifest).tables[tools])
-			}
-		}
-		if !fresh {
-			// A running server may have changed its tools, and had them withheld.
-			for _, w := range p.pool.matching(func(key workloadKey) bool { return key.mcp == mcp }) {
-				add("a running server", w.own[tools].Load())
-			}
-		}
-	}
-	return offers
-}
-
-// runsInCloud reports whether the configuration means an MCP to run in the cloud for anyone.
-func runsInCloud(v *version, people *policy.Directory, mcp string) bool {
-	placed := false
-	for _, declared := range v.Catalog.Placements {
-		if declared.MCP == mcp {
-			if placed = true; declared.Target == catalog.Cloud || slices.Contains(declared.Alternatives, catalog.Cloud) {
-				return true
-			}
-		}
-	}
-	for subject := range people.In(catalog.Audience{Everyone: true}) {
-		if !placed || slices.Contains(v.Placement.Choices(subject, mcp), catalog.Cloud) && v.Policy.For(subject).Reaches(mcp) {
-			return true
-		}
-	}
-	return false
 }
 
 // Health reports on sessions and cloud servers.

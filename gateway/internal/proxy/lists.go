@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/base64"
 	"hash/maphash"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 )
 
 // pageBytes is the size at which a list is cut into pages. It is large, since many clients read only the first.
@@ -147,13 +149,25 @@ func merge(tables []*table, only string) []*item {
 	return slices.DeleteFunc(union, func(it *item) bool { return collided[it.exposed.name] })
 }
 
-// shows reports whether an item belongs in the viewer's list.
-func (p *Proxy) shows(v viewer, mcp string, l list, it *item) bool {
-	if l == templates {
-		return v.view.VisibleTemplate(mcp, it.own.name)
+// shown yields the items of some tables that belong in the viewer's list. Where places define a name differently, it
+// is the first definition that the lock lets pass, so that one changed device hides nothing that the others serve.
+func (p *Proxy) shown(v viewer, mcp string, l list, tables []*table, only string) iter.Seq[*item] {
+	return func(yield func(*item) bool) {
+		for _, first := range merge(tables, only) {
+			name := first.own.name
+			if l == templates && !v.view.VisibleTemplate(mcp, name) || l != templates && !v.view.Visible(mcp, lists[l].kind, name) {
+				continue
+			}
+			for _, t := range tables {
+				if it := t.byName[name]; it != nil && p.Gate.Reviewed(v.Snapshot, mcp, it.definition(l)) {
+					if !yield(it) {
+						return
+					}
+					break
+				}
+			}
+		}
 	}
-	return v.view.Visible(mcp, lists[l].kind, it.own.name) &&
-		(l != tools || p.Gate.CheckLock(v.Snapshot, mcp, it.own.name, it.own.definition) == nil)
 }
 
 func (x *exchange) list(ctx context.Context, l list) (jsontext.Value, error) {
@@ -181,8 +195,8 @@ func (x *exchange) list(ctx context.Context, l list) (jsontext.Value, error) {
 	}
 	var forms []*form
 	for i, offered := range offerings {
-		for _, it := range merge(tables[i], "") {
-			if shown := it.on(x.Endpoint); shown.name > after && p.shows(v, offered.mcp, l, it) {
+		for it := range p.shown(v, offered.mcp, l, tables[i], "") {
+			if shown := it.on(x.Endpoint); shown.name > after {
 				forms = append(forms, shown)
 			}
 		}
@@ -251,16 +265,15 @@ func (p *Proxy) fingerprint(v viewer, offerings []offering, l list) (sum uint64)
 			}
 		}
 		salt := maphash.String(hashSeed, offered.mcp) | 1
-		for _, it := range merge(tables, "") {
-			if p.shows(v, offered.mcp, l, it) {
-				sum += it.hash * salt
-			}
+		for it := range p.shown(v, offered.mcp, l, tables, "") {
+			sum += it.hash * salt
 		}
 		if l == resources && slices.ContainsFunc(offered.sources, func(from source) bool { return from.device.ID != "" && from.offer.hasResources() }) {
-			// What a device would list is not known, so any change to the rules about it counts.
+			// What a device would list is not known, so any change to the rules or the lock about it counts.
 			for _, rule := range v.view.Rules(offered.mcp) {
 				sum += maphash.String(hashSeed, rule.Key()) * salt
 			}
+			sum += govern.TemplatesHash(hashSeed, v.Catalog.Lock[offered.mcp]) * salt
 		}
 	}
 	return sum

@@ -13,6 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 )
 
 // list is one of the four things that a server lists.
@@ -29,11 +30,13 @@ const (
 var lists = [listCount]struct {
 	method, member, changed string
 	kind                    policy.Kind
+	// locked is empty for resources: they are data, and come and go as the server is used.
+	locked govern.Kind
 }{
-	tools:     {mcpwire.MethodListTools, "tools", mcpwire.NotifyToolsChanged, policy.Tool},
-	prompts:   {mcpwire.MethodListPrompts, "prompts", mcpwire.NotifyPromptsChanged, policy.Prompt},
-	resources: {mcpwire.MethodListResources, "resources", mcpwire.NotifyResourcesChanged, policy.Resource},
-	templates: {mcpwire.MethodListTemplates, "resourceTemplates", mcpwire.NotifyResourcesChanged, policy.Resource},
+	tools:     {mcpwire.MethodListTools, "tools", mcpwire.NotifyToolsChanged, policy.Tool, govern.Tool},
+	prompts:   {mcpwire.MethodListPrompts, "prompts", mcpwire.NotifyPromptsChanged, policy.Prompt, govern.Prompt},
+	resources: {mcpwire.MethodListResources, "resources", mcpwire.NotifyResourcesChanged, policy.Resource, ""},
+	templates: {mcpwire.MethodListTemplates, "resourceTemplates", mcpwire.NotifyResourcesChanged, policy.Resource, govern.Template},
 }
 
 // form is an item as one endpoint shows it.
@@ -55,6 +58,10 @@ func (i *item) on(endpoint string) *form {
 		return &i.exposed
 	}
 	return &i.own
+}
+
+func (i *item) definition(l list) govern.Definition {
+	return govern.Definition{Kind: lists[l].locked, Name: i.own.name, Value: i.own.definition}
 }
 
 // table is one list of one server, ready to serve. It never changes.
@@ -106,15 +113,15 @@ func (t *table) exposedAs(name string) *item {
 
 // offer is a manifest, ready to serve. It never changes.
 type offer struct {
-	info, capabilities jsontext.Value
-	instructions       string
-	tables             [listCount]*table
+	capabilities jsontext.Value
+	about        [aboutCount]govern.Definition
+	tables       [listCount]*table
 }
 
 func (o *offer) hasResources() bool { return mcpwire.Get(o.capabilities, "resources") != nil }
 
 func (p *Proxy) newOffer(mcp string, manifest *upstream.Manifest) *offer {
-	o := &offer{info: manifest.Info, capabilities: manifest.Capabilities, instructions: manifest.Instructions}
+	o := &offer{capabilities: manifest.Capabilities, about: aboutServer(manifest)}
 	for l, items := range [listCount][]upstream.Item{manifest.Tools, manifest.Prompts, manifest.Resources, manifest.Templates} {
 		o.tables[l] = newTable(mcp, list(l), items)
 	}
