@@ -139,3 +139,13 @@ func (v *versions) history(ctx context.Context) ([]Version, error) {
 	slices.Reverse(history)
 	return history, err
 }
+
+// remove deletes versions, each whole.
+func (v *versions) remove(ctx context.Context, old []Version) error {
+	var writes []records.Write
+	for _, version := range old {
+		key := keyOf(version.Version)
+		writes = append(writes, v.descriptions.Deleting(key), v.catalogs.Deleting(key), v.texts.Deleting(key))
+	}
+	return v.db.Commit(ctx, writes...)
+}
