@@ -25,7 +25,7 @@ import (
 // assemble makes the gateway's parts, each after those that it needs.
 func (g *Gateway) assemble(ctx context.Context) error {
 	g.parts.Observer, g.parts.Status = observe.New(g.options.Logger, g.options.Events, g.options.Traces), g.status
-	for _, step := range []func(context.Context) error{g.openStorage, g.openCatalog, g.listen, g.openServices} {
+	for _, step := range []func(context.Context) error{g.openStorage, g.openCatalog, g.listen, g.openServices, g.startPruning} {
 		if err := step(ctx); err != nil {
 			return err
 		}

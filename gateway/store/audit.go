@@ -37,6 +37,10 @@ type AuditEntry struct {
 	Arguments json.RawMessage `json:"arguments,omitzero"`
 	Detail    string          `json:"detail,omitzero"`
 	TraceID   string          `json:"trace_id,omitzero"`
+	// Asked is the caller's own name for something that does not exist, or that policy hides from them.
+	Asked string `json:"asked,omitzero"`
+	// Count is how many refused calls a merged entry stands for. It is zero in any other entry.
+	Count int `json:"count,omitzero"`
 }
 
 // plainEntry is an AuditEntry without its methods.

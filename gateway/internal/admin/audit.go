@@ -4,7 +4,9 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
@@ -12,25 +14,40 @@ import (
 func (s *Server) serveAudit() { handle(s, adminapi.ReadAudit, users, s.readAudit) }
 
 func (s *Server) readAudit(ctx context.Context, who auth.Principal, query adminapi.AuditQuery) ([]store.AuditEntry, error) {
-	if !who.IsAdmin() {
-		if query.User != "" && query.User != who.User {
-			return nil, refuse(http.StatusForbidden, "reading another user's entries needs the admin role")
-		}
-		query.User = who.User
-	}
 	if query.Limit <= 0 || query.Limit > adminapi.MaxAuditPage {
 		query.Limit = adminapi.MaxAuditPage
 	}
-	_ = s.Audit.Flush(ctx) // A log that cannot be written can still be read, and status says that it is behind.
-	var entries []store.AuditEntry
-	for entry, err := range s.DB.Store().Audit(ctx, store.AuditQuery{
+	selection := store.AuditQuery{
 		User: query.User, MCP: query.MCP, Action: query.Action, Since: query.Since,
 		AfterID: query.AfterID, BeforeID: query.BeforeID, NewestFirst: query.NewestFirst, Limit: query.Limit,
-	}) {
+	}
+	var view *policy.View
+	switch {
+	case who.IsAdmin():
+		s.Audit.EndMerging()
+	case query.User != "" && query.User != who.User:
+		return nil, refuse(http.StatusForbidden, "reading another user's entries needs the admin role")
+	default:
+		current := s.Catalog.Current()
+		view, selection.User = current.Policy.For(s.Auth.Subject(current, who.User)), who.User
+		if query.MCP != "" {
+			selection.Limit = 0 // Some that the store finds are left out, and a short page would tell of them.
+		}
+	}
+	_ = s.Audit.Flush(ctx) // A log that cannot be written can still be read, and status says that it is behind.
+	var entries []store.AuditEntry
+	for entry, err := range s.DB.Store().Audit(ctx, selection) {
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, entry)
+		if view != nil {
+			if entry = audit.Own(entry, view); entry.User != who.User || query.MCP != "" && entry.MCP != query.MCP {
+				continue
+			}
+		}
+		if entries = append(entries, entry); len(entries) == query.Limit {
+			break
+		}
 	}
 	return entries, nil
 }

@@ -47,6 +47,8 @@ func (s *Server) plan(ctx context.Context, who auth.Principal, request adminapi.
 	var since time.Time
 	if request.Replay != 0 {
 		since = time.Now().Add(-time.Duration(request.Replay)).UTC()
+		s.Audit.EndMerging()
+		_ = s.Audit.Flush(ctx) // What cannot be written yet is left out, and status says that the log is behind.
 	}
 	p, err := s.Catalog.Plan(ctx, candidate, s.world(ctx), since)
 	if err != nil {

@@ -1,11 +1,12 @@
-// Package audit writes the audit log in batches, so that no call waits for the database.
+// Package audit writes the audit log in batches, so that no call waits for the database. It merges floods of refusals,
+// prunes the log, and says what users may see of their own entries.
 package audit
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,15 +21,8 @@ const (
 	linger       = 250 * time.Millisecond
 	retryAfter   = time.Second
 	writeTimeout = 5 * time.Second
-	// maxBatch and maxBatchBytes keep one write well within writeTimeout, so that a slow store still clears a backlog.
-	maxBatch      = 5000
-	maxBatchBytes = 1 << 20
-	// maxWaiting and maxWaitingBytes bound what waits while the store is stalled. Operations have room beyond them.
-	maxWaiting        = 100_000
-	maxWaitingBytes   = 64 << 20
-	roomForOperations = 10_000
-	maxArguments      = 64 << 10
-	maxText           = 1024
+	maxArguments = 64 << 10
+	maxText      = 1024
 )
 
 // ActionDropped is the entry that stands in the log for those that were lost.
@@ -39,24 +33,30 @@ type Recorder struct {
 	store    store.Store
 	observer *observe.Observer
 
-	mu      sync.Mutex
-	waiting []store.AuditEntry
-	bytes   int
+	mu       sync.Mutex
+	waiting  queue
+	refusals refusals
 	// dropped counts the losses that the log does not show yet, and everDropped all of them.
 	dropped, everDropped int
 	failure              error
+	// unpruned is the size of what was written since pruning was last due, which it is again at pruneAfter, if that is set.
+	unpruned, pruneAfter int64
 
-	writing sync.Mutex
-	wake    chan struct{}
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	writing                 sync.Mutex
+	wake, refused, pruneDue chan struct{}
+	stop                    context.CancelFunc
+	running                 sync.WaitGroup
 }
 
 // Start returns a running Recorder.
 func Start(s store.Store, observer *observe.Observer) *Recorder {
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Recorder{store: s, observer: observer, wake: make(chan struct{}, 1), stop: stop}
+	r := &Recorder{
+		store: s, observer: observer, refusals: refusals{}, stop: stop,
+		wake: make(chan struct{}, 1), refused: make(chan struct{}, 1), pruneDue: make(chan struct{}, 1),
+	}
 	r.running.Go(func() { r.run(ctx) })
+	r.running.Go(func() { r.runMerging(ctx) })
 	return r
 }
 
@@ -65,7 +65,7 @@ func (r *Recorder) Record(entry store.AuditEntry) {
 	if entry.Time.IsZero() {
 		entry.Time = time.Now()
 	}
-	entry.Name = redact.Clip(entry.Name, maxText)
+	entry.Name, entry.Asked = clip(entry.Name), clip(entry.Asked)
 	if entry.Detail != "" {
 		entry.Detail = telemetry.CleanText(entry.Detail)
 	}
@@ -75,24 +75,35 @@ func (r *Recorder) Record(entry store.AuditEntry) {
 	// The arguments may be a slice of a much larger message, which must not be kept alive.
 	entry.Arguments = append(entry.Arguments[:0:0], entry.Arguments...)
 
+	refusal := isRefusal(entry)
 	r.mu.Lock()
-	full := len(r.waiting) >= maxWaiting || r.bytes >= maxWaitingBytes
-	if full && (entry.Action == store.ActionCall || len(r.waiting) >= maxWaiting+roomForOperations) {
-		r.dropped++
-		r.everDropped++
-	} else {
-		r.waiting, r.bytes = append(r.waiting, entry), r.bytes+weight(entry)
+	defer r.mu.Unlock()
+	if refusal {
+		if poke(r.refused); r.refusals.merge(entry, time.Now()) {
+			return
+		}
 	}
-	r.mu.Unlock()
+	r.enqueue(entry)
+}
+
+// enqueue needs r.mu.
+func (r *Recorder) enqueue(entry store.AuditEntry) {
+	if !r.waiting.add(entry) {
+		r.dropped += max(entry.Count, 1)
+		r.everDropped += max(entry.Count, 1)
+	}
+	poke(r.wake)
+}
+
+func poke(signal chan<- struct{}) {
 	select {
-	case r.wake <- struct{}{}:
+	case signal <- struct{}{}:
 	default:
 	}
 }
 
-func weight(entry store.AuditEntry) int {
-	return len(entry.Arguments) + len(entry.Name) + len(entry.Detail)
-}
+// clip copies, since a name may be the start of a much longer one.
+func clip(name string) string { return strings.Clone(redact.Clip(name, maxText)) }
 
 func (r *Recorder) run(ctx context.Context) {
 	for {
@@ -114,16 +125,42 @@ func (r *Recorder) run(ctx context.Context) {
 	}
 }
 
-// Flush writes all that was recorded before it was called.
+// runMerging queues the merged refusals, mergeFor after the first of them.
+func (r *Recorder) runMerging(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.refused:
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(mergeFor):
+			r.EndMerging()
+		}
+	}
+}
+
+// EndMerging queues the refusals that have been merged so far. A user who could cause it at will would undo the merging.
+func (r *Recorder) EndMerging() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, entry := range r.refusals.take(time.Now()) {
+		r.enqueue(entry)
+	}
+}
+
+// Flush writes all that was queued before it was called.
 func (r *Recorder) Flush(ctx context.Context) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	r.mu.Lock()
-	owed := len(r.waiting)
+	owed := len(r.waiting.entries)
 	r.mu.Unlock()
 	for owed > 0 {
 		r.mu.Lock()
-		batch := firstBatch(r.waiting[:owed])
+		batch := r.waiting.batch(owed)
 		r.mu.Unlock()
 		if err := r.write(ctx, batch); err != nil {
 			return err
@@ -131,18 +168,6 @@ func (r *Recorder) Flush(ctx context.Context) error {
 		owed -= len(batch)
 	}
 	return r.markGap(ctx)
-}
-
-// firstBatch returns as many of the first entries as one write takes.
-func firstBatch(entries []store.AuditEntry) []store.AuditEntry {
-	bytes := 0
-	for i, entry := range entries {
-		if i == maxBatch || bytes >= maxBatchBytes {
-			return entries[:i]
-		}
-		bytes += weight(entry)
-	}
-	return entries
 }
 
 // markGap notes in the log how many entries were dropped since the last such note.
@@ -176,23 +201,39 @@ func (r *Recorder) write(ctx context.Context, batch []store.AuditEntry) error {
 	r.mu.Lock()
 	before := r.failure
 	if r.failure = err; err == nil {
-		for _, entry := range batch {
-			r.bytes -= weight(entry)
-		}
-		// A busy queue keeps its room, and an idle one holds none.
-		if r.waiting = slices.Delete(r.waiting, 0, len(batch)); len(r.waiting) == 0 {
-			r.waiting = nil
-		}
+		r.noteGrowth(batch)
+		r.waiting.remove(len(batch))
 	}
-	waiting := len(r.waiting)
+	waiting := len(r.waiting.entries)
 	r.mu.Unlock()
 
 	if err != nil && before == nil {
 		r.observer.Warn("audit.stalled", slog.Int("waiting", waiting), slog.Any("error", err))
+		poke(r.pruneDue)
 	} else if err == nil && before != nil {
 		r.observer.Event("audit.recovered")
 	}
 	return err
+}
+
+// noteGrowth needs r.mu.
+func (r *Recorder) noteGrowth(written []store.AuditEntry) {
+	if r.pruneAfter == 0 {
+		return
+	}
+	for _, entry := range written {
+		r.unpruned += storedSize(entry)
+	}
+	if r.unpruned >= r.pruneAfter {
+		r.unpruned = 0
+		poke(r.pruneDue)
+	}
+}
+
+func (r *Recorder) pruneAfterWriting(bytes int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pruneAfter = bytes
 }
 
 // Dropped counts the entries that were lost since the start.
@@ -211,7 +252,7 @@ func (r *Recorder) Health() telemetry.Check {
 	}
 	detail := fmt.Sprintf("%d entries were lost since this gateway started", r.everDropped)
 	if r.failure != nil {
-		detail = fmt.Sprintf("the store does not take entries: %d wait and %s; check the database and its disk", len(r.waiting), detail)
+		detail = fmt.Sprintf("the store does not take entries: %d wait and %s; check the database and its disk", len(r.waiting.entries), detail)
 	}
 	return telemetry.Check{Name: "audit", Status: telemetry.Degraded, Detail: detail}
 }
@@ -220,6 +261,7 @@ func (r *Recorder) Health() telemetry.Check {
 func (r *Recorder) Close() error {
 	r.stop()
 	r.running.Wait()
+	r.EndMerging()
 	if err := r.Flush(context.Background()); err != nil {
 		return fmt.Errorf("the last audit entries were lost: %w", err)
 	}

@@ -57,6 +57,9 @@ func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
 	if rule != nil {
 		entry.Rule = rule.Policy + " " + rule.Pos.File + ":" + strconv.Itoa(rule.Pos.Line)
 	}
+	if c.decision.Hidden && (c.kind != policy.Resource || c.Catalog.Audit.RecordArguments) {
+		entry.Asked = c.asked
+	}
 	if c.Catalog.Audit.RecordArguments {
 		if entry.Name = name; c.arguments == nil {
 			entry.Arguments = []byte(emptyResult)

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"encoding/binary"
+	"strconv"
 	"time"
 
 	"github.com/fentaris/fentaris-go/gateway/store"
@@ -11,10 +12,10 @@ import (
 // reads a million of them, and this decodes many times faster than JSON or a column each. New texts go at the end:
 // a reader ignores those that it does not know, and leaves missing ones empty.
 
-func texts(e *store.AuditEntry) [13]*string {
+func texts(e *store.AuditEntry, count *string) [15]*string {
 	return [...]*string{
 		&e.Action, &e.User, &e.Credential, &e.MCP, &e.Kind, &e.Name, &e.Decision, &e.Rule,
-		&e.Target, &e.Device, &e.Outcome, &e.Detail, &e.TraceID,
+		&e.Target, &e.Device, &e.Outcome, &e.Detail, &e.TraceID, &e.Asked, count,
 	}
 }
 
@@ -24,7 +25,11 @@ func packEntry(e *store.AuditEntry) []byte {
 		packed = binary.AppendVarint(packed, number)
 	}
 	packed = append(binary.AppendUvarint(packed, uint64(len(e.Arguments))), e.Arguments...)
-	for _, text := range texts(e) {
+	var count string
+	if e.Count != 0 {
+		count = strconv.Itoa(e.Count)
+	}
+	for _, text := range texts(e, &count) {
 		packed = append(binary.AppendUvarint(packed, uint64(len(*text))), *text...)
 	}
 	return packed
@@ -49,7 +54,8 @@ func unpackEntry(packed []byte, e *store.AuditEntry) (ok bool) {
 
 	all := string(packed) // one allocation serves every text
 	end = 0
-	for _, text := range texts(e) {
+	var count string
+	for _, text := range texts(e, &count) {
 		if end == len(packed) {
 			break
 		}
@@ -58,7 +64,12 @@ func unpackEntry(packed []byte, e *store.AuditEntry) (ok bool) {
 		}
 		*text = all[start:end]
 	}
-	return true
+	if count == "" {
+		return true
+	}
+	var err error
+	e.Count, err = strconv.Atoi(count)
+	return err == nil
 }
 
 // field finds the bytes whose length is written at offset.

@@ -1,0 +1,41 @@
+package audit
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/gateway/store"
+)
+
+// ownNotes matches the start of a call's detail that is the caller's business. What follows is for operators.
+var ownNotes = regexp.MustCompile(`^(?:arguments over \d+ KiB are not recorded\. ?)?` +
+	`(?:(?:subscription|continuation|indeterminate|(?:child|approval|made by|merged \d+ since) [^ ;]+)(?:; |$))*`)
+
+// Own returns an entry as its user may see it, who has this view now. Whatever is hidden from them looks like what
+// does not exist.
+func Own(entry store.AuditEntry, view *policy.View) store.AuditEntry {
+	if entry.Action != store.ActionCall {
+		return entry
+	}
+	entry.Detail = strings.TrimSuffix(ownNotes.FindString(entry.Detail), "; ")
+	if isHidden(entry, view) {
+		entry.MCP, entry.Name, entry.Rule, entry.Target, entry.Device, entry.Duration = "", entry.Asked, "", "", "", 0
+	}
+	return entry
+}
+
+// isHidden also judges the entries that lack Asked: those of resources, and those that an earlier release wrote.
+func isHidden(entry store.AuditEntry, view *policy.View) bool {
+	if catalog.Effect(entry.Decision) != catalog.Deny {
+		return false
+	}
+	for _, kind := range []policy.Kind{policy.Tool, policy.Resource, policy.Prompt} {
+		if kind.String() == entry.Kind {
+			// A name of the greatest length may have been cut.
+			return entry.Asked != "" || entry.Name == "" || len(entry.Name) >= maxText-4 || !view.Visible(entry.MCP, kind, entry.Name)
+		}
+	}
+	return true
+}
