@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
@@ -22,6 +23,8 @@ type Credential struct {
 	AccessToken  string    `json:"access_token"`
 	RefreshToken string    `json:"refresh_token,omitzero"`
 	Expires      time.Time `json:"expires,omitzero"`
+	// RenewAt is halfway through the token's life. The gateway ends an answer with its token, so none starts on a dying one.
+	RenewAt time.Time `json:"renew_at,omitzero"`
 }
 
 func (c *Credential) config() *oauth2.Config {
@@ -34,6 +37,30 @@ func (c *Credential) token() *oauth2.Token {
 
 func (c *Credential) keep(token *oauth2.Token) {
 	c.AccessToken, c.RefreshToken, c.Expires = token.AccessToken, token.RefreshToken, token.Expiry
+	if c.RenewAt = (time.Time{}); c.RefreshToken != "" && !c.Expires.IsZero() {
+		c.RenewAt = time.Now().Add(time.Until(c.Expires) / 2)
+	}
+}
+
+func (c *Credential) isFresh() bool {
+	return c.token().Valid() && (c.RenewAt.IsZero() || time.Now().Before(c.RenewAt))
+}
+
+// renew gets a new token. While the old one works, a failure only puts off the next try.
+func (c *Credential) renew(ctx context.Context) error {
+	token, err := c.config().TokenSource(withClient(ctx), &oauth2.Token{RefreshToken: c.RefreshToken}).Token()
+	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
+	switch {
+	case err == nil:
+		c.keep(token)
+	case c.token().Valid():
+		c.RenewAt = time.Now().Add(time.Minute)
+	case c.RefreshToken == "" || answered && refusal.Response.StatusCode < http.StatusTooManyRequests:
+		return fmt.Errorf("your sign-in could not be renewed, so run `fentaris login %s`: %w", c.URL, err)
+	default:
+		return fmt.Errorf("the identity provider is not answering, so your sign-in could not be renewed; try again shortly: %w", err)
+	}
+	return nil
 }
 
 // Folder is an owner-only folder that holds the current sign-in.
@@ -69,7 +96,7 @@ func (f Folder) Forget(ctx context.Context) error {
 // Token returns an access token for the gateway at url. A refresh token may be good for one use only, so refreshing
 // happens under a lock that all processes share, and whoever waited finds the new token saved.
 func (f Folder) Token(ctx context.Context, url string) (string, error) {
-	if credential, err := f.Load(); err == nil && credential != nil && credential.URL == url && credential.token().Valid() {
+	if credential, err := f.Load(); err == nil && credential != nil && credential.URL == url && credential.isFresh() {
 		return credential.AccessToken, nil
 	}
 	var access string
@@ -81,13 +108,13 @@ func (f Folder) Token(ctx context.Context, url string) (string, error) {
 		if credential == nil || credential.URL != url {
 			return fmt.Errorf("you are no longer signed in: run `fentaris login %s`", url)
 		}
-		// A caller that gives up must not abandon a refresh that has already spent the token.
-		token, err := credential.config().TokenSource(withClient(context.WithoutCancel(ctx)), credential.token()).Token()
-		if err != nil {
-			return fmt.Errorf("your sign-in could not be renewed, so run `fentaris login %s`: %w", url, err)
+		if !credential.isFresh() {
+			// A caller that gives up must not abandon a refresh that has already spent the token.
+			if err := credential.renew(context.WithoutCancel(ctx)); err != nil {
+				return err
+			}
 		}
-		credential.keep(token)
-		access = token.AccessToken
+		access = credential.AccessToken
 		return f.write(credential)
 	})
 	return access, err

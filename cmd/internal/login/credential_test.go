@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -42,5 +43,44 @@ func TestCallersShareOneRefreshOfASingleUseToken(t *testing.T) {
 	}
 	if token, err := folder.Token(t.Context(), "https://other.example"); err == nil {
 		t.Errorf("another gateway was given %q", token)
+	}
+}
+
+func TestATokenIsRenewedHalfwayAndAnOutageIsNoReasonToSignInAgain(t *testing.T) {
+	const gateway = "https://mcp.example"
+	for _, c := range []struct {
+		status  int
+		left    time.Duration
+		outcome string
+	}{
+		{http.StatusOK, time.Hour, "fresh"},
+		{http.StatusServiceUnavailable, time.Hour, "old"},
+		{http.StatusServiceUnavailable, 0, "try again shortly"},
+		{http.StatusBadRequest, 0, "run `fentaris login"},
+	} {
+		var asked atomic.Int32
+		issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			asked.Add(1)
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(c.status)
+			if c.status == http.StatusOK {
+				fmt.Fprint(w, `{"access_token":"fresh","expires_in":900}`)
+			}
+		}))
+		t.Cleanup(issuer.Close)
+		folder := Folder(t.TempDir())
+		due := &Credential{URL: gateway, TokenURL: issuer.URL, AccessToken: "old", RefreshToken: "r", Expires: time.Now().Add(c.left), RenewAt: time.Now()}
+		if err := folder.Save(t.Context(), due); err != nil {
+			t.Fatal(err)
+		}
+		for range 2 {
+			if token, err := folder.Token(t.Context(), gateway); token != c.outcome && (err == nil || !strings.Contains(err.Error(), c.outcome)) {
+				t.Errorf("%+v: got %q, %v", c, token, err)
+			}
+		}
+		saved, err := folder.Load()
+		if err != nil || saved.RefreshToken != "r" || c.left > 0 && (asked.Load() != 1 || time.Until(saved.RenewAt) > 450*time.Second) {
+			t.Errorf("%+v: asked %d times, and saved %+v, %v", c, asked.Load(), saved, err)
+		}
 	}
 }

@@ -98,6 +98,9 @@ func Metadata(ctx context.Context, gateway *adminapi.Client) (adminapi.ResourceM
 		return metadata, fmt.Errorf("cannot reach the gateway: %w", err)
 	}
 	defer response.Body.Close()
+	if response.StatusCode >= http.StatusInternalServerError {
+		return metadata, fmt.Errorf("%s answers %s: try again shortly", gateway.URL(), response.Status)
+	}
 	if response.StatusCode != http.StatusOK || json.UnmarshalRead(io.LimitReader(response.Body, maxMetadata), &metadata) != nil {
 		return metadata, fmt.Errorf("%s offers no sign-in: its configuration needs an oidc block, or use a key in FENTARIS_TOKEN", gateway.URL())
 	}
@@ -108,7 +111,7 @@ func chooseIssuer(metadata adminapi.ResourceMetadata, wanted string) (string, er
 	usable := slices.DeleteFunc(slices.Clone(metadata.AuthorizationServers), func(issuer string) bool { return metadata.ClientIDs[issuer] == "" })
 	switch {
 	case len(usable) == 0:
-		return "", errors.New("the gateway names no client to sign in with: its oidc block needs a client_id")
+		return "", errors.New("the gateway names no client to sign in with: its oidc block needs a login_client_id")
 	case wanted == "" && len(usable) == 1:
 		return usable[0], nil
 	case slices.Contains(usable, wanted):
