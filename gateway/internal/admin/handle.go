@@ -10,6 +10,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
@@ -68,17 +69,10 @@ var errUnknownRoute = refuse(http.StatusNotFound, "this gateway has no such oper
 // handle serves a route. An error from serve is shown to the caller: as it is if it came from refuse, with its code if
 // it is a fault, and otherwise with status 400.
 func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed audience, serve func(context.Context, auth.Principal, In) (Out, error)) {
-	serve = everywhere(s, serve)
+	serve = whileValid(everywhere(s, serve))
 	s.operations[string(route)] = operation[In, Out]{allowed, serve}
 	s.mux.HandleFunc("POST "+adminapi.Prefix+string(route), func(w http.ResponseWriter, r *http.Request) {
-		who, err := s.Auth.AuthenticateOperator(r)
-		if err != nil {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeError(w, refuse(auth.StatusOf(err), "%v", err))
-			return
-		}
-		if err := allowed.admit(who); err != nil {
-			writeError(w, err)
+		if _, admitted := s.admit(w, r, allowed); !admitted {
 			return
 		}
 		limit := int64(maxUserBody)
@@ -88,7 +82,12 @@ func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed audie
 		var in In
 		// An unknown member comes from a newer command line and may narrow the request, so it is not ignored.
 		if err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, limit), &in, json.RejectUnknownMembers(true)); err != nil {
-			writeError(w, fmt.Errorf("the request is malformed, over %d MiB, or from a newer Fentaris than this gateway: %w", limit>>20, err))
+			writeError(w, fmt.Errorf("the request is malformed, over %d MiB, or from a newer Fentaris than this gateway: %s", limit>>20, redact.Clip(err.Error(), 500)))
+			return
+		}
+		// A body can take minutes, in which its credential may have ended.
+		who, admitted := s.admit(w, r, allowed)
+		if !admitted {
 			return
 		}
 		out, err := serve(r.Context(), who, in)
@@ -98,6 +97,40 @@ func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed audie
 		}
 		writeJSON(w, http.StatusOK, out)
 	})
+}
+
+// admit returns who makes a request, or answers it with the refusal.
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, allowed audience) (auth.Principal, bool) {
+	who, err := s.Auth.AuthenticateOperator(r)
+	if err != nil {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		err = refuse(auth.StatusOf(err), "%v", err)
+	} else {
+		err = allowed.admit(who)
+	}
+	if err != nil {
+		writeError(w, err)
+	}
+	return who, err == nil
+}
+
+var errExpired = refuse(http.StatusUnauthorized,
+	"the credential expired before this had finished, and what it had changed by then stands: check that, and run it again with a fresh one")
+
+// whileValid ends an operation when its caller's credential expires.
+func whileValid[In, Out any](serve func(context.Context, auth.Principal, In) (Out, error)) func(context.Context, auth.Principal, In) (Out, error) {
+	return func(ctx context.Context, who auth.Principal, in In) (none Out, _ error) {
+		if who.Expires.IsZero() {
+			return serve(ctx, who, in)
+		}
+		ctx, cancel := context.WithDeadlineCause(ctx, who.Expires, errExpired)
+		defer cancel()
+		out, err := serve(ctx, who, in)
+		if errors.Is(context.Cause(ctx), errExpired) {
+			return none, errExpired
+		}
+		return out, err
+	}
 }
 
 func writeError(w http.ResponseWriter, err error) {
