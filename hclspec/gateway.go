@@ -62,10 +62,34 @@ func decodeGateway(_ string, b *block) {
 			b.errorAt(b.itemPlace("allowed_origins", i), "Invalid allowed_origins", `Each is a scheme and a host, such as "https://app.example", with no path or pattern.`)
 		}
 	}
+	g.TrustedProxies = b.trustedProxies()
 	b.child("tls", func(b *block) {
 		b.require("cert_file", "key_file")
 		g.TLS = catalog.TLS{CertFile: b.text("cert_file"), KeyFile: b.text("key_file")}
 	})
+}
+
+// trustedProxies reads addresses and prefixes, and returns them all as prefixes.
+func (b *block) trustedProxies() (prefixes []string) {
+	const attribute, most = "trusted_proxies", 256
+	for i, text := range b.texts(attribute) {
+		prefix, err := netip.ParsePrefix(text)
+		if address, addressErr := netip.ParseAddr(text); addressErr == nil && address.Zone() == "" {
+			prefix, err = address.Unmap().Prefix(address.Unmap().BitLen())
+		}
+		switch at := b.itemPlace(attribute, i); {
+		case i == most:
+			b.invalid(attribute, "It has at most %d entries: join them into wider ranges.", most)
+			return nil
+		case err != nil || prefix.Addr().Is4In6():
+			b.errorAt(at, "Invalid "+attribute, `Each is an address or a range, such as "10.0.0.7" or "10.0.0.0/8", with no name or port.`)
+		case prefix.Bits() == 0:
+			b.errorAt(at, "Invalid "+attribute, "Anyone could then choose the address that they are counted under: name only the proxies' own range.")
+		default:
+			prefixes = append(prefixes, prefix.Masked().String())
+		}
+	}
+	return prefixes
 }
 
 // parseOrigin returns an origin as a browser would send it.

@@ -42,6 +42,14 @@ func decodeOIDC(name string, b *block) {
 		GroupsClaim:  b.name("groups_claim", "groups"),
 		ClientID:     b.text("client_id"),
 		ClaimsMaxAge: b.duration("claims_max_age", 0),
+
+		LoginClientID:   b.name("login_client_id", ""),
+		MCPClientID:     b.name("mcp_client_id", ""),
+		OperatorClients: b.names("operator_clients"),
+	}
+	if oidc.Operates(oidc.MCPClientID) {
+		b.invalid("mcp_client_id", "The operator API takes this client's tokens, so an AI client could act as an operator. "+
+			"It must differ from login_client_id, which is client_id unless it is set, and from operator_clients.")
 	}
 	if issuer, err := url.Parse(oidc.Issuer); err != nil || !isProtected(issuer) {
 		b.invalid("issuer", "It must be an https:// address, exactly as its tokens give it. Only loopback may use http://.")

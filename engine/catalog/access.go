@@ -1,5 +1,10 @@
 package catalog
 
+import (
+	"cmp"
+	"slices"
+)
+
 // Subject is who is asking: a user, with the declared groups that membership or claims put them in, sorted.
 type Subject struct {
 	ID     string
@@ -46,6 +51,16 @@ type OIDC struct {
 	// ClientSecret is the name of a declared secret.
 	ClientSecret string   `json:"client_secret,omitzero"`
 	ClaimsMaxAge Duration `json:"claims_max_age,omitzero"`
+	// LoginClientID is the client of `fentaris login`. When it is empty, ClientID is.
+	LoginClientID string `json:"login_client_id,omitzero"`
+	// MCPClientID is for AI clients that sign in at the issuer.
+	MCPClientID     string   `json:"mcp_client_id,omitzero"`
+	OperatorClients []string `json:"operator_clients,omitempty"`
+}
+
+// Operates reports whether the operator API takes the tokens that were issued to a client.
+func (o *OIDC) Operates(client string) bool {
+	return client != "" && (client == cmp.Or(o.LoginClientID, o.ClientID) || slices.Contains(o.OperatorClients, client))
 }
 
 // Policy is a set of rules for an audience.

@@ -14,7 +14,7 @@ import (
 
 // Seal puts the catalog in canonical order and fixes its digest. Nothing may change it afterwards.
 func (c *Catalog) Seal() *Catalog {
-	sortSets(&c.Gateway.AllowedOrigins)
+	sortSets(&c.Gateway.AllowedOrigins, &c.Gateway.TrustedProxies)
 	for _, mcp := range c.MCPs {
 		sortSets(&mcp.Recipe.Sandbox.Read)
 	}
@@ -26,7 +26,7 @@ func (c *Catalog) Seal() *Catalog {
 		sortSets(&group.Members, &group.Claims)
 	}
 	for _, issuer := range c.OIDC {
-		sortSets(&issuer.Audiences, &issuer.Scopes)
+		sortSets(&issuer.Audiences, &issuer.Scopes, &issuer.OperatorClients)
 	}
 	for _, policy := range c.Policies {
 		sortSets(&policy.Audience.Groups, &policy.Audience.Users)

@@ -49,6 +49,8 @@ type Gateway struct {
 	SessionIdle    Duration `json:"session_idle"`
 	AnonymousUser  string   `json:"anonymous_user,omitzero"`
 	AllowedOrigins []string `json:"allowed_origins,omitempty"`
+	// TrustedProxies are the CIDR prefixes whose X-Forwarded-For is believed.
+	TrustedProxies []string `json:"trusted_proxies,omitempty"`
 	TLS            TLS      `json:"tls,omitzero"`
 }
 

@@ -43,7 +43,10 @@ func whole() *Catalog {
 		{Effect: Approve, MCP: "*", Tools: []string{"b", "a"}, Resources: []string{"r"}, Prompts: []string{"p"}, When: "args.n > 1",
 			Message: "Ask.", By: []string{"dev"}, Timeout: Duration(90 * time.Second), Pos: Pos{"a.hcl", 3}},
 	}}
-	c.OIDC["company"] = &OIDC{"https://login.example", []string{"a"}, []string{"openid"}, "sub", "groups", "fentaris", "other", Duration(30 * day)}
+	c.OIDC["company"] = &OIDC{
+		Issuer: "https://login.example", Audiences: []string{"a"}, Scopes: []string{"openid"}, UserClaim: "sub", GroupsClaim: "groups",
+		ClientID: "fentaris", ClientSecret: "other", ClaimsMaxAge: Duration(30 * day),
+	}
 	c.EdgeControl.Enabled, c.EdgeControl.DefaultTarget, c.Audit.RecordArguments = true, "build", true
 	c.Lock = map[string]LockedMCP{"web": {Tools: map[string]LockedTool{"get": {"sha256:1", "Gets", map[string]string{"name": "sha256:2"}}}}}
 	return c

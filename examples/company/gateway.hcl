@@ -22,8 +22,11 @@ oidc "company" {
   audiences      = ["https://${var.host}/mcp"]
   scopes         = ["openid", "email"]
   user_claim     = "email"
-  client_id      = "fentaris"
   claims_max_age = "30d"
+
+  client_id       = "fentaris"     # the console
+  login_client_id = "fentaris-cli" # fentaris login
+  mcp_client_id   = "fentaris-mcp" # AI clients
 }
 
 edge_control {

@@ -10,6 +10,9 @@ type ResourceMetadata struct {
 	AuthorizationServers []string `json:"authorization_servers"`
 	Scopes               []string `json:"scopes_supported,omitempty"`
 	BearerMethods        []string `json:"bearer_methods_supported"`
-	// ClientIDs is Fentaris's own addition: for each authorization server, the public client that is registered there.
+	// The rest are Fentaris's own additions, by authorization server. ClientIDs are the public clients of
+	// `fentaris login`, whose tokens the operator API takes: never give one to an AI client.
 	ClientIDs map[string]string `json:"fentaris_client_ids,omitempty"`
+	// MCPClientIDs are the public clients for AI clients.
+	MCPClientIDs map[string]string `json:"fentaris_mcp_client_ids,omitempty"`
 }

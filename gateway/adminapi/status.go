@@ -30,6 +30,8 @@ type Status struct {
 	Checks        []telemetry.Check `json:"checks"`
 	// ChangedTools lists the definitions that are withheld because they differ from the lock.
 	ChangedTools []ToolChange `json:"changed_tools"`
+	// Warnings say what an operator should put right. Unlike Checks, they hold names and are not in /healthz.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ToolChange is a difference between a definition and the lock.

@@ -70,7 +70,7 @@ type connection struct {
 	route  endpoint
 	// anonymous marks a gateway that takes requests with no credential.
 	anonymous bool
-	// signIn marks a gateway with OIDC, and clientID is the public client that is registered for it.
+	// signIn marks a gateway with OIDC, and clientID is the public client that is registered for AI clients.
 	signIn   bool
 	clientID string
 }
@@ -109,7 +109,7 @@ func describeConnection(cmd *cobra.Command, origin string, route endpoint) (conn
 	var metadata adminapi.ResourceMetadata
 	if _, body := get(adminapi.ResourceMetadataPath + "/mcp"); !c.anonymous && json.Unmarshal(body, &metadata) == nil {
 		for _, issuer := range metadata.AuthorizationServers {
-			c.signIn, c.clientID = true, cmp.Or(c.clientID, metadata.ClientIDs[issuer])
+			c.signIn, c.clientID = true, cmp.Or(c.clientID, metadata.MCPClientIDs[issuer])
 		}
 	}
 	return c, nil
@@ -236,6 +236,8 @@ func (c connection) print(cmd *cobra.Command, client string) error {
 		note(cmd, "Sign in first with `fentaris login %s`.", c.origin)
 	case c.clientID != "":
 		note(cmd, "The client signs you in with the browser. If it asks for an OAuth client ID, give %q.", c.clientID)
+	case c.signIn:
+		note(cmd, "The client signs you in with the browser. If it asks for an OAuth client ID, have an operator set mcp_client_id in the oidc block.")
 	}
 	return nil
 }

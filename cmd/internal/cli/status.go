@@ -41,6 +41,9 @@ func printGatewayStatus(w io.Writer, status adminapi.Status) {
 			fmt.Fprintf(w, "  %s %s\n", paint(w, yellow, redact.Line(check.Name)+":"), redact.Line(check.Detail))
 		}
 	}
+	for _, warning := range status.Warnings {
+		fmt.Fprintf(w, "\n%s %s\n", paint(w, yellow, "Warning:"), redact.Line(warning))
+	}
 	if status.WatchPaused {
 		fmt.Fprintln(w, "\nWatching is paused: an apply or a rollback left the catalog different from the watched folder.")
 		fmt.Fprintln(w, "It resumes when the two agree again.")

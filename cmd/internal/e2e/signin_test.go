@@ -104,7 +104,7 @@ func (p *provider) expect(email string, groups ...string) {
 func (p *provider) token(changes jwt.MapClaims) string {
 	claims := jwt.MapClaims{
 		"iss": p.Issuer(), "aud": "api://fentaris", "email": "alice@example.com", "groups": []string{"eng"},
-		"iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix(),
+		"azp": p.ClientID, "iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix(),
 	}
 	maps.Copy(claims, changes)
 	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })

@@ -14,5 +14,6 @@ func (s *Server) status(ctx context.Context, _ auth.Principal, _ adminapi.None) 
 	status.Devices, status.DevicesOnline = s.Fleet.Counts()
 	status.Sessions = s.Proxy.Count()
 	status.ChangedTools = s.withheldTools(ctx)
+	status.Warnings = append(status.Warnings, s.Auth.Warnings()...)
 	return status, nil
 }

@@ -1,11 +1,13 @@
 package auth
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -16,6 +18,9 @@ import (
 // Challenge sets the header that tells a refused MCP client how to sign in, and returns the status to answer with.
 func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, err error) int {
 	status := StatusOf(err)
+	if status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", strconv.Itoa(int(retryAfter.Seconds())))
+	}
 	if status != http.StatusUnauthorized {
 		return status
 	}
@@ -24,7 +29,11 @@ func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, err error) i
 		parameters = append(parameters, `error="invalid_token"`)
 	}
 	if metadata := s.metadata(""); len(metadata.AuthorizationServers) > 0 {
-		parameters = append(parameters, fmt.Sprintf("resource_metadata=%q", s.Origin()+adminapi.ResourceMetadataPath+escaped(r.URL.Path)))
+		path := "/mcp"
+		if isEndpoint(r.URL.Path) {
+			path = r.URL.Path
+		}
+		parameters = append(parameters, fmt.Sprintf("resource_metadata=%q", s.Origin()+adminapi.ResourceMetadataPath+escaped(path)))
 		if len(metadata.Scopes) > 0 {
 			parameters = append(parameters, fmt.Sprintf("scope=%q", strings.Join(metadata.Scopes, " ")))
 		}
@@ -43,7 +52,7 @@ func (s *Service) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Method == http.MethodOptions:
 		w.WriteHeader(http.StatusNoContent)
-	case len(metadata.AuthorizationServers) == 0 || path != "/mcp" && !strings.HasPrefix(path, "/mcp/"):
+	case len(metadata.AuthorizationServers) == 0 || path != "/mcp" && !isEndpoint(path):
 		http.NotFound(w, r)
 	default:
 		w.Header().Set("Content-Type", "application/json")
@@ -53,7 +62,8 @@ func (s *Service) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 
 func (s *Service) metadata(path string) adminapi.ResourceMetadata {
 	metadata := adminapi.ResourceMetadata{
-		Resource: s.Origin() + escaped(path), ResourceName: "Fentaris", BearerMethods: []string{"header"}, ClientIDs: map[string]string{},
+		Resource: s.Origin() + escaped(path), ResourceName: "Fentaris", BearerMethods: []string{"header"},
+		ClientIDs: map[string]string{}, MCPClientIDs: map[string]string{},
 	}
 	issuers := s.Catalog.Current().Catalog.OIDC
 	for _, name := range slices.Sorted(maps.Keys(issuers)) {
@@ -61,8 +71,12 @@ func (s *Service) metadata(path string) adminapi.ResourceMetadata {
 		if !slices.Contains(metadata.AuthorizationServers, spec.Issuer) {
 			metadata.AuthorizationServers = append(metadata.AuthorizationServers, spec.Issuer)
 		}
-		if spec.ClientID != "" {
-			metadata.ClientIDs[spec.Issuer] = spec.ClientID
+		// A block's own login_client_id goes before what another block of the issuer falls back on.
+		if login := cmp.Or(spec.LoginClientID, metadata.ClientIDs[spec.Issuer], spec.ClientID); login != "" {
+			metadata.ClientIDs[spec.Issuer] = login
+		}
+		if spec.MCPClientID != "" && !anyOperates(issuers, spec.MCPClientID) {
+			metadata.MCPClientIDs[spec.Issuer] = spec.MCPClientID
 		}
 		metadata.Scopes = append(metadata.Scopes, spec.Scopes...)
 	}

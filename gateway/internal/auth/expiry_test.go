@@ -16,9 +16,7 @@ func TestAPrincipalSaysWhenItsCredentialEnds(t *testing.T) {
 	r := newRig(t, `client_id = "cli"`)
 	end := time.Now().Add(time.Hour).Truncate(time.Second)
 	token := r.token(jwt.MapClaims{"exp": end.Unix(), "groups": "sre"})
-	acting := r.request("/mcp", token)
-	acting.Header.Set(adminapi.AsHeader, "bob")
-	for what, who := range map[string]Principal{"first": must(r.onMCP(token)), "cached": must(r.onMCP(token)), "as bob": must(r.Authenticate(acting))} {
+	for what, who := range map[string]Principal{"first": must(r.onMCP(token)), "cached": must(r.onMCP(token)), "as bob": must(r.asBob(token))} {
 		if !who.Expires.Equal(end) {
 			t.Errorf("%s: it ends at %s", what, who.Expires)
 		}

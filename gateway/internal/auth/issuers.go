@@ -2,64 +2,238 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"net/http"
-	"sync"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/oauth2"
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
+
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 )
 
 const (
-	issuerTimeout    = 10 * time.Second
-	maxIssuerAnswer  = 1 << 20
-	discoveryBackoff = 2 * time.Second
-	// rediscoverAfter bounds how long a signing key that its issuer has withdrawn is still trusted.
-	rediscoverAfter = time.Hour
+	issuerTimeout   = 10 * time.Second
+	maxIssuerAnswer = 1 << 20
+	// retryAfter is how long a provider that has failed is left alone.
+	retryAfter = 2 * time.Second
+	// refetchAfter bounds how long a signing key that its issuer has withdrawn is still trusted.
+	refetchAfter = time.Hour
 )
 
-// issuer is what is known of one identity provider.
+// signingAlgorithms are the asymmetric ones. A key need not name its own, and Entra ID's do not.
+var signingAlgorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.ES256, jose.ES384, jose.ES512, jose.PS256, jose.PS384, jose.PS512, jose.EdDSA,
+}
+
+// issuer is one identity provider. It keeps its own keys, because the library's set reports an outage as a bad signature.
 type issuer struct {
-	url    string
-	client *http.Client
+	url      string
+	client   *http.Client
+	observer *observe.Observer
 
-	mu       sync.Mutex
-	provider *oidc.Provider
-	err      error
-	next     time.Time
+	state atomic.Pointer[issuerState]
+	// Anyone can cause a fetch with an unknown key id. All who wait share the next one, so none can use up another's turn.
+	fetching singleflight.Group
+	pace     *rate.Limiter
 }
 
-func newIssuer(url string) *issuer {
-	// Every token with an unknown key id causes a fetch, so strangers must not set the pace.
-	return &issuer{url: url, client: &http.Client{Timeout: issuerTimeout, Transport: paced{rate.NewLimiter(2, 10)}}}
+// issuerState is the last that a provider told us, and how the last attempt to ask went.
+type issuerState struct {
+	endpoint oauth2.Endpoint
+	keysURL  string
+	keys     []jose.JSONWebKey
+
+	discovered, fetched, tried time.Time
+	err                        error
 }
 
-// discover returns the provider. While the issuer is down, the last one that was discovered keeps serving.
-func (i *issuer) discover(ctx context.Context) (*oidc.Provider, error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if time.Now().After(i.next) {
-		provider, err := oidc.NewProvider(oidc.ClientContext(context.WithoutCancel(ctx), i.client), i.url)
-		if i.err, i.next = err, time.Now().Add(discoveryBackoff); err == nil {
-			i.provider, i.next = provider, time.Now().Add(rediscoverAfter)
-		} else if i.provider != nil {
-			i.next = time.Now().Add(time.Minute)
+func (s *Service) issuer(url string) *issuer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.issuers[url] == nil {
+		i := &issuer{url: url, client: &http.Client{Timeout: issuerTimeout, Transport: bounded{}}, observer: s.Observer, pace: rate.NewLimiter(2, 10)}
+		i.state.Store(&issuerState{})
+		s.issuers[url] = i
+	}
+	return s.issuers[url]
+}
+
+// checkSignature verifies that the issuer signed the token. The claims are judged by identify.
+func (i *issuer) checkSignature(ctx context.Context, token string) error {
+	signed, err := jose.ParseSignedCompact(token, signingAlgorithms)
+	if err != nil {
+		return refused("signature", "the token is not signed by %s: sign in again (%s)", i.url, redact.Clip(err.Error(), 200))
+	}
+	state, renewed := i.current(ctx)
+	verified := state.verifies(signed)
+	if !verified && !renewed {
+		state = i.refresh(ctx)
+		verified = state.verifies(signed)
+	}
+	id := signed.Signatures[0].Header.KeyID
+	switch {
+	case verified:
+		return nil
+	case state.err != nil && (id == "" || !slices.ContainsFunc(state.keys, func(key jose.JSONWebKey) bool { return key.KeyID == id })):
+		return i.unavailable(state.err)
+	}
+	return refused("signature", "the token is not signed by %s: sign in again", i.url)
+}
+
+func (s *issuerState) verifies(signed *jose.JSONWebSignature) bool {
+	id := signed.Signatures[0].Header.KeyID
+	return slices.ContainsFunc(s.keys, func(key jose.JSONWebKey) bool {
+		if id != "" && key.KeyID != id {
+			return false
+		}
+		_, err := signed.Verify(key)
+		return err == nil
+	})
+}
+
+// endpoint returns where a browser signs in.
+func (i *issuer) endpoint(ctx context.Context) (oauth2.Endpoint, error) {
+	state, _ := i.current(ctx)
+	if state.discovered.IsZero() {
+		return oauth2.Endpoint{}, i.unavailable(state.err)
+	}
+	return state.endpoint, nil
+}
+
+func (i *issuer) unavailable(cause error) error {
+	return fmt.Errorf("the gateway cannot reach the identity provider %s, so try again shortly: %w", i.url, cause)
+}
+
+// current returns the state, and whether it had to be renewed. No one waits for a provider that is known to be failing
+// while its last keys are there to use.
+func (i *issuer) current(ctx context.Context) (state *issuerState, renewed bool) {
+	switch state = i.state.Load(); {
+	case state.err == nil && time.Since(state.fetched) < refetchAfter:
+	case state.err == nil || len(state.keys) == 0:
+		return i.refresh(ctx), true
+	case time.Since(state.tried) > retryAfter:
+		i.startFetch(ctx)
+	}
+	return state, false
+}
+
+// refresh asks the provider again, unless it has only just failed.
+func (i *issuer) refresh(ctx context.Context) *issuerState {
+	state := i.state.Load()
+	if state.err != nil && time.Since(state.tried) < retryAfter {
+		return state
+	}
+	select {
+	case <-i.startFetch(ctx):
+		return i.state.Load()
+	case <-ctx.Done():
+		return &issuerState{err: ctx.Err()}
+	}
+}
+
+func (i *issuer) startFetch(ctx context.Context) <-chan singleflight.Result {
+	return i.fetching.DoChan("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(oidc.ClientContext(context.WithoutCancel(ctx), i.client), issuerTimeout)
+		defer cancel()
+		time.Sleep(i.pace.Reserve().Delay())
+		before := i.state.Load()
+		next := *before
+		if next.err = i.fetch(ctx, &next); next.err != nil {
+			next.err = errors.New(redact.Line(redact.Clip(next.err.Error(), 300))) // It may hold a whole page.
+		}
+		next.tried = time.Now()
+		i.state.Store(&next)
+		if next.err != nil && before.err == nil {
+			i.observer.Warn("auth.provider_failed", slog.String("issuer", i.url), slog.Any("error", next.err))
+		}
+		return nil, nil
+	})
+}
+
+// fetch updates what it can of state. Keys are still fetched from their last address while discovery fails.
+func (i *issuer) fetch(ctx context.Context, state *issuerState) error {
+	if time.Since(state.discovered) >= refetchAfter || state.err != nil {
+		if err := i.discover(ctx, state); err != nil && state.discovered.IsZero() {
+			return err
 		}
 	}
-	if i.provider == nil {
-		return nil, fmt.Errorf("the gateway cannot reach the identity provider %s, so try again shortly: %w", i.url, i.err)
+	keys, err := i.fetchKeys(ctx, state.keysURL)
+	if err != nil {
+		return err
 	}
-	return i.provider, nil
+	if state.keys, state.fetched = keys, time.Now(); len(keys) == 0 {
+		return errors.New("it lists no signing key that can be used")
+	}
+	return nil
 }
 
-// paced is a transport that spaces out its requests and bounds their answers.
-type paced struct{ limiter *rate.Limiter }
+func (i *issuer) discover(ctx context.Context, state *issuerState) error {
+	ctx, cancel := context.WithTimeout(ctx, issuerTimeout/2)
+	defer cancel()
+	provider, err := oidc.NewProvider(ctx, i.url)
+	if err != nil {
+		return err
+	}
+	var document struct {
+		KeysURL string `json:"jwks_uri"`
+	}
+	if err := provider.Claims(&document); err != nil {
+		return err
+	}
+	state.endpoint, state.keysURL, state.discovered = provider.Endpoint(), document.KeysURL, time.Now()
+	return nil
+}
 
-func (p paced) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := p.limiter.Wait(request.Context()); err != nil {
+func (i *issuer) fetchKeys(ctx context.Context, url string) ([]jose.JSONWebKey, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
 		return nil, err
 	}
+	request.Header.Set("Cache-Control", "no-cache")
+	response, err := i.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the address of its keys answers %s", response.Status)
+	}
+	return readKeys(response.Body)
+}
+
+// readKeys reads a key set. As RFC 7517 asks, it skips a key that it does not understand.
+func readKeys(body io.Reader) (keys []jose.JSONWebKey, _ error) {
+	var set struct {
+		Keys []jsontext.Value `json:"keys"`
+	}
+	if err := json.UnmarshalRead(body, &set); err != nil || set.Keys == nil {
+		return nil, errors.New("the address of its keys answers with no key set of at most 1 MiB")
+	}
+	for _, listed := range set.Keys {
+		var key jose.JSONWebKey
+		if key.UnmarshalJSON(listed) == nil && key.IsPublic() {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
+
+// bounded is a transport that limits the size of its answers.
+type bounded struct{}
+
+func (bounded) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := http.DefaultTransport.RoundTrip(request)
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxIssuerAnswer)

@@ -32,6 +32,8 @@ type Principal struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// Issuer is the name of the oidc block that accepted the token.
 	Issuer string `json:"issuer,omitzero"`
+	// IssuerURL is what that block named then. Principals that an earlier release stored have none.
+	IssuerURL string `json:"issuer_url,omitzero"`
 	// Actor is the administrator who acts as User, if one does.
 	Actor string `json:"actor,omitzero"`
 }

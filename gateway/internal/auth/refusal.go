@@ -3,7 +3,9 @@ package auth
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"time"
 )
 
 // refusal is a failed authentication. Its message is for the caller, and check is for the log.
@@ -33,4 +35,24 @@ func StatusOf(err error) int {
 		return known.status
 	}
 	return http.StatusServiceUnavailable
+}
+
+func (s *Service) logRefusal(r *http.Request, err error) {
+	if errors.Is(err, errNoCredential) {
+		return
+	}
+	from := s.Sender(r)
+	if !s.refusalLog.Allow(from, time.Now()) {
+		s.unlogged.Add(1)
+		return
+	}
+	check := "unavailable"
+	if known, ok := errors.AsType[*refusal](err); ok {
+		check = known.check
+	}
+	attrs := []slog.Attr{slog.String("check", check), slog.Any("error", err), slog.String("address", from.String())}
+	if dropped := s.unlogged.Swap(0); dropped > 0 {
+		attrs = append(attrs, slog.Int64("dropped", dropped))
+	}
+	s.Observer.Warn("auth.refused", attrs...)
 }

@@ -4,10 +4,12 @@ import (
 	"crypto/ed25519"
 	"encoding/base64"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records/recordstest"
@@ -46,8 +49,8 @@ func newSigningKey(id string) *signingKey {
 type provider struct {
 	url string
 	key atomic.Pointer[signingKey]
-	// keys, when set, answers in place of the key set.
-	keys    atomic.Pointer[http.HandlerFunc]
+	// instead, when set, answers in place of the key set.
+	instead atomic.Pointer[http.HandlerFunc]
 	fetches atomic.Int64
 }
 
@@ -59,7 +62,7 @@ func startProvider(t *testing.T) *provider {
 	})
 	mux.HandleFunc("/keys", func(w http.ResponseWriter, r *http.Request) {
 		p.fetches.Add(1)
-		if instead := p.keys.Load(); instead != nil {
+		if instead := p.instead.Load(); instead != nil {
 			(*instead)(w, r)
 			return
 		}
@@ -91,15 +94,34 @@ func (p *provider) tokenBy(key *signingKey, changes jwt.MapClaims) string {
 type rig struct {
 	*Service
 	*provider
-	t *testing.T
+	t   *testing.T
+	log *logBuffer
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBuffer) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *logBuffer) count(text string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Count(l.text.String(), text)
 }
 
 func newRig(t *testing.T, attributes string) *rig {
 	t.Parallel()
-	options := Options{DB: recordstest.New(t), Observer: observe.New(nil, nil, nil), Origin: func() string { return origin }}
+	log := &logBuffer{}
+	options := Options{DB: recordstest.New(t), Observer: observe.New(slog.New(slog.NewTextHandler(log, nil)), nil, nil), Origin: func() string { return origin }}
 	options.Catalog = must(live.Open(t.Context(), live.Options{DB: options.DB, Observer: options.Observer}))
 	t.Cleanup(options.Catalog.Close)
-	r := &rig{must(Open(t.Context(), options)), startProvider(t), t}
+	r := &rig{must(Open(t.Context(), options)), startProvider(t), t, log}
 	r.apply(attributes, "")
 	return r
 }
@@ -133,4 +155,18 @@ func wantRefusal(t *testing.T, err error, status int, text string) {
 	if err == nil || StatusOf(err) != status || !strings.Contains(err.Error(), text) {
 		t.Errorf("got %v (%d), want %d with %q", err, StatusOf(err), status, text)
 	}
+}
+
+func (r *rig) onAPI(token string) (Principal, error) {
+	return r.AuthenticateOperator(r.request(adminapi.Prefix+string(adminapi.WhoAmI), token))
+}
+
+func (r *rig) asBob(token string) (Principal, error) {
+	request := r.request("/mcp", token)
+	request.Header.Set(adminapi.AsHeader, "bob")
+	return r.Authenticate(request)
+}
+
+func (r *rig) warns(text string) bool {
+	return strings.Contains(strings.Join(r.Warnings(), "\n"), text)
 }

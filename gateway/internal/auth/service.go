@@ -4,19 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
-
-	"golang.org/x/time/rate"
+	"sync"
+	"sync/atomic"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -36,9 +37,15 @@ type Service struct {
 	Options
 	keys   *records.Mirror[keyRecord]
 	users  *records.Mirror[userRecord]
-	tokens verifier
-	// refusalLog keeps strangers from filling the log.
-	refusalLog *rate.Limiter
+	tokens tokenCache
+	// refusalLog keeps strangers from filling the log, and from hiding each other. unlogged counts what it kept out.
+	refusalLog *peer.Limiter
+	unlogged   atomic.Int64
+
+	mu sync.Mutex
+	// issuers are by address. grouped says of each groups claim that was looked for whether any token has had it.
+	issuers map[string]*issuer
+	grouped map[groupsSource]bool
 }
 
 // Open loads the keys and the users.
@@ -52,8 +59,8 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 		return nil, err
 	}
 	return &Service{
-		Options: options, keys: keys, users: users, refusalLog: rate.NewLimiter(5, 100),
-		tokens: verifier{issuers: map[string]*issuer{}, accepted: map[presentation]acceptance{}},
+		Options: options, keys: keys, users: users, refusalLog: peer.NewLimiter(2, 100),
+		tokens: tokenCache{accepted: map[tokenHash]acceptance{}}, issuers: map[string]*issuer{}, grouped: map[groupsSource]bool{},
 	}, nil
 }
 
@@ -90,20 +97,18 @@ func (s *Service) Authenticate(r *http.Request) (Principal, error) {
 	if anonymous := s.anonymous(); errors.Is(err, errNoCredential) && anonymous != "" && fromThisMachine(r) {
 		who, err = Principal{User: anonymous, Method: ByAnonymous, Credential: string(ByAnonymous)}, nil
 	}
-	if who, err = s.conclude(who, err); err != nil {
+	if who, err = s.conclude(r, who, err); err != nil {
 		return who, err
 	}
-	switch as := r.Header.Get(adminapi.AsHeader); {
-	case as != "" && !who.IsAdmin():
-		return s.conclude(who, forbidden("role", "acting as another user needs the admin role"))
-	case as != "":
-		if err := CheckUserName(as); err != nil {
-			return s.conclude(who, forbidden("user", "%v", err))
-		}
-		who.User, who.Actor, who.Role = as, who.User, ""
-		return who, s.check(who)
+	if as := r.Header.Get(adminapi.AsHeader); as != "" {
+		return s.actAs(r, who, as)
+	}
+	if who.Method == ByOIDC {
+		who.Role = "" // An AI client may hold the token.
+	}
+	switch {
 	case !who.ActsAsUser():
-		return s.conclude(who, forbidden("role", "a plan key can only plan and read status: use a key with no role"))
+		return s.conclude(r, who, forbidden("role", "a plan key can only plan and read status: use a key with no role"))
 	case who.Method == ByOperator:
 		if anonymous := s.anonymous(); anonymous != "" {
 			return Principal{User: anonymous, Method: ByOperator, Credential: who.Credential, Actor: who.User}, nil
@@ -113,18 +118,45 @@ func (s *Service) Authenticate(r *http.Request) (Principal, error) {
 	return who, nil
 }
 
-// AuthenticateOperator returns who makes a request to the operator API. No one is anonymous there.
-func (s *Service) AuthenticateOperator(r *http.Request) (Principal, error) {
-	return s.conclude(s.identify(r))
+// actAs returns the principal of an administrator who calls as another user.
+func (s *Service) actAs(r *http.Request, who Principal, user string) (Principal, error) {
+	if !who.IsAdmin() {
+		return s.conclude(r, who, errNotAdmin)
+	}
+	if err := CheckUserName(user); err != nil {
+		return s.conclude(r, who, forbidden("user", "%v", err))
+	}
+	who.User, who.Actor, who.Role = user, who.User, ""
+	return s.conclude(r, who, nil)
 }
 
-// AuthenticateKey returns the holder of an API key.
-func (s *Service) AuthenticateKey(ctx context.Context, token string) (Principal, error) {
-	return s.conclude(s.byKey(ctx, token))
+var errNotAdmin = forbidden("role", "acting as another user needs the admin role")
+
+// AuthenticateOperator returns who makes a request to the operator API. No one is anonymous there, and a token must
+// have been issued to an operator's client.
+func (s *Service) AuthenticateOperator(r *http.Request) (Principal, error) {
+	who, err := s.identify(r)
+	if err == nil && who.Method == ByOIDC {
+		err = checkClient(s.Catalog.Current().Catalog, who)
+	}
+	return s.conclude(r, who, err)
+}
+
+// AuthenticateKey returns the holder of an API key that a request brought in a form.
+func (s *Service) AuthenticateKey(r *http.Request, token string) (Principal, error) {
+	who, err := s.byKey(r.Context(), token)
+	return s.conclude(r, who, err)
 }
 
 // Resume returns a principal that was authenticated earlier as it stands now, or says why it no longer may act.
-func (s *Service) Resume(who Principal) (Principal, error) { return s.conclude(who, nil) }
+func (s *Service) Resume(r *http.Request, who Principal) (Principal, error) {
+	return s.conclude(r, who, nil)
+}
+
+// Sender returns the address that a request came from, behind any trusted proxies.
+func (s *Service) Sender(r *http.Request) netip.Addr {
+	return peer.Address(r, s.Catalog.Current().Catalog.Gateway.TrustedProxies)
+}
 
 // Valid reports whether a principal that was authenticated earlier may still act. It does not look at a token's
 // expiry, since it is also asked about sessions whose client has renewed its token.
@@ -149,7 +181,7 @@ func (s *Service) identify(r *http.Request) (Principal, error) {
 
 // conclude makes the checks that every credential must pass at every use, gives a signed-in user their role, and
 // logs a refusal.
-func (s *Service) conclude(who Principal, err error) (Principal, error) {
+func (s *Service) conclude(r *http.Request, who Principal, err error) (Principal, error) {
 	if stale := cmp.Or(s.DB.Fresh(), s.Catalog.Err()); stale != nil {
 		return Principal{}, stale
 	}
@@ -157,18 +189,11 @@ func (s *Service) conclude(who Principal, err error) (Principal, error) {
 		err = s.check(who)
 	}
 	if err != nil {
-		if !errors.Is(err, errNoCredential) && s.refusalLog.Allow() {
-			check := "unavailable"
-			if known, ok := errors.AsType[*refusal](err); ok {
-				check = known.check
-			}
-			s.Observer.Warn("auth.refused", slog.String("check", check), slog.Any("error", err))
-		}
+		s.logRefusal(r, err)
 		return Principal{}, err
 	}
 	if who.Method == ByOIDC && who.Actor == "" {
-		snapshot := s.Catalog.Current()
-		who.Role = roleOf(snapshot.Catalog, s.Subject(snapshot, who.User))
+		who.Role = s.roleOf(who.User)
 	}
 	return who, nil
 }
@@ -195,11 +220,26 @@ func (s *Service) check(who Principal) error {
 		return refused("revoked", "the credentials of %s were revoked: ask an administrator", holder)
 	case who.Method == ByKey:
 		return s.checkKey(who, cat, record)
-	case cat.OIDC[who.Issuer] == nil:
-		return refused("issuer", "this gateway no longer accepts that identity provider: sign in again")
+	default:
+		return s.checkToken(who, cat)
 	}
 	return nil
 }
+
+// checkToken says why a sign-in that once worked no longer does.
+func (s *Service) checkToken(who Principal, cat *catalog.Catalog) error {
+	switch spec := cat.OIDC[who.Issuer]; {
+	case spec == nil, who.IssuerURL != "" && who.IssuerURL != spec.Issuer:
+		return errIssuerGone
+	case who.Actor == "":
+		return nil
+	case s.roleOf(who.Actor) != catalog.RoleAdmin:
+		return errNotAdmin
+	}
+	return checkClient(cat, who)
+}
+
+var errIssuerGone = refused("issuer", "this gateway no longer accepts that identity provider: sign in again")
 
 func errDisabled(user string) error {
 	return forbidden("disabled", "the user %s is disabled: ask an administrator", user)
@@ -208,8 +248,9 @@ func errDisabled(user string) error {
 // fromThisMachine reports whether a request came over loopback, not through a proxy, and names a loopback host. A web
 // page that rebinds its own name to 127.0.0.1 fails the last.
 func fromThisMachine(r *http.Request) bool {
-	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
 	host := (&url.URL{Host: r.Host}).Hostname()
-	return net.ParseIP(peer).IsLoopback() && (host == "localhost" || net.ParseIP(host).IsLoopback()) &&
-		r.Header.Get("X-Forwarded-For") == "" && r.Header.Get("Forwarded") == ""
+	return peer.Address(r, nil).IsLoopback() && (host == "localhost" || net.ParseIP(host).IsLoopback()) &&
+		!slices.ContainsFunc(forwardingHeaders, func(name string) bool { return r.Header[name] != nil })
 }
+
+var forwardingHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}

@@ -2,13 +2,12 @@ package auth
 
 import (
 	"cmp"
-	"context"
 	"encoding/base64"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -19,14 +18,11 @@ import (
 const (
 	maxTokenSize = 64 << 10
 	maxClaims    = 1000
+	// maxClient leaves room for a client that is named by the address of its metadata.
+	maxClient = 1024
 	// clockSkew is how far ahead of ours an issuer's clock may run.
 	clockSkew = 2 * time.Minute
 )
-
-// signingAlgorithms are the asymmetric ones. A key need not name its own, and Entra ID's do not.
-var signingAlgorithms = []string{
-	oidc.RS256, oidc.RS384, oidc.RS512, oidc.ES256, oidc.ES384, oidc.ES512, oidc.PS256, oidc.PS384, oidc.PS512, oidc.EdDSA,
-}
 
 // tokenClaims is the payload of a JWT.
 type tokenClaims struct {
@@ -46,6 +42,8 @@ type identity struct {
 	user, client    string
 	claims          []string
 	issued, expires time.Time
+	// ungrouped is set when the token has no groups claim at all.
+	ungrouped bool
 }
 
 // readClaims decodes a JWT without trusting it.
@@ -61,33 +59,23 @@ func readClaims(token string) (tokenClaims, error) {
 	return claims, refused("format", "the credential is neither a Fentaris key nor a JWT of at most %d KiB: check that it was copied whole", maxTokenSize>>10)
 }
 
-// checkSignature verifies that the issuer signed the token. The claims are judged by identify.
-func checkSignature(ctx context.Context, from *issuer, token string) error {
-	provider, err := from.discover(ctx)
-	if err != nil {
-		return err
-	}
-	verifier := provider.Verifier(&oidc.Config{SupportedSigningAlgs: signingAlgorithms, SkipClientIDCheck: true, SkipExpiryCheck: true})
-	if _, err := verifier.Verify(ctx, token); err != nil {
-		return refused("signature", "the token is not signed by %s: sign in again (%s)", from.url, redact.Clip(err.Error(), 200))
-	}
-	return nil
-}
-
 // identify judges the claims of a token whose signature is good.
 func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.Time) (identity, error) {
-	groups, readable := stringsOf(c.all[spec.GroupsClaim])
+	claim, reachable := claimAt(c.all, spec.GroupsClaim)
+	groups, readable := stringsOf(claim)
 	id := identity{
-		user:    c.text(spec.UserClaim),
-		client:  cmp.Or(c.text("azp"), c.text("client_id"), c.text("appid"), c.text("cid"), "unknown"),
-		claims:  slices.Compact(slices.Sorted(slices.Values(groups))),
-		issued:  timeOf(cmp.Or(c.IssuedAt, c.NotBefore)),
-		expires: timeOf(c.Expires),
+		user:      c.text(spec.UserClaim),
+		client:    c.client(spec),
+		ungrouped: claim == nil,
+		claims:    slices.Compact(slices.Sorted(slices.Values(groups))),
+		issued:    timeOf(cmp.Or(c.IssuedAt, c.NotBefore)),
+		expires:   timeOf(c.Expires),
 	}
-	given, _ := stringsOf(c.Audience)
+	given := c.audiences()
 	switch {
 	case !slices.ContainsFunc(given, func(audience string) bool { return slices.Contains(audiences, audience) }):
-		return id, refused("audience", "the token is for %.200q, and this gateway accepts %q: ask for the right audience, or add it to `audiences`", given, audiences)
+		return id, refused("audience", "the token is for %s, and this gateway accepts %q: ask for the right audience, or add it to `audiences`",
+			redact.Clip(fmt.Sprintf("%q", given), 400), audiences)
 	case !now.Before(id.expires):
 		return id, refused("expiry", "the token has expired: sign in again")
 	case timeOf(max(c.NotBefore, c.IssuedAt)).After(now.Add(clockSkew)):
@@ -99,14 +87,55 @@ func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.T
 		return id, refused("user_claim", "the token has no usable %q claim: ask for the scope that supplies it, or change `user_claim`", spec.UserClaim)
 	case spec.UserClaim == "email" && strings.Trim(string(c.EmailVerified), `"`) == "false":
 		return id, refused("email_verified", "the token's email address is not verified: verify it with the identity provider")
-	case c.Elsewhere[spec.GroupsClaim] != nil || len(id.claims) > maxClaims:
+	case len(id.client) > maxClient:
+		return id, refused("client", "the token names a client of more than %d bytes: register one with a shorter id", maxClient)
+	case c.leftOut(spec.GroupsClaim) || len(id.claims) > maxClaims:
 		// Going on with some of the groups would drop the denies of the others.
 		return id, refused("groups_claim", "the user has more groups than fit in a token (at most %d): have the identity provider list only those assigned to this application", maxClaims)
-	case !readable:
+	case !reachable || !readable:
 		return id, refused("groups_claim", "the token's %q claim is not a string or a list of strings: change `groups_claim`, or how the identity provider fills it", spec.GroupsClaim)
 	}
 	return id, nil
 }
+
+func (c tokenClaims) audiences() []string {
+	given, _ := stringsOf(c.Audience)
+	return given
+}
+
+// leftOut reports whether the provider says that a claim, or what holds it, did not fit in the token.
+func (c tokenClaims) leftOut(claim string) bool {
+	for name := range c.Elsewhere {
+		if strings.HasPrefix(claim+".", name+".") {
+			return true
+		}
+	}
+	return claim == "groups" && c.all[claim] == nil && strings.Trim(string(c.all["hasgroups"]), `"`) == "true"
+}
+
+// claimAt returns the member of that name, or else follows the name as a path, whose steps may themselves hold dots.
+// An absent or null claim is nil. It is not reachable if the path runs into anything but an object.
+func claimAt(object map[string]jsontext.Value, name string) (claim jsontext.Value, reachable bool) {
+	if claim = object[name]; isSet(claim) {
+		return claim, true
+	}
+	for dot := strings.LastIndexByte(name, '.'); dot >= 0; dot = strings.LastIndexByte(name[:dot], '.') {
+		step := object[name[:dot]]
+		if !isSet(step) {
+			continue
+		}
+		var inner map[string]jsontext.Value
+		if json.Unmarshal(step, &inner) != nil {
+			return nil, false
+		}
+		if claim, reachable = claimAt(inner, name[dot+1:]); claim != nil || !reachable {
+			return claim, reachable
+		}
+	}
+	return nil, true
+}
+
+func isSet(value jsontext.Value) bool { return len(value) > 0 && value.Kind() != 'n' }
 
 // timeOf reads a JWT's seconds as a time that JSON can store: a larger number would overflow, or fail a session's record.
 func timeOf(seconds float64) time.Time {

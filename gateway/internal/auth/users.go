@@ -86,11 +86,12 @@ func (s *Service) changeUser(ctx context.Context, user string, change func(*user
 	return err
 }
 
-// roleOf returns the strongest role of the subject's groups.
-func roleOf(cat *catalog.Catalog, subject catalog.Subject) catalog.Role {
+// roleOf returns the strongest role of the user's groups.
+func (s *Service) roleOf(user string) catalog.Role {
 	var role catalog.Role
-	for _, name := range subject.Groups {
-		if group := cat.Groups[name]; group != nil && group.Role != "" && role != catalog.RoleAdmin {
+	snapshot := s.Catalog.Current()
+	for _, name := range s.Subject(snapshot, user).Groups {
+		if group := snapshot.Catalog.Groups[name]; group != nil && group.Role != "" && role != catalog.RoleAdmin {
 			role = group.Role
 		}
 	}

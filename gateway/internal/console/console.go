@@ -5,6 +5,7 @@ package console
 import (
 	"crypto/subtle"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -25,7 +27,7 @@ const (
 	VerifyPath = Root + "/verify"
 )
 
-const maxForm = 64 << 10
+const maxForm, maxAddress = 64 << 10, 8 << 10
 
 // Options are the parts that the console works with.
 type Options struct {
@@ -41,8 +43,9 @@ type Options struct {
 
 type console struct {
 	Options
-	mux      *http.ServeMux
-	sessions *records.Table[userSessions]
+	mux       *http.ServeMux
+	sessions  *records.Table[userSessions]
+	exchanges *peer.Limiter
 }
 
 // visit is a request by someone who has signed in.
@@ -69,7 +72,10 @@ var sections = []section{
 
 // New returns the handler of everything under Root.
 func New(options Options) http.Handler {
-	c := &console{Options: options, mux: http.NewServeMux(), sessions: records.NewTable[userSessions](options.DB, "console_session")}
+	c := &console{
+		Options: options, mux: http.NewServeMux(), sessions: records.NewTable[userSessions](options.DB, "console_session"),
+		exchanges: peer.NewLimiter(exchangeRate, exchangeBurst),
+	}
 	c.mux.Handle("GET "+Root+"/static/{file}", http.StripPrefix(Root, http.FileServerFS(files)))
 	c.mux.HandleFunc("GET "+Root+"/sign-in", c.signInPage)
 	c.mux.HandleFunc("POST "+Root+"/sign-in", c.signInWithKey)
@@ -92,6 +98,10 @@ func New(options Options) http.Handler {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Referrer-Policy", "same-origin")
+		if len(r.URL.Path)+len(r.URL.RawQuery) > maxAddress {
+			http.Error(w, fmt.Sprintf("An address in the console has at most %d KiB.", maxAddress>>10), http.StatusRequestURITooLong)
+			return
+		}
 		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 		guarded.ServeHTTP(w, r)
 	})
@@ -100,9 +110,13 @@ func New(options Options) http.Handler {
 // serve adds a page for people who have signed in.
 func (c *console) serve(method, path string, build func(*visit) (page, error)) {
 	c.mux.HandleFunc(method+" "+Root+path, func(w http.ResponseWriter, r *http.Request) {
+		_ = r.ParseForm() // First, so that a slow form cannot outlast its session. A damaged one has no token.
 		who, formToken, err := c.resume(r)
-		if err != nil {
-			http.Redirect(w, r, Root+"/sign-in?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
+		if errors.Is(err, errSignedOut) {
+			http.Redirect(w, r, Root+"/sign-in?next="+url.QueryEscape(insideConsole(r.URL.RequestURI())), http.StatusSeeOther)
+			return
+		} else if err != nil {
+			c.render(w, http.StatusServiceUnavailable, frame{page: page{"problem", "Try again shortly", err.Error()}})
 			return
 		}
 		shown, status := frame{Who: who, FormToken: formToken, Links: menu(who, r.URL.Path)}, http.StatusOK
@@ -110,13 +124,18 @@ func (c *console) serve(method, path string, build func(*visit) (page, error)) {
 			shown.page, err = build(&visit{r, who})
 		}
 		if err != nil {
-			shown.page, status = page{"problem", "That did not work", err.Error()}, http.StatusBadRequest
-			if refusal, ok := errors.AsType[*adminapi.Error](err); ok {
-				status = refusal.Status
-			}
+			shown.page, status = page{"problem", "That did not work", err.Error()}, statusOf(err, http.StatusBadRequest)
 		}
 		c.render(w, status, shown)
 	})
+}
+
+// statusOf returns the HTTP status that an error carries, if any.
+func statusOf(err error, otherwise int) int {
+	if refusal, ok := errors.AsType[*adminapi.Error](err); ok {
+		return refusal.Status
+	}
+	return otherwise
 }
 
 // checkForm refuses a POST that no page of this session made, also from a browser that sends no origin.

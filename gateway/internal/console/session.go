@@ -14,6 +14,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
@@ -68,7 +69,8 @@ func (c *console) startSession(ctx context.Context, w http.ResponseWriter, who a
 
 var errSignedOut = errors.New("not signed in")
 
-// resume returns who is signed in, as they stand now, and the token that their forms carry.
+// resume returns who is signed in, as they stand now, and the token that their forms carry. Any error but
+// errSignedOut means that the gateway cannot tell.
 func (c *console) resume(r *http.Request) (who auth.Principal, formToken string, err error) {
 	cookie := c.cookie(r, sessionCookie)
 	key, _, found := strings.Cut(cookie, ".")
@@ -76,12 +78,17 @@ func (c *console) resume(r *http.Request) (who auth.Principal, formToken string,
 		return who, "", errSignedOut
 	}
 	user, err := c.sessions.Get(r.Context(), key)
-	if err != nil {
+	if err != nil && !errors.Is(err, records.ErrNotFound) {
 		return who, "", err
 	}
 	for _, known := range user.Sessions {
 		if known.Hash == hash("session", cookie) && time.Now().Before(known.ExpiresAt) {
-			who, err = c.Auth.Resume(known.Who)
+			if known.Who.Method == auth.ByOIDC {
+				known.Who.Expires = known.ExpiresAt // The ID token only began the session, which is the credential now.
+			}
+			if who, err = c.Auth.Resume(r, known.Who); err != nil && auth.StatusOf(err) != http.StatusServiceUnavailable {
+				err = errSignedOut
+			}
 			return who, hash("form", cookie), err
 		}
 	}
@@ -89,18 +96,20 @@ func (c *console) resume(r *http.Request) (who auth.Principal, formToken string,
 }
 
 func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
-	if who, formToken, err := c.resume(r); err == nil {
-		if err = checkForm(r, formToken); err == nil {
-			ending := hash("session", c.cookie(r, sessionCookie))
-			_, err = c.sessions.Update(r.Context(), hash("user", who.User), func(user *userSessions) error {
-				user.Sessions = slices.DeleteFunc(user.Sessions, func(known session) bool { return known.Hash == ending })
-				return nil
-			})
-		}
-		if err != nil {
-			c.render(w, http.StatusForbidden, frame{page: page{"problem", "Still signed in", "You are still signed in. " + err.Error()}})
-			return
-		}
+	who, formToken, err := c.resume(r)
+	if err == nil {
+		err = checkForm(r, formToken)
+	}
+	if err == nil {
+		ending := hash("session", c.cookie(r, sessionCookie))
+		_, err = c.sessions.Update(r.Context(), hash("user", who.User), func(user *userSessions) error {
+			user.Sessions = slices.DeleteFunc(user.Sessions, func(known session) bool { return known.Hash == ending })
+			return nil
+		})
+	}
+	if err != nil && !errors.Is(err, errSignedOut) {
+		c.render(w, statusOf(err, http.StatusServiceUnavailable), frame{page: page{"problem", "Still signed in", "You are still signed in. " + err.Error()}})
+		return
 	}
 	c.setCookie(w, sessionCookie, "", 0)
 	http.Redirect(w, r, Root+"/sign-in", http.StatusSeeOther)
