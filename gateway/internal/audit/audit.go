@@ -42,7 +42,10 @@ type Recorder struct {
 	// unpruned is the size of what was written since pruning was last due, which it is again at pruneAfter, if that is set.
 	unpruned, pruneAfter int64
 
-	writing                 sync.Mutex
+	writing sync.Mutex
+	// batchSize, which writing guards, falls after a failure: a disk that is nearly full may take a smaller write.
+	batchSize int
+
 	wake, refused, pruneDue chan struct{}
 	stop                    context.CancelFunc
 	running                 sync.WaitGroup
@@ -52,7 +55,7 @@ type Recorder struct {
 func Start(s store.Store, observer *observe.Observer) *Recorder {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Recorder{
-		store: s, observer: observer, refusals: refusals{}, stop: stop,
+		store: s, observer: observer, refusals: refusals{}, batchSize: batchLoad.entries, stop: stop,
 		wake: make(chan struct{}, 1), refused: make(chan struct{}, 1), pruneDue: make(chan struct{}, 1),
 	}
 	r.running.Go(func() { r.run(ctx) })
@@ -160,12 +163,13 @@ func (r *Recorder) Flush(ctx context.Context) error {
 	r.mu.Unlock()
 	for owed > 0 {
 		r.mu.Lock()
-		batch := r.waiting.batch(owed)
+		batch := r.waiting.batch(min(owed, r.batchSize))
 		r.mu.Unlock()
 		if err := r.write(ctx, batch); err != nil {
+			r.batchSize = max(1, len(batch)/8)
 			return err
 		}
-		owed -= len(batch)
+		owed, r.batchSize = owed-len(batch), min(2*r.batchSize, batchLoad.entries)
 	}
 	return r.markGap(ctx)
 }

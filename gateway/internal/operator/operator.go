@@ -65,6 +65,7 @@ func Listen(ctx context.Context, stateDir string) (*Listener, error) {
 		listener.litter = append(listener.litter, short)
 	}
 	_ = os.Remove(socket) // A crash leaves one behind. If it stays, Listen says so.
+	_ = os.Remove(file)   // On a full disk, its room is needed for the new one.
 	if listener.Listener, err = (&net.ListenConfig{}).Listen(ctx, "unix", socket); err != nil {
 		return nil, fmt.Errorf("open the operator channel: %w", err)
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the driver
 
 	"github.com/fentaris/fentaris-go/gateway/store"
 	"github.com/fentaris/fentaris-go/gateway/store/internal/sqlstore"
@@ -50,12 +49,13 @@ func Open(ctx context.Context, dir, tenant string) (_ store.Store, err error) {
 	} else if !held {
 		return nil, fmt.Errorf("%w %s: stop it, or set FENTARIS_STATE_DIR to another folder", ErrLocked, dir)
 	}
+	disk{dir}.makeRoomToStart()
 	path := filepath.Join(dir, databaseFile)
 	reader, writer := pool(path, readerOptions, 4), pool(path, writerOptions, 1)
 	release := func() error { return errors.Join(reader.Close(), writer.Close(), lock.Unlock()) }
 	defer func() {
 		if err != nil {
-			err = errors.Join(fmt.Errorf("open %s: %w", path, err), release())
+			err = errors.Join(disk{dir}.explain(fmt.Errorf("open %s: %w", path, err)), release())
 		}
 	}()
 
@@ -74,7 +74,8 @@ func Open(ctx context.Context, dir, tenant string) (_ store.Store, err error) {
 			return nil, err
 		}
 	}
-	return open(ctx, tenant, reader, writer, release)
+	disk{dir}.refill()
+	return open(ctx, disk{dir}, tenant, reader, writer, release)
 }
 
 // OpenReadOnly returns a store that only reads, which may be used beside the gateway that has dir open.
@@ -83,7 +84,7 @@ func OpenReadOnly(ctx context.Context, dir, tenant string) (store.Store, error) 
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, tenant, reader, nil, reader.Close)
+	return open(ctx, disk{dir}, tenant, reader, nil, reader.Close)
 }
 
 // Tenants lists the tenants that have records in the state folder. The error is fs.ErrNotExist if it has no database.
@@ -101,6 +102,7 @@ func inspect(ctx context.Context, dir string) (*sql.DB, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, err
 	}
+	disk{dir}.makeRoomToStart()
 	reader := pool(path, readerOptions, 2)
 	current, err := checkFormat(ctx, reader)
 	if err == nil && !current {
@@ -108,15 +110,18 @@ func inspect(ctx context.Context, dir string) (*sql.DB, error) {
 		err = fs.ErrNotExist
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), reader.Close())
+		return nil, errors.Join(disk{dir}.explain(fmt.Errorf("open %s: %w", path, err)), reader.Close())
 	}
 	return reader, nil
 }
 
-func open(ctx context.Context, tenant string, reader, writer *sql.DB, release func() error) (store.Store, error) {
+func open(ctx context.Context, d disk, tenant string, reader, writer *sql.DB, release func() error) (store.Store, error) {
 	return sqlstore.Open(ctx, sqlstore.Config{
 		Description: store.Description{Adapter: "sqlite", Tenant: tenant},
-		Reader:      reader, Writer: writer, InsertAudit: insertAudit, Release: release,
+		Reader:      reader, Writer: writer, InsertAudit: d.insertAudit, Release: release,
+		MakeRoom: func(ctx context.Context, cause error, toDelete bool) bool {
+			return d.makeRoom(ctx, writer, cause, toDelete)
+		},
 	})
 }
 
@@ -139,7 +144,10 @@ func checkFormat(ctx context.Context, db *sql.DB) (current bool, err error) {
 	return sqlstore.CheckFormat(ctx, db, migrations)
 }
 
-func insertAudit(ctx context.Context, tx *sql.Tx, tenant string, rows []sqlstore.AuditRow) error {
+func (d disk) insertAudit(ctx context.Context, tx *sql.Tx, tenant string, rows []sqlstore.AuditRow) error {
+	if err := d.admitAudit(ctx, tx, rows); err != nil {
+		return err
+	}
 	insert, err := tx.PrepareContext(ctx, `INSERT INTO fentaris_audit (tenant, id, micros, action, subject, mcp, entry) VALUES (?, ?, ?, ?, ?, ?, ?)`)
 	if err != nil {
 		return err

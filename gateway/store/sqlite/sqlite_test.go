@@ -35,7 +35,7 @@ func TestSQLiteKeepsTheContract(t *testing.T) {
 	path := filepath.Join(dir, databaseFile)
 	storetest.Store(t, func(t *testing.T, tenant string) store.Store {
 		reader, writer := pool(path, readerOptions, 4), pool(path, writerOptions, 1)
-		s, err := open(t.Context(), tenant, reader, writer, func() error { return errors.Join(reader.Close(), writer.Close()) })
+		s, err := open(t.Context(), disk{dir}, tenant, reader, writer, func() error { return errors.Join(reader.Close(), writer.Close()) })
 		check(t, err)
 		t.Cleanup(func() { _ = s.Close() })
 		return s
@@ -72,7 +72,7 @@ func TestTheStateIsForItsOwnerOnly(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.Chmod(dir, 0o755))
 	mustOpen(t, dir, "default")
-	for _, name := range []string{".", databaseFile, databaseFile + "-wal", databaseFile + "-shm", lockFile} {
+	for _, name := range []string{".", databaseFile, databaseFile + "-wal", databaseFile + "-shm", lockFile, reserveFile} {
 		info, err := os.Stat(filepath.Join(dir, name))
 		check(t, err)
 		if info.Mode().Perm()&0o077 != 0 {
@@ -105,7 +105,7 @@ func TestAFullDiskFailsOnlyTheWriteThatDoesNotFit(t *testing.T) {
 	check(t, mustOpen(t, dir, "default").Close())
 	path := filepath.Join(dir, databaseFile)
 	reader, writer := pool(path, readerOptions, 1), pool(path, writerOptions+"&_pragma=max_page_count(100)", 1)
-	s, err := open(t.Context(), "default", reader, writer, func() error { return errors.Join(reader.Close(), writer.Close()) })
+	s, err := open(t.Context(), disk{dir}, "default", reader, writer, func() error { return errors.Join(reader.Close(), writer.Close()) })
 	check(t, err)
 	defer s.Close()
 	const writes = 40

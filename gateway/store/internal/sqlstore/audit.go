@@ -142,19 +142,23 @@ func (s *Store) PruneAudit(ctx context.Context, before time.Time) (int64, error)
 	const prune = `DELETE FROM fentaris_audit WHERE tenant = $1 AND id IN
 		(SELECT id FROM fentaris_audit WHERE tenant = $1 AND micros < $2 ORDER BY micros LIMIT $3)`
 	var total int64
-	for {
+	for page := int64(prunePage); ; {
 		var deleted int64
 		err := s.write(ctx, func(t *txn) error {
-			result, err := t.tx.ExecContext(t.ctx, prune, s.tenant, before.UnixMicro(), prunePage)
+			result, err := t.tx.ExecContext(t.ctx, prune, s.tenant, before.UnixMicro(), page)
 			if err == nil {
 				deleted, err = result.RowsAffected()
 			}
 			return err
 		})
+		if page > 1 && s.madeRoom(ctx, err, true) {
+			page = max(1, page/8) // A deletion is written to the journal first, and a smaller one may fit.
+			continue
+		}
 		if err != nil {
 			return total, err
 		}
-		if total += deleted; deleted < prunePage {
+		if total += deleted; deleted < page {
 			return total, nil
 		}
 	}

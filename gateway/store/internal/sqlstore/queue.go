@@ -101,7 +101,8 @@ func (s *Store) runBatch(batch []job) {
 	defer cancel()
 	results := make([]error, len(batch))
 	culprit := -1
-	err := s.transact(ctx, func(t *txn) error {
+	runAll := func(t *txn) error {
+		culprit = -1
 		for i, next := range batch {
 			if results[i] = next.ctx.Err(); results[i] != nil {
 				continue
@@ -113,7 +114,11 @@ func (s *Store) runBatch(batch []job) {
 			}
 		}
 		return nil
-	})
+	}
+	err := s.transact(ctx, runAll)
+	if s.madeRoom(ctx, err, false) {
+		err = s.transact(ctx, runAll)
+	}
 	if culprit >= 0 && len(batch) > 1 && ctx.Err() == nil {
 		// Nothing was committed, so the others lose nothing to one write that is too big for the disk.
 		batch[culprit].done <- err
@@ -126,6 +131,10 @@ func (s *Store) runBatch(batch []job) {
 		}
 		next.done <- results[i]
 	}
+}
+
+func (s *Store) madeRoom(ctx context.Context, cause error, toDelete bool) bool {
+	return cause != nil && s.config.MakeRoom != nil && s.config.MakeRoom(ctx, cause, toDelete)
 }
 
 // head is a tenant's row. Every writer locks it, which makes revisions and audit ids visible in order.

@@ -25,6 +25,9 @@ type Config struct {
 	RowLock string
 	// InsertAudit adds rows to the audit table.
 	InsertAudit func(ctx context.Context, tx *sql.Tx, tenant string, rows []AuditRow) error
+	// MakeRoom, if set, is told of a transaction that failed. It reports whether that was for want of room, changed
+	// nothing, and is worth another try. toDelete says that it would have freed more than it takes.
+	MakeRoom func(ctx context.Context, cause error, toDelete bool) bool
 	// Release closes the pools, and whatever else the adapter holds.
 	Release func() error
 }
@@ -41,7 +44,9 @@ func Open(ctx context.Context, config Config) (store.Store, error) {
 	if config.Tenant == "" {
 		return nil, errors.New("a store needs a tenant")
 	}
-	if config.Writer != nil {
+	// An ordinary start writes nothing, since a database whose disk is full may refuse every write.
+	var at head
+	if config.Writer != nil && at.scan(config.Reader.QueryRowContext(ctx, selectHead, config.Tenant)) != nil {
 		const create = `INSERT INTO fentaris_tenants (tenant) VALUES ($1) ON CONFLICT DO NOTHING`
 		if _, err := config.Writer.ExecContext(ctx, create, config.Tenant); err != nil {
 			return nil, fmt.Errorf("register tenant %q: %w", config.Tenant, err)
