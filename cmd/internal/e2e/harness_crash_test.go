@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -55,6 +57,11 @@ func checkOutput(t testing.TB, output string) {
 // isDaemon reports whether a command line runs until it is stopped, and must then exit with status 0.
 func isDaemon(args []string) bool {
 	return len(args) > 1 && (args[1] == "serve" || args[1] == "dev") || len(args) > 2 && slices.Equal(args[1:3], []string{"edge", "run"})
+}
+
+// wasRevoked reports whether an agent has ended as it should once its device is revoked.
+func wasRevoked(ended *exec.Cmd, output string) bool {
+	return ended.ProcessState.ExitCode() == 1 && strings.Contains(output, "Error: this device has been revoked")
 }
 
 // underRaceDetector says that the tests, and so their programs, were built with -race.

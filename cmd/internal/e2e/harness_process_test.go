@@ -210,7 +210,7 @@ func (p *process) end(signal syscall.Signal) {
 		_ = p.cmd.Process.Kill() // It may have exited since.
 		<-p.done
 	}
-	if p.judged.Swap(true) || !isDaemon(p.cmd.Args) {
+	if p.judged.Swap(true) || !isDaemon(p.cmd.Args) || wasRevoked(p.cmd, p.log()) {
 		return
 	}
 	if early {

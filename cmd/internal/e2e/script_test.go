@@ -70,7 +70,7 @@ func checkDaemonsCommand(ts *testscript.TestScript, _ bool, _ []string) {
 		for _, cmd := range running {
 			output := fmt.Sprint(cmd.Stdout, cmd.Stderr)
 			checkOutput(t, output)
-			if isDaemon(cmd.Args) && !cmd.ProcessState.Success() && runtime.GOOS != "windows" {
+			if isDaemon(cmd.Args) && !cmd.ProcessState.Success() && !wasRevoked(cmd, output) && runtime.GOOS != "windows" {
 				t.Errorf("a daemon ended badly: %s, with %s\n%s", cmd, cmd.ProcessState, output[max(0, len(output)-8000):])
 			}
 		}
