@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
 // checkAdapters refuses a store and a broker that do not fit together.
@@ -27,6 +28,8 @@ func (g *Gateway) checkStore() telemetry.Check {
 	adapter := g.parts.DB.Store().Describe().Adapter
 	check := telemetry.Check{Name: "store", Status: telemetry.Healthy, Detail: adapter}
 	switch {
+	case errors.Is(g.parts.DB.Fresh(), records.ErrUnreadable):
+		check.Status, check.Detail = telemetry.Unhealthy, adapter+" holds a record that this gateway cannot read, so calls are refused: the log names it"
 	case g.parts.DB.Fresh() != nil:
 		check.Status, check.Detail = telemetry.Unhealthy, adapter+" is out of reach, so calls are refused"
 	case g.parts.DB.Failing():

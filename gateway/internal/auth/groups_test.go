@@ -13,6 +13,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
 func TestGroupsAreFoundByNameOrPathOrTheTokenIsRefused(t *testing.T) {
@@ -97,4 +98,15 @@ func FuzzGroupsAreNeverMissed(f *testing.F) {
 			t.Errorf("got %q, want %q", id.claims, want)
 		}
 	})
+}
+
+func TestARevocationThatCannotBeReadStillHolds(t *testing.T) {
+	r := newRig(t, "")
+	token := r.token(nil)
+	must(r.onMCP(token))
+	must(r.RevokeUser(t.Context(), "alice"))
+	if err := records.NewTable[[]int](r.DB, "user").Put(t.Context(), "alice", []int{1}); err != nil {
+		t.Fatal(err)
+	}
+	wantRefusal(t, errOf(r.onMCP(token)), http.StatusServiceUnavailable, "cannot read")
 }

@@ -22,6 +22,8 @@ var (
 	ErrConflict = store.ErrConflict
 	// ErrUnavailable wraps every failure of the database itself.
 	ErrUnavailable = errors.New("the database is unavailable")
+	// ErrUnreadable is what Fresh reports while a mirrored record cannot be decoded. It may hold a revocation.
+	ErrUnreadable = fmt.Errorf("%w: it holds a record that this gateway cannot read; its log says which", ErrUnavailable)
 )
 
 // operationTimeout bounds each use of the store, whatever the caller's context allows.
@@ -50,12 +52,13 @@ type DB struct {
 	mirrors  map[string][]follower
 	mirrored sync.Map // the kinds in mirrors, for those who do not hold the turn
 
-	revision atomic.Int64 // what the mirrors have seen
-	owed     atomic.Bool  // an own write may be missing from the mirrors
-	failing  atomic.Bool
-	restored chan struct{}
-	opened   time.Time
-	readAt   atomic.Int64 // when the last good read of the feed began, as a duration since opened
+	revision   atomic.Int64 // what the mirrors have seen
+	owed       atomic.Bool  // an own write may be missing from the mirrors
+	failing    atomic.Bool
+	unreadable atomic.Int64 // how many records the mirrors could not decode
+	restored   chan struct{}
+	opened     time.Time
+	readAt     atomic.Int64 // when the last good read of the feed began, as a duration since opened
 
 	wake        chan struct{}
 	stop        context.CancelFunc

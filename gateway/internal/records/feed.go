@@ -31,6 +31,9 @@ func (db *DB) Fresh() error {
 		return errRestored
 	default:
 	}
+	if db.unreadable.Load() > 0 {
+		return ErrUnreadable
+	}
 	if db.owed.Load() {
 		return fmt.Errorf("%w: this gateway could not read back its last change; try again shortly", ErrUnavailable)
 	}

@@ -1,7 +1,9 @@
 package records
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"iter"
 	"maps"
 	"sync"
@@ -17,6 +19,8 @@ type Mirror[T any] struct {
 	mu        sync.RWMutex
 	entries   map[string]*entry[T]
 	listeners []func(key string, before, after *T)
+	// unreadable holds the keys whose newest record could not be decoded. Only the holder of the turn uses it.
+	unreadable map[string]bool
 }
 
 type entry[T any] struct {
@@ -38,7 +42,7 @@ func (e *entry[T]) pointer() *T {
 
 // NewMirror loads the table of a kind and keeps it up to date.
 func NewMirror[T any](ctx context.Context, db *DB, kind string) (*Mirror[T], error) {
-	m := &Mirror[T]{Table: NewTable[T](db, kind), entries: map[string]*entry[T]{}}
+	m := &Mirror[T]{Table: NewTable[T](db, kind), entries: map[string]*entry[T]{}, unreadable: map[string]bool{}}
 	db.mirrored.Store(kind, true)
 	var unreadable error
 	err := db.exclusively(ctx, func(ctx context.Context) error {
@@ -65,6 +69,9 @@ func NewMirror[T any](ctx context.Context, db *DB, kind string) (*Mirror[T], err
 }
 
 func newEntry[T any](record store.Record) (*entry[T], error) {
+	if bytes.Equal(bytes.TrimSpace(record.Value), []byte("null")) {
+		return nil, unreadable(record, errors.New("it is null")) // It would decode as a record with nothing set.
+	}
 	row, err := decode[T](record)
 	if err != nil {
 		return nil, err
@@ -123,12 +130,23 @@ func (m *Mirror[T]) apply(record store.Record) func() {
 		return nil
 	}
 	var after *entry[T]
+	var err error
 	if !record.Deleted {
-		var err error
-		if after, err = newEntry[T](record); err != nil {
-			m.db.options.Logger.Error("ignoring a record", "error", err)
-		}
+		after, err = newEntry[T](record)
 		m.db.sweeper.expect(store.Write{Expires: record.Expires})
+	}
+	if err != nil {
+		// It is not a deletion, which would lift a revocation or erase a device. The gateway stops serving instead.
+		if !m.unreadable[record.Key] {
+			m.unreadable[record.Key] = true
+			m.db.unreadable.Add(1)
+			m.db.options.Logger.Error("refusing requests until a record can be read", "error", err)
+		}
+		return nil
+	}
+	if m.unreadable[record.Key] {
+		delete(m.unreadable, record.Key)
+		defer m.db.unreadable.Add(-1)
 	}
 	if before == nil && after == nil {
 		return nil
@@ -149,7 +167,10 @@ func (m *Mirror[T]) apply(record store.Record) func() {
 }
 
 func (m *Mirror[T]) missing(records []store.Record) (deletions []store.Record) {
-	gone := maps.Clone(m.entries)
+	gone := maps.Clone(m.unreadable)
+	for key := range m.entries {
+		gone[key] = true
+	}
 	for _, record := range records {
 		delete(gone, record.Key)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -181,5 +182,37 @@ func BenchmarkFiveThousandConcurrentUpdates(b *testing.B) {
 			})
 		}
 		group.Wait()
+	}
+}
+
+func TestARecordThatCannotBeReadIsNotADeletion(t *testing.T) {
+	for _, damaged := range []string{`{"N":"one"}`, `{"N":1`, `null`} {
+		near, ctx := recordstest.New(t), t.Context()
+		far, l := gateway(t, near.Store(), records.Options{Poll: time.Hour, MaxStale: time.Hour})
+		m := mirror(t, far)
+		check(t, m.Put(ctx, "revoked", item{N: 1}))
+		m.OnChange(func(key string, _, after *item) {
+			if after == nil {
+				t.Errorf("%s: %s was reported as deleted", damaged, key)
+			}
+		})
+		for _, key := range []string{"revoked", "new", "revoked"} {
+			_, err := near.Store().Commit(ctx, store.Write{Kind: "items", Key: key, Value: []byte(damaged)})
+			if check(t, errors.Join(err, far.Sync(ctx))); !errors.Is(far.Fresh(), records.ErrUnavailable) || !has(m, "revoked") {
+				t.Errorf("%s in %s: it goes on serving, or has dropped the record", damaged, key)
+			}
+		}
+		if _, err := records.NewMirror[item](ctx, near, "items"); err == nil || !strings.Contains(err.Error(), `items record "new"`) {
+			t.Errorf("%s at the first load: %v", damaged, err)
+		}
+
+		table := records.NewTable[item](near, "items")
+		if check(t, errors.Join(table.Put(ctx, "revoked", item{N: 2}), far.Sync(ctx))); far.Fresh() == nil {
+			t.Errorf("%s: it serves with one record still damaged", damaged)
+		}
+		l.cut.Store(true)
+		check(t, errors.Join(table.Delete(ctx, "new"), near.Store().Sweep(ctx, time.Now().Add(time.Hour)))) // the feed forgets the deletion
+		l.cut.Store(false)
+		check(t, errors.Join(far.Sync(ctx), far.Fresh()))
 	}
 }

@@ -158,7 +158,12 @@ func (t *Table[T]) Deleting(key string) Write {
 func decode[T any](record store.Record) (Row[T], error) {
 	row := Row[T]{Key: record.Key, Revision: record.Revision}
 	if err := json.Unmarshal(record.Value, &row.Value); err != nil {
-		return Row[T]{}, fmt.Errorf("a stored %s record cannot be read: %w", record.Kind, err)
+		return Row[T]{}, unreadable(record, err)
 	}
 	return row, nil
+}
+
+func unreadable(record store.Record, cause error) error {
+	return fmt.Errorf("%w: its %s record %.100q cannot be read (%w): upgrade this gateway if a newer one wrote it, or else restore a backup",
+		ErrUnavailable, record.Kind, record.Key, cause)
 }
