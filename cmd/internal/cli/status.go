@@ -3,11 +3,9 @@ package cli
 import (
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -52,29 +50,7 @@ func printGatewayStatus(w io.Writer, status adminapi.Status) {
 		fmt.Fprintf(w, "\n%s\n%s\n", paint(w, red, "The folder was not applied, so the last good version is serving:"), redact.Text(status.ReloadError))
 	}
 	if len(status.ChangedTools) > 0 {
-		fmt.Fprintln(w, "\nThese tools are withheld until `fentaris lock` is run again and applied:")
-		printToolChanges(w, status.ChangedTools)
-	}
-}
-
-func printToolChanges(w io.Writer, changes []adminapi.ToolChange) {
-	marks := map[string]string{"added": "+", "changed": "~", "removed": "-"}
-	for _, change := range changes {
-		line := fmt.Sprintf("  %s %s %s   %s %s", marks[change.Change], change.MCP, change.Tool, change.Change, strings.Join(change.Members, ", "))
-		fmt.Fprintln(w, redact.Line(strings.TrimRight(line, " ")))
-		for _, member := range change.Members {
-			if now := mcpwire.Get(change.Definition, member); now != nil && member != "description" {
-				fmt.Fprintln(w, paint(w, green, redact.Line(fmt.Sprintf("      %s now: %s", member, now))))
-			}
-		}
-		if change.LockedDescription == change.Description {
-			continue
-		}
-		if change.LockedDescription != "" {
-			fmt.Fprintln(w, paint(w, red, "      was: "+redact.Line(change.LockedDescription)))
-		}
-		if change.Description != "" {
-			fmt.Fprintln(w, paint(w, green, "      now: "+redact.Line(change.Description)))
-		}
+		fmt.Fprintln(w, "\nThese are withheld until `fentaris lock` is run again and applied:")
+		printLockChanges(w, status.ChangedTools)
 	}
 }
