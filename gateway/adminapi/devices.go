@@ -12,6 +12,8 @@ const (
 	ApproveEnrolment Route[EnrolmentGrant, Enrolment]   = "enrolments/approve"
 	DenyEnrolment    Route[EnrolmentRef, Enrolment]     = "enrolments/deny"
 	CreateJoinToken  Route[JoinTokenRequest, JoinToken] = "enrolments/token"
+	ListJoinTokens   Route[None, []JoinTokenInfo]       = "enrolments/tokens/list"
+	RevokeJoinToken  Route[JoinTokenRef, JoinTokenInfo] = "enrolments/tokens/revoke"
 
 	ListDevices      Route[UserRef, []Device]     = "devices/list"
 	GetDevice        Route[DeviceRef, Device]     = "devices/get"
@@ -60,6 +62,26 @@ type JoinToken struct {
 	Token     string    `json:"token"`
 	Uses      int       `json:"uses"`
 	ExpiresAt time.Time `json:"expiresAt"`
+	ID        string    `json:"id,omitzero"`
+}
+
+// JoinTokenRef names a join token by its id, or by the whole token.
+type JoinTokenRef struct {
+	ID string `json:"id"`
+}
+
+// JoinTokenInfo describes a join token, without the token.
+type JoinTokenInfo struct {
+	ID    string   `json:"id"`
+	Owner string   `json:"owner"`
+	Pools []string `json:"pools"`
+	// Uses is how many are left.
+	Uses      int       `json:"uses"`
+	CreatedBy string    `json:"createdBy"`
+	CreatedAt time.Time `json:"createdAt,omitzero"`
+	ExpiresAt time.Time `json:"expiresAt"`
+	// Problem says why the token enrols nothing at present.
+	Problem string `json:"problem,omitzero"`
 }
 
 // DeviceRef names a device.

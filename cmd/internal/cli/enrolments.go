@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"time"
 
@@ -104,5 +105,50 @@ func edgeTokenCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVar(&request.Uses, "uses", 1, "how many devices it enrols")
 	cmd.Flags().Var(durationFlag{&request.Expires}, "expires", "how long it lasts")
+	cmd.AddCommand(edgeTokenListCommand(), edgeTokenRevokeCommand())
 	return addJSONFlag(addGrantFlags(cmd, &request.Owner, &request.Pools))
+}
+
+func edgeTokenListCommand() *cobra.Command {
+	return addJSONFlag(&cobra.Command{
+		Use:   "list",
+		Short: "List the join tokens that have uses left",
+		Args:  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			tokens, err := ask(cmd, adminapi.ListJoinTokens, adminapi.None{})
+			if err != nil {
+				return err
+			}
+			return report(cmd, tokens, func(w io.Writer) {
+				if len(tokens) == 0 {
+					note(cmd, "No join tokens. `fentaris edge token` makes one.")
+					return
+				}
+				var rows [][]string
+				for _, token := range tokens {
+					rows = append(rows, []string{
+						token.ID, holders(token.Owner, token.Pools), strconv.Itoa(token.Uses), token.CreatedBy, timestamp(token.ExpiresAt), token.Problem,
+					})
+				}
+				printTable(w, []string{"ID", "FOR", "USES LEFT", "MADE BY", "EXPIRES", "PROBLEM"}, rows)
+			})
+		},
+	})
+}
+
+func edgeTokenRevokeCommand() *cobra.Command {
+	return addJSONFlag(&cobra.Command{
+		Use:   "revoke ID",
+		Short: "End a join token; the devices that it enrolled stay",
+		Args:  arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			token, err := ask(cmd, adminapi.RevokeJoinToken, adminapi.JoinTokenRef{ID: args[0]})
+			if err != nil {
+				return err
+			}
+			return report(cmd, token, func(w io.Writer) {
+				fmt.Fprintln(w, redact.Line("Revoked join token "+token.ID+" for "+holders(token.Owner, token.Pools)+"."))
+			})
+		},
+	})
 }

@@ -26,6 +26,12 @@ func (s *Server) serveDevices() {
 		return describeApplicant(s.Fleet.Deny(ctx, who, ref.Code))
 	})
 	handle(s, adminapi.CreateJoinToken, users, s.createJoinToken)
+	handle(s, adminapi.ListJoinTokens, users, func(ctx context.Context, who auth.Principal, _ adminapi.None) ([]adminapi.JoinTokenInfo, error) {
+		return s.Fleet.JoinTokens(ctx, who)
+	})
+	handle(s, adminapi.RevokeJoinToken, users, func(ctx context.Context, who auth.Principal, ref adminapi.JoinTokenRef) (adminapi.JoinTokenInfo, error) {
+		return s.Fleet.RevokeJoinToken(ctx, who, ref.ID)
+	})
 	handle(s, adminapi.ListDevices, users, s.listDevices)
 	handle(s, adminapi.GetDevice, users, s.getDevice)
 	handle(s, adminapi.UpdateDevice, users, func(ctx context.Context, who auth.Principal, update adminapi.DeviceUpdate) (adminapi.Device, error) {
@@ -62,7 +68,7 @@ func (s *Server) createJoinToken(ctx context.Context, who auth.Principal, reques
 	uses, life := cmp.Or(request.Uses, 1), cmp.Or(time.Duration(request.Expires), time.Hour)
 	expires := time.Now().Add(life).UTC().Truncate(time.Second)
 	token, err := s.Fleet.CreateJoinToken(ctx, who, fleet.Grant{Owner: request.Owner, Pools: request.Pools}, uses, life)
-	return adminapi.JoinToken{Token: token, Uses: uses, ExpiresAt: expires}, err
+	return adminapi.JoinToken{Token: token, Uses: uses, ExpiresAt: expires, ID: fleet.JoinTokenID(token)}, err
 }
 
 // mayUse returns the test of whether a user may use a device, or could before it was revoked.

@@ -129,8 +129,12 @@ func (s *Service) checkKey(who Principal, cat *catalog.Catalog, user userRecord)
 	if !record.ExpiresAt.IsZero() && time.Now().After(record.ExpiresAt) {
 		return refused("expiry", "the key expired on %s: ask for a new one", record.ExpiresAt.Format(time.DateOnly))
 	}
+	return checkClaimsAge(who.User, cat, user)
+}
+
+func checkClaimsAge(name string, cat *catalog.Catalog, user userRecord) error {
 	if issuer := cat.OIDC[user.Issuer]; issuer != nil && issuer.ClaimsMaxAge > 0 && time.Since(user.SignedInAt) > time.Duration(issuer.ClaimsMaxAge) {
-		return refused("claims_max_age", "%s has not signed in for %s, so their keys are paused: run `fentaris login URL` once", who.User, issuer.ClaimsMaxAge)
+		return refused("claims_max_age", "%s has not signed in for %s, so their keys and join tokens are paused: run `fentaris login URL` once", name, issuer.ClaimsMaxAge)
 	}
 	return nil
 }

@@ -89,8 +89,12 @@ func (s *Service) SignIn(r *http.Request, idToken, nonce string) (Principal, err
 	if err != nil || claims.text("nonce") != nonce {
 		return s.conclude(r, Principal{}, refused("nonce", "the ID token is not the one that this sign-in asked for: sign in again"))
 	}
-	who, err := s.accept(r.Context(), s.Catalog.Current().Catalog, idToken, claims, func(spec *catalog.OIDC) []string {
+	cat := s.Catalog.Current().Catalog
+	who, err := s.accept(r.Context(), cat, idToken, claims, func(spec *catalog.OIDC) []string {
 		return slices.DeleteFunc([]string{spec.ClientID}, func(id string) bool { return id == "" })
 	})
+	if err == nil {
+		who.Credential = oidcCredential + cat.OIDC[who.Issuer].ClientID // An ID token need not name its client.
+	}
 	return s.conclude(r, who, err)
 }

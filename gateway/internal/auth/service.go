@@ -217,7 +217,7 @@ func (s *Service) check(who Principal) error {
 			return errNoCredential
 		}
 	case !record.RevokedAt.IsZero() && !who.Issued.After(record.RevokedAt):
-		return refused("revoked", "the credentials of %s were revoked: ask an administrator", holder)
+		return errRevoked(holder)
 	case who.Method == ByKey:
 		return s.checkKey(who, cat, record)
 	default:
@@ -240,6 +240,10 @@ func (s *Service) checkToken(who Principal, cat *catalog.Catalog) error {
 }
 
 var errIssuerGone = refused("issuer", "this gateway no longer accepts that identity provider: sign in again")
+
+func errRevoked(user string) error {
+	return refused("revoked", "the credentials of %s were revoked: ask an administrator", user)
+}
 
 func errDisabled(user string) error {
 	return forbidden("disabled", "the user %s is disabled: ask an administrator", user)

@@ -40,9 +40,6 @@ func (s *Service) Claims() map[string][]string {
 	return claims
 }
 
-// Active reports whether the catalog lets the user in at all.
-func (s *Service) Active(user string) bool { return !s.Catalog.Current().Catalog.Users[user].Disabled }
-
 // RevokeUser ends the user's keys and every token issued so far, and returns how many keys there were.
 func (s *Service) RevokeUser(ctx context.Context, user string) (int, error) {
 	if err := CheckUserName(user); err != nil {

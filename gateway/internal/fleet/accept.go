@@ -89,7 +89,7 @@ func (f *Fleet) serveLink(w http.ResponseWriter, r *http.Request) {
 		}, nil
 	})
 	if err != nil {
-		f.options.Observer.Warn("device.refused", slog.String("device", e.name()), slog.Any("error", err))
+		e.emit(f.options.Observer.Warn, "device.refused", slog.String("device", e.name()), slog.Any("error", err))
 		return
 	}
 	// Returning frees this goroutine's stack and the request, which an idle link does not need.
@@ -109,8 +109,13 @@ func (f *Fleet) claimLink(e *entry, hello edgeproto.Hello) (int64, error) {
 	e.mu.Unlock()
 	var clone, firstSeen bool
 	held, err := f.claims.Upsert(f.ctx, e.id, func(held *claim, _ bool) error {
-		if clone = occupied && hello.Instance != held.Instance && slices.Contains(held.Displaced, hello.Instance); clone {
+		rival := occupied && hello.Instance != held.Instance
+		clone, firstSeen = rival && slices.Contains(held.Displaced, hello.Instance), false
+		// A copy that keeps changing its instance pushes the real one off that list, but cannot hide the connections it made.
+		if clone || rival && hello.Generation > 0 && held.Generation-hello.Generation >= maxDisplaced {
 			firstSeen, held.CloneSeen = time.Since(held.CloneSeen) > time.Hour, time.Now()
+		}
+		if clone {
 			return nil
 		}
 		if held.Instance != hello.Instance && held.Instance != "" {
@@ -120,11 +125,11 @@ func (f *Fleet) claimLink(e *entry, hello edgeproto.Hello) (int64, error) {
 		held.Gateway, held.Instance, held.Disconnected = f.options.Node.ID(), hello.Instance, false
 		return nil
 	})
+	if err == nil && firstSeen {
+		f.record(auth.Principal{}, "device.clone", e.name(), "two running agents have this device's key")
+	}
 	if err != nil || !clone {
 		return held.Generation, err
-	}
-	if firstSeen {
-		f.record(auth.Principal{}, "device.clone", e.name(), "two running agents have this device's key")
 	}
 	refusal := edgeproto.Refuse(edgeproto.ReasonClone,
 		"another machine is connected with this device's key: on the copy, delete the agent's state folder and run `fentaris edge join`")

@@ -12,9 +12,11 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
@@ -51,6 +53,8 @@ type approval struct {
 	// By and Credential say whose decision it was.
 	By         string `json:"by"`
 	Credential string `json:"credential"`
+	// Made is zero in what an earlier release stored.
+	Made time.Time `json:"made,omitzero"`
 }
 
 func (a *approval) involves(user string) bool {
@@ -98,20 +102,24 @@ func (f *Fleet) authorize(ctx context.Context, request edgeproto.AuthorizeReques
 	if err := request.Profile.Validate(); err != nil {
 		return none, edgeproto.Refuse(edgeproto.ReasonBadRequest, "%v", err)
 	}
-	if e := f.roster.get(id); e != nil && e.enrolment.Load().revoked() {
-		return none, errRevoked
+	if err := f.checkNeverRevoked(ctx, id); err != nil {
+		return none, err
 	}
 	life := f.options.Timings.DeviceCode
 	full, err := f.options.DB.Admit(ctx,
 		store.Quota{Key: "device_applicants", Limit: maxApplicants, Per: life},
-		store.Quota{Key: "device_applicants/" + from.address, Limit: maxApplicantsPerAddress, Per: life})
+		store.Quota{Key: "device_applicants/" + peer.Network(from.address).String(), Limit: maxApplicantsPerAddress, Per: life})
 	if err != nil {
 		return none, err
 	}
 	if full != nil {
+		advice := "use a join token"
+		if from.claimed.IsValid() {
+			advice += ". If all come through one proxy, an operator can name it in trusted_proxies"
+		}
 		return none, &edgeproto.Refusal{Reason: edgeproto.ReasonBusy, RetryAfter: edgeproto.ToMillis(full.RetryAfter), Message: fmt.Sprintf(
-			"too many devices have asked to join (the limit is %d, and %d from one address): try again in %s, or use a join token",
-			maxApplicants, maxApplicantsPerAddress, full.RetryAfter.Round(time.Second))}
+			"too many devices have asked to join (the limit is %d, and %d from one address): try again in %s, or %s",
+			maxApplicants, maxApplicantsPerAddress, full.RetryAfter.Round(time.Second), advice)}
 	}
 	if taken := f.roster.named(request.Profile.Name); taken != nil && taken.id != id {
 		return none, errNameTaken(request.Profile.Name)
@@ -254,7 +262,28 @@ func (f *Fleet) approvalBy(who auth.Principal, grant Grant) (approval, error) {
 	if len(grant.Pools) > 0 {
 		grant.Pools, err = f.checkPools(who, grant.Pools)
 	}
-	return approval{Grant: grant, By: who.User, Credential: who.Credential}, err
+	return approval{Grant: grant, By: who.User, Credential: who.Credential, Made: time.Now().UTC()}, err
+}
+
+// holds says why an approval could not be made today by whoever made it, or else whether they are an admin.
+func (f *Fleet) holds(a approval) (byAdmin bool, _ error) {
+	role, err := f.options.Users.Standing(a.By, a.Credential, a.Made)
+	byAdmin = role == catalog.RoleAdmin
+	cat := f.options.Catalog.Current().Catalog
+	switch {
+	case err != nil:
+		return false, fmt.Errorf("its maker's credential no longer works: %w", err)
+	case !byAdmin && (a.Grant.Owner != a.By || len(a.Grant.Pools) > 0):
+		return false, fmt.Errorf("its maker, %s, is no longer an admin", a.By)
+	case cat.Users[a.Grant.Owner].Disabled:
+		return false, fmt.Errorf("the user %s is disabled", a.Grant.Owner)
+	}
+	for _, pool := range a.Grant.Pools {
+		if _, declared := cat.Pools[pool]; !declared {
+			return false, fmt.Errorf("there is no longer a pool %q", pool)
+		}
+	}
+	return byAdmin, nil
 }
 
 // checkPools returns the pools as a sorted set, if the caller may put a device into them.

@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 )
 
@@ -22,6 +20,8 @@ const (
 	// A device's control messages are taken in at a bounded rate. A manifest counts once more for each manifestUnit.
 	messageRate, messageBurst = 200, 4000
 	manifestUnit              = 16 << 10
+	// What a device causes in the log, above level debug, is bounded too.
+	eventRate, eventBurst = 1, 200
 )
 
 // connection is one link of one device. It changes its entry only while it is that entry's connection, so the end of
@@ -106,12 +106,24 @@ func (c *connection) about(attrs ...slog.Attr) []slog.Attr {
 	return append([]slog.Attr{slog.String("device", c.entry.name()), slog.Int64("generation", c.generation())}, attrs...)
 }
 
+// emit reports an event that the device caused, unless it has caused too many. The next one says how many were dropped.
+func (e *entry) emit(report func(string, ...slog.Attr), name string, attrs ...slog.Attr) {
+	if !e.events.Allow() {
+		e.unreported.Add(1)
+		return
+	}
+	if dropped := e.unreported.Swap(0); dropped > 0 {
+		attrs = append(attrs, slog.Int64("dropped", dropped))
+	}
+	report(name, attrs...)
+}
+
 func (c *connection) inform(name string, attrs ...slog.Attr) {
-	c.fleet.options.Observer.Event(name, c.about(attrs...)...)
+	c.entry.emit(c.fleet.options.Observer.Event, name, c.about(attrs...)...)
 }
 
 func (c *connection) warn(name string, attrs ...slog.Attr) {
-	c.fleet.options.Observer.Warn(name, c.about(attrs...)...)
+	c.entry.emit(c.fleet.options.Observer.Warn, name, c.about(attrs...)...)
 }
 
 func (c *connection) detail(name string, attrs ...slog.Attr) {
@@ -144,7 +156,6 @@ func (c *connection) dismiss(why *edgeproto.Refusal) {
 // serve takes in the agent's control messages until the link ends.
 func (c *connection) serve() {
 	defer close(c.ended)
-	pace := rate.NewLimiter(messageRate, messageBurst)
 	for {
 		message, err := c.link.Recv(context.Background())
 		if err == nil {
@@ -152,7 +163,7 @@ func (c *connection) serve() {
 			if message.Manifest != nil {
 				cost += len(message.Manifest.Content) / manifestUnit
 			}
-			if wait := pace.ReserveN(time.Now(), cost).Delay(); wait > 0 {
+			if wait := c.entry.messages.ReserveN(time.Now(), cost).Delay(); wait > 0 {
 				select {
 				case <-time.After(wait):
 				case <-c.link.Done():
@@ -202,7 +213,7 @@ func (c *connection) push() {
 		}
 		if desired := c.nextDesired(c.fleet.currentWorld()); desired != nil {
 			c.detail("device.desired", slog.Int64("version", desired.Version), slog.Int("deployments", len(desired.Deployments)))
-			if err := c.link.Send(context.Background(), edgeproto.Message{Desired: desired}); err != nil && c.link.Err() == nil {
+			if err := c.send(edgeproto.Message{Desired: desired}); err != nil && c.link.Err() == nil {
 				c.warn("device.desired_failed", slog.Any("error", err))
 			}
 		}
@@ -238,8 +249,20 @@ func (c *connection) nextDesired(w *world) *edgeproto.Desired {
 	return desired
 }
 
+// send ends the link of an agent that keeps it alive and takes no control messages.
+func (c *connection) send(message edgeproto.Message) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 4*c.fleet.options.Timings.StaleAfter)
+	defer cancel()
+	err := c.link.Send(ctx, message)
+	if err != nil && ctx.Err() != nil {
+		c.warn("device.misbehaved", slog.String("error", "it has stopped reading what it is sent"))
+		_ = c.link.Close()
+	}
+	return err
+}
+
 func (c *connection) command(commands []edgeproto.InstallationCommand) {
 	for _, command := range commands {
-		_ = c.link.Send(context.Background(), edgeproto.Message{Installation: &command}) // The inventory shows the outcome.
+		_ = c.send(edgeproto.Message{Installation: &command}) // The inventory shows the outcome.
 	}
 }

@@ -1,62 +1,22 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
-	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
-const (
-	joinPrefix       = "fej_"
-	maxTokenUses     = 100_000
-	maxTokenLifetime = 365 * 24 * time.Hour
-	// maxGrantsPerHour bounds the join tokens that a user with no role makes, and maxOwned the devices of one user.
-	maxGrantsPerHour = 100
-	maxOwned         = 1000
-)
-
-// joinToken is an approval in advance. Its key is the hash of the token.
-type joinToken struct {
-	Approval approval  `json:"approval"`
-	Uses     int       `json:"uses"`
-	Expires  time.Time `json:"expires"`
-}
-
-func (t joinToken) Expiry() time.Time { return t.Expires }
-
-// CreateJoinToken returns a token that enrols so many devices under a grant.
-func (f *Fleet) CreateJoinToken(ctx context.Context, who auth.Principal, grant Grant, uses int, life time.Duration) (string, error) {
-	approved, err := f.approvalBy(who, grant)
-	if err != nil {
-		return "", err
-	}
-	if uses < 1 || uses > maxTokenUses || life <= 0 || life > maxTokenLifetime {
-		return "", fault.New(fault.InputInvalid, "a join token has 1 to %d uses and lasts at most 365 days.", maxTokenUses)
-	}
-	if !who.IsAdmin() {
-		full, err := f.options.DB.Admit(ctx, store.Quota{Key: "join_tokens/" + who.User, Limit: maxGrantsPerHour, Per: time.Hour})
-		if err != nil {
-			return "", err
-		} else if full != nil {
-			return "", fault.New(fault.RateLimited, "the limit is %d join tokens an hour: make one with more --uses.", maxGrantsPerHour)
-		}
-	}
-	token := joinPrefix + rand.Text()
-	if err := f.joinTokens.Create(ctx, hashOf([]byte(token)), joinToken{Approval: approved, Uses: uses, Expires: time.Now().Add(life)}); err != nil {
-		return "", err
-	}
-	f.record(who, "device.token", "", fmt.Sprintf("%s, uses %d, for %s", approved.Grant.describe(), uses, life))
-	return token, nil
-}
+// maxOwned bounds the devices of one user. A revoked device stays in memory, so maxEnrolments bounds how many a user
+// who is no admin enrols in the time that one is kept.
+const maxOwned, maxEnrolments = 1000, 5000
 
 // admission is leave to enrol, and the write that uses it up.
 type admission struct {
@@ -100,12 +60,6 @@ func (f *Fleet) enrol(ctx context.Context, request edgeproto.EnrolRequest) (answ
 	if err != nil {
 		return answer, err
 	}
-	select {
-	case f.enrolling <- struct{}{}:
-		defer func() { <-f.enrolling }()
-	case <-ctx.Done():
-		return answer, ctx.Err()
-	}
 	err = records.Retry(ctx, func() error {
 		enrolled, err := f.enrolments.Get(ctx, id)
 		switch {
@@ -121,8 +75,36 @@ func (f *Fleet) enrol(ctx context.Context, request edgeproto.EnrolRequest) (answ
 	return answer, err
 }
 
+// checkNeverRevoked refuses a key that was revoked, however long ago.
+func (f *Fleet) checkNeverRevoked(ctx context.Context, id string) error {
+	if e := f.roster.get(id); e != nil && e.enrolment.Load().revoked() {
+		return errRevoked
+	}
+	_, err := f.revocations.Get(ctx, id)
+	if errors.Is(err, records.ErrNotFound) {
+		return nil
+	}
+	return cmp.Or[error](err, errRevoked)
+}
+
 // enrolAnew spends the admission, takes the name and stores the device in one commit.
 func (f *Fleet) enrolAnew(ctx context.Context, id string, request edgeproto.EnrolRequest) (enrolled enrolment, tokens edgeproto.Tokens, err error) {
+	if err := f.checkNeverRevoked(ctx, id); err != nil {
+		return enrolled, tokens, err
+	}
+	// Strangers are turned away before the queue, so that they cannot hold it up.
+	if _, err := f.admissionFor(ctx, request); err != nil && f.roster.get(id) == nil {
+		return enrolled, tokens, err
+	}
+	select {
+	case f.enrolling <- struct{}{}:
+		defer func() { <-f.enrolling }()
+	case <-ctx.Done():
+		return enrolled, tokens, ctx.Err()
+	}
+	if f.roster.get(id) != nil {
+		return enrolled, tokens, records.ErrConflict // A repeat of this request was ahead in the queue.
+	}
 	admitted, err := f.admissionFor(ctx, request)
 	if err != nil {
 		return enrolled, tokens, err
@@ -130,15 +112,7 @@ func (f *Fleet) enrolAnew(ctx context.Context, id string, request edgeproto.Enro
 	now := time.Now()
 	enrolled = enrolment{Profile: admitted.profile, Grant: admitted.Grant, PublicKey: request.Proof.PublicKey, Enrolled: now.UTC(), Version: 1}
 	enrolled.Tags = sortedSet(enrolled.Tags)
-	if refusal := standing(&enrolled, f.options.Catalog.Current()); refusal != nil {
-		return enrolled, tokens, refusal
-	}
-	if len(f.roster.ownedBy(enrolled.Owner)) >= maxOwned {
-		return enrolled, tokens, edgeproto.Refuse(edgeproto.ReasonDenied, "a user owns at most %d devices: revoke one, or use a pool", maxOwned)
-	}
-	if _, err := f.names.Get(ctx, fold(enrolled.Name)); err == nil {
-		return enrolled, tokens, errNameTaken(enrolled.Name)
-	} else if !errors.Is(err, records.ErrNotFound) {
+	if err := f.checkNewcomer(ctx, &enrolled, admitted.approval); err != nil {
 		return enrolled, tokens, err
 	}
 	var stored credentials
@@ -152,4 +126,39 @@ func (f *Fleet) enrolAnew(ctx context.Context, id string, request edgeproto.Enro
 			enrolled.describe()+", key "+edgeproto.Fingerprint(enrolled.PublicKey))
 	}
 	return enrolled, tokens, err
+}
+
+// checkNewcomer says why a device with an admission still may not enrol, or else counts it.
+func (f *Fleet) checkNewcomer(ctx context.Context, enrolled *enrolment, approved approval) error {
+	if refusal := standing(enrolled, f.options.Catalog.Current()); refusal != nil {
+		return refusal
+	}
+	// The maker's key, or what gave them their role, may be news from another gateway.
+	if err := f.options.DB.Sync(ctx); err != nil {
+		return err
+	}
+	byAdmin, err := f.holds(approved)
+	if err != nil {
+		f.options.Observer.Detail("device.request_failed", slog.String("device", enrolled.Name), slog.Any("error", err))
+		return edgeproto.Refuse(edgeproto.ReasonDenied,
+			"whoever made this join token or approval could no longer make it: get another (`fentaris edge token list` shows the cause)")
+	}
+	if len(f.roster.ownedBy(enrolled.Owner)) >= maxOwned {
+		return edgeproto.Refuse(edgeproto.ReasonDenied, "a user owns at most %d devices: revoke one, or use a pool", maxOwned)
+	}
+	if _, err := f.names.Get(ctx, fold(enrolled.Name)); !errors.Is(err, records.ErrNotFound) {
+		return cmp.Or[error](err, errNameTaken(enrolled.Name))
+	}
+	if byAdmin {
+		return nil
+	}
+	full, err := f.options.DB.Admit(ctx, enrolmentQuota(approved.By))
+	if full != nil {
+		return edgeproto.Refuse(edgeproto.ReasonDenied, "a user enrols at most %d devices in 90 days: ask an admin for a join token", maxEnrolments)
+	}
+	return err
+}
+
+func enrolmentQuota(user string) store.Quota {
+	return store.Quota{Key: "enrolments/" + user, Limit: maxEnrolments, Per: revokedKept}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
@@ -28,6 +29,7 @@ type Catalog interface {
 type Users interface {
 	Claims() map[string][]string
 	OnChange(func())
+	Standing(user, credential string, decided time.Time) (catalog.Role, error)
 }
 
 // Options are the parts that a Fleet works with.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -144,7 +145,7 @@ func (b *backend) start(t *testing.T, options Options) *gateway {
 	g.url = "http://" + server.Listener.Addr().String()
 	options.DB = must(records.Open(ctx, b, records.Options{Broker: b.broker}))
 	options.Node = must(cluster.Start(ctx, cluster.Options{Broker: b.broker, Heartbeat: 200 * time.Millisecond}))
-	options.Observer, options.Audit = observe.New(nil, nil, nil), g
+	options.Observer, options.Audit = cmp.Or(options.Observer, observe.New(nil, nil, nil)), g
 	if options.Origin == nil {
 		options.Origin = func() string { return g.url }
 	}

@@ -211,6 +211,7 @@ func (f *Fleet) revoke(ctx context.Context, who auth.Principal, e *entry) error 
 		enrolled.Revoked, enrolled.Default, enrolled.Version = time.Now().UTC(), false, enrolled.Version+1
 		return []records.Write{
 			f.names.Deleting(fold(enrolled.Name)), f.credentials.Deleting(e.id), f.claims.Deleting(e.id), f.reports.Deleting(e.id),
+			f.revocations.Putting(e.id, enrolled.Revoked),
 		}, nil
 	})
 	if errors.Is(err, errRevoked) {

@@ -30,6 +30,8 @@ type tables struct {
 	joinTokens  *records.Table[joinToken]
 	guesses     *records.Table[guesses]
 	secrets     *records.Table[[]byte]
+	// revocations says when each key was revoked, and outlasts its enrolment.
+	revocations *records.Table[time.Time]
 }
 
 func openTables(ctx context.Context, db *records.DB) (tables, error) {
@@ -40,6 +42,7 @@ func openTables(ctx context.Context, db *records.DB) (tables, error) {
 		joinTokens:  records.NewTable[joinToken](db, "join_token"),
 		guesses:     records.NewTable[guesses](db, "device_code_guesses"),
 		secrets:     records.NewTable[[]byte](db, "fleet_secret"),
+		revocations: records.NewTable[time.Time](db, "device_revocation"),
 	}
 	var errs [5]error
 	t.enrolments, errs[0] = records.NewMirror[enrolment](ctx, db, "device")

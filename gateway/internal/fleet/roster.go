@@ -21,6 +21,10 @@ type entry struct {
 	opened atomic.Int64
 	// requests bounds how often the device may make the gateway write.
 	requests *rate.Limiter
+	// messages paces what it sends and events what it can put in the log. Connecting again refills neither.
+	messages, events *rate.Limiter
+	// unreported counts the events that were dropped since the last one that was not.
+	unreported atomic.Int64
 
 	mu     sync.Mutex
 	claim  claim
@@ -127,7 +131,7 @@ func (r *roster) refresh(id string, lookup func(string) (enrolment, bool)) (e *e
 		return e, false
 	}
 	if e == nil {
-		e = &entry{id: id, requests: rate.NewLimiter(5, 50)}
+		e = &entry{id: id, requests: rate.NewLimiter(5, 50), messages: rate.NewLimiter(messageRate, messageBurst), events: rate.NewLimiter(eventRate, eventBurst)}
 		r.byID[id] = e
 	}
 	e.enrolment.Store(&enrolled)

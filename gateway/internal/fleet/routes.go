@@ -3,8 +3,8 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 )
 
 // bodyTimeout bounds the wait for a stranger's request body.
@@ -55,7 +56,7 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusOK, edgeproto.Challenge{Nonce: f.newNonce(time.Now())})
 	case "POST " + edgeproto.PathAuthorize:
 		serveJSON(f, w, r, func(ctx context.Context, request edgeproto.AuthorizeRequest) (edgeproto.Authorization, error) {
-			return f.authorize(ctx, request, senderOf(r))
+			return f.authorize(ctx, request, f.senderOf(r))
 		})
 	case "POST " + edgeproto.PathPoll:
 		serveJSON(f, w, r, f.poll)
@@ -70,23 +71,22 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// sender is where a request came from. A proxy's word is shown to the approver, and otherwise not believed.
-type sender struct{ address, forwardedFor string }
+// sender is where a request came from. What an untrusted proxy claims is shown to the approver, and not believed.
+type sender struct{ address, claimed netip.Addr }
 
-func senderOf(r *http.Request) sender {
-	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	chain := strings.Join(r.Header.Values("X-Forwarded-For"), ",")
-	if last := net.ParseIP(strings.TrimSpace(chain[strings.LastIndex(chain, ",")+1:])); last != nil {
-		return sender{address, last.String()}
+func (f *Fleet) senderOf(r *http.Request) sender {
+	from := sender{address: peer.Address(r, f.options.Catalog.Current().Catalog.Gateway.TrustedProxies)}
+	if from.address == peer.Address(r, nil) {
+		from.claimed, _ = peer.Claimed(r)
 	}
-	return sender{address: address}
+	return from
 }
 
 func (s sender) String() string {
-	if s.forwardedFor == "" {
-		return s.address
+	if !s.claimed.IsValid() || s.claimed == s.address {
+		return s.address.String()
 	}
-	return s.address + " (says it forwards for " + s.forwardedFor + ")"
+	return fmt.Sprintf("%s (says it forwards for %s)", s.address, s.claimed)
 }
 
 func serveJSON[In, Out any](f *Fleet, w http.ResponseWriter, r *http.Request, serve func(context.Context, In) (Out, error)) {
