@@ -47,6 +47,10 @@ var (
 
 func (f *Fleet) loadNonceKey(ctx context.Context) ([]byte, error) {
 	const name = "nonce"
+	// A restart writes nothing, so that a gateway starts on a database that is full.
+	if key, err := f.secrets.Get(ctx, name); !errors.Is(err, records.ErrNotFound) {
+		return key, err
+	}
 	if err := f.secrets.Create(ctx, name, []byte(rand.Text()+rand.Text())); err != nil && !errors.Is(err, records.ErrConflict) {
 		return nil, err
 	}
