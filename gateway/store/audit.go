@@ -3,6 +3,8 @@ package store
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // ActionCall is the Action of a request that a client made of an MCP server.
@@ -47,7 +49,23 @@ type AuditEntry struct {
 type plainEntry AuditEntry
 
 // MarshalJSON gives the duration in nanoseconds, whichever JSON package asks.
-func (e AuditEntry) MarshalJSON() ([]byte, error) { return json.Marshal(plainEntry(e)) }
+func (e AuditEntry) MarshalJSON() ([]byte, error) {
+	e.Arguments = strictJSON(e.Arguments)
+	return json.Marshal(plainEntry(e))
+}
+
+// strictJSON returns arguments in a form that every reader takes, since one that is refused spoils its whole page.
+// Half of a surrogate pair becomes U+FFFD, and whatever is still not valid becomes a string.
+func strictJSON(arguments json.RawMessage) json.RawMessage {
+	if len(arguments) == 0 || jsontext.Value(arguments).IsValid() {
+		return arguments
+	}
+	if mended := jsontext.Value(arguments).Clone(); mended.Format(jsontext.AllowInvalidUTF8(true)) == nil && mended.IsValid() {
+		return json.RawMessage(mended)
+	}
+	quoted, _ := json.Marshal(string(arguments)) // A string always has an encoding.
+	return quoted
+}
 
 // UnmarshalJSON reads what MarshalJSON wrote.
 func (e *AuditEntry) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, (*plainEntry)(e)) }

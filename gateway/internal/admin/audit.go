@@ -11,7 +11,32 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
-func (s *Server) serveAudit() { handle(s, adminapi.ReadAudit, users, s.readAudit) }
+// largePage is the size of arguments from which a page keeps its user's turn until it has been sent.
+const largePage = 1 << 20
+
+func (s *Server) serveAudit() {
+	var readers audit.Turns
+	handle(s, adminapi.ReadAudit, users, func(ctx context.Context, who auth.Principal, query adminapi.AuditQuery) ([]store.AuditEntry, error) {
+		if who.IsAdmin() {
+			return s.readAudit(ctx, who, query)
+		}
+		done, err := readers.Take(ctx, who.User)
+		if err != nil {
+			return nil, refuse(http.StatusTooManyRequests, "%v", err)
+		}
+		entries, err := s.readAudit(ctx, who, query)
+		size := 0
+		for _, entry := range entries {
+			size += len(entry.Arguments)
+		}
+		if size < largePage {
+			done()
+		} else {
+			context.AfterFunc(ctx, done)
+		}
+		return entries, err
+	})
+}
 
 func (s *Server) readAudit(ctx context.Context, who auth.Principal, query adminapi.AuditQuery) ([]store.AuditEntry, error) {
 	if query.Limit <= 0 || query.Limit > adminapi.MaxAuditPage {

@@ -19,6 +19,9 @@ const (
 	prunePage      = 5000
 )
 
+// maxScans leaves connections for the records and the change feed, without which a gateway stops serving.
+const maxScans = 2
+
 // AuditRow is a row of the audit table: the columns that queries filter by, and the whole entry.
 type AuditRow struct {
 	ID, Micros        int64
@@ -95,6 +98,10 @@ func (s *Store) bound(ctx context.Context, query store.AuditQuery) (store.AuditQ
 	if query.Since.IsZero() || query.AfterID > 0 {
 		return query, nil
 	}
+	if err := s.scans.Acquire(ctx, 1); err != nil {
+		return query, err
+	}
+	defer s.scans.Release(1)
 	// The addition keeps the planners on the index of times.
 	const first = `SELECT coalesce(min(id + 0) - 1, $3) FROM fentaris_audit WHERE tenant = $1 AND micros >= $2`
 	err := s.config.Reader.QueryRowContext(ctx, first, s.tenant, query.Since.UnixMicro(), at.auditID).Scan(&query.AfterID)
@@ -118,6 +125,10 @@ func (s *Store) auditPage(ctx context.Context, query store.AuditQuery, page []st
 	if query.NewestFirst {
 		text += " DESC"
 	}
+	if err := s.scans.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer s.scans.Release(1)
 	rows, err := s.config.Reader.QueryContext(ctx, fmt.Sprintf("%s LIMIT %d", text, min(query.Limit, auditPage)), args...)
 	if err != nil {
 		return nil, err

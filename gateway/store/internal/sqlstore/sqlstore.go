@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pressly/goose/v3"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
@@ -37,6 +38,8 @@ type Store struct {
 	config Config
 	tenant string
 	queue  queue
+	// scans admits the queries of the audit log, which may each read all of it.
+	scans *semaphore.Weighted
 }
 
 // Open returns the store of config's tenant, which it creates if need be.
@@ -52,7 +55,7 @@ func Open(ctx context.Context, config Config) (store.Store, error) {
 			return nil, fmt.Errorf("register tenant %q: %w", config.Tenant, err)
 		}
 	}
-	return &Store{config: config, tenant: config.Tenant}, nil
+	return &Store{config: config, tenant: config.Tenant, scans: semaphore.NewWeighted(maxScans)}, nil
 }
 
 // Describe implements store.Store.
