@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -17,6 +18,8 @@ const (
 	backupVersion = 1
 	// maxLine holds the largest record in base64.
 	maxLine = 2 * MaxValueBytes
+	// maxNumber leaves an epoch or an id room to go on rising.
+	maxNumber = 1 << 62
 )
 
 // BackupInfo describes a backup.
@@ -40,6 +43,18 @@ type backupLine struct {
 	Record *backupRecord `json:"record,omitzero"`
 	Audit  *backupAudit  `json:"audit,omitzero"`
 	End    bool          `json:"end,omitzero"`
+}
+
+// check refuses what a store would take and then be unable to give back.
+func (l *backupLine) check() error {
+	writable := func(t time.Time) bool { return t.UTC().Year() >= 1 && t.UTC().Year() < 9999 }
+	switch {
+	case l.Record != nil && (l.Audit != nil || !writable(l.Record.Expires)):
+		return errors.New("a record is malformed")
+	case l.Audit != nil && (l.Audit.ID < 1 || l.Audit.ID > maxNumber || !writable(l.Audit.Time)):
+		return fmt.Errorf("audit entry %d has an impossible id or time", l.Audit.ID)
+	}
+	return nil
 }
 
 type backupRecord struct {
@@ -106,7 +121,7 @@ func ReadBackup(r io.Reader) (*Backup, error) {
 	lines := bufio.NewScanner(decompressor)
 	lines.Buffer(nil, maxLine)
 	var header backupHeader
-	if !lines.Scan() || json.Unmarshal(lines.Bytes(), &header) != nil || header.Format != backupFormat {
+	if !lines.Scan() || json.Unmarshal(lines.Bytes(), &header) != nil || header.Format != backupFormat || header.Epoch > maxNumber {
 		return nil, errNotABackup
 	}
 	if header.Version > backupVersion {
@@ -151,7 +166,7 @@ func (b *Backup) items(yield func(Item, error) bool) {
 	ended := false
 	for b.lines.Scan() {
 		var line backupLine
-		if err := json.Unmarshal(b.lines.Bytes(), &line); err != nil {
+		if err := cmp.Or(json.Unmarshal(b.lines.Bytes(), &line), line.check()); err != nil {
 			damaged(err)
 			return
 		}

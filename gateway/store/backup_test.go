@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"io"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/fentaris/fentaris-go/gateway/store"
 	"github.com/fentaris/fentaris-go/gateway/store/sqlite"
@@ -102,4 +105,46 @@ func TestABadBackupChangesNothing(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 	}
+}
+
+// A backup is refused and changes nothing, or leaves a store that can be read and saved again.
+func FuzzRestore(f *testing.F) {
+	const header = `{"format":"fentaris-backup","version":1,"tenant":"acme","epoch":3}` + "\n"
+	f.Add(header + `{"record":{"kind":"k","key":"YQ==","value":"Yg==","expires":"2126-01-01T00:00:00Z"}}
+{"audit":{"id":1,"time":"2026-01-01T00:00:00Z","action":"call","count":2,"arguments":"eyJhIjoiXHVkODNkIn0="}}
+{"end":true}`)
+	f.Add(header + `{"audit":{"id":0,"time":"2026-01-01T00:00:00Z"}}` + "\n" + `{"end":true}`)
+	f.Add(header + `{"audit":{"id":9223372036854775807}}` + "\n" + `{"end":true}`)
+	f.Add(header + `{"audit":{"id":1,"time":"9999-12-31T23:59:59-23:00"}}` + "\n" + `{"end":true}`)
+	f.Add(header + `{"record":{},"audit":{"id":1}}` + "\n" + `{"recrod":{}}` + "\n" + `{"end":true}`)
+	f.Add(`{"format":"fentaris-backup","version":1,"tenant":"acme","epoch":9223372036854775807}` + "\n" + `{"end":true}`)
+	s, err := sqlite.Open(f.Context(), f.TempDir(), "acme")
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer s.Close()
+	f.Fuzz(func(t *testing.T, text string) {
+		backup, err := store.ReadBackup(bytes.NewReader(compressed(text)))
+		if err != nil {
+			return
+		}
+		before, _ := s.Changes(t.Context(), 0, nil)
+		err = backup.Restore(t.Context(), s)
+		after, _ := s.Changes(t.Context(), 0, nil)
+		if err != nil {
+			if after.Revision != before.Revision {
+				t.Errorf("the store changed, though: %v", err)
+			}
+			return
+		}
+		again, err := store.WriteBackup(t.Context(), io.Discard, s)
+		if err != nil || again.AuditEntries != backup.AuditEntries+1 || after.Epoch <= before.Epoch {
+			t.Errorf("restored %+v in epoch %d after %d, and saved %+v, error %v", backup.BackupInfo, after.Epoch, before.Epoch, again, err)
+		}
+		for entry := range s.Audit(t.Context(), store.AuditQuery{}) {
+			if _, err := json.Marshal(entry); err != nil {
+				t.Error(err)
+			}
+		}
+	})
 }
