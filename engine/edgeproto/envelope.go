@@ -1,12 +1,14 @@
 package edgeproto
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -62,6 +64,8 @@ const (
 	kindFault
 	// kindDetach asks the device to stop a workload, and to end its stream once it has.
 	kindDetach
+	// kindAlive says that a call's time is not running, as while its server starts.
+	kindAlive
 )
 
 // envelope is one message on a workload's or a call's stream. The body is MCP's own JSON, passed on as it is.
@@ -72,6 +76,8 @@ type envelope struct {
 	body   jsontext.Value
 	// memo, if set, may know the header's encoding.
 	memo *headerMemo
+	// lease covers a large envelope that was received, or that waits to be sent.
+	lease *budget.Lease
 }
 
 var lenientText = jsontext.AllowInvalidUTF8(true)
@@ -100,12 +106,33 @@ func (e envelope) finish(s *Stream) {
 	}
 }
 
-func receiveEnvelope(ctx context.Context, s *Stream, memo *headerMemo) (envelope, error) {
-	data, err := s.Recv(ctx)
+// noRoom is why a message was not let in.
+type noRoom struct{ error }
+
+// receiveEnvelope reads the next message. A large one is counted against the owner of the lease that of returns, which
+// is told the envelope's number. The caller releases the envelope's lease.
+func receiveEnvelope(ctx context.Context, s *Stream, memo *headerMemo, of func(number uint64) *budget.Lease) (e envelope, err error) {
+	var lease *budget.Lease
+	data, err := s.recv(ctx, func(start []byte, size int) error {
+		if size <= budget.Small {
+			return nil
+		}
+		number, _, _ := cutUvarint(start[min(1, len(start)):])
+		lease = of(number).Another()
+		if err := lease.Reserve(ctx, size); err != nil {
+			return cmp.Or(ctx.Err(), error(noRoom{err}))
+		}
+		return nil
+	})
+	if err == nil {
+		e, err = parseEnvelope(data, memo)
+	}
 	if err != nil {
+		lease.Release()
 		return envelope{}, err
 	}
-	return parseEnvelope(data, memo)
+	e.lease = lease
+	return e, nil
 }
 
 // parseEnvelope checks the body too: the receiver splices it into a message of its own.
@@ -139,7 +166,7 @@ func answer(number uint64, reply upstream.Reply, err error) envelope {
 	case reply.Error != nil:
 		return envelope{kind: kindError, number: number, body: reply.Error.Append(nil)}
 	}
-	return envelope{kind: kindResult, number: number, body: reply.Result}
+	return envelope{kind: kindResult, number: number, header: header{Incarnation: reply.Incarnation}, body: reply.Result}
 }
 
 func (e envelope) isAnswer() bool { return e.kind >= kindResult && e.kind <= kindFault }
@@ -154,7 +181,7 @@ var deviceCodes = []fault.Code{
 func (e envelope) outcome() (upstream.Reply, error) {
 	switch reported := e.header.Fault; {
 	case e.kind == kindResult:
-		return upstream.Reply{Result: e.body}, nil
+		return upstream.Reply{Result: e.body, Incarnation: e.header.Incarnation}, nil
 	case e.kind == kindError && mcpwire.ParseError(e.body) != nil:
 		return upstream.Reply{Error: mcpwire.ParseError(e.body)}, nil
 	case e.kind == kindFault && reported != nil:

@@ -20,6 +20,8 @@ type header struct {
 	Deadline    Millis       `json:"deadline_ms,omitzero"`
 	Correlation Correlation  `json:"correlation,omitzero"`
 	Fault       *fault.Error `json:"fault,omitzero"`
+	// Incarnation is the one that a call is held to, or that gave a list. An older agent ignores it, and names none.
+	Incarnation upstream.Incarnation `json:"incarnation,omitzero"`
 }
 
 // headerMemo remembers the last header with its JSON, because a client's calls nearly all have the same one. A nil

@@ -2,8 +2,10 @@ package edgeproto
 
 import (
 	"context"
+	"errors"
 	"sync"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
@@ -15,7 +17,7 @@ type OpenWorkload func(ctx context.Context, route Route, session upstream.Peer) 
 // ServeCalls returns the agent's half of carrying calls, for the link that welcome opened. It refuses a route for
 // another device or generation. Open must check the rest of a route against the device's own state.
 func ServeCalls(welcome Welcome, open OpenWorkload) func(*Stream) {
-	h := &host{welcome: welcome, open: open, workloads: map[uint64]upstream.Server{}}
+	h := &host{welcome: welcome, open: open, workloads: map[uint64]hosted{}, requests: budget.ForRequests(), answers: budget.ForAnswers()}
 	return h.serve
 }
 
@@ -23,15 +25,32 @@ type host struct {
 	welcome Welcome
 	open    OpenWorkload
 	headers headerMemo
+	// The device keeps its own count, since it does not trust the gateway to.
+	requests, answers *budget.Budget
 
 	mu        sync.Mutex
 	last      uint64
-	workloads map[uint64]upstream.Server
+	workloads map[uint64]hosted
+}
+
+type hosted struct {
+	server upstream.Server
+	user   string
+}
+
+func (h *host) workload(number uint64) hosted {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.workloads[number]
 }
 
 func (h *host) serve(s *Stream) {
-	first, err := receiveEnvelope(context.Background(), s, &h.headers)
+	first, err := receiveEnvelope(s.Context(), s, &h.headers, func(number uint64) *budget.Lease { return h.requests.Lease(h.workload(number).user) })
+	defer first.lease.Release()
 	switch {
+	case errors.As(err, new(noRoom)):
+		Decline(s, fault.New(fault.Capacity, "on the device, %v, so the call did not run: send fewer large calls at once.", err).
+			With(fault.Details{Reason: "busy"}))
 	case err != nil:
 		Decline(s, fault.New(fault.Protocol, "the device could not read the request: %v.", err))
 	case first.kind == kindAttach:
@@ -53,7 +72,7 @@ func (h *host) attach(s *Stream, request header) {
 		Decline(s, fault.New(fault.Protocol, "the device refused a request that was meant for another device, connection or envelope version."))
 		return
 	}
-	session := &farPeer{outbox: outbox{stream: s}}
+	session := h.peerOn(s, route.Subject)
 	session.listen.Do(func() {}) // This goroutine reads, below.
 	server, err := h.open(s.Context(), *route, session)
 	if err != nil {
@@ -63,7 +82,7 @@ func (h *host) attach(s *Stream, request header) {
 	h.mu.Lock()
 	h.last++
 	number := h.last
-	h.workloads[number] = server
+	h.workloads[number] = hosted{server, route.Subject}
 	h.mu.Unlock()
 
 	stop := sync.OnceFunc(func() {
@@ -87,10 +106,8 @@ func (h *host) attach(s *Stream, request header) {
 }
 
 func (h *host) call(s *Stream, request envelope) {
-	h.mu.Lock()
-	server := h.workloads[request.number]
-	h.mu.Unlock()
-	if server == nil {
+	workload := h.workload(request.number)
+	if workload.server == nil {
 		Decline(s, fault.New(fault.Unavailable, "the server's session on the device has ended: call again."))
 		return
 	}
@@ -109,8 +126,16 @@ func (h *host) call(s *Stream, request envelope) {
 	if request.header.Client == nil {
 		request.header.Client = &upstream.Client{}
 	}
-	peer := &farPeer{outbox: outbox{stream: s}}
-	reply, err := server.Call(ctx, upstream.Request{Method: request.header.Method, Params: request.body, Client: request.header.Client, Peer: peer})
+	peer := h.peerOn(s, workload.user)
+	defer peer.owner.Release()
+	reply, err := workload.server.Call(ctx, upstream.Request{
+		Method: request.header.Method, Params: request.body, Client: request.header.Client, Peer: peer,
+		Incarnation: request.header.Incarnation, Lease: peer.owner, Alive: func() { peer.post(envelope{kind: kindAlive}) },
+	})
 	peer.flush(s.Context())
 	answer(0, reply, err).finish(s)
+}
+
+func (h *host) peerOn(s *Stream, user string) *farPeer {
+	return &farPeer{outbox: outbox{stream: s, owner: h.answers.Lease(user)}, sender: h.requests.Lease(user)}
 }

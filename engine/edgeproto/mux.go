@@ -16,6 +16,8 @@ var (
 	ErrClosed = errors.New("closed")
 	ErrSilent = errors.New("the peer has gone silent")
 	ErrBusy   = errors.New("too many open streams")
+
+	errUnread = errors.New("the peer has stopped reading")
 )
 
 // MuxOptions configures a Mux.
@@ -27,7 +29,7 @@ type MuxOptions struct {
 	MaxStreams int
 	// Keepalive, if set, is the longest that this side stays silent.
 	Keepalive time.Duration
-	// Silence, if set, ends the Mux when the peer has sent nothing for this long. It needs Keepalive.
+	// Silence, if set, ends the Mux when the peer has sent nothing, or read nothing, for this long. It needs Keepalive.
 	Silence time.Duration
 }
 
@@ -287,6 +289,8 @@ func (m *Mux) watch() {
 		left := m.options.Silence - m.quiet()
 		if left <= 0 {
 			m.fail(ErrSilent)
+		} else if time.Since(m.born)-time.Duration(m.lastWrite.Load()) > m.options.Keepalive+m.options.Silence {
+			m.fail(errUnread) // Not even a ping has gone out.
 		}
 		next = min(next, left)
 	}

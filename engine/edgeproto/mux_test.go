@@ -86,7 +86,7 @@ func TestMessagesOfAnySizeCrossIntactOnManyStreamsFromBothEnds(t *testing.T) {
 		for i := range 3 {
 			s, random := open(t, m), rand.NewChaCha8([32]byte{byte(side), byte(i)})
 			senders.Go(func() {
-				for _, size := range []int{0, 1, maxChunk - 1, maxChunk, maxChunk + 1, window, eagerAllocation + 1, 7} {
+				for _, size := range []int{0, 1, maxChunk - 1, maxChunk, maxChunk + 1, window, 4*window + 1, 7} {
 					message := make([]byte, size)
 					_, _ = random.Read(message)
 					if err := roundTrip(ctx, s, message); err != nil {

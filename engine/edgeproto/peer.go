@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
@@ -22,6 +25,8 @@ const (
 // outbox sends envelopes in order, for those who must not wait.
 type outbox struct {
 	stream *Stream
+	// owner is any lease of the user whom a backlog counts against. It may be nil.
+	owner *budget.Lease
 
 	mu    sync.Mutex
 	queue []envelope
@@ -35,6 +40,11 @@ func (o *outbox) post(e envelope) {
 	defer o.mu.Unlock()
 	if len(o.queue) >= maxQueued || o.bytes >= maxQueuedBytes {
 		return
+	}
+	if o.bytes+len(e.body) > budget.Small {
+		if e.lease = o.owner.Another(); e.lease.TryReserve(len(e.body)) != nil {
+			return
+		}
 	}
 	o.queue, o.bytes = append(o.queue, e), o.bytes+len(e.body)
 	if o.drained == nil {
@@ -57,6 +67,7 @@ func (o *outbox) drain() {
 		o.mu.Unlock()
 		for _, e := range queue {
 			_ = e.send(context.Background(), o.stream) // A notification is not owed to a stream that has ended.
+			e.lease.Release()
 		}
 	}
 }
@@ -82,6 +93,8 @@ func (o *outbox) Notify(method string, params jsontext.Value) {
 // farPeer is the client as a device's server sees it.
 type farPeer struct {
 	outbox
+	// sender is any lease of the user whom what is read counts against.
+	sender *budget.Lease
 	// listen starts reading the stream for answers, unless that is being done. Most calls never ask.
 	listen sync.Once
 
@@ -131,7 +144,7 @@ func (p *farPeer) claim(number uint64) chan envelope {
 func (p *farPeer) read(other func(envelope)) {
 	defer p.stream.Close()
 	for {
-		e, err := receiveEnvelope(context.Background(), p.stream, nil)
+		e, err := receiveEnvelope(context.Background(), p.stream, nil, func(uint64) *budget.Lease { return p.sender })
 		if err != nil {
 			return
 		}
@@ -140,6 +153,7 @@ func (p *farPeer) read(other func(envelope)) {
 		} else if answered := p.claim(e.number); answered != nil {
 			answered <- e
 		}
+		e.lease.Release()
 	}
 }
 
@@ -147,28 +161,55 @@ func (p *farPeer) read(other func(envelope)) {
 type nearPeer struct {
 	stream *Stream
 	peer   upstream.Peer
+	// owner returns any lease of the user whom what is read counts against, or nil.
+	owner func() *budget.Lease
 
-	mu   sync.Mutex
-	asks map[uint64]context.CancelFunc
+	mu       sync.Mutex
+	asks     map[uint64]context.CancelFunc
+	watchdog *time.Timer
+	expired  atomic.Bool
 }
 
-// relay serves the stream until an answer arrives or it fails.
+// relay serves the stream until an answer arrives or it fails. The caller releases the answer's lease.
 func (p *nearPeer) relay(ctx context.Context) (envelope, error) {
 	for {
-		e, err := receiveEnvelope(ctx, p.stream, nil)
+		e, err := receiveEnvelope(ctx, p.stream, nil, func(uint64) *budget.Lease { return p.owner() })
 		switch {
 		case err != nil || e.isAnswer() || e.kind == kindAttached:
 			return e, err
 		case e.kind == kindNotify && p.peer != nil:
 			p.peer.Notify(e.header.Method, e.body)
 		case e.kind == kindAsk:
-			if err := p.ask(ctx, e); err != nil {
-				return envelope{}, err
-			}
+			err = p.ask(ctx, e)
 		case e.kind == kindWithdraw:
 			p.withdraw(e.number)
 		}
+		if e.lease.Release(); err != nil {
+			return envelope{}, err
+		}
 	}
+}
+
+// watch closes the stream once the device has been silent on it for the limit, and sets expired first. Time spent on a
+// client's answer does not count.
+func (p *nearPeer) watch(limit time.Duration) (stop func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stream.touch()
+	p.watchdog = time.AfterFunc(limit, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if len(p.asks) > 0 {
+			p.stream.touch()
+		}
+		if left := limit - p.stream.silence(); left <= 0 {
+			p.expired.Store(true)
+			p.stream.Close()
+		} else if p.stream.Context().Err() == nil {
+			p.watchdog.Reset(left)
+		}
+	})
+	return func() { p.watchdog.Stop() }
 }
 
 func (p *nearPeer) ask(ctx context.Context, question envelope) error {
@@ -193,6 +234,7 @@ func (p *nearPeer) ask(ctx context.Context, question envelope) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		delete(p.asks, question.number)
+		p.stream.touch()
 	}()
 	return nil
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
@@ -18,6 +20,8 @@ const (
 	attachTimeout = 30 * time.Second
 	// detachTimeout is enough for a device to kill a server that will not leave.
 	detachTimeout = 3 * time.Second
+	// timeoutGrace lets a device report a timeout itself, which it can explain better.
+	timeoutGrace = 3 * time.Second
 )
 
 // Remote is the gateway's half of carrying calls: a workload on a device, as an upstream.Server. The device learns of
@@ -31,8 +35,12 @@ type Remote struct {
 	Open func(context.Context, Purpose) (*Stream, error)
 	// Session gets what belongs to no call. It may be nil.
 	Session upstream.Peer
+	// CallTimeout, if set, is how long the device may be silent on a call. It does not rely on the device to keep it.
+	CallTimeout time.Duration
 
 	headers headerMemo
+	// owner is the lease of the last call that had one.
+	owner atomic.Pointer[budget.Lease]
 
 	mu       sync.Mutex
 	attached *attachment
@@ -63,7 +71,7 @@ func (r *Remote) Call(ctx context.Context, request upstream.Request) (upstream.R
 
 	call := envelope{
 		kind: kindCall, number: workload.number, body: request.Params,
-		header: header{Method: request.Method, Client: request.Client}, memo: &r.headers,
+		header: header{Method: request.Method, Client: request.Client, Incarnation: request.Incarnation}, memo: &r.headers,
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		call.header.Deadline = max(ToMillis(time.Until(deadline)), 1)
@@ -71,17 +79,42 @@ func (r *Remote) Call(ctx context.Context, request upstream.Request) (upstream.R
 	if r.Version >= V2 {
 		call.header.Correlation = CorrelationOf(ctx)
 	}
-	if err := call.send(ctx, s); err != nil {
-		return upstream.Reply{}, r.failure(ctx, err, !errors.Is(err, ErrNotSent))
+	if request.Lease != nil {
+		r.owner.Store(request.Lease)
 	}
-	end, err := (&nearPeer{stream: s, peer: request.Peer}).relay(ctx)
+	client := &nearPeer{stream: s, peer: request.Peer, owner: r.owner.Load}
+	if r.CallTimeout > 0 {
+		defer client.watch(r.CallTimeout + timeoutGrace)()
+	}
+	sent, end, err := client.exchange(ctx, call)
 	if err == nil {
+		defer end.lease.Release()
+		request.Lease.Adopt(end.lease)
 		var reply upstream.Reply
 		if reply, err = end.outcome(); err == nil {
 			return reply, nil
 		}
+	} else if client.expired.Load() {
+		err = errTimedOut
 	}
-	return upstream.Reply{}, r.failure(ctx, err, true)
+	return upstream.Reply{}, r.failure(ctx, err, sent)
+}
+
+var errTimedOut = errors.New("the device was silent for too long")
+
+// exchange sends a call and waits for its answer.
+func (p *nearPeer) exchange(ctx context.Context, call envelope) (sent bool, end envelope, err error) {
+	err = call.send(ctx, p.stream)
+	if sent = !errors.Is(err, ErrNotSent); err == nil {
+		end, err = p.relay(ctx)
+	} else if errors.Is(err, io.EOF) {
+		// The device has refused the call by its start, and said why.
+		refusal, _ := p.relay(ctx)
+		if refusal.lease.Release(); refusal.kind == kindFault {
+			return sent, refusal, nil
+		}
+	}
+	return sent, end, err
 }
 
 // failure explains why a call that was or was not sent has no reply.
@@ -97,6 +130,10 @@ func (r *Remote) failure(ctx context.Context, err error, sent bool) *fault.Error
 			known, details.Reason = fault.New(fault.Workload, "the call to %q was cancelled. %s", r.Device, advice), "cancelled"
 		case errors.Is(err, context.DeadlineExceeded):
 			known, details.Reason = fault.New(fault.Workload, "%q did not answer in time. %s", r.Device, advice), "timeout"
+		case errors.Is(err, errTimedOut):
+			known, details.Reason = fault.New(fault.Workload, "%q gave neither an answer nor progress within the call_timeout of %s. %s", r.Device, r.CallTimeout, advice), "timeout"
+		case errors.As(err, new(noRoom)):
+			known, details.Reason = fault.New(fault.Capacity, "there is no room for the answer of %q: %v. %s", r.Device, err, advice), "busy"
 		case errors.Is(err, ErrProtocol):
 			known, details.Reason = fault.New(fault.Protocol, "%q sent what the protocol does not allow (%v). %s", r.Device, err, advice), ""
 		case errors.Is(err, ErrBusy):
@@ -154,7 +191,7 @@ func (r *Remote) keep(lifetime context.Context, workload *attachment) {
 	defer workload.cancel()
 	opening, cancel := context.WithTimeout(lifetime, attachTimeout)
 	s, err := r.Open(opening, ForWorkload)
-	session := &nearPeer{stream: s, peer: r.Session}
+	session := &nearPeer{stream: s, peer: r.Session, owner: r.owner.Load}
 	if err == nil {
 		defer s.Close()
 		workload.outbox.stream = s
@@ -166,7 +203,8 @@ func (r *Remote) keep(lifetime context.Context, workload *attachment) {
 	}
 	close(workload.ready)
 	if err == nil {
-		_, _ = session.relay(lifetime) // The next call finds the stream ended.
+		end, _ := session.relay(lifetime) // The next call finds the stream ended.
+		end.lease.Release()
 	}
 }
 
@@ -176,7 +214,7 @@ func (r *Remote) request(ctx context.Context, session *nearPeer) (number uint64,
 		return 0, err
 	}
 	reply, err := session.relay(ctx)
-	if err != nil || reply.kind == kindAttached {
+	if reply.lease.Release(); err != nil || reply.kind == kindAttached {
 		return reply.number, err
 	}
 	if _, err := reply.outcome(); err != nil {

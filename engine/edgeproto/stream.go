@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 const (
@@ -13,8 +14,6 @@ const (
 	window = 512 << 10
 	// frameCost is charged for each frame besides its payload, so that empty messages are bounded too.
 	frameCost = 64
-	// eagerAllocation is the most that is set aside on the word of a message's first chunk.
-	eagerAllocation = 2 << 20
 )
 
 // ErrNotSent is in the chain of an error from Send or Finish when the peer cannot have received the message.
@@ -32,6 +31,8 @@ type Stream struct {
 	stop context.CancelCauseFunc
 	// sending is held for the whole of a message. The other two wake the sender and the receiver.
 	sending, credited, arrived chan struct{}
+	// heard is when the peer last sent data or credit, as time since the Mux was born.
+	heard atomic.Int64
 
 	mu sync.Mutex
 	// known is set once the peer may have heard of the stream.
@@ -49,6 +50,10 @@ type Stream struct {
 type parcel struct {
 	data []byte
 	cost int
+	// size is the whole message's. Data has less while more is to come, and once a part has been passed on.
+	size int
+	// admitted is set once the receiver has made room for it.
+	admitted bool
 }
 
 func newStream(m *Mux, id uint64, opener bool) *Stream {
@@ -86,8 +91,11 @@ func (s *Stream) send(ctx context.Context, last frameFlags, parts [][]byte) erro
 		return notSent(err)
 	}
 	defer func() { <-s.sending }()
+	return s.sendChunks(ctx, frame{kind: frameData, flags: s.side() | flagStart, stream: s.id, size: size}, last, size, parts)
+}
 
-	f := frame{kind: frameData, flags: s.side() | flagStart, stream: s.id, size: size}
+// sendChunks sends size bytes of a message. The first frame is f, and the last also has the flags of last.
+func (s *Stream) sendChunks(ctx context.Context, f frame, last frameFlags, size int, parts [][]byte) error {
 	for rest := (chunker{parts: parts}); ; f.flags, f.size = s.side(), 0 {
 		n := min(size, maxChunk)
 		if size -= n; size == 0 {
@@ -187,74 +195,13 @@ func (s *Stream) acquire(ctx context.Context, lock chan struct{}) error {
 	}
 }
 
-// Recv returns the next message, which is the caller's to keep.
-func (s *Stream) Recv(ctx context.Context) ([]byte, error) {
-	for {
-		if message, ok, err := s.take(); ok || err != nil {
-			return message, err
-		}
-		select {
-		case <-s.arrived:
-		case <-s.ctx.Done():
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
-// take returns a whole message if there is one. Only a receiver who waits lets more of an unfinished one come.
-func (s *Stream) take() (message []byte, ok bool, err error) {
-	s.mu.Lock()
-	if ok = len(s.inbox) > 0; ok {
-		message = s.inbox[0].data
-		s.consumed += s.inbox[0].cost
-		s.inbox[0], s.inbox = parcel{}, s.inbox[1:]
-	} else {
-		s.consumed += s.partial.cost
-		s.partial.cost = 0
-		err = context.Cause(s.ctx)
-	}
-	credit := 0
-	if s.consumed >= window/4 && s.ctx.Err() == nil {
-		credit, s.unpaid, s.consumed = s.consumed, s.unpaid-s.consumed, 0
-	}
-	s.mu.Unlock()
-	if credit > 0 {
-		s.mux.notify(frame{kind: frameCredit, flags: s.side(), stream: s.id, size: credit})
-	}
-	return message, ok, err
-}
-
-func (s *Stream) receive(f frame) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if f.has(flagStart) != (s.missing == 0) {
-		return violation("the chunks of a message are out of order")
-	}
-	if f.has(flagStart) {
-		s.partial, s.missing = parcel{data: make([]byte, 0, min(f.size, eagerAllocation))}, f.size
-	}
-	cost := len(f.payload) + frameCost
-	if s.unpaid += cost; s.unpaid > window || len(f.payload) > s.missing {
-		return violation("it sent more than it may")
-	}
-	if len(f.payload) > cap(s.partial.data)-len(s.partial.data) {
-		s.partial.data = slices.Grow(s.partial.data, s.missing)
-	}
-	s.partial = parcel{append(s.partial.data, f.payload...), s.partial.cost + cost}
-	if s.missing -= len(f.payload); s.missing == 0 {
-		s.inbox, s.partial = append(s.inbox, s.partial), parcel{}
-	}
-	wake(s.arrived)
-	return nil
-}
-
 func (s *Stream) grant(credit int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.credit += credit; s.credit > window {
 		return violation("it granted credit for what was never sent")
 	}
+	s.heard.Store(s.mux.lastRead.Load())
 	wake(s.credited)
 	return nil
 }
@@ -290,19 +237,10 @@ func (s *Stream) side() frameFlags {
 	return 0
 }
 
-// Splice passes messages between two streams until one ends, and then closes both.
-func Splice(a, b *Stream) {
-	pass := func(from, to *Stream) {
-		defer to.Close()
-		for {
-			message, err := from.Recv(context.Background())
-			if err != nil || to.Send(context.Background(), message) != nil {
-				return
-			}
-		}
-	}
-	var back sync.WaitGroup
-	back.Go(func() { pass(b, a) })
-	pass(a, b)
-	back.Wait()
+// touch counts as hearing from the peer.
+func (s *Stream) touch() { s.heard.Store(int64(time.Since(s.mux.born))) }
+
+// silence returns how long ago the peer was last heard on this stream.
+func (s *Stream) silence() time.Duration {
+	return time.Since(s.mux.born) - time.Duration(s.heard.Load())
 }

@@ -42,6 +42,8 @@ type Error struct {
 	// Message names the cause and the next step. It holds no secret and no granted path.
 	Message string  `json:"message"`
 	Details Details `json:"details,omitzero"`
+	// Private adds what only an operator may read, such as the gateway's PATH. It is never encoded.
+	Private string `json:"-"`
 }
 
 // Details is the part of an Error that a program reads.
@@ -66,7 +68,15 @@ func New(code Code, format string, args ...any) *Error {
 
 // With returns a copy of e that carries details.
 func (e *Error) With(details Details) *Error {
-	return &Error{Code: e.Code, Message: e.Message, Details: details}
+	return &Error{Code: e.Code, Message: e.Message, Details: details, Private: e.Private}
+}
+
+// Disclosed returns a copy of e for an operator, whose message has what is private too.
+func (e *Error) Disclosed() *Error {
+	if e.Private == "" {
+		return e
+	}
+	return &Error{Code: e.Code, Message: e.Message + " (" + e.Private + ")", Details: e.Details}
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
@@ -40,6 +41,12 @@ type conn struct {
 	// ctx ends with the conn, and its cause is a *failure.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// solo lasts while only one user has called.
+	solo    context.Context
+	endSolo context.CancelFunc
+	// owner is the lease of the last call that had one.
+	owner       atomic.Pointer[budget.Lease]
+	incarnation Incarnation
 	// greeting is nil until the handshake is over.
 	greeting atomic.Pointer[greeting]
 	// retired marks a conn that takes no more calls, and ends when those in flight have.
@@ -62,12 +69,17 @@ type conn struct {
 	listens map[string]context.CancelFunc
 }
 
+// incarnations counts the conns of all servers, so that one is never taken for that of a server which it replaced.
+var incarnations atomic.Uint64
+
 func newConn(config *Config, launch Launch) *conn {
 	c := &conn{
 		config: config, launch: launch, calls: map[int64]*call{},
 		questions: map[string]context.CancelFunc{}, listens: map[string]context.CancelFunc{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.solo, c.endSolo = context.WithCancel(c.ctx)
+	c.incarnation = Untracked + Incarnation(incarnations.Add(1))
 	return c
 }
 
@@ -198,7 +210,12 @@ func (c *conn) register(ctx context.Context, pending *call) error {
 		return failuref(reasonBusy, "has reached the limit of %d calls in flight", maxCalls)
 	}
 	if user := pending.Client.User; user != "" && user != c.user {
-		c.user, c.manyUsers = user, c.manyUsers || c.user != ""
+		if c.user, c.manyUsers = user, c.manyUsers || c.user != ""; c.manyUsers {
+			c.endSolo()
+		}
+	}
+	if pending.Lease != nil {
+		c.owner.Store(pending.Lease)
 	}
 	c.lastID++
 	pending.id = c.lastID

@@ -95,5 +95,10 @@ func LookPath(launch catalog.Launch) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("the command %q is not on the PATH: install it, or give its full path (PATH is %s)", command, env["PATH"])
+	return "", &notOnPath{fmt.Sprintf("the command %q is not on the PATH: install it, or give its full path", command), env["PATH"]}
 }
+
+// notOnPath keeps the PATH apart from the problem, since not everyone may read it.
+type notOnPath struct{ problem, path string }
+
+func (e *notOnPath) Error() string { return fmt.Sprintf("%s (PATH is %s)", e.problem, e.path) }

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"strconv"
 	"time"
@@ -14,12 +15,15 @@ type eventStream struct {
 	lastID string
 	// retry is how long the server wants a client to wait before it reconnects.
 	retry time.Duration
+	meter *meter
 }
 
 // read hands over the data of each event, until the body ends or handle returns false.
 func (s *eventStream) read(body io.Reader, handle func(line) bool) {
 	lines := newLineReader(body, 16<<10, mcpwire.MaxMessageBytes+len("data: "))
 	var data line
+	lines.admit = func(size int) error { return s.meter.admit(len(data.text) + size) }
+	defer s.meter.release()
 	isMessage, id := true, s.lastID
 	for {
 		l, err := lines.next()
@@ -27,10 +31,11 @@ func (s *eventStream) read(body io.Reader, handle func(line) bool) {
 			return
 		}
 		if len(l.text) == 0 {
-			s.lastID = id
+			s.lastID, data.lease = id, s.meter.held()
 			if isMessage && len(data.text) > 0 && !handle(data) {
 				return
 			}
+			s.meter.release()
 			data, isMessage = line{}, true
 			continue
 		}
@@ -38,7 +43,7 @@ func (s *eventStream) read(body io.Reader, handle func(line) bool) {
 		value = bytes.TrimPrefix(value, []byte(" "))
 		switch string(field) {
 		case "data":
-			data = data.join(line{text: value, tail: l.tail})
+			data = data.join(line{text: value, tail: l.tail, refusal: l.refusal})
 		case "event":
 			isMessage = len(value) == 0 || string(value) == "message"
 		case "id":
@@ -62,5 +67,5 @@ func (l line) join(next line) line {
 	if !next.tooLong() {
 		next.tail = append([]byte{}, lastEdge(next.text)...)
 	}
-	return line{text: l.text[:min(len(l.text), edgeBytes)], tail: next.tail}
+	return line{text: bytes.Clone(l.text[:min(len(l.text), edgeBytes)]), tail: next.tail, refusal: cmp.Or(l.refusal, next.refusal)}
 }

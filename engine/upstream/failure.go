@@ -22,6 +22,7 @@ const (
 	reasonUnreachable = "unreachable"
 	reasonRefused     = "refused"
 	reasonSessionLost = "session_lost"
+	reasonRestarted   = "restarted"
 	reasonList        = "list_failed"
 	reasonManifest    = "manifest_too_large"
 )
@@ -37,6 +38,7 @@ var advice = map[string]string{
 	reasonUnreachable: "Check its url, and that it is running.",
 	reasonRefused:     "Check its url and headers.",
 	reasonSessionLost: "Try again.",
+	reasonRestarted:   "Try again.",
 	reasonList:        "Check its log.",
 	reasonManifest:    "Configure it to offer less.",
 }
@@ -48,6 +50,8 @@ type failure struct {
 	text string
 	// log is the end of the server's standard error.
 	log string
+	// private is for the server's operator or owner alone.
+	private string
 	// sent marks a request that the server may have acted on.
 	sent bool
 }
@@ -99,5 +103,13 @@ func (c *Config) fault(err error) *fault.Error {
 	if f.log != "" && (!c.Shared || f.reason == reasonStart) {
 		message += " Its last output: " + redact.Clip(redact.Line(f.log), 1000)
 	}
-	return &fault.Error{Code: c.Code, Message: message, Details: fault.Details{Indeterminate: f.sent, Reason: f.reason, MCP: c.Name}}
+	return &fault.Error{Code: c.Code, Message: message, Private: f.private, Details: fault.Details{Indeterminate: f.sent, Reason: f.reason, MCP: c.Name}}
+}
+
+// notStarted explains why no process or session could be made.
+func (c *Config) notStarted(err error) *failure {
+	if missing, ok := errors.AsType[*notOnPath](err); ok && c.PrivatePath {
+		return &failure{reason: reasonStart, text: "did not start: " + missing.problem, private: "PATH is " + missing.path}
+	}
+	return failuref(reasonStart, "did not start: %v", err)
 }

@@ -10,10 +10,11 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
@@ -105,10 +106,10 @@ func (h *streamable) do(ctx context.Context, method string, header http.Header, 
 func (h *streamable) send(ctx context.Context, frame *[]byte, c *call) error {
 	header := h.header(c)
 	if c == nil {
-		return h.deliver(ctx, header, *frame)
+		return h.post(ctx, header, *frame)
 	}
-	if c.era == mcpwire.Stateless && c.Method == mcpwire.MethodCallTool {
-		h.mirrorArguments(ctx, header, c)
+	if c.mirrorsArguments() {
+		h.mirrorArguments(ctx, header, c.Params)
 	}
 	// The request outlives the caller's context, so that a legacy server hears of a cancellation before it is cut.
 	ctx, c.hangUp = context.WithCancel(h.conn.ctx)
@@ -121,8 +122,8 @@ func (h *streamable) send(ctx context.Context, frame *[]byte, c *call) error {
 	return nil
 }
 
-// deliver posts a notification or a response.
-func (h *streamable) deliver(ctx context.Context, header http.Header, body []byte) error {
+// post sends a notification or a response.
+func (h *streamable) post(ctx context.Context, header http.Header, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, h.conn.config.CallTimeout)
 	defer cancel()
 	response, f := h.do(ctx, http.MethodPost, header, body)
@@ -140,7 +141,7 @@ func (h *streamable) roundTrip(ctx context.Context, header http.Header, body []b
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
-		return h.rejected(response, header.Get(mcpwire.HeaderSession) != "", c)
+		return h.rejected(ctx, response, header, body, c)
 	}
 	if session := response.Header.Get(mcpwire.HeaderSession); session != "" && c.Method == mcpwire.MethodInitialize {
 		h.session.Store(&session)
@@ -148,14 +149,18 @@ func (h *streamable) roundTrip(ctx context.Context, header http.Header, body []b
 	if isEventStream(response) {
 		return h.readAnswer(ctx, response.Body, c)
 	}
-	text, err := io.ReadAll(io.LimitReader(response.Body, mcpwire.MaxMessageBytes+1))
-	if err != nil {
+	answer := meteredReader{source: io.LimitReader(response.Body, mcpwire.MaxMessageBytes+1), meter: h.conn.meterFor(ctx, c)}
+	defer answer.meter.release()
+	switch text, err := io.ReadAll(&answer); {
+	case answer.refusal != nil:
+		return h.conn.unusable(reasonBusy, answer.refusal)
+	case err != nil:
 		return cutOff()
-	}
-	if len(text) > mcpwire.MaxMessageBytes {
+	case len(text) > mcpwire.MaxMessageBytes:
 		return h.conn.unusable(reasonTooLarge, mcpwire.TooLarge())
+	default:
+		h.conn.receive(line{text: text, lease: answer.meter.held()}, c)
 	}
-	h.conn.receive(line{text: text}, c)
 	return failuref(reasonRefused, "answered with something that is not an MCP response").afterSending()
 }
 
@@ -168,41 +173,9 @@ func cutOff() *failure {
 	return failuref(reasonUnreachable, "closed the connection before it answered").afterSending()
 }
 
-// rejected handles a status that is not a success.
-func (h *streamable) rejected(response *http.Response, hadSession bool, c *call) *failure {
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
-	m, err := mcpwire.Parse(text)
-	status := response.StatusCode
-	switch {
-	case hadSession && (status == http.StatusNotFound || (status == http.StatusBadRequest && blamesSession(text))):
-		h.conn.retire()
-		return failuref(reasonSessionLost, "does not know its own session")
-	case status == http.StatusUnauthorized:
-		// The next call reads its secrets afresh.
-		h.conn.retire()
-	case err == nil && m.Error != nil:
-		if m.Error.Code == mcpwire.CodeHeaderMismatch && c.Method == mcpwire.MethodCallTool && h.headerParams.Swap(nil) != nil {
-			return failuref(reasonSessionLost, "changed the headers that its tools need")
-		}
-		h.conn.finish(c.id, outcome{reply: Reply{Error: m.Error}})
-		return nil
-	}
-	f := failuref(reasonRefused, "answered HTTP %d %s", status, http.StatusText(status))
-	if status >= http.StatusInternalServerError {
-		f.reason, f.sent = reasonUnreachable, true
-	}
-	return f
-}
-
-// blamesSession recognises the 400 with which many servers, against the specification, meet an unknown session.
-func blamesSession(body []byte) bool {
-	text := strings.ToLower(string(body))
-	return strings.Contains(text, "session id") || strings.Contains(text, "server not initialized")
-}
-
 // readAnswer reads a call's stream, and resumes it if a legacy server closes it early to be polled.
 func (h *streamable) readAnswer(ctx context.Context, body io.ReadCloser, c *call) *failure {
-	events := eventStream{retry: h.conn.config.Backoff}
+	events := eventStream{retry: h.conn.config.Backoff, meter: h.conn.meterFor(ctx, c)}
 	for {
 		events.read(body, func(l line) bool {
 			h.conn.receive(l, c)
@@ -245,13 +218,16 @@ func (h *streamable) openStream(ctx context.Context, lastID string) (body io.Rea
 
 // established opens the stream on which a legacy server speaks outside any call, and keeps it open.
 func (h *streamable) established() {
+	if h.session.Load() == nil {
+		h.conn.incarnation = Untracked
+	}
 	if h.conn.greeting.Load().era != mcpwire.Legacy {
 		return
 	}
 	tried := make(chan struct{})
 	markTried := sync.OnceFunc(func() { close(tried) })
 	go func() {
-		var events eventStream
+		events := eventStream{meter: h.conn.meterFor(h.conn.ctx, nil)}
 		for pause, opened := newBackoff(h.conn.config.Backoff), false; ; {
 			body, status := h.openStream(h.conn.ctx, events.lastID)
 			markTried()
@@ -260,7 +236,7 @@ func (h *streamable) established() {
 				opened = true
 				events.read(body, func(l line) bool { h.conn.receive(l, outsideCalls); return true })
 				closeAll(body)
-			case status == http.StatusNotFound && opened:
+			case opened && (status == http.StatusNotFound || h.rejectsSession(h.conn.ctx, status)):
 				h.conn.retire()
 				return
 			case status != 0 && status < http.StatusInternalServerError && status != http.StatusConflict:
@@ -278,8 +254,12 @@ func (h *streamable) established() {
 // outsideCalls stands for the stream that belongs to no call.
 var outsideCalls = &call{}
 
+func (c *call) mirrorsArguments() bool {
+	return c.era == mcpwire.Stateless && c.Method == mcpwire.MethodCallTool
+}
+
 // mirrorArguments adds the Mcp-Param headers of a tool call, from a list of tools that it reads when first needed.
-func (h *streamable) mirrorArguments(ctx context.Context, header http.Header, c *call) {
+func (h *streamable) mirrorArguments(ctx context.Context, header http.Header, params jsontext.Value) {
 	byTool := h.headerParams.Load()
 	if byTool == nil {
 		room := MaxManifestBytes
@@ -288,14 +268,14 @@ func (h *streamable) mirrorArguments(ctx context.Context, header http.Header, c 
 		}, ownClient, mcpwire.MethodListTools, &room)
 		byTool = &map[string][]mcpwire.HeaderParam{}
 		for _, tool := range tools {
-			if params := mcpwire.HeaderParams(tool.Definition); params != nil {
-				(*byTool)[tool.Name] = params
+			if mirrored := mcpwire.HeaderParams(tool.Definition); mirrored != nil {
+				(*byTool)[tool.Name] = mirrored
 			}
 		}
 		h.headerParams.Store(byTool)
 	}
-	for _, param := range (*byTool)[mcpwire.GetString(c.Params, "name")] {
-		if value, ok := param.Value(mcpwire.Get(c.Params, "arguments")); ok {
+	for _, param := range (*byTool)[mcpwire.GetString(params, "name")] {
+		if value, ok := param.Value(mcpwire.Get(params, "arguments")); ok {
 			header.Set(param.Header, mcpwire.EncodeHeader(value))
 		}
 	}

@@ -216,7 +216,7 @@ func FuzzLines(f *testing.F) {
 			whole := !got.tooLong() && string(got.text) == want && len(want) <= limit
 			ends := got.tooLong() && len(want) > limit && strings.HasPrefix(want, string(got.text)) && strings.HasSuffix(want, string(got.tail))
 			if err != nil || (!whole && !ends) {
-				t.Fatalf("want %q, got %q, error %v", want, got, err)
+				t.Fatalf("want %q, got %q and %q, error %v", want, got.text, got.tail, err)
 			}
 		}
 		if _, err := lines.next(); err == nil {

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -64,15 +65,24 @@ func Probe(ctx context.Context, s Server) (*Manifest, error) {
 // List reads every page of one list, which is empty if the server lacks the method. The client may be nil. The error
 // is a *fault.Error.
 func List(ctx context.Context, s Server, client *Client, method string) ([]Item, error) {
-	if client == nil {
-		client = ownClient
-	}
+	items, _, err := ListIncarnation(ctx, s, client, method)
+	return items, err
+}
+
+// ListIncarnation is List that also says which incarnation gave the list. It is never zero.
+func ListIncarnation(ctx context.Context, s Server, client *Client, method string) ([]Item, Incarnation, error) {
+	var of Incarnation
 	room := MaxManifestBytes
-	items, err := readList(ctx, s.Call, client, method, &room)
+	items, err := readList(ctx, func(ctx context.Context, page Request) (Reply, error) {
+		page.Incarnation = of
+		reply, err := s.Call(ctx, page)
+		of = max(reply.Incarnation, Untracked)
+		return reply, err
+	}, cmp.Or(client, ownClient), method, &room)
 	if err != nil {
-		return nil, listFault(s, describeRefusal(method, err))
+		return nil, 0, listFault(s, describeRefusal(method, err))
 	}
-	return items, nil
+	return items, of, nil
 }
 
 // readList takes the size of the items from room. A server's own error comes back as an *mcpwire.Error.
@@ -94,7 +104,7 @@ func readList(ctx context.Context, call func(context.Context, Request) (Reply, e
 			if *room -= len(definition); *room < 0 {
 				return nil, manifestTooLarge()
 			}
-			if name := mcpwire.GetString(definition, shape.name); name != "" {
+			if name := mcpwire.GetString(definition, shape.name); name != "" && len(name) <= MaxNameBytes {
 				items = append(items, Item{Name: name, Definition: definition.Clone()})
 			}
 		}
@@ -131,7 +141,10 @@ func refusedList(method string, err *mcpwire.Error) *failure {
 // listFault names the server and redacts its words, if it is one of this package's own.
 func listFault(s Server, err error) *fault.Error {
 	config, redactor := &Config{Code: fault.UpstreamUnavailable}, (*redact.Redactor)(nil)
-	if own, ok := s.(*server); ok {
+	switch own := s.(type) {
+	case *masked:
+		config.Name, config.Code = own.config.Name, cmp.Or(own.config.Code, config.Code)
+	case *server:
 		config = &own.config
 		if c := own.current.Load(); c != nil {
 			redactor = c.launch.Redactor

@@ -101,6 +101,9 @@ func startLaunch(launch Launch, stdin io.Reader, stdout, stderr io.Writer) (*tre
 			return t, nil
 		}
 	}
+	if missing, ok := errors.AsType[*notOnPath](err); ok {
+		return nil, &notOnPath{launch.Redactor.String(missing.problem), launch.Redactor.String(missing.path)}
+	}
 	return nil, errors.New(launch.Redactor.String(err.Error()))
 }
 

@@ -18,6 +18,9 @@ const maxQuestions = 64
 // receive acts on what a server sent, and reports whether it was meant as MCP. The transport names the call if it
 // knows which one the message belongs to.
 func (c *conn) receive(l line, stream *call) bool {
+	if l.refusal != nil {
+		return c.reject(l.text, l.tail, stream, reasonBusy, l.refusal)
+	}
 	if l.tooLong() {
 		return c.reject(l.text, l.tail, stream, reasonTooLarge, mcpwire.TooLarge())
 	}
@@ -38,7 +41,7 @@ func (c *conn) receive(l line, stream *call) bool {
 		if stream != nil {
 			id = stream.id
 		}
-		c.finish(id, outcome{reply: Reply{Result: m.Result, Error: m.Error}})
+		c.deliver(id, Reply{Result: m.Result, Error: m.Error}, l)
 	case m.IsRequest():
 		c.question(m, stream)
 	default:

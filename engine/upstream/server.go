@@ -20,6 +20,7 @@ const (
 	maxBackoff = 30 * time.Second
 	// worthWaiting is the longest backoff that a caller sits out. During a longer one, calls are refused.
 	worthWaiting = time.Second
+	aliveEvery   = time.Second
 )
 
 // server keeps one conn alive for as long as calls need it.
@@ -32,7 +33,7 @@ type server struct {
 	current atomic.Pointer[conn]
 	// chosenLevel is the level of the last logging/setLevel, unless the server is shared.
 	chosenLevel atomic.Pointer[string]
-	subscribers subscribers
+	subscribers *subscribers
 
 	mu       sync.Mutex
 	starting *start
@@ -56,8 +57,10 @@ func Open(config Config) Server {
 	config.StartTimeout = cmp.Or(config.StartTimeout, 5*time.Minute)
 	config.Patience = cmp.Or(config.Patience, 2*time.Second)
 	config.Backoff = cmp.Or(config.Backoff, 250*time.Millisecond)
-	s := &server{config: config}
-	s.subscribers.turn, s.subscribers.sessions = make(chan struct{}, 1), map[string]map[string]bool{}
+	if config.OutputLimit == nil {
+		config.OutputLimit = NewOutputLimit()
+	}
+	s := &server{config: config, subscribers: newSubscribers()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -70,13 +73,19 @@ func (s *server) Call(ctx context.Context, request Request) (Reply, error) {
 		request.Client = request.Client.withLogLevel(*level)
 	}
 	for retried := false; ; retried = true {
-		c, err := s.connect(ctx, request.Client)
+		c, err := s.connect(ctx, request)
 		if err != nil {
 			return Reply{}, s.config.fault(err)
+		}
+		if request.Incarnation != 0 && (retried || request.Incarnation != c.incarnation) {
+			return Reply{}, s.config.fault(failuref(reasonRestarted, "was restarted after its lists were read, so the call was not sent"))
 		}
 		reply, err := s.dispatch(ctx, c, request)
 		if err == nil {
 			c.answered.Store(true)
+			if _, isList := listShapes[request.Method]; isList {
+				reply.Incarnation = c.incarnation
+			}
 			return reply, nil
 		}
 		// A request that found its process or session gone never ran, so it may go to the next one.
@@ -160,21 +169,31 @@ func (s *server) Close() error {
 func stopped() *failure { return failuref(reasonClosed, "was stopped") }
 
 // connect returns a conn that is ready. A caller that gives up leaves the start running for the next one.
-func (s *server) connect(ctx context.Context, client *Client) (*conn, error) {
+func (s *server) connect(ctx context.Context, request Request) (*conn, error) {
 	if c := s.current.Load(); c != nil && c.usable() {
 		return c, nil
 	}
-	attempt, err := s.joinStart(client)
+	attempt, err := s.joinStart(request.Client)
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case <-attempt.done:
-		return attempt.conn, attempt.err
-	case <-ctx.Done():
-		f := interrupted(ctx)
-		f.text = "is still starting"
-		return nil, f
+	for {
+		select {
+		case <-attempt.done:
+			return attempt.conn, attempt.err
+		case <-time.After(aliveEvery):
+			request.keepAlive()
+		case <-ctx.Done():
+			f := interrupted(ctx)
+			f.text = "is still starting"
+			return nil, f
+		}
+	}
+}
+
+func (r *Request) keepAlive() {
+	if r.Alive != nil {
+		r.Alive()
 	}
 }
 
@@ -292,7 +311,7 @@ func (s *server) dial(ctx context.Context) (*conn, <-chan struct{}, error) {
 	if err != nil {
 		c.cancel(err)
 		launch.Done()
-		return nil, nil, failuref(reasonStart, "did not start: %v", err)
+		return nil, nil, s.config.notStarted(err)
 	}
 	ended := make(chan struct{})
 	s.work.Go(func() {

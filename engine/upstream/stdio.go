@@ -4,21 +4,16 @@ import (
 	"bytes"
 	"context"
 	"os"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
-	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
 const (
 	// pipeBytes is what a new pipe holds.
-	pipeBytes    = 64 << 10
-	logLineBytes = 2048
-	tailLines    = 5
+	pipeBytes = 64 << 10
 	// drainGrace is how long the output of a process that has exited is still read, if its children hold the pipe.
 	drainGrace = 250 * time.Millisecond
 )
@@ -34,9 +29,7 @@ type stdio struct {
 	written atomic.Int64
 	// widened marks pipes that were made larger, at the first message that did not fit.
 	widened atomic.Bool
-
-	mu   sync.Mutex
-	tail []string
+	output  output
 }
 
 func startStdio(c *conn) error {
@@ -53,6 +46,7 @@ func startStdio(c *conn) error {
 		defer closeAll(theirs[i])
 	}
 	s := &stdio{conn: c, stdin: ours[0], stdout: ours[1], stderr: ours[2], writing: make(chan struct{}, 1)}
+	s.output.config, s.output.redactor = c.config, c.launch.Redactor
 	var err error
 	if s.rawStdin, err = s.stdin.SyscallConn(); err == nil {
 		s.tree, err = startLaunch(c.launch, theirs[0], theirs[1], theirs[2])
@@ -81,10 +75,11 @@ func (s *stdio) supervise() {
 		status = s.tree.status
 		closedWithin(logEnded, drainGrace)
 	}
-	s.conn.fail(&failure{reason: reasonExited, text: status, log: s.lastLog()})
+	s.conn.fail(&failure{reason: reasonExited, text: status, log: s.output.last()})
 	<-s.tree.gone
 	closedWithin(logEnded, drainGrace)
 	closeAll(s.stdout, s.stderr)
+	s.output.flush()
 	if s.widened.Swap(true) {
 		widenedServers.Add(-1)
 	}
@@ -108,7 +103,8 @@ func (s *stdio) widen() {
 }
 
 func (s *stdio) readOutput() {
-	lines := newLineReader(s.stdout, pipeBytes, mcpwire.MaxMessageBytes)
+	lines, meter := newLineReader(s.stdout, pipeBytes, mcpwire.MaxMessageBytes), s.conn.meterFor(s.conn.ctx, nil)
+	lines.admit = meter.admit
 	for {
 		l, err := lines.next()
 		if err != nil {
@@ -117,42 +113,23 @@ func (s *stdio) readOutput() {
 		if len(l.text) > pipeBytes {
 			s.widen()
 		}
-		l.text = bytes.TrimPrefix(l.text, []byte("\ufeff"))
+		l.text, l.lease = bytes.TrimPrefix(l.text, []byte("\ufeff")), meter.held()
 		if !s.conn.receive(l, nil) {
-			s.log(l.text)
+			s.output.add(l)
 		}
+		meter.release()
 	}
 }
 
 func (s *stdio) readLog() {
-	lines := newLineReader(s.stderr, edgeBytes, edgeBytes)
+	lines := newLineReader(s.stderr, edgeBytes, maxCleanedLine)
 	for {
 		l, err := lines.next()
 		if err != nil {
 			return
 		}
-		s.log(l.text)
+		s.output.add(l)
 	}
-}
-
-func (s *stdio) log(raw []byte) {
-	// Clipping comes last, so that it cannot cut a secret in two and so hide it from the redactor.
-	text := redact.Clip(s.conn.launch.Redactor.String(strings.ToValidUTF8(string(raw), "\ufffd")), logLineBytes)
-	if strings.TrimSpace(text) == "" {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.tail = append(s.tail[max(0, len(s.tail)+1-tailLines):], text)
-	if s.conn.config.Stderr != nil {
-		s.conn.config.Stderr(text)
-	}
-}
-
-func (s *stdio) lastLog() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return strings.Join(s.tail, " | ")
 }
 
 // send writes on the caller's goroutine what the pipe takes at once, which is most messages whole. Another goroutine
@@ -181,7 +158,7 @@ func (s *stdio) send(ctx context.Context, frame *[]byte, _ *call) error {
 	if err != nil {
 		// The process is most likely exiting, which is the better explanation.
 		closedWithin(s.conn.ctx.Done(), leaveGrace+2*drainGrace)
-		s.conn.fail(&failure{reason: reasonExited, text: "closed its standard input", log: s.lastLog()})
+		s.conn.fail(&failure{reason: reasonExited, text: "closed its standard input", log: s.output.last()})
 		return s.conn.cause()
 	}
 	return nil
@@ -221,4 +198,5 @@ func (s *stdio) close() {
 	s.tree.stop()
 	closeAll(s.stdin)
 	<-s.tree.gone
+	s.output.flush()
 }

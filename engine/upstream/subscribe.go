@@ -10,19 +10,33 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
-const maxSubscriptions = 1024
+// subscriptionShare divides the resources that one server is asked to follow. A stateless server's each take one of
+// its maxCalls.
+var subscriptionShare = budget.Share{Each: 1024, All: 2048, Few: 16}
 
 // subscribers knows which sessions follow which resources, so that one leaving does not silence the others and a
 // restart loses none.
 type subscribers struct {
 	// turn is held while the server is told of a change, so that it hears them in the order they are recorded.
 	turn chan struct{}
+	// firstOf counts, by user, the resources that they were the first to follow. Only the holder of the turn uses it.
+	firstOf map[string]int
 
-	mu       sync.Mutex
-	sessions map[string]map[string]bool
+	mu    sync.Mutex
+	byURI map[string]*subscription
+}
+
+type subscription struct {
+	first    string
+	sessions map[string]bool
+}
+
+func newSubscribers() *subscribers {
+	return &subscribers{turn: make(chan struct{}, 1), firstOf: map[string]int{}, byURI: map[string]*subscription{}}
 }
 
 func (s *subscribers) inTurn(ctx context.Context, change func() (Reply, error)) (Reply, error) {
@@ -37,10 +51,13 @@ func (s *subscribers) inTurn(ctx context.Context, change func() (Reply, error)) 
 
 func (s *subscribers) subscribe(ctx context.Context, c *conn, request Request) (Reply, error) {
 	return s.inTurn(ctx, func() (Reply, error) {
-		uri := mcpwire.GetString(request.Params, "uri")
+		uri, user := mcpwire.GetString(request.Params, "uri"), request.Client.User
 		// Only the holder of the turn writes, so it may read without the lock.
-		if len(s.sessions[uri]) == 0 && len(s.sessions) >= maxSubscriptions {
-			return refusal(mcpwire.CodeInvalidRequest, fmt.Sprintf("the limit of %d subscribed resources is reached", maxSubscriptions)), nil
+		followed := s.byURI[uri]
+		if followed == nil && !subscriptionShare.Admits(s.firstOf[user], len(s.byURI)) {
+			return refusal(mcpwire.CodeInvalidRequest, fmt.Sprintf(
+				"you follow %d resources of this server, which is your share of the limit of %d for one user and %d for all: unsubscribe from some",
+				s.firstOf[user], subscriptionShare.Each, subscriptionShare.All)), nil
 		}
 		reply, err := c.follow(ctx, request)
 		if err != nil || reply.Error != nil {
@@ -48,10 +65,12 @@ func (s *subscribers) subscribe(ctx context.Context, c *conn, request Request) (
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.sessions[uri] == nil {
-			s.sessions[uri] = map[string]bool{}
+		if followed == nil {
+			followed = &subscription{first: user, sessions: map[string]bool{}}
+			s.byURI[uri] = followed
+			s.firstOf[user]++
 		}
-		s.sessions[uri][request.Client.Session] = true
+		followed.sessions[request.Client.Session] = true
 		return reply, nil
 	})
 }
@@ -59,11 +78,16 @@ func (s *subscribers) subscribe(ctx context.Context, c *conn, request Request) (
 func (s *subscribers) unsubscribe(ctx context.Context, c *conn, request Request) (Reply, error) {
 	return s.inTurn(ctx, func() (Reply, error) {
 		uri := mcpwire.GetString(request.Params, "uri")
-		if delete(s.sessions[uri], request.Client.Session); len(s.sessions[uri]) > 0 {
-			return emptyReply(), nil
+		if followed := s.byURI[uri]; followed != nil {
+			if delete(followed.sessions, request.Client.Session); len(followed.sessions) > 0 {
+				return emptyReply(), nil
+			}
+			if s.firstOf[followed.first]--; s.firstOf[followed.first] == 0 {
+				delete(s.firstOf, followed.first)
+			}
 		}
 		s.mu.Lock()
-		delete(s.sessions, uri)
+		delete(s.byURI, uri)
 		s.mu.Unlock()
 		if c.greeting.Load().era == mcpwire.Legacy {
 			return c.relay(ctx, request)
@@ -75,7 +99,7 @@ func (s *subscribers) unsubscribe(ctx context.Context, c *conn, request Request)
 
 func (s *subscribers) renew(ctx context.Context, c *conn) {
 	s.mu.Lock()
-	uris := slices.Sorted(maps.Keys(s.sessions))
+	uris := slices.Sorted(maps.Keys(s.byURI))
 	s.mu.Unlock()
 	for _, uri := range uris {
 		params := mcpwire.Object(mcpwire.Member{Name: "uri", Value: mcpwire.Quote(uri)})

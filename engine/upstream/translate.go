@@ -96,6 +96,7 @@ func (c *conn) relay(ctx context.Context, request Request) (Reply, error) {
 		if c.ctx.Err() != nil {
 			return Reply{}, c.cause().afterSending()
 		}
+		request.keepAlive()
 		request.Params = mcpwire.Edit(request.Params,
 			mcpwire.Member{Name: "inputResponses", Value: answers},
 			mcpwire.Member{Name: "requestState", Value: mcpwire.Get(reply.Result, "requestState")})

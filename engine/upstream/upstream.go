@@ -4,11 +4,13 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
@@ -50,6 +52,28 @@ type Request struct {
 	Client *Client
 	// Peer gets the progress, log messages and questions that belong to this request. It may be nil.
 	Peer Peer
+
+	// The rest is optional.
+
+	// Incarnation holds the request to the process or session whose list was checked. If another would get it, or it
+	// would be sent a second time, it fails unsent, and Restarted says so.
+	Incarnation Incarnation
+	// Lease takes over the room that the answer was read into.
+	Lease *budget.Lease
+	// Alive is called while the request's time does not run for a reason that Peer cannot see, such as the server's start.
+	Alive func()
+}
+
+// Incarnation names one life of a server: a process, or a session over HTTP. Zero names none.
+type Incarnation uint64
+
+// Untracked stands for any life of a server that can be replaced unnoticed, as one with no session can.
+const Untracked Incarnation = 1
+
+// Restarted reports whether a request failed because its Incarnation is over.
+func Restarted(err error) bool {
+	failure, ok := errors.AsType[*fault.Error](err)
+	return ok && failure.Details.Reason == reasonRestarted && !failure.Details.Indeterminate
 }
 
 // Reply is a result or an error, in bytes that are the receiver's to keep. A result is as the server wrote it: only
@@ -57,6 +81,8 @@ type Request struct {
 type Reply struct {
 	Result jsontext.Value
 	Error  *mcpwire.Error
+	// Incarnation is the one that gave a list. It is zero for other results, and from a device whose agent is older.
+	Incarnation Incarnation
 }
 
 // Peer is the way back to a client. It may keep the params that it is given.
@@ -95,8 +121,12 @@ type Config struct {
 	Shared bool
 	// Stderr gets each line of the server's standard error, and of its output that is not MCP, redacted and clipped.
 	Stderr func(line string)
+	// OutputLimit bounds what Stderr gets. By default the server has one of its own.
+	OutputLimit *OutputLimit
 	// Code is the code of this server's failures. The default is fault.UpstreamUnavailable.
 	Code fault.Code
+	// PrivatePath moves the PATH on which a command was not found from a failure's Message to its Private.
+	PrivatePath bool
 	// HTTPClient reaches an HTTP server. The default honours the proxy and CA settings of the environment.
 	HTTPClient *http.Client
 
@@ -133,3 +163,6 @@ const (
 	MaxManifestItems = 5000
 	MaxManifestBytes = 8 << 20
 )
+
+// MaxNameBytes bounds a name or a URI, which policy judges and sessions keep.
+const MaxNameBytes = 8 << 10

@@ -22,7 +22,9 @@ type Approval struct {
 	MCP  string `json:"mcp"`
 	// Name is the tool, the prompt or the resource, as its server names it.
 	Name string `json:"name"`
-	// Device is where a child of edge__call or edge__call_many will run. Other calls are placed after their approval.
+	// Target and Device are where the call will run, and the approval holds only there. The cloud has no device, and an
+	// edge__ tool has neither.
+	Target string `json:"target,omitzero"`
 	Device string `json:"device,omitzero"`
 	// Arguments are exactly those that the call will run with.
 	Arguments jsontext.Value `json:"arguments,omitzero"`

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
@@ -39,6 +40,8 @@ func approvalsListCommand() *cobra.Command {
 					where := call.MCP
 					if call.Device != "" {
 						where += fmt.Sprintf(" on %q", call.Device)
+					} else if call.Target == catalog.Cloud {
+						where += " in the cloud"
 					}
 					fmt.Fprintln(w, paint(w, bold, redact.Line(call.ID)), redact.Line(fmt.Sprintf("%s calls %s of %s. It waits for %s, %s more.",
 						call.User, call.Name, where, cmp.Or(strings.Join(call.By, " or "), call.User), time.Until(call.ExpiresAt).Round(time.Second))))

@@ -29,6 +29,7 @@ type edition struct {
 	grants                   map[string]string
 	privacy                  privacy
 	log                      *serverlog.Log
+	outputLimit              *upstream.OutputLimit
 	// granted and anyRoot say which of a client's roots the server may be given.
 	granted []string
 	anyRoot bool
@@ -65,7 +66,7 @@ func (s *Supervisor) newEdition(mcp string, recipe catalog.Recipe, cleared clear
 	granted := slices.Concat(cleared.local.Read, cleared.local.Write)
 	e := &edition{
 		mcp: mcp, digest: recipe.Digest(), fingerprint: cleared.fingerprint, recipe: recipe,
-		grants: cleared.record.Grants(recipe), privacy: cleared.privacy, log: s.logs[mcp],
+		grants: cleared.record.Grants(recipe), privacy: cleared.privacy, log: s.logs[mcp], outputLimit: upstream.NewOutputLimit(),
 		// No root can mean anything to a server that the kernel confines and that has no grant.
 		granted: granted, anyRoot: len(granted) == 0 && recipe.Stdio != nil && s.Judge.Enforcement().Files,
 	}
@@ -78,8 +79,8 @@ func (s *Supervisor) newEdition(mcp string, recipe catalog.Recipe, cleared clear
 
 // open returns a server of the edition, which starts with its first call.
 func (s *Supervisor) open(e *edition, session upstream.Peer, callTimeout time.Duration) upstream.Server {
-	return s.Processes.Open(upstream.Config{
-		Name: e.mcp, Code: fault.Workload, Session: e.guard(session), Stderr: e.log.Add, HTTPClient: s.HTTP, CallTimeout: callTimeout,
+	return upstream.OpenMasked(s.Processes.Open, upstream.Config{
+		Name: e.mcp, Code: fault.Workload, Session: session, Stderr: e.log.Add, OutputLimit: e.outputLimit, HTTPClient: s.HTTP, CallTimeout: callTimeout,
 		Launch: func(ctx context.Context) (upstream.Launch, error) {
 			launch, blocked := s.Judge.launch(ctx, e.mcp, e.recipe, e.fingerprint)
 			if blocked != nil {
@@ -89,7 +90,7 @@ func (s *Supervisor) open(e *edition, session upstream.Peer, callTimeout time.Du
 			launch.Roots, launch.AnyRoot = e.granted, e.anyRoot
 			return launch, nil
 		},
-	})
+	}, e.privacy.mask)
 }
 
 // probe starts the server once, in the background, to learn what it offers. The caller is reconciling.
@@ -137,7 +138,7 @@ func (s *Supervisor) fetchManifest(e *edition) (jsontext.Value, *Obstacle) {
 	if err != nil {
 		return nil, obstacleOf(e.privacy.fault(err, fault.Workload))
 	}
-	content, err := json.Marshal(e.privacy.manifest(manifest), jsontext.AllowInvalidUTF8(true))
+	content, err := json.Marshal(storable(manifest), jsontext.AllowInvalidUTF8(true))
 	switch {
 	case err != nil:
 		return nil, obstacle(edgeproto.Failed, "what %s offers is not valid JSON once its secrets and paths are removed", e.mcp)

@@ -1,22 +1,13 @@
 package supervisor
 
 import (
-	"context"
 	"slices"
-	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
 	"github.com/fentaris/fentaris-go/engine/fault"
-	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
-
-// shortestSecret is the length below which a value occurs in any text by chance, so that masking it would garble
-// every result and give the value away as well.
-const shortestSecret = 4
 
 // privacy is what must not leave the device.
 type privacy struct {
@@ -25,16 +16,7 @@ type privacy struct {
 }
 
 func newPrivacy(local consent.Resolved, ground consent.Ground) privacy {
-	var secrets []string
-	for _, secret := range local.Secrets {
-		secrets = append(secrets, secret)
-		for line := range strings.Lines(secret) { // Standard error is cleaned a line at a time.
-			if line = strings.TrimSpace(line); len(line) >= 4*shortestSecret {
-				secrets = append(secrets, line)
-			}
-		}
-	}
-	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortestSecret })
+	secrets := redact.Pieces(local.Secrets...)
 	return privacy{redact.New(secrets...), redact.New(slices.Concat(secrets, local.Read, local.Write, []string{ground.StateDir})...)}
 }
 
@@ -44,52 +26,12 @@ func (p privacy) fault(err error, fallback fault.Code) *fault.Error {
 	return &failure
 }
 
-func (p privacy) reply(method string, reply upstream.Reply) upstream.Reply {
-	switch {
-	case reply.Error != nil:
-		return upstream.Reply{Error: &mcpwire.Error{Code: reply.Error.Code, Message: p.all.String(reply.Error.Message), Data: p.all.JSON(reply.Error.Data)}}
-	case method == mcpwire.MethodListTools || method == mcpwire.MethodListPrompts:
-		return upstream.Reply{Result: p.all.JSON(reply.Result)}
-	}
-	return upstream.Reply{Result: p.secrets.JSON(reply.Result)}
+func (p privacy) mask() upstream.Mask {
+	return upstream.Mask{Secrets: p.secrets, All: p.all, Strict: true}
 }
 
-// manifest returns what the gateway may store. Resources and their templates name the owner's files, so they are left
-// out, and are listed only for a client that asks.
-func (p privacy) manifest(m *upstream.Manifest) *upstream.Manifest {
-	items := func(list []upstream.Item) (cleaned []upstream.Item) {
-		for _, item := range list {
-			cleaned = append(cleaned, upstream.Item{Name: p.all.String(item.Name), Definition: p.all.JSON(item.Definition)})
-		}
-		return cleaned
-	}
-	return &upstream.Manifest{
-		Info: p.all.JSON(m.Info), Capabilities: p.all.JSON(m.Capabilities), Instructions: p.all.String(m.Instructions),
-		Tools: items(m.Tools), Prompts: items(m.Prompts),
-	}
-}
-
-// guardedPeer cleans what a server says to a client.
-type guardedPeer struct {
-	next    upstream.Peer
-	edition *edition
-}
-
-func (e *edition) guard(peer upstream.Peer) upstream.Peer {
-	if peer == nil {
-		return nil
-	}
-	return guardedPeer{peer, e}
-}
-
-func (g guardedPeer) Notify(method string, params jsontext.Value) {
-	redactor := g.edition.privacy.secrets
-	if method == mcpwire.NotifyMessage {
-		redactor = g.edition.privacy.all
-	}
-	g.next.Notify(method, redactor.JSON(params))
-}
-
-func (g guardedPeer) Ask(ctx context.Context, method string, params jsontext.Value) (upstream.Reply, error) {
-	return g.next.Ask(ctx, method, g.edition.privacy.secrets.JSON(params))
+// storable returns what the gateway may store of a manifest. Resources and their templates name the owner's files, so
+// they are left out, and are listed only for a client that asks.
+func storable(m *upstream.Manifest) *upstream.Manifest {
+	return &upstream.Manifest{Info: m.Info, Capabilities: m.Capabilities, Instructions: m.Instructions, Tools: m.Tools, Prompts: m.Prompts}
 }

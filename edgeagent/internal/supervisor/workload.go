@@ -126,14 +126,12 @@ func (w *workload) Call(ctx context.Context, request upstream.Request) (upstream
 	if err != nil {
 		return upstream.Reply{}, err
 	}
-	e := i.edition
-	request.Peer = e.guard(request.Peer)
 	reply, err := i.server.Call(ctx, request)
 	withdrawn := w.leave(i)
 	if err == nil {
-		return e.privacy.reply(request.Method, reply), nil
+		return reply, nil
 	}
-	failure := e.privacy.fault(err, fault.Workload)
+	failure := fault.From(err, fault.Workload)
 	if withdrawn != nil {
 		details := withdrawn.Details
 		details.Indeterminate = failure.Details.Indeterminate

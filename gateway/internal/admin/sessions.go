@@ -70,7 +70,7 @@ func (s *Server) explain(ctx context.Context, who auth.Principal, question admin
 	question.User = cmp.Or(question.User, who.User)
 	ctx, cancel := context.WithTimeout(ctx, explainTimeout)
 	defer cancel()
-	explanation := s.Proxy.Explain(ctx, question)
+	explanation := s.Proxy.Explain(ctx, who, question)
 	if explanation.Hidden && !who.IsAdmin() {
 		// What is hidden from a user must not be told apart from what does not exist.
 		explanation.Rules, explanation.Reason = nil, "No such tool exists, or no policy allows it to you: ask your operator."

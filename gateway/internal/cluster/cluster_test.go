@@ -80,9 +80,9 @@ func TestAForwardedRequestAndItsResponseArriveWhole(t *testing.T) {
 		_, _ = io.Copy(w, r.Body)
 	}))
 	body := strings.Repeat("0123456789é", 400_000) // several times the broker's limit
-	r, w := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp/a%20b?x=1", strings.NewReader(body)), httptest.NewRecorder()
+	r, w := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp/a%20b?x=1", nil), httptest.NewRecorder()
 	r.Header["Sent"] = []string{"\xff", "", "2"}
-	err := a.Forward(w, r, b.ID())
+	err := a.Forward(w, r, []byte(body), b.ID(), nil)
 	if err != nil || w.Code != http.StatusAccepted || w.Body.String() != body || strings.Join(w.Header()["Echo"], ",") != "\xff,,2" {
 		t.Errorf("got error %v, status %d, %d bytes and %q", err, w.Code, w.Body.Len(), w.Header())
 	}
@@ -97,7 +97,7 @@ func TestAClientThatLeavesEndsTheForwardedRequest(t *testing.T) {
 		<-r.Context().Done()
 		close(ended)
 	}))
-	if err := a.Forward(httptest.NewRecorder(), get().WithContext(ctx), b.ID()); err != nil {
+	if err := a.Forward(httptest.NewRecorder(), get().WithContext(ctx), nil, b.ID(), nil); err != nil {
 		t.Error(err)
 	}
 	<-ended
@@ -115,13 +115,13 @@ func TestLosingAGatewaySaysWhetherARequestMayHaveRun(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	w := httptest.NewRecorder()
-	if err := a.Forward(w, get(), b.ID()); !errors.Is(err, ErrInterrupted) || w.Body.String() != "data: whole\n\n" {
+	if err := a.Forward(w, get(), nil, b.ID(), nil); !errors.Is(err, ErrInterrupted) || w.Body.String() != "data: whole\n\n" {
 		t.Errorf("got %v after %q", err, w.Body)
 	}
 	if id := <-lost; id != b.ID() || a.Alive(id) {
 		t.Errorf("lost %s", id)
 	}
-	if err := a.Forward(httptest.NewRecorder(), get(), b.ID()); !errors.Is(err, ErrUnreachable) {
+	if err := a.Forward(httptest.NewRecorder(), get(), nil, b.ID(), nil); !errors.Is(err, ErrUnreachable) {
 		t.Errorf("got %v", err)
 	}
 
@@ -147,7 +147,7 @@ func TestAGatewayThatStopsFinishesItsAnswersAndTakesNoMore(t *testing.T) {
 		_, _ = io.WriteString(w, answer)
 	}))
 	w := httptest.NewRecorder()
-	if err := a.Forward(w, get(), b.ID()); err != nil || w.Body.String() != answer {
+	if err := a.Forward(w, get(), nil, b.ID(), nil); err != nil || w.Body.String() != answer {
 		t.Errorf("got error %v and %d bytes", err, w.Body.Len())
 	}
 }
@@ -162,7 +162,7 @@ func TestNothingIsSentToAGatewayThatHasGoneQuiet(t *testing.T) {
 		missed, known := a.members[b.ID()]
 		return missed > doubtfulBeats || !known
 	})
-	if err := a.Forward(httptest.NewRecorder(), get(), b.ID()); !errors.Is(err, ErrUnreachable) || a.Alive(b.ID()) {
+	if err := a.Forward(httptest.NewRecorder(), get(), nil, b.ID(), nil); !errors.Is(err, ErrUnreachable) || a.Alive(b.ID()) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -10,14 +10,16 @@ import (
 	"net/url"
 	"runtime/debug"
 	"strconv"
+	"sync"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 )
 
 const (
 	httpService = "http"
-	// maxBody leaves room in one message for the head of a request.
+	// maxBody leaves room in one message for the head of a response.
 	maxBody = edgeproto.MaxMessage - 512<<10
 	// writeTimeout disconnects a client that has stopped reading.
 	writeTimeout = 30 * time.Second
@@ -38,34 +40,61 @@ type forwardedKey struct{}
 // Forwarded reports whether another gateway forwarded the request, which must then not be forwarded again.
 func Forwarded(r *http.Request) bool { return r.Context().Value(forwardedKey{}) != nil }
 
+// Drain tells the gateways that answer for this one not to keep it waiting for a person.
+func (n *Node) Drain() { n.drain() }
+
+// StopForwarding fails the requests that other gateways are still answering.
+func (n *Node) StopForwarding() { n.stopForwarding() }
+
+// ForwarderDraining returns a channel that is closed when the gateway that forwarded a request is stopping. It is nil
+// for the context of any other request.
+func ForwarderDraining(ctx context.Context) <-chan struct{} {
+	if draining, forwarded := ctx.Value(forwardedKey{}).(func() <-chan struct{}); forwarded {
+		return draining()
+	}
+	return nil
+}
+
+// awaitDraining reads the one message that may follow a forwarded request.
+func awaitDraining(stream *edgeproto.Stream) <-chan struct{} {
+	draining := make(chan struct{})
+	go func() {
+		if _, err := stream.Recv(stream.Context()); err == nil {
+			close(draining)
+		}
+	}()
+	return draining
+}
+
 // ServeForwarded sets the handler of the requests that other gateways forward. It must authenticate them like any other.
 func (n *Node) ServeForwarded(handler http.Handler) { n.forwarded.Store(&handler) }
 
 // Forward has another gateway answer the request, and streams the response to w. After ErrUnreachable the request was
 // not sent; after any other error it may have run. Nothing was written to w unless the error is ErrInterrupted.
-// A client that goes away is not an error.
-func (n *Node) Forward(w http.ResponseWriter, r *http.Request, gatewayID string) error {
+// A client that goes away is not an error. The response counts against the user of owner, which may be nil.
+func (n *Node) Forward(w http.ResponseWriter, r *http.Request, body []byte, gatewayID string, owner *budget.Lease) error {
 	ctx := r.Context()
-	var body bytes.Buffer
-	body.Grow(int(min(max(r.ContentLength, 0), 1<<20)) + bytes.MinRead)
-	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody)); err != nil {
-		return fmt.Errorf("%w: read the request: %w", ErrUnreachable, err)
-	}
 	stream, err := n.Open(ctx, gatewayID, httpService)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	head := appendHead(nil, r.Header, r.Method, r.URL.RequestURI(), r.Host, r.RemoteAddr)
-	if err := stream.Send(ctx, head, body.Bytes()); errors.Is(err, edgeproto.ErrNotSent) {
+	if err := stream.Send(ctx, head, body); errors.Is(err, edgeproto.ErrNotSent) {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	} else if err != nil {
 		return err
 	}
+	defer context.AfterFunc(n.draining, func() { _ = stream.Send(ctx) })() // The answer may have ended the stream.
+	defer context.AfterFunc(n.forwarding, stream.Close)()
 
+	var lease *budget.Lease
+	defer func() { lease.Release() }()
 	control := http.NewResponseController(w)
 	for begun := false; ; begun = true {
-		part, err := stream.Recv(ctx)
+		lease.Release()
+		lease = owner.Another()
+		part, err := stream.RecvWithin(ctx, lease)
 		if err == nil && len(part) == 0 {
 			err = errMalformed
 		}
@@ -109,7 +138,8 @@ func (n *Node) serveHTTP(stream *edgeproto.Stream) {
 	if err != nil {
 		return
 	}
-	r, err := http.NewRequestWithContext(context.WithValue(ctx, forwardedKey{}, true), method, "/", bytes.NewReader(body))
+	ctx = context.WithValue(ctx, forwardedKey{}, sync.OnceValue(func() <-chan struct{} { return awaitDraining(stream) }))
+	r, err := http.NewRequestWithContext(ctx, method, "/", bytes.NewReader(body))
 	if err != nil {
 		return
 	}
@@ -147,6 +177,8 @@ func (w *response) Header() http.Header { return w.header }
 func (w *response) WriteHeader(status int) {
 	if w.status == 0 && status >= http.StatusOK {
 		w.status, w.head = status, appendHead(nil, w.header, strconv.Itoa(status))
+		length, _ := strconv.Atoi(w.header.Get("Content-Length")) // Without one, the body grows as it comes.
+		w.body = make([]byte, 0, min(max(length, 0), maxBody))
 	}
 }
 

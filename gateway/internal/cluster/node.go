@@ -42,6 +42,9 @@ type Node struct {
 	stranded  atomic.Bool
 	echoed    atomic.Bool  // the broker has delivered one of this gateway's own announcements
 	serving   atomic.Int64 // the streams of other gateways that are being served
+	// draining ends when this gateway begins to stop, and forwarding when it can wait for no more answers.
+	draining, forwarding  context.Context
+	drain, stopForwarding context.CancelFunc
 
 	mu       sync.Mutex
 	closed   bool
@@ -77,6 +80,8 @@ func newNode(options Options) *Node {
 		id: rand.Text()[:idLength], options: options, saying: sayBeat, heardAt: time.Now(),
 		members: map[string]int{}, links: map[linkID]*link{}, dialed: map[string]*link{},
 	}
+	n.draining, n.drain = context.WithCancel(context.Background())
+	n.forwarding, n.stopForwarding = context.WithCancel(context.Background())
 	n.services = map[string]func(*edgeproto.Stream){httpService: n.serveHTTP}
 	return n
 }

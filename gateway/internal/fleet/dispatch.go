@@ -1,12 +1,15 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -59,6 +62,7 @@ func (f *Fleet) Workload(route edgeproto.Route, session upstream.Peer) upstream.
 	remote := &edgeproto.Remote{Route: route, Session: session, Open: func(ctx context.Context, purpose edgeproto.Purpose) (*edgeproto.Stream, error) {
 		return f.openStream(ctx, relayRequest{DeviceID: route.DeviceID, Generation: route.Generation, Purpose: purpose}, true)
 	}}
+	remote.CallTimeout = f.callTimeout(route.MCP)
 	w := &workload{Server: remote, release: func() {}}
 	if e := f.roster.get(route.DeviceID); e != nil {
 		e.mu.Lock()
@@ -71,6 +75,15 @@ func (f *Fleet) Workload(route edgeproto.Route, session upstream.Peer) upstream.
 		w.Server = f.options.Transport.Workload(route, session, remote)
 	}
 	return w
+}
+
+// callTimeout is the one that the device was told with its desired state.
+func (f *Fleet) callTimeout(mcp string) time.Duration {
+	timeout := catalog.DefaultCallTimeout
+	if declared := f.options.Catalog.Current().Catalog.MCPs[mcp]; declared != nil {
+		timeout = cmp.Or(declared.CallTimeout, timeout)
+	}
+	return time.Duration(timeout)
 }
 
 // workload counts towards its device's load until it is closed.

@@ -23,6 +23,7 @@ type approval struct {
 	Actor  string `json:"actor,omitzero"`
 	MCP    string `json:"mcp"`
 	Name   string `json:"name"`
+	Target string `json:"target,omitzero"`
 	Device string `json:"device,omitzero"`
 	// CatalogVersion is the version that asked for the approval.
 	CatalogVersion int64 `json:"catalog_version"`
@@ -37,7 +38,7 @@ type approval struct {
 
 func newApproval(call Call, gateway string, now time.Time) approval {
 	a := approval{
-		User: call.Subject.ID, Actor: call.Actor, MCP: call.MCP, Name: call.Name, Device: call.Device,
+		User: call.Subject.ID, Actor: call.Actor, MCP: call.MCP, Name: call.Name, Target: call.Target, Device: call.Device,
 		CatalogVersion: call.CatalogVersion, Gateway: gateway, RequestedAt: now,
 	}
 	timeout := call.Decision.Approvals[0].Timeout

@@ -65,8 +65,8 @@ type Call struct {
 	Decision  policy.Decision
 	// CatalogVersion is the version that made the decision.
 	CatalogVersion int64
-	// Device is the name of the device that the call names for itself, if it does.
-	Device string
+	// Target and Device say where the call will run. They are set when it needs an approval.
+	Target, Device string
 	// Progress, if set, tells the client that the call still waits.
 	Progress func(message string)
 }

@@ -85,7 +85,7 @@ func (g *Gate) argumentsOf(ctx context.Context, id, gateway string) ([]byte, err
 
 func (a approval) describe(id string, arguments []byte, judge Judge) adminapi.Approval {
 	described := adminapi.Approval{
-		ID: id, User: a.User, MCP: a.MCP, Name: a.Name, Device: a.Device, RequestedAt: a.RequestedAt, ExpiresAt: a.ExpiresAt,
+		ID: id, User: a.User, MCP: a.MCP, Name: a.Name, Target: a.Target, Device: a.Device, RequestedAt: a.RequestedAt, ExpiresAt: a.ExpiresAt,
 		State: a.state(), CanApprove: a.state() == pending && a.approvableBy(judge),
 	}
 	if len(arguments) > 0 {

@@ -5,12 +5,13 @@ package mcphttp
 import (
 	"cmp"
 	"errors"
-	"io"
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
@@ -48,16 +49,20 @@ type Options struct {
 type Handler struct {
 	Options
 	// forwarding counts the requests that other gateways are answering through this one.
-	forwarding atomic.Int64
-	draining   atomic.Bool
-	unreadBy   *unread
+	forwarding        atomic.Int64
+	draining          atomic.Bool
+	unreadBy          *unread
+	requests, answers *budget.Budget
 }
 
 // New returns a Handler.
 func New(options Options) *Handler {
 	options.Keepalive = cmp.Or(options.Keepalive, 15*time.Second)
 	options.Stall = cmp.Or(options.Stall, 30*time.Second)
-	return &Handler{Options: options, unreadBy: &unread{observer: options.Proxy.Observer, byUser: map[string]int{}}}
+	return &Handler{
+		Options: options, requests: budget.ForRequests(), answers: budget.ForAnswers(),
+		unreadBy: &unread{observer: options.Proxy.Observer, byUser: map[string]int{}},
+	}
 }
 
 // exchange is one HTTP request and its answer.
@@ -86,7 +91,14 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	x.user = x.request.Principal.User
-	x.request.Endpoint = strings.Trim(strings.TrimPrefix(r.URL.Path, Path), "/")
+	x.request.Body, x.request.Answer = h.requests.Lease(x.user), h.answers.Lease(x.user)
+	defer x.request.Body.Release()
+	defer x.request.Answer.Release()
+	x.owner = x.request.Answer
+	if x.request.Endpoint = strings.Trim(strings.TrimPrefix(r.URL.Path, Path), "/"); len(x.request.Endpoint) > maxHeaderBytes {
+		x.fail(proxy.ErrNoEndpoint)
+		return
+	}
 	if x.request.Routing, err = routingOf(r.Header); err != nil {
 		x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeInvalidRequest, "%v", err))
 		return
@@ -130,38 +142,6 @@ func (x *exchange) dispatch() {
 	}
 }
 
-// trustedLength is the most memory that a client gets for a body before it has sent any of it.
-const trustedLength = 2 << 20
-
-func (x *exchange) readBody() bool {
-	length := x.r.ContentLength
-	body := make([]byte, 0, min(max(length, 0), trustedLength)+1)
-	for length <= mcpwire.MaxMessageBytes && len(body) <= mcpwire.MaxMessageBytes {
-		if len(body) == cap(body) {
-			body = append(make([]byte, 0, min(max(4*len(body), 4096), mcpwire.MaxMessageBytes+1)), body...)
-		}
-		_ = x.control.SetReadDeadline(time.Now().Add(x.Stall)) // A forwarded request has no deadline of its own.
-		n, err := x.r.Body.Read(body[len(body):cap(body)])
-		body = body[:len(body)+n]
-		if errors.Is(err, io.EOF) && len(body) <= mcpwire.MaxMessageBytes {
-			_ = x.control.SetReadDeadline(time.Time{})
-			x.body = body
-			return true
-		}
-		if err != nil && !errors.Is(err, io.EOF) {
-			x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeParse, "the message did not arrive whole: send it again"))
-			return false
-		}
-	}
-	if x.header("Expect") == "" {
-		// A client that is still sending would see its connection reset, and never read why.
-		_ = x.control.SetReadDeadline(time.Now().Add(x.Stall))
-		_, _ = io.CopyN(io.Discard, x.r.Body, 4*mcpwire.MaxMessageBytes)
-	}
-	x.refuse(http.StatusRequestEntityTooLarge, mcpwire.TooLarge())
-	return false
-}
-
 // serve answers a request of the session: as JSON, unless something had to be sent before the answer.
 func (x *exchange) serve(session *proxy.Session) {
 	x.watch()
@@ -195,17 +175,27 @@ func (x *exchange) fail(err error) {
 		x.refuse(http.StatusBadRequest, malformed)
 		return
 	}
-	status := http.StatusServiceUnavailable
 	switch {
 	case errors.Is(err, proxy.ErrNoSession), errors.Is(err, proxy.ErrNoEndpoint):
-		status = http.StatusNotFound
+		x.refuse(http.StatusNotFound, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
 	case errors.Is(err, proxy.ErrTooManySessions):
-		status = http.StatusTooManyRequests
-	case x.r.Method == http.MethodGet:
-		x.excuse(upstream.Reply{}, err.Error())
-		return
+		x.refuse(http.StatusTooManyRequests, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
+	default:
+		x.failPrivately(err)
 	}
-	x.refuse(status, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
+}
+
+// failPrivately gives the cause to the log alone: a store's or an adapter's error may name hosts, accounts and files.
+func (x *exchange) failPrivately(err error) {
+	const why = "the gateway could not open this session: try again, and then ask your operator to see its log"
+	if x.r.Context().Err() == nil {
+		x.Proxy.Observer.Warn("session.not_opened", slog.String("user", x.user), slog.Any("error", err))
+	}
+	if x.r.Method == http.MethodGet {
+		x.excuse(upstream.Reply{}, why)
+	} else {
+		x.refuse(http.StatusServiceUnavailable, mcpwire.Errorf(mcpwire.CodeFentaris, why))
+	}
 }
 
 func (x *exchange) refuse(status int, refusal *mcpwire.Error) {

@@ -1,11 +1,9 @@
 package mcphttp
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
-	"io"
 	"net/http"
 	"time"
 
@@ -32,9 +30,7 @@ func (x *exchange) forward(gateway string) {
 		refused = refused || x.draining.Load()
 	}
 	if !refused {
-		request := x.r.Clone(x.r.Context())
-		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
-		if err = x.Node.Forward(relayed{x.w, &x.stream}, request, gateway); err == nil {
+		if err = x.Node.Forward(relayed{x.w, &x.stream}, x.r, x.body, gateway, x.owner); err == nil {
 			return
 		}
 	}
@@ -52,11 +48,15 @@ func (x *exchange) forward(gateway string) {
 	}
 }
 
-// Drain forwards no more requests, and waits until those that it has forwarded are answered or ctx ends.
+// Drain forwards no more requests, and waits until those that it has forwarded are answered. When ctx ends it fails
+// them, while their clients can still be told.
 func (h *Handler) Drain(ctx context.Context) {
 	h.draining.Store(true)
 	for h.forwarding.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(10 * time.Millisecond)
+	}
+	if h.forwarding.Load() > 0 {
+		h.Node.StopForwarding()
 	}
 }
 

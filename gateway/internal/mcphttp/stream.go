@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
@@ -18,6 +19,7 @@ const (
 	smallBody = 4 << 10
 
 	eventsType = "text/event-stream"
+	eventHead  = "event: message\ndata: "
 )
 
 var (
@@ -35,11 +37,15 @@ type stream struct {
 	// user is whom unread holds the writes against.
 	user   string
 	unread *unread
+	// owner is any lease of the budget that a backlog counts against.
+	owner *budget.Lease
 
 	mu      sync.Mutex
 	timer   *time.Timer
 	queue   [][]byte
 	backlog int
+	// queued covers the queue, once that is no longer small.
+	queued *budget.Lease
 	// streaming is set by the first event, and closed once no more are taken.
 	streaming, closed bool
 	// writing is closed when the writer ends. It is nil while there is none.
@@ -60,7 +66,7 @@ func (s *stream) watch() {
 	s.timer = time.AfterFunc(s.silence, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.push(keepalive) {
+		if s.push(keepalive); !s.closed {
 			s.timer.Reset(s.silence)
 		}
 	})
@@ -86,9 +92,8 @@ func (s *stream) Send(message mcpwire.Message) bool {
 func (s *stream) Gone() <-chan struct{} { return s.r.Context().Done() }
 
 func eventOf(message mcpwire.Message) []byte {
-	const head = "event: message\ndata: "
-	event := message.Append([]byte(head))
-	mcpwire.Flatten(event[len(head):])
+	event := message.Append([]byte(eventHead))
+	mcpwire.Flatten(event[len(eventHead):])
 	return append(event, "\n\n"...)
 }
 
@@ -100,6 +105,14 @@ func (s *stream) push(event []byte) bool {
 		s.closed, s.queue = true, nil
 		s.disconnect()
 		return false
+	}
+	if size := s.backlog + len(event); size > budget.Small {
+		if s.queued == nil {
+			s.queued = s.owner.Another()
+		}
+		if s.queued.TryReserve(size) != nil {
+			return false // The client may be reading well, and loses only this.
+		}
 	}
 	s.queue, s.backlog, s.streaming = append(s.queue, event), s.backlog+len(event), true
 	if s.writing == nil {
@@ -118,8 +131,8 @@ func (s *stream) disconnect() {
 func (s *stream) drain() {
 	for {
 		s.mu.Lock()
-		events := s.queue
-		s.queue, s.backlog = nil, 0
+		events, lease := s.queue, s.queued
+		s.queue, s.backlog, s.queued = nil, 0, nil
 		if s.broken && !s.closed {
 			s.closed = true
 			s.disconnect()
@@ -128,10 +141,12 @@ func (s *stream) drain() {
 			close(s.writing)
 			s.writing = nil
 			s.mu.Unlock()
+			lease.Release()
 			return
 		}
 		s.mu.Unlock()
 		s.writeEvents(events...)
+		lease.Release()
 	}
 }
 
@@ -147,7 +162,16 @@ func (s *stream) writeEvents(events ...[]byte) {
 	for _, event := range events {
 		s.write(event)
 	}
-	if s.broken = s.broken || s.control.Flush() != nil; !s.broken {
+	s.flush()
+}
+
+// flush waits until the client, or the gateway that forwarded the request, has taken what was written.
+func (s *stream) flush() {
+	if s.broken {
+		return
+	}
+	_ = s.control.SetWriteDeadline(time.Now().Add(s.stall))
+	if s.broken = s.control.Flush() != nil; !s.broken {
 		_ = s.control.SetWriteDeadline(time.Time{}) // HTTP/2 would end an idle stream when it passed.
 	}
 }
@@ -171,7 +195,10 @@ func (s *stream) settle() (streaming bool) {
 // finish writes the response. The status is lost if the answer has become a stream.
 func (s *stream) finish(status int, response mcpwire.Message) {
 	if s.settle() {
-		s.writeEvents(eventOf(response))
+		head, body := response.Split([]byte(eventHead))
+		mcpwire.Flatten(head[len(eventHead):])
+		mcpwire.Flatten(body)
+		s.writeEvents(head, body, []byte("}\n\n"))
 		return
 	}
 	size := 64 + len(response.ID)
@@ -190,7 +217,9 @@ func (s *stream) finish(status int, response mcpwire.Message) {
 	s.w.WriteHeader(status)
 	s.write(head)
 	s.write(body)
-	s.write([]byte{'}'})
+	if s.write([]byte{'}'}); len(body) > budget.Small {
+		s.flush() // The answer is counted only until the handler returns.
+	}
 }
 
 // finishEmpty ends the answer with no response, as befits a request that was cancelled.

@@ -20,11 +20,11 @@ type address struct {
 	// asked is the client's name or URI. mcp and name are what it stands for.
 	asked, mcp, name string
 
-	arguments, meta, ref, state, responses jsontext.Value
+	arguments, meta, ref, state, responses, task jsontext.Value
 }
 
 // readMembers are those on which the gateway and a server must agree, whatever the server makes of letter case.
-var readMembers = []string{"name", "uri", "arguments", "ref", "type", mcpwire.Meta, "requestState", "inputResponses"}
+var readMembers = []string{"name", "uri", "arguments", "ref", "type", mcpwire.Meta, "requestState", "inputResponses", "task"}
 
 func checkCase(name []byte) error {
 	for _, member := range readMembers {
@@ -54,6 +54,8 @@ func (c *call) read(ctx context.Context) error {
 			c.state = value
 		case "inputResponses":
 			c.responses = value
+		case "task":
+			c.task = value
 		default:
 			if err := checkCase(member); err != nil {
 				return err
@@ -88,6 +90,9 @@ func (c *call) read(ctx context.Context) error {
 		c.arguments = nil
 	case kind != 0 && kind != '{':
 		return mcpwire.Errorf(mcpwire.CodeInvalidParams, `"arguments" must be an object`)
+	}
+	if err := c.address.checkSizes(); err != nil {
+		return err
 	}
 	c.resolve(ctx)
 	return nil
@@ -202,13 +207,17 @@ func (c *call) unknown() error {
 
 // relayedParams returns the params as the server gets them: the client's own bytes, unless something must change.
 func (c *call) relayedParams(ctx context.Context) jsontext.Value {
-	changes := make([]mcpwire.Member, 0, 3)
+	changes := make([]mcpwire.Member, 0, 4)
 	if c.name != c.asked {
 		renamed := mcpwire.Member{Name: c.nameMember(), Value: mcpwire.Quote(c.name)}
 		if c.method == mcpwire.MethodComplete {
 			renamed = mcpwire.Member{Name: "ref", Value: mcpwire.Edit(c.ref, renamed)}
 		}
 		changes = append(changes, renamed)
+	}
+	if c.task != nil {
+		// Tasks are not offered: the work would go on past the call, where no policy, limit or audit follows it.
+		changes = append(changes, mcpwire.Member{Name: "task"})
 	}
 	if c.resumed != nil {
 		changes = append(changes, mcpwire.Member{Name: "requestState", Value: c.resumed.Server})

@@ -12,13 +12,17 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 )
 
-// choose returns the device to pin: the one that the session selected, or the resolver's, or the target's own choice.
+// choose returns the device to pin: the one that the session selected, or that an approver was shown, or the resolver's,
+// or the target's own choice.
 func (c *call) choose(ctx context.Context) (string, error) {
 	p, target := c.proxy, c.place.target
 	if p.Provider != nil {
 		if selected, err := p.Provider.Selected(ctx, c.session.id, c.subject.ID, target); selected != "" || err != nil {
 			return selected, err
 		}
+	}
+	if planned := c.plannedDevice(); planned != "" {
+		return planned, nil
 	}
 	turn := mathrand.Uint64()
 	if c.Catalog.Targets[target].Strategy == catalog.RoundRobin {
@@ -54,6 +58,39 @@ func (c *call) choose(ctx context.Context) (string, error) {
 			With(c.place.details(c.mcp))
 	}
 	return resolved, nil
+}
+
+// choice is what a device is chosen for: one definition of a target, and one Fentaris-Device header.
+type choice struct{ target, targetDigest, sessionDevice string }
+
+func (c *call) choice() choice {
+	return choice{c.place.target, c.targets[c.place.target], c.Routing.Device}
+}
+
+type plannedDevice struct {
+	choice
+	id string
+}
+
+// plannedDevice returns the device that a call of the session has planned for this call's target, if it could take this one.
+func (c *call) plannedDevice() string {
+	var planned plannedDevice
+	s := c.session
+	s.mu.Lock()
+	for _, x := range s.exchanges {
+		if x.planned.choice == c.choice() {
+			planned = x.planned
+		}
+	}
+	s.mu.Unlock()
+	device, enrolled := c.proxy.Fleet.Identity(planned.id)
+	if !enrolled || !c.Placement.IsEligible(c.subject, c.place.target, device) {
+		return ""
+	}
+	if _, err := c.proxy.readiness(device, c.subject.ID, c.mcp); err != nil {
+		return ""
+	}
+	return planned.id
 }
 
 // propose applies the target's selectors and strategy. The first selector that yields a device decides, even if that

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -18,16 +19,36 @@ import (
 
 // openInCloud returns a server that starts on this machine, or is reached from it, at its first call.
 func (p *Proxy) openInCloud(v *version, name string, session upstream.Peer, shared bool) upstream.Server {
-	cat := v.Catalog
-	return upstream.Open(upstream.Config{
-		Name: name, Session: session, Shared: shared, CallTimeout: time.Duration(cat.MCPs[name].CallTimeout),
-		Launch: func(context.Context) (upstream.Launch, error) { return p.launch(cat, name) },
-		Stderr: func(line string) { p.Observer.Log.Info("server output", "mcp", name, "line", line) },
-	})
+	limit, _ := p.outputLimits.LoadOrStore(name, upstream.NewOutputLimit())
+	var mask cloudMask
+	return upstream.OpenMasked(upstream.Open, upstream.Config{
+		Name: name, Session: session, Shared: shared, CallTimeout: time.Duration(v.Catalog.MCPs[name].CallTimeout), PrivatePath: true,
+		Launch:      func(context.Context) (upstream.Launch, error) { return p.launch(v.Catalog, name, &mask) },
+		Stderr:      func(line string) { p.Observer.Log.Info("server output", "mcp", name, "line", line) },
+		OutputLimit: limit.(*upstream.OutputLimit),
+	}, mask.current)
+}
+
+// cloudMask holds the secrets that a cloud server has been given.
+type cloudMask struct {
+	redactor atomic.Pointer[redact.Redactor]
+	// last are those of the latest start. Starts come one at a time.
+	last []string
+}
+
+// learn adds the secrets of a start. Those of the one before stay, for its calls may still be answered.
+func (m *cloudMask) learn(secrets []string) {
+	m.redactor.Store(redact.New(redact.Pieces(slices.Concat(m.last, secrets)...)...))
+	m.last = secrets
+}
+
+func (m *cloudMask) current() upstream.Mask {
+	redactor := m.redactor.Load()
+	return upstream.Mask{Secrets: redactor, All: redactor}
 }
 
 // launch fills a recipe from cloud_values and defaults, and reads its secrets anew.
-func (p *Proxy) launch(cat *catalog.Catalog, name string) (upstream.Launch, error) {
+func (p *Proxy) launch(cat *catalog.Catalog, name string, mask *cloudMask) (upstream.Launch, error) {
 	mcp := cat.MCPs[name]
 	unresolved := func(field, format string, args ...any) error {
 		return fault.New(fault.UnresolvedRuntimeInput, "%s cannot start in the cloud: %s", name, fmt.Sprintf(format, args...)).
@@ -69,7 +90,10 @@ func (p *Proxy) launch(cat *catalog.Catalog, name string) (upstream.Launch, erro
 	}
 	// An HTTP server has files and guards of its own. A process has the gateway's files, and no sandbox.
 	roots := cloudFolders(mcp.Recipe, launch.Cwd, resolve)
-	return upstream.Launch{Launch: launch, Redactor: redact.New(secrets...), Roots: roots, AnyRoot: launch.URL != ""}, nil
+	mask.learn(secrets)
+	// A log can spare even a secret that is too short to mask in an answer.
+	forLog := redact.New(append(redact.Pieces(secrets...), secrets...)...)
+	return upstream.Launch{Launch: launch, Redactor: forLog, Roots: roots, AnyRoot: launch.URL != ""}, nil
 }
 
 // cloudFolders returns the folders that the operator gave a server, as its process would find them from cwd.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -17,7 +16,7 @@ import (
 
 // Explain takes a tool call through the stages of a new session's first call, and says which is the first to fail. It
 // sends nothing, pins nothing and counts against no limit.
-func (p *Proxy) Explain(ctx context.Context, question adminapi.Question) adminapi.Explanation {
+func (p *Proxy) Explain(ctx context.Context, asker auth.Principal, question adminapi.Question) adminapi.Explanation {
 	who := auth.Principal{User: question.User}
 	s := p.newSession(identity{kind: childSession, user: who.User}, sessionRecord{Principal: who}, &account{}, nil)
 	x := &exchange{Request: &Request{Caller: Caller{Principal: who}}, session: s, client: s.client.Load()}
@@ -43,7 +42,7 @@ func (p *Proxy) Explain(ctx context.Context, question adminapi.Question) adminap
 	case e.Stage == adminapi.StageManifest:
 		e.Code, e.Problem = "", fmt.Sprintf("%s offers no tool named %q there, or offers two. The caller is told that it is unknown.", c.mcp, c.name)
 	default:
-		failure := fault.From(err, fault.UpstreamUnavailable)
+		failure := toldTo(asker, err)
 		e.Code, e.Problem = failure.Code, failure.Message
 	}
 	e.Device = c.place.device

@@ -14,10 +14,16 @@ import (
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
-// maxSubscriptions bounds the resources that one session watches.
-const maxSubscriptions = 1024
+const (
+	// maxSubscriptions bounds the resources that one session watches, and maxWatchedBytes those of all a user's sessions.
+	maxSubscriptions = 1024
+	maxWatchedBytes  = 16 << 20
+)
 
 type subscription struct{ mcp, uri string }
+
+// size is about what a subscription costs to keep.
+func (s subscription) size() int64 { return int64(len(s.uri)) + 128 }
 
 // listener is a stream of notifications: a legacy session's GET, or a subscriptions/listen request.
 type listener struct {
@@ -233,7 +239,7 @@ func (p *Proxy) announceLists() {
 // resourceUpdated tells those who watch the resource, or one that holds it, if policy still lets them see it.
 func (s *Session) resourceUpdated(mcp string, params jsontext.Value) {
 	uri := mcpwire.GetString(params, "uri")
-	if !s.proxy.viewerOf(s.identity.user).view.Visible(mcp, policy.Resource, uri) {
+	if len(uri) > upstream.MaxNameBytes || !s.proxy.viewerOf(s.identity.user).view.Visible(mcp, policy.Resource, uri) {
 		return
 	}
 	holds := func(watched subscription) bool { return watched.mcp == mcp && within(uri, watched.uri) }
@@ -270,8 +276,17 @@ func (s *Session) subscribe(watched subscription, client *upstream.Client) error
 	if s.subscriptions == nil {
 		s.subscriptions = map[subscription]int{}
 	}
-	if s.subscriptions[watched] == 0 && len(s.subscriptions) >= maxSubscriptions {
+	switch {
+	case s.ended != nil:
+		return s.ended.fault()
+	case s.subscriptions[watched] > 0:
+	case len(s.subscriptions) >= maxSubscriptions:
 		return tooManySubscriptions()
+	case s.account.watched.Load() >= maxWatchedBytes:
+		return fault.New(fault.RateLimited, "the URIs that your sessions watch have reached the limit of %d MiB: unsubscribe from some.", maxWatchedBytes>>20).
+			With(fault.Details{Reason: "capacity"})
+	default:
+		s.account.watched.Add(watched.size())
 	}
 	if s.subscriber = client; s.subscriptions[watched] == 0 || s.identity.kind != legacySession {
 		s.subscriptions[watched]++
@@ -287,6 +302,9 @@ func (s *Session) unsubscribe(watched subscription) {
 		s.subscriptions[watched]--
 	} else {
 		delete(s.subscriptions, watched)
+	}
+	if count == 1 && s.ended == nil {
+		s.account.watched.Add(-watched.size())
 	}
 	s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(s.proxy.draining, s.proxy.Limits.List)

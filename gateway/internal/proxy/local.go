@@ -160,7 +160,14 @@ func (l *LocalCall) Child(ctx context.Context, child ChildCall) (upstream.Reply,
 		}
 	}()
 
-	x := &exchange{Request: &Request{Caller: Caller{Principal: parent.Principal}}, stream: childStream{parent.stream}, client: s.client.Load()}
+	// The child's copy of the arguments counts with its answer: the parents may hold all the room that requests have.
+	copied, answer := parent.Answer.Another(), parent.Answer.Another()
+	defer copied.Release()
+	defer answer.Release()
+	if err := copied.Extend(ctx, len(child.Arguments)); err != nil {
+		return upstream.Reply{}, NoRoom(err)
+	}
+	x := &exchange{Request: &Request{Caller: Caller{Principal: parent.Principal}, Answer: answer}, stream: childStream{parent.stream}, client: s.client.Load()}
 	ctx, err := s.begin(ctx, x)
 	if err != nil {
 		return upstream.Reply{}, err

@@ -122,7 +122,7 @@ func (p *Proxy) endProbe(mcp string, m *cloudManifest, manifest *upstream.Manife
 	if err == nil {
 		m.offer.Store(p.newOffer(mcp, manifest))
 	} else if m.ctx.Err() == nil {
-		p.Observer.Warn("server.unavailable", slog.String("mcp", mcp), slog.Any("error", err))
+		p.Observer.Warn("server.unavailable", slog.String("mcp", mcp), slog.Any("error", fault.From(err, fault.UpstreamUnavailable).Disclosed()))
 	}
 	p.cloud.mu.Lock()
 	defer p.cloud.mu.Unlock()

@@ -4,11 +4,12 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
@@ -21,9 +22,13 @@ type parked struct {
 	done      chan struct{}
 	reply     upstream.Reply
 	err       error
-	// client made the call, and attending is its request that is open now, if one is.
 	client    *upstream.Client
-	attending atomic.Pointer[call]
+	// body and answer keep the call's bytes counted between two requests.
+	body, answer *budget.Lease
+
+	mu sync.Mutex
+	// attending is the client's request that is open now, if one is.
+	attending *call
 
 	// open and asked belong to the attending request.
 	open  []*question
@@ -41,32 +46,69 @@ type question struct {
 // maxOpenQuestions bounds the inputRequests of one result. Further questions wait for the next.
 const maxOpenQuestions = 32
 
-// park sends a call in such a way that it can outlive its request, and releases the workload when it ends.
+// park sends a call in such a way that it can outlive its request.
 func (c *call) park(ctx context.Context, w *workload, request upstream.Request) (upstream.Reply, error) {
-	k := &parked{questions: make(chan *question), done: make(chan struct{}), client: c.client}
+	k := &parked{
+		questions: make(chan *question), done: make(chan struct{}), client: c.client, attending: c,
+		body: c.Body.Another(), answer: c.Answer.Another(),
+	}
 	var lasting context.Context
 	lasting, k.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	limit := time.AfterFunc(c.proxy.Limits.Call, func() { k.cancel(endTooLong) })
-	k.attending.Store(c)
-	request.Peer = k
-	holder := c.session.account
-	holder.requests.Add(1)
+	request.Peer, request.Lease = k, k.answer
+	first := *c
+	w.hold()
 	go func() {
+		defer w.release()
 		if k.reply, k.err = w.call(lasting, request); k.err != nil && lasting.Err() != nil {
 			k.err = interruption(lasting, k.err)
 		}
 		limit.Stop()
 		k.cancel(nil)
-		holder.requests.Add(-1)
-		w.release()
-		close(k.done)
+		k.body.Release()
+		if first.unattended = k.end(); first.unattended {
+			first.record(lasting, k.reply, k.err)
+		}
 	}()
-	return k.attend(ctx, c)
+	reply, err := k.attend(ctx, c)
+	if c.parked != nil {
+		k.body.Adopt(c.Body)
+	}
+	return reply, err
+}
+
+// end marks the call as done, and reports whether no request is there to record that.
+func (k *parked) end() (unattended bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	close(k.done)
+	return k.attending == nil
+}
+
+// leave lets the attending request go, unless the call is done.
+func (k *parked) leave() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	select {
+	case <-k.done:
+		return false
+	default:
+		k.attending = nil
+		return true
+	}
+}
+
+// discard ends a call that no client will come back for.
+func (k *parked) discard(why *ending) {
+	k.cancel(why)
+	k.answer.Release()
 }
 
 // resume passes on a continuation's answers. Questions that it leaves out are asked again.
 func (k *parked) resume(ctx context.Context, c *call) (upstream.Reply, error) {
-	k.attending.Store(c)
+	k.mu.Lock()
+	k.attending = c
+	k.mu.Unlock()
 	k.open = slices.DeleteFunc(k.open, func(q *question) bool {
 		if answer := mcpwire.Get(c.responses, q.key); answer.Kind() == '{' {
 			q.answer <- upstream.Reply{Result: answer}
@@ -84,7 +126,6 @@ func (k *parked) resume(ctx context.Context, c *call) (upstream.Reply, error) {
 
 // attend waits until the call ends or needs input.
 func (k *parked) attend(ctx context.Context, c *call) (upstream.Reply, error) {
-	defer k.attending.Store(nil)
 	c.parked = nil
 	if len(k.open) == 0 {
 		select {
@@ -98,13 +139,15 @@ func (k *parked) attend(ctx context.Context, c *call) (upstream.Reply, error) {
 	}
 	for waiting := true; waiting && len(k.open) < maxOpenQuestions; {
 		select {
-		case <-k.done:
-			return k.reply, k.err
 		case q := <-k.questions:
 			k.note(q)
 		default:
 			waiting = false
 		}
+	}
+	if !k.leave() {
+		c.Answer.Adopt(k.answer)
+		return k.reply, k.err
 	}
 	c.parked = k
 	requests := make([]mcpwire.Member, len(k.open))
@@ -146,7 +189,9 @@ func (k *parked) Ask(ctx context.Context, method string, params jsontext.Value) 
 
 // Notify implements upstream.Peer. Each round trip has its own progress token, and between two no one listens.
 func (k *parked) Notify(method string, params jsontext.Value) {
-	c := k.attending.Load()
+	k.mu.Lock()
+	c := k.attending
+	k.mu.Unlock()
 	if c == nil {
 		return
 	}

@@ -46,7 +46,7 @@ type pin struct {
 
 // locate resolves placement, finds or makes the session's pin, and makes the dispatch check.
 func (c *call) locate(ctx context.Context) (err error) {
-	if c.child != nil {
+	if c.place = (place{}); c.child != nil {
 		return c.locateChild()
 	}
 	if c.place.target, err = c.targetOf(c.viewer, c.mcp); err != nil || c.place.target == catalog.Cloud {
@@ -62,6 +62,34 @@ func (c *call) locate(ctx context.Context) (err error) {
 		return err
 	}
 	return c.bind(ctx)
+}
+
+// planPlace is locate for a call that a person must approve first. It pins nothing, but while the call lasts, the
+// session's choice for the target is the device that the person is shown.
+func (c *call) planPlace(ctx context.Context) (err error) {
+	switch c.place = (place{}); {
+	case c.mcp == catalog.Edge:
+		return nil
+	case c.child != nil:
+		return c.locateChild()
+	}
+	if c.place.target, err = c.targetOf(c.viewer, c.mcp); err != nil || c.place.target == catalog.Cloud {
+		return err
+	}
+	s := c.session
+	s.pinning.Lock()
+	defer s.pinning.Unlock()
+	binding, pinned := s.pinOf(c.version, c.place.target)
+	if !pinned {
+		binding.Target = c.place.target
+		if binding.DeviceID, err = c.choose(ctx); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		c.planned = plannedDevice{c.choice(), binding.DeviceID}
+		s.mu.Unlock()
+	}
+	return c.checkPin(binding)
 }
 
 // targetOf applies the precedence of placements, in which the session's choice comes first.

@@ -23,7 +23,10 @@ type pool struct {
 	workloads map[workloadKey]*workload
 	// started counts the workloads that each user has in each place.
 	started map[occupant]int
-	closing sync.WaitGroup
+	// processes counts those that run on this machine, and processesOf each user's.
+	processes   int
+	processesOf map[string]int
+	closing     sync.WaitGroup
 }
 
 func keyOf(s *Session, v *version, mcp string, at place) workloadKey {
@@ -56,12 +59,16 @@ func (p *Proxy) acquire(s *Session, v *version, mcp string, at place) (*workload
 		w = nil
 	}
 	if w == nil {
-		if refusal := p.checkShare(key.occupant(), p.pool.started[key.occupant()], mcp); refusal != nil {
+		refusal := p.checkShare(key.occupant(), p.pool.started[key.occupant()], mcp)
+		if refusal == nil && v.startsProcess(key) {
+			refusal = p.checkProcesses(key.user, mcp)
+		}
+		if refusal != nil {
 			refusal.Details.Target = key.target
 			return nil, refusal
 		}
-		p.pool.started[key.occupant()]++
 		w = p.newWorkload(key, digest, v, at)
+		p.pool.count(w, 1)
 		p.pool.workloads[key] = w
 	}
 	w.calls++
@@ -122,6 +129,13 @@ func (o *pool) retire(w *workload) {
 	o.closeIfIdle(w)
 }
 
+// hold keeps a workload that the caller has acquired for one more release.
+func (w *workload) hold() {
+	w.proxy.pool.mu.Lock()
+	defer w.proxy.pool.mu.Unlock()
+	w.calls++
+}
+
 func (w *workload) release() {
 	o := &w.proxy.pool
 	o.mu.Lock()
@@ -134,10 +148,7 @@ func (o *pool) closeIfIdle(w *workload) {
 	if !w.retired || w.calls > 0 {
 		return
 	}
-	who := w.key.occupant()
-	if o.started[who]--; o.started[who] == 0 {
-		delete(o.started, who)
-	}
+	o.count(w, -1)
 	go func() {
 		defer o.closing.Done()
 		if err := w.server.Close(); err != nil {

@@ -57,6 +57,8 @@ type Options struct {
 type Limits struct {
 	// Sessions, Servers in the cloud and Requests in flight are counted for each user.
 	Sessions, Servers, Requests int
+	// Processes counts the stdio servers of all users on this gateway.
+	Processes int
 	// Call is how long a request may take, whatever its progress.
 	Call time.Duration
 	// Input is how long a stateless client may take to come back with what it was asked for.
@@ -74,7 +76,8 @@ type Limits struct {
 func (l Limits) orDefaults() Limits {
 	return Limits{
 		Sessions: cmp.Or(l.Sessions, 2000), Servers: cmp.Or(l.Servers, 256), Requests: cmp.Or(l.Requests, 1024),
-		Call: cmp.Or(l.Call, time.Hour), Input: cmp.Or(l.Input, 15*time.Minute), List: cmp.Or(l.List, 8*time.Second),
+		Processes: cmp.Or(l.Processes, 2048),
+		Call:      cmp.Or(l.Call, time.Hour), Input: cmp.Or(l.Input, 15*time.Minute), List: cmp.Or(l.List, 8*time.Second),
 		Manifest: cmp.Or(l.Manifest, 5*time.Minute), Away: cmp.Or(l.Away, time.Minute), Sweep: cmp.Or(l.Sweep, time.Second),
 	}
 }
@@ -99,7 +102,9 @@ type Proxy struct {
 	pool   pool
 	cloud  cloudManifests
 	offers *sync.Map
-	latest atomic.Pointer[version]
+	// outputLimits holds an *upstream.OutputLimit for each MCP, which all its processes share.
+	outputLimits sync.Map
+	latest       atomic.Pointer[version]
 
 	// rights and lists wake the two loops that follow changes elsewhere.
 	rights, lists signal
@@ -114,7 +119,8 @@ type Proxy struct {
 // account is what one user holds. It exists while they have a session.
 type account struct {
 	sessions int
-	requests atomic.Int64
+	// requests counts those in flight, and the calls that wait between two. watched is the size of their subscriptions.
+	requests, watched atomic.Int64
 }
 
 // Open starts a Proxy.
@@ -123,7 +129,7 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 	p := &Proxy{
 		Options: options, sealer: newSealer(), offers: &sync.Map{}, rights: newSignal(), lists: newSignal(),
 		sessions: map[identity]*Session{}, byID: map[string]*Session{}, lingering: map[*Session]struct{}{}, accounts: map[string]*account{},
-		pool:  pool{workloads: map[workloadKey]*workload{}, started: map[occupant]int{}},
+		pool:  pool{workloads: map[workloadKey]*workload{}, started: map[occupant]int{}, processesOf: map[string]int{}},
 		cloud: cloudManifests{byMCP: map[string]*cloudManifest{}},
 		info: mcpwire.Object(mcpwire.Member{Name: "name", Value: mcpwire.Quote("fentaris")},
 			mcpwire.Member{Name: "version", Value: mcpwire.Quote(telemetry.Version())}),
@@ -148,16 +154,22 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 	return p, nil
 }
 
-// Drain ends the streams of notifications, and waits for the calls in flight or for ctx. New ones are still served.
+// Drain ends the streams of notifications and the waits for approval, and waits for the other calls in flight or for
+// ctx. New ones are still served.
 func (p *Proxy) Drain(ctx context.Context) {
 	p.drain()
+	p.Node.Drain()
 	p.awaitCalls(ctx, time.Now())
 }
 
-// Refuse has new calls refused unsent, so that none is cut short, and waits for the others or for ctx.
+// Refuse has new calls refused unsent, so that none is cut short, and waits for the others. When ctx ends it fails
+// them, while their clients can still be told.
 func (p *Proxy) Refuse(ctx context.Context) {
 	p.refusing.Store(true)
 	p.awaitCalls(ctx, time.Now())
+	for _, s := range p.all() {
+		s.cancelAll(endStopped)
+	}
 }
 
 func (p *Proxy) awaitCalls(ctx context.Context, before time.Time) {

@@ -45,7 +45,7 @@ type round struct {
 
 func (r *round) abandon(why *ending) {
 	if r.parked != nil {
-		r.parked.cancel(why)
+		r.parked.discard(why)
 	}
 }
 
@@ -129,14 +129,34 @@ func (s *Session) keepRound(id string, r *round) error {
 	case s.rounds == nil:
 		s.rounds = map[string]*round{}
 	}
-	s.rounds[id] = r
+	if s.rounds[id] = r; r.parked != nil {
+		s.account.requests.Add(1) // No request counts for it until its client comes back.
+	}
 	return nil
 }
 
 func (s *Session) takeRound(id string) *round {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.removeRound(id)
+}
+
+// removeRound is takeRound for one who holds the lock.
+func (s *Session) removeRound(id string) *round {
 	r := s.rounds[id]
-	delete(s.rounds, id)
+	if delete(s.rounds, id); r != nil && r.parked != nil {
+		s.account.requests.Add(-1)
+	}
 	return r
+}
+
+func (s *Session) parkedCalls() (count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.rounds {
+		if r.parked != nil {
+			count++
+		}
+	}
+	return count
 }

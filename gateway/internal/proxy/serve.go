@@ -9,9 +9,11 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 )
 
 // Request is one request of a client.
@@ -22,6 +24,8 @@ type Request struct {
 	Client *upstream.Client
 	// Mirror is set when the transport carries a copy of some arguments.
 	Mirror Mirror
+	// Body covers the message, and Answer what is read for it, until the answer has been written. Either may be nil.
+	Body, Answer *budget.Lease
 }
 
 // Mirror checks the copy of a tool's arguments that came with a request.
@@ -53,7 +57,7 @@ func (s *Session) Serve(ctx context.Context, request *Request, stream Stream) up
 		return upstream.Reply{}
 	}
 	if err != nil {
-		reply = refusal(request.Message.Method, err)
+		reply = refusal(request, err)
 	}
 	if x.stateless() {
 		return asStateless(request.Message.Method, reply)
@@ -78,7 +82,7 @@ func DatabaseLost(request *Request) upstream.Reply {
 }
 
 func unserved(request *Request, why *fault.Error) upstream.Reply {
-	reply := refusal(request.Message.Method, why)
+	reply := refusal(request, why)
 	if request.Client != nil {
 		return asStateless(request.Message.Method, reply)
 	}
@@ -91,6 +95,9 @@ func (x *exchange) serve(ctx context.Context) (upstream.Reply, error) {
 	result := func(result jsontext.Value, err error) (upstream.Reply, error) {
 		return upstream.Reply{Result: result}, err
 	}
+	if err := x.checkSizes(); err != nil {
+		return upstream.Reply{}, err
+	}
 	switch method, legacy := x.Message.Method, !x.stateless(); {
 	case method == mcpwire.MethodCallTool, method == mcpwire.MethodGetPrompt, method == mcpwire.MethodReadResource,
 		method == mcpwire.MethodComplete, method == mcpwire.MethodSubscribe && legacy:
@@ -102,13 +109,13 @@ func (x *exchange) serve(ctx context.Context) (upstream.Reply, error) {
 	case method == mcpwire.MethodSetLevel && legacy:
 		return result(x.setLevel(ctx))
 	case method == mcpwire.MethodDiscover && !legacy:
-		return result(x.discover(ctx), nil)
+		return result(x.counted(x.discover(ctx), nil))
 	case method == mcpwire.MethodListen && !legacy:
 		return result(x.listen(ctx))
 	}
 	for l := range listCount {
 		if lists[l].method == x.Message.Method {
-			return result(x.list(ctx, l))
+			return result(x.counted(x.list(ctx, l)))
 		}
 	}
 	return upstream.Reply{}, mcpwire.Errorf(mcpwire.CodeMethodNotFound, "Method not found: %.64q", x.Message.Method)
@@ -124,10 +131,11 @@ func (x *exchange) setLevel(ctx context.Context) (jsontext.Value, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.proxy.Limits.List)
 	defer cancel()
 	var told sync.WaitGroup
+	params := mcpwire.Object(mcpwire.Member{Name: "level", Value: mcpwire.Quote(client.LogLevel)})
 	for _, w := range s.proxy.pool.of(s) {
 		// The gateway filters by level too, so a server that refuses changes nothing for the client.
 		told.Go(func() {
-			_, _ = w.server.Call(ctx, upstream.Request{Method: x.Message.Method, Params: x.Message.Params, Client: &client})
+			_, _ = w.server.Call(ctx, upstream.Request{Method: x.Message.Method, Params: params, Client: &client})
 		})
 	}
 	_ = s.updateRecord(ctx, func(record *sessionRecord) { record.Client.LogLevel = client.LogLevel }) // Only a takeover reads it.
@@ -145,23 +153,38 @@ func wantsLog(client *upstream.Client, params jsontext.Value) bool {
 }
 
 // refusal is the answer to a request that the gateway failed itself.
-func refusal(method string, err error) upstream.Reply {
+func refusal(request *Request, err error) upstream.Reply {
 	if invalid, ok := errors.AsType[*mcpwire.Error](err); ok {
 		return upstream.Reply{Error: invalid}
 	}
-	failure := fault.From(err, fault.UpstreamUnavailable)
+	failure := toldTo(request.Principal, err)
+	described := ErrorOf(failure)
+	if request.Message.Method != mcpwire.MethodCallTool {
+		return upstream.Reply{Error: described}
+	}
+	result := mcpwire.AppendQuote([]byte(`{"content":[{"type":"text","text":`), failure.Error())
+	result = append(append(result, `}],"isError":true,"_meta":{"fentaris/error":`...), described.Data...)
+	return upstream.Reply{Result: append(result, "}}"...)}
+}
+
+// ErrorOf returns a failure as a JSON-RPC error.
+func ErrorOf(failure *fault.Error) *mcpwire.Error {
 	// Unlike other readers, a client may count on details being there.
-	described, _ := json.Marshal(struct {
+	data, _ := json.Marshal(struct {
 		Code    fault.Code    `json:"code"`
 		Message string        `json:"message"`
 		Details fault.Details `json:"details"`
-	}(*failure), jsontext.AllowInvalidUTF8(true))
-	if method != mcpwire.MethodCallTool {
-		return upstream.Reply{Error: &mcpwire.Error{Code: mcpwire.CodeFentaris, Message: failure.Error(), Data: described}}
+	}{failure.Code, failure.Message, failure.Details}, jsontext.AllowInvalidUTF8(true))
+	return &mcpwire.Error{Code: mcpwire.CodeFentaris, Message: failure.Error(), Data: data}
+}
+
+// toldTo returns a failure as someone may read it. Only an administrator gets what is private.
+func toldTo(who auth.Principal, err error) *fault.Error {
+	failure := fault.From(err, fault.UpstreamUnavailable)
+	if who.IsAdmin() || who.Actor != "" {
+		return failure.Disclosed()
 	}
-	result := mcpwire.AppendQuote([]byte(`{"content":[{"type":"text","text":`), failure.Error())
-	result = append(append(result, `}],"isError":true,"_meta":{"fentaris/error":`...), described...)
-	return upstream.Reply{Result: append(result, "}}"...)}
+	return failure
 }
 
 var (

@@ -136,8 +136,9 @@ var (
 	endMoved      = &ending{reason: "moved", message: "another gateway took over the session: try again.", lasting: true}
 	endStopped    = &ending{reason: "stopped", message: "the gateway stopped: try again.", lasting: true}
 
-	endCancelled = &ending{reason: observe.Cancelled, message: "the client cancelled the call."}
-	endTooLong   = &ending{reason: observe.TimedOut, message: "the call reached the longest time that any call may take: split the work."}
+	endUnapproved = &ending{reason: "stopped", message: "the gateway is stopping, so the call waits for approval no longer and did not run: call again."}
+	endCancelled  = &ending{reason: observe.Cancelled, message: "the client cancelled the call."}
+	endTooLong    = &ending{reason: observe.TimedOut, message: "the call reached the longest time that any call may take: split the work."}
 )
 
 // Close ends the session at its client's wish.
@@ -162,10 +163,12 @@ func (s *Session) end(why *ending) {
 		return
 	}
 	s.ended = why
-	for _, waiting := range s.rounds {
-		waiting.abandon(why)
+	for id := range s.rounds {
+		s.removeRound(id).abandon(why)
 	}
-	s.rounds = nil
+	for watched := range s.subscriptions {
+		s.account.watched.Add(-watched.size())
+	}
 	s.mu.Unlock()
 
 	p := s.proxy
@@ -209,11 +212,13 @@ type exchange struct {
 	cancel  context.CancelCauseFunc
 	// listening marks a stream of notifications. It has no time limit, and does not keep its session from being idle.
 	listening bool
+	// planned is the device that an approver is shown for a target with no pin yet. The session's lock guards it.
+	planned plannedDevice
 }
 
 // begin counts a request as in flight until finish, so that it can be cancelled.
 func (s *Session) begin(ctx context.Context, x *exchange) (context.Context, error) {
-	if limit := s.proxy.Limits.Requests; s.account.requests.Add(1) > int64(limit) {
+	if limit := s.proxy.Limits.Requests; !s.admitsRequest(x, int(s.account.requests.Add(1))-limit) {
 		s.account.requests.Add(-1)
 		return nil, fault.New(fault.RateLimited, "you have %d requests in flight, which is the limit: wait for some to end.", limit).
 			With(fault.Details{Reason: "concurrency"})
@@ -236,6 +241,20 @@ func (s *Session) begin(ctx context.Context, x *exchange) (context.Context, erro
 		s.lastUsed = x.started
 	}
 	return ctx, nil
+}
+
+// admitsRequest reports whether a request may begin that is so far over its user's limit. A continuation may, in the
+// place that its parked call holds, or calls that wait for an answer could keep that answer out.
+func (s *Session) admitsRequest(x *exchange, over int) bool {
+	return over <= 0 || mcpwire.Get(x.Message.Params, "requestState") != nil && over <= s.parkedCalls()
+}
+
+func (s *Session) cancelAll(why *ending) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, x := range s.exchanges {
+		x.cancel(why)
+	}
 }
 
 func (s *Session) finish(x *exchange) {
@@ -267,7 +286,7 @@ func (s *Session) Accept(message mcpwire.Message) {
 	case mcpwire.NotifyRootsChanged:
 		for _, w := range s.proxy.pool.of(s) {
 			if !w.shared {
-				w.server.Notify(message.Method, message.Params)
+				w.server.Notify(message.Method, nil) // It has nothing to say, and each server would get a copy.
 			}
 		}
 	}

@@ -145,8 +145,8 @@ func (s *Session) sweep(now time.Time, idle time.Duration, cutOff bool) {
 	s.mu.Lock()
 	for _, x := range s.exchanges {
 		switch {
-		case x.listening && cutOff:
-			x.cancel(nil)
+		case x.listening && (cutOff || !x.Principal.Expires.IsZero() && now.After(x.Principal.Expires)):
+			x.cancel(nil) // The client opens it again, with the token that it has now.
 		case x.listening:
 		case now.Sub(x.started) > p.Limits.Call:
 			x.cancel(endTooLong)
@@ -156,8 +156,7 @@ func (s *Session) sweep(now time.Time, idle time.Duration, cutOff bool) {
 	}
 	for id, waiting := range s.rounds {
 		if now.After(waiting.expires) {
-			waiting.abandon(endCancelled)
-			delete(s.rounds, id)
+			s.removeRound(id).abandon(endCancelled)
 		}
 	}
 	unused, over := now.Sub(s.lastUsed), s.ended != nil && len(s.exchanges) == 0

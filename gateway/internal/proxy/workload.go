@@ -20,7 +20,8 @@ type workload struct {
 	proxy  *Proxy
 	key    workloadKey
 	server upstream.Server
-	shared bool
+	// shared marks a server that several sessions may use, and process one that runs on this machine.
+	shared, process bool
 	// digest, generation and version are those of the recipe, the device's connection and the catalog at its start.
 	digest              string
 	generation, version int64
@@ -38,11 +39,13 @@ type workload struct {
 	own     [listCount]atomic.Pointer[table]
 	stale   [listCount]atomic.Bool
 	reading chan struct{}
+	// listed is own with its origin, for the holder of reading.
+	listed [listCount]ownList
 }
 
 func (p *Proxy) newWorkload(key workloadKey, digest string, v *version, at place) *workload {
 	w := &workload{
-		proxy: p, key: key, shared: key.session == "", digest: digest, generation: at.route.Generation, version: v.Version,
+		proxy: p, key: key, shared: key.session == "", process: v.startsProcess(key), digest: digest, generation: at.route.Generation, version: v.Version,
 		closed: make(chan struct{}), sessions: map[*Session]struct{}{}, reading: make(chan struct{}, 1),
 	}
 	if at.onDevice() {
@@ -73,26 +76,58 @@ func (w *workload) table(l list, manifest *offer) *table {
 
 // refresh reads a list from the server, if it has changed or when forced.
 func (w *workload) refresh(ctx context.Context, l list, client *upstream.Client, force bool) error {
+	_, err := w.read(ctx, l, client, func(ownList) bool { return force })
+	return err
+}
+
+// vouchedList returns a list for a lock to judge one name in, and the incarnation that it is true of. A server that can
+// be replaced unnoticed is asked for every call, though calls that wait together share an answer.
+func (w *workload) vouchedList(ctx context.Context, l list, client *upstream.Client, name string) (*table, upstream.Incarnation, error) {
+	asked := time.Now()
+	listed, err := w.read(ctx, l, client, func(last ownList) bool {
+		return last.table == nil || (last.of == upstream.Untracked || last.byName[name] == nil) && !last.asked.After(asked)
+	})
+	return listed.table, listed.of, err
+}
+
+// ownList is a list as one incarnation of the server gave it, when it was asked.
+type ownList struct {
+	*table
+	of    upstream.Incarnation
+	asked time.Time
+}
+
+// read returns a list, and first asks the server for it if it has changed or is outdated.
+func (w *workload) read(ctx context.Context, l list, client *upstream.Client, outdated func(ownList) bool) (ownList, error) {
 	select {
 	case w.reading <- struct{}{}:
 		defer func() { <-w.reading }()
 	case <-ctx.Done():
-		return ctx.Err()
+		return ownList{}, ctx.Err()
 	}
-	if !w.stale[l].Swap(false) && !force {
-		return nil
+	if !w.stale[l].Swap(false) && !outdated(w.listed[l]) {
+		return w.listed[l], nil
 	}
-	items, err := upstream.List(ctx, w.server, client, lists[l].method)
+	asked := time.Now()
+	items, of, err := upstream.ListIncarnation(ctx, w.server, client, lists[l].method)
 	if err != nil {
 		w.stale[l].Store(true)
 		// Only the list was asked for: the call that waits for it has not been sent.
 		failure := *fault.From(err, fault.UpstreamUnavailable)
 		failure.Details.Indeterminate = false
-		return &failure
+		return ownList{}, &failure
 	}
 	w.used.Store(true)
-	w.own[l].Store(newTable(w.key.mcp, l, items))
-	return nil
+	w.listed[l] = ownList{newTable(w.key.mcp, l, items), of, asked}
+	w.own[l].Store(w.listed[l].table)
+	return w.listed[l], nil
+}
+
+// forgetLists has each list read again before its next use, since the server that gave them has been replaced.
+func (w *workload) forgetLists() {
+	for l := range listCount {
+		w.stale[l].Store(true)
+	}
 }
 
 // refreshBriefly is refresh for a caller that can do with the last list. It reports whether the list is current.
