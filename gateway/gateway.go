@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -82,10 +81,6 @@ func (g *Gateway) Run(ctx context.Context) error {
 	g.parts.Observer.Event("serving", slog.String("url", g.URL()+"/mcp"), slog.String("listen", g.listener.Addr().String()),
 		slog.Int64("catalog", g.parts.Catalog.Current().Version))
 
-	background, stopBackground := context.WithCancel(ctx)
-	var tasks sync.WaitGroup
-	tasks.Go(func() { g.parts.Audit.Retain(background, g.auditRetention) })
-
 	var err error
 	select {
 	case <-ctx.Done():
@@ -93,8 +88,6 @@ func (g *Gateway) Run(ctx context.Context) error {
 	case <-g.parts.DB.Restored():
 		err = g.parts.DB.Fresh()
 	}
-	stopBackground()
-	tasks.Wait()
 
 	g.draining.Store(true)
 	g.parts.Observer.Event("draining")
@@ -110,14 +103,6 @@ func (g *Gateway) Run(ctx context.Context) error {
 		}
 	}
 	return errors.Join(err, g.close())
-}
-
-// auditRetention is zero, which deletes nothing, until a catalog says how long to keep.
-func (g *Gateway) auditRetention() time.Duration {
-	if current := g.parts.Catalog.Current(); current.Version > 0 {
-		return time.Duration(current.Catalog.Audit.Retain)
-	}
-	return 0
 }
 
 // undo adds a step to close.

@@ -83,7 +83,6 @@ func bigCall(server string, size int) string {
 }
 
 func TestOneUsersFloodOfCallsDoesNotStopAnother(t *testing.T) {
-	lengthy(t, "it makes thousands of calls")
 	t.Parallel()
 	const limit, flood = 1024, 1200
 	for _, server := range sharedServers {
@@ -110,7 +109,6 @@ func TestOneUsersFloodOfCallsDoesNotStopAnother(t *testing.T) {
 }
 
 func TestOneUsersFloodOfSessionsDoesNotStopAnother(t *testing.T) {
-	lengthy(t, "it opens thousands of sessions")
 	t.Parallel()
 	const limit, flood = 2000, 2200
 	c := newCommons(t).open()
@@ -149,7 +147,6 @@ func inParallel(count int, work func(i int)) {
 }
 
 func TestAClientThatNeverReadsDoesNotStopAnother(t *testing.T) {
-	lengthy(t, "it moves a great many bytes")
 	t.Parallel()
 	c := newCommons(t).open()
 	bob, alice := c.newBystander(), c.bare(c.key("alice"), legacyEra, "/mcp")

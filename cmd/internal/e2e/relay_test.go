@@ -346,7 +346,6 @@ func TestBrokenServersDoNotHoldUpTheRest(t *testing.T) {
 var silentServer = program("silent-relay-server", func() { _, _ = io.Copy(io.Discard, os.Stdin) })
 
 func TestLargeResultsShareADeviceLink(t *testing.T) {
-	lengthy(t, "it moves a great many bytes")
 	j := newJournal(t)
 	g := startGateway(t, j.mcp("one", "legacy")+onOwnDevice("one")+allowEverything)
 	g.startDevice("laptop", "--subject", "alice").setup("one", "dir="+j.dir)

@@ -28,6 +28,7 @@ type Options struct {
 	Peers    Peers
 	Audit    *audit.Recorder
 	Observer *observe.Observer
+	Editions *Editions
 }
 
 // Gate admits the calls that policy has allowed on terms.

@@ -121,5 +121,8 @@ func (c *call) detail(err error) string {
 	if err != nil && fault.From(err, "").Details.Indeterminate {
 		notes = append(notes, "indeterminate")
 	}
+	if c.unattended {
+		notes = append(notes, "unattended")
+	}
 	return strings.Join(notes, "; ")
 }
