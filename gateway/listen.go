@@ -49,6 +49,9 @@ func (g *Gateway) listen(ctx context.Context) error {
 		return err
 	}
 	g.undo(func() { _ = g.operator.Close() }) // Serving has usually closed it.
+	if err := g.operator.Unpublished; err != nil {
+		g.parts.Observer.Warn("operator.unreachable", slog.Any("error", err), slog.String("advice", "the disk is full: use FENTARIS_URL and a key, or free some and restart"))
+	}
 	return nil
 }
 

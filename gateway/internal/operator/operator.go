@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/go-json-experiment/json"
 )
@@ -44,6 +45,8 @@ func Find(stateDir string) (Channel, error) {
 type Listener struct {
 	net.Listener
 	Token string
+	// Unpublished says why no command can find the channel. A full disk does not keep a gateway from serving.
+	Unpublished error
 
 	litter []string
 }
@@ -69,17 +72,39 @@ func Listen(ctx context.Context, stateDir string) (*Listener, error) {
 	if listener.Listener, err = (&net.ListenConfig{}).Listen(ctx, "unix", socket); err != nil {
 		return nil, fmt.Errorf("open the operator channel: %w", err)
 	}
-	data, err := json.Marshal(Channel{Socket: socket, Token: listener.Token})
+	channel := Channel{Socket: socket, Token: listener.Token}
+	err = publish(file, channel)
+	if errors.Is(err, syscall.ENOSPC) {
+		listener.Unpublished = listener.publishElsewhere(file, channel)
+	} else if err != nil {
+		return nil, errors.Join(fmt.Errorf("publish the operator channel: %w", err), listener.Close())
+	}
+	return listener, nil
+}
+
+func publish(file string, channel Channel) error {
+	data, err := json.Marshal(channel)
 	if err == nil {
 		err = os.WriteFile(file+".new", data, 0o600)
 	}
 	if err == nil {
 		err = os.Rename(file+".new", file)
 	}
+	return err
+}
+
+// publishElsewhere makes file a link into the temporary folder. A short link takes no room on its disk.
+func (l *Listener) publishElsewhere(file string, channel Channel) error {
+	dir, err := os.MkdirTemp("", "fentaris-")
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("publish the operator channel: %w", err), listener.Close())
+		return err
 	}
-	return listener, nil
+	elsewhere := filepath.Join(dir, fileName)
+	l.litter = append(l.litter, elsewhere, elsewhere+".new", dir)
+	if err := publish(elsewhere, channel); err != nil {
+		return err
+	}
+	return os.Symlink(elsewhere, file)
 }
 
 // Close stops listening and removes what Listen made.
