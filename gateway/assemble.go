@@ -104,7 +104,11 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 		return err
 	}
 	g.undo(g.parts.Fleet.Close)
-	if g.parts.Gate, err = govern.Open(ctx, govern.Options{DB: g.parts.DB, Peers: g.node, Audit: g.parts.Audit, Observer: g.parts.Observer}); err != nil {
+	editions, err := govern.FollowEditions(ctx, g.parts.Catalog)
+	if err != nil {
+		return err
+	}
+	if g.parts.Gate, err = govern.Open(ctx, govern.Options{DB: g.parts.DB, Peers: g.node, Editions: editions, Audit: g.parts.Audit, Observer: g.parts.Observer}); err != nil {
 		return err
 	}
 	g.control = control.New(control.Options{

@@ -26,6 +26,7 @@ func TestScenariosPassThroughThreeGateways(t *testing.T) {
 		"edge-control":             TestEdgeControlReachesNoMoreThanTheCallerMay,
 		"selections":               TestASelectionBecomesThePinAndChildrenLeaveItAlone,
 		"limits":                   TestALimitAdmitsExactlyItsCalls,
+		"edited-limits":            TestACountSurvivesEditsOfItsLimit,
 		"approvals":                TestACallWaitsForSomeoneElse,
 		"sessions-and-revocation":  TestSessionsAreListedEndedAndRevoked,
 		"revocation-during-a-call": TestARevokedKeyOrADisabledUserLosesAnOpenCallAtOnce,
