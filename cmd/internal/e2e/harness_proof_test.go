@@ -30,7 +30,7 @@ var faultyProgram = program("faulty", func() {
 		<-done
 	case "handler-panic":
 		server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic("in a handler") }))
-		_, _ = server.Client().Get(server.URL) //nolint:noctx,bodyclose // It gets no response.
+		_, _ = server.Client().Get(server.URL) //nolint:noctx // It gets no response.
 		server.Close()
 	}
 	fmt.Println("ready")

@@ -31,6 +31,8 @@ func TestScenariosPassThroughThreeGateways(t *testing.T) {
 		"sessions-and-revocation":  TestSessionsAreListedEndedAndRevoked,
 		"revocation-during-a-call": TestARevokedKeyOrADisabledUserLosesAnOpenCallAtOnce,
 		"enrolment":                TestAUserApprovesTheirOwnDeviceByItsCodeButNotIntoAPool,
+		"operator-clients":         TestAChatClientsTokenHasNoOperatorsPowers,
+		"console-sessions":         TestConsoleSessionsAreBoundedAndEndWithTheirCredential,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Cleanup(func() {

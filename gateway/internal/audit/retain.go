@@ -97,8 +97,3 @@ func storedSize(e store.AuditEntry) int64 {
 	return int64(overhead + weight(e) + 2*(len(e.Action)+len(e.User)+len(e.MCP)) +
 		len(e.Credential) + len(e.Rule) + len(e.Target) + len(e.Device) + len(e.Outcome) + len(e.TraceID))
 }
-
-// Retain prunes by period until ctx ends.
-func (r *Recorder) Retain(ctx context.Context, period func() time.Duration) {
-	_ = r.Pruner().Prune(ctx, catalog.Audit{Retain: catalog.Duration(period())})
-}

@@ -82,7 +82,8 @@ func (e *Editions) note(cat *catalog.Catalog, replaced time.Time) {
 	}
 }
 
-// earlier returns the editions of a limit that are not among those in force, and may have a window open.
+// earlier returns the editions of a limit that are not among those in force, and may have a window open. Nil
+// Editions know of none.
 func (e *Editions) earlier(rule *policy.Rule, inForce []string, now time.Time) (found []edition) {
 	if e == nil {
 		return nil
