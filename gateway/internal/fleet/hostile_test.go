@@ -2,13 +2,17 @@ package fleet
 
 import (
 	"context"
+	"crypto/ed25519"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
@@ -160,4 +164,36 @@ func TestAnAgentThatTakesNoMessagesLosesItsLink(t *testing.T) {
 	c := e.connection()
 	go c.command([]edgeproto.InstallationCommand{{Digest: strings.Repeat("x", 16<<20)}, {Digest: strings.Repeat("x", 16<<20)}})
 	eventually(t, "the link ends", func() bool { return c.link.Err() != nil })
+}
+
+func TestAPublicKeyAndItsTokensOpenNothing(t *testing.T) {
+	holder, other, victim := startTwo(t)
+	for _, g := range []*gateway{holder, other} {
+		thief, ctx := g.newAgent(), t.Context()
+		// The second half of a private key is the public one, which the thief then presents with a signature of its own.
+		thief.Key, thief.tokens = slices.Concat(thief.Key[:ed25519.SeedSize], victim.Key[ed25519.SeedSize:]), victim.tokens
+		for _, err := range []error{
+			thief.connect(), errOf(thief.Refresh(ctx, victim.tokens.Refresh)), errOf(thief.Enrol(ctx, edgeproto.EnrolRequest{})),
+			errOf(thief.Authorize(ctx, edgeproto.Profile{Name: "laptop"})), thief.Revoke(ctx),
+		} {
+			wantRefusal(t, err, edgeproto.ReasonBadProof)
+		}
+		g.mustServe(victim)
+	}
+}
+
+func TestADeviceIsSentNoSecretAndNoCloudValue(t *testing.T) {
+	g := startGateway(t, Options{})
+	a := g.bringOnline(g.enrolled("laptop"))
+	g.apply(files("two", "setup {\nsecret \"token\" {}\n}\ncloud_values = { token = secret.withheld }") + `
+secret "withheld" { env = "WITHHELD" }
+mcp "hosted" {
+  stdio {
+    command = "hosted"
+    env     = { TOKEN = secret.withheld }
+  }
+}`)
+	if sent := string(must(json.Marshal(a.desired.Load()))); !strings.Contains(sent, `"token"`) || strings.Contains(strings.ToLower(sent), "withheld") {
+		t.Errorf("it was sent %s", sent)
+	}
 }
