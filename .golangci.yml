@@ -44,6 +44,7 @@ linters:
           files:
             - ${base-path}/engine/catalog/**
             - ${base-path}/engine/fault/**
+            - ${base-path}/engine/meter/**
             - ${base-path}/engine/placement/**
             - ${base-path}/engine/plan/**
             - ${base-path}/engine/policy/**
@@ -79,7 +80,7 @@ linters:
     rules:
       # Only the packages that hold decisions must do without a clock.
       - linters: [forbidigo]
-        path-except: ^engine/(catalog|fault|placement|plan|policy|redact)/
+        path-except: ^engine/(catalog|fault|meter|placement|plan|policy|redact)/
       # The checker knows the tags of encoding/json, not those of the package that is used here.
       - linters: [staticcheck]
         text: "SA5008: .*`embed`"

@@ -61,7 +61,7 @@ func (c *checker) checkAmbiguity(mcp string, placements []catalog.Placement) {
 	var clashes []clash
 	users, seen := map[clash][]string{}, map[string]bool{}
 	for _, group := range groups {
-		if group.Target == largest { // Whoever is torn between two targets is also under one of the others.
+		if group.Target == largest || c.ctx.Err() != nil { // Whoever is torn between two targets is also under one of the others.
 			continue
 		}
 		for _, user := range c.people.Members(group.Name) {
@@ -130,7 +130,7 @@ func (c *checker) checkSecrets(mcp string, placements []catalog.Placement) {
 func (c *checker) checkReach(name string, placements []catalog.Placement) {
 	mcp := c.Catalog.MCPs[name]
 	if _, ok := c.witness(name, nil, nil); !ok {
-		c.report(hcl.DiagWarning, c.head(mcp.Pos), fmt.Sprintf("No one can reach MCP %q", name),
+		c.warn(mcp.Pos, fmt.Sprintf("No one can reach MCP %q", name),
 			"Nothing is allowed by default. Add allow %q {} to a policy that has someone in it, and see that no deny covers it all.", name)
 		return
 	}
@@ -146,7 +146,7 @@ func (c *checker) checkReach(name string, placements []catalog.Placement) {
 		who, inCloud = c.witness(name, placed, func(s catalog.Subject) bool { return len(c.table.Winners(s, name)) == 0 })
 	}
 	if p, _, ok := c.onDevice(placements); ok && inCloud {
-		c.report(hcl.DiagWarning, c.head(p.Pos), fmt.Sprintf("MCP %q falls through to the cloud", name),
+		c.warn(p.Pos, fmt.Sprintf("MCP %q falls through to the cloud", name),
 			"It is placed on devices, but no placement covers %s, for whom it would run on the gateway. Add a placement for them. If the cloud is meant, say so: placement %q { target = \"cloud\" }.", who, name)
 	}
 
@@ -155,11 +155,11 @@ func (c *checker) checkReach(name string, placements []catalog.Placement) {
 		who, inCloud = c.witness(name, nil, func(s catalog.Subject) bool { return slices.Contains(c.table.Choices(s, name), catalog.Cloud) })
 	}
 	if inCloud && len(unfilled) > 0 {
-		c.report(hcl.DiagWarning, c.head(mcp.Pos), fmt.Sprintf("MCP %q has no cloud value for %s", name, some(unfilled)),
+		c.warn(mcp.Pos, fmt.Sprintf("MCP %q has no cloud value for %s", name, some(unfilled)),
 			"It can run in the cloud for %s, where its calls would fail with %s. Set cloud_values = { %s = … }, or place it on a device.", who, fault.UnresolvedRuntimeInput, unfilled[0])
 	}
 	if inCloud && len(installed) > 0 {
-		c.report(hcl.DiagWarning, c.head(mcp.Pos), fmt.Sprintf("MCP %q needs install %q, which the cloud does not have", name, installed[0]),
+		c.warn(mcp.Pos, fmt.Sprintf("MCP %q needs install %q, which the cloud does not have", name, installed[0]),
 			"Installations are made on devices. It can run in the cloud for %s, where its calls would fail with %s. Place it on a device.", who, fault.UnresolvedRuntimeInput)
 	}
 }
@@ -177,15 +177,25 @@ func unfilledInCloud(mcp *catalog.MCP) (fields, installs []string) {
 
 // witness describes someone who may use an MCP and fits a condition, which may be nil. It skips the groups in skip.
 func (c *checker) witness(mcp string, skip map[string]bool, fits func(catalog.Subject) bool) (string, bool) {
-	tried := map[*catalog.Audience]bool{}
-	index := indexRules(c.set.Rules(mcp))
+	if !c.spend(1) {
+		return "", false
+	}
+	tried, rules := map[*catalog.Audience]bool{}, c.set.Rules(mcp)
+	index := c.indexRules(rules)
 	for _, rule := range index.allows {
-		if tried[rule.Audience] || c.deniedToAll(rule, index) != nil {
+		if tried[rule.Audience] || !c.spend(1) || c.deniedToAll(rule, index) != nil {
 			continue
 		}
 		tried[rule.Audience] = true
 		for subject := range c.subjects(*rule.Audience, skip) {
-			if (fits == nil || fits(subject)) && c.set.For(subject).Reaches(mcp) {
+			if !c.spend(1 + len(subject.Groups)) {
+				return "", false
+			}
+			if fits != nil && !fits(subject) {
+				continue
+			}
+			view := c.set.For(subject)
+			if c.spend(4*patternsIn(view.Rules(mcp))) && view.Reaches(mcp) {
 				return describeSubject(subject), true
 			}
 		}

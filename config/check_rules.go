@@ -6,19 +6,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/policy"
 )
-
-var edgeTools = []string{"call", "call_many", "get", "list", "select"}
 
 // ruleUse is what became of one rule across the MCPs that it names.
 type ruleUse struct {
 	applies bool
 	// reason says why it does not apply to one of them.
 	reason string
+	// locked lists those of them that the lock file knows, and open says whether there are others.
+	locked []string
+	open   bool
 }
 
 // checkRules warns about each rule that can never apply.
@@ -26,17 +25,29 @@ func (c *checker) checkRules() {
 	uses := map[*catalog.Rule]*ruleUse{}
 	for _, mcp := range append(slices.Sorted(maps.Keys(c.Catalog.MCPs)), catalog.Edge) {
 		var index *ruleIndex
-		for _, rule := range c.set.Rules(mcp) {
+		rules := c.set.Rules(mcp)
+		if !c.spend(len(rules)) {
+			return
+		}
+		for _, rule := range rules {
+			if !c.spend(0) {
+				return
+			}
 			use := uses[rule.Rule]
 			if use == nil {
 				use = new(ruleUse)
 				uses[rule.Rule] = use
 			}
+			if _, locked := c.Catalog.Lock[mcp]; locked {
+				use.locked = append(use.locked, mcp)
+			} else {
+				use.open = true
+			}
 			if use.applies {
 				continue
 			}
 			if index == nil {
-				index = indexRules(c.set.Rules(mcp))
+				index = c.indexRules(rules)
 			}
 			reason := c.overruled(rule, index)
 			if use.applies = reason == ""; use.reason == "" {
@@ -52,13 +63,16 @@ func (c *checker) checkRules() {
 		}
 		for i := range p.Rules {
 			rule := &p.Rules[i]
-			summary, reason := fmt.Sprintf("This %s rule can never apply", rule.Effect), c.deadAlone(rule, uses[rule])
-			if tool, better := c.mistakenTool(rule); reason == "" && tool != "" {
-				summary, reason = fmt.Sprintf("%q is not likely to match a tool", tool), better
+			if reported[rule.Pos] || !c.spend(1) {
+				continue
 			}
-			if reason != "" && !reported[rule.Pos] {
+			findings := []finding{{fmt.Sprintf("This %s rule can never apply", rule.Effect), c.deadAlone(rule, uses[rule])}}
+			if findings[0].advice == "" {
+				findings = c.mistakesIn(rule, uses[rule])
+			}
+			for _, found := range findings {
 				reported[rule.Pos] = true
-				c.report(hcl.DiagWarning, c.head(rule.Pos), summary, "%s", reason)
+				c.warn(rule.Pos, found.summary, "%s", found.advice)
 			}
 		}
 	}
@@ -84,23 +98,6 @@ func (c *checker) deadAlone(rule *catalog.Rule, use *ruleUse) string {
 	return ""
 }
 
-// mistakenTool finds a tool pattern that is written as a client sees it or in another syntax, or that Edge Control
-// does not have. In a deny, such a pattern leaves the tool open.
-func (c *checker) mistakenTool(rule *catalog.Rule) (tool, advice string) {
-	for _, pattern := range rule.Tools {
-		if mcp, own, ok := strings.Cut(pattern, "__"); ok && (mcp == rule.MCP || c.Catalog.MCPs[mcp] != nil && policy.Match(rule.MCP, mcp)) {
-			return pattern, fmt.Sprintf("Rules name tools as their server does. Did you mean %q?", own)
-		}
-		if strings.ContainsAny(pattern, "?[]{}|^$,") || strings.TrimSpace(pattern) != pattern {
-			return pattern, "Only * is special in a pattern: all else, spaces too, must be in the tool's name. Give each name as an item of the list."
-		}
-		if rule.MCP == catalog.Edge && !slices.ContainsFunc(edgeTools, func(name string) bool { return policy.Match(pattern, name) }) {
-			return pattern, "Edge Control's tools are " + strings.Join(edgeTools, ", ") + "."
-		}
-	}
-	return "", ""
-}
-
 // ruleIndex holds one MCP's rules that could overrule others.
 type ruleIndex struct {
 	allows []*policy.Rule
@@ -109,16 +106,17 @@ type ruleIndex struct {
 	denyGroup, denyUser map[string][]*policy.Rule
 }
 
-func indexRules(rules []*policy.Rule) *ruleIndex {
+func (c *checker) indexRules(rules []*policy.Rule) *ruleIndex {
 	index := &ruleIndex{denyGroup: map[string][]*policy.Rule{}, denyUser: map[string][]*policy.Rule{}}
 	for _, rule := range rules {
-		switch {
+		switch c.spend(1); {
 		case rule.Effect == catalog.Allow:
 			index.allows = append(index.allows, rule)
 		case rule.Effect != catalog.Deny || rule.When != "":
 		case rule.Audience.Everyone:
 			index.denyAll = append(index.denyAll, rule)
 		default:
+			c.spend(len(rule.Audience.Groups) + len(rule.Audience.Users))
 			for _, group := range rule.Audience.Groups {
 				index.denyGroup[group] = append(index.denyGroup[group], rule)
 			}
@@ -139,19 +137,19 @@ func (c *checker) overruled(rule *policy.Rule, index *ruleIndex) string {
 	if deny := c.deniedToAll(rule, index); deny != nil {
 		return fmt.Sprintf("All that it matches is denied to all whom it is for, as at %s, and any deny wins.", place(deny.Pos))
 	}
-	if rule.Effect != catalog.Allow && !slices.ContainsFunc(index.allows, func(allow *policy.Rule) bool { return overlap(rule, allow) }) {
+	if rule.Effect != catalog.Allow && !slices.ContainsFunc(index.allows, func(allow *policy.Rule) bool { return c.overlap(rule, allow) }) {
 		return fmt.Sprintf("No allow rule matches what it does, and %s grants nothing by itself. Add one.", rule.Effect)
 	}
 	return ""
 }
 
 func (c *checker) deniedToAll(rule *policy.Rule, index *ruleIndex) *policy.Rule {
-	if deny := covering(rule, index.denyAll); deny != nil || rule.Audience.Everyone {
+	if deny := c.covering(rule, index.denyAll); deny != nil || rule.Audience.Everyone {
 		return deny
 	}
 	var deny *policy.Rule
 	for _, group := range rule.Audience.Groups {
-		if deny = covering(rule, index.denyAll, index.denyGroup[group]); deny == nil {
+		if deny = c.covering(rule, index.denyAll, index.denyGroup[group]); deny == nil {
 			return nil
 		}
 	}
@@ -160,7 +158,7 @@ func (c *checker) deniedToAll(rule *policy.Rule, index *ruleIndex) *policy.Rule 
 		for _, group := range c.people.Subject(user).Groups {
 			binding = append(binding, index.denyGroup[group])
 		}
-		if deny = covering(rule, binding...); deny == nil {
+		if deny = c.covering(rule, binding...); deny == nil {
 			return nil
 		}
 	}
@@ -169,14 +167,21 @@ func (c *checker) deniedToAll(rule *policy.Rule, index *ruleIndex) *policy.Rule 
 
 var kinds = []policy.Kind{policy.Tool, policy.Resource, policy.Prompt}
 
+func patternsIn(rules []*policy.Rule) (count int) {
+	for _, rule := range rules {
+		count += len(rule.Tools) + len(rule.Resources) + len(rule.Prompts)
+	}
+	return count
+}
+
 // covering returns one of the denials, if together they match all that the rule does. A pattern covers another when
 // it matches that one's very text, stars and all.
-func covering(rule *policy.Rule, denials ...[]*policy.Rule) (found *policy.Rule) {
+func (c *checker) covering(rule *policy.Rule, denials ...[]*policy.Rule) (found *policy.Rule) {
 	for _, kind := range kinds {
 		for _, pattern := range rule.Patterns(kind) {
 			covers := func(deny *policy.Rule) bool {
 				found = deny
-				return slices.ContainsFunc(deny.Patterns(kind), func(wider string) bool { return policy.Match(wider, pattern) })
+				return c.spend(1+len(deny.Patterns(kind))/8) && slices.ContainsFunc(deny.Patterns(kind), func(wider string) bool { return policy.Match(wider, pattern) })
 			}
 			if !slices.ContainsFunc(denials, func(list []*policy.Rule) bool { return slices.ContainsFunc(list, covers) }) {
 				return nil
@@ -187,10 +192,10 @@ func covering(rule *policy.Rule, denials ...[]*policy.Rule) (found *policy.Rule)
 }
 
 // overlap reports whether some name could match both rules.
-func overlap(a, b *policy.Rule) bool {
+func (c *checker) overlap(a, b *policy.Rule) bool {
 	for _, kind := range kinds {
 		for _, pattern := range a.Patterns(kind) {
-			if slices.ContainsFunc(b.Patterns(kind), func(other string) bool { return patternsMeet(pattern, other) }) {
+			if !c.spend(1+len(b.Patterns(kind))/8) || slices.ContainsFunc(b.Patterns(kind), func(other string) bool { return patternsMeet(pattern, other) }) {
 				return true
 			}
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,13 +19,27 @@ import (
 // maxFindings bounds the errors, and the warnings, of the checks that look across blocks.
 const maxFindings = 1000
 
+// The checks that look across blocks have a budget of steps, each a rule, a pattern or a person that is looked at.
+const baseSteps, stepsPerByte = 10_000_000, 10
+
+// Every part of a compile has a budget that does not depend on the machine. The clock stands behind them, for work that
+// none of them counts.
+const baseTime, timePerByte = time.Minute, 5 * time.Microsecond
+
 // Compile checks sources, runs their tests and builds their catalog. It reads no file and resolves no secret.
 // The sources may come from anyone.
-func Compile(sources *Sources) *Result { return ifValid(compile(sources, false)) }
+func Compile(sources *Sources) *Result { return CompileContext(context.Background(), sources) }
+
+// CompileContext is Compile for a caller who may leave. It then ends soon, with an error.
+func CompileContext(ctx context.Context, sources *Sources) *Result {
+	return ifValid(compile(ctx, sources, false))
+}
 
 // CompileBase is Compile for the earlier side of a comparison. It is given the later side's values, so it ignores
 // those of variables that it does not declare.
-func CompileBase(sources *Sources) *Result { return ifValid(compile(sources, true)) }
+func CompileBase(sources *Sources) *Result {
+	return ifValid(compile(context.Background(), sources, true))
+}
 
 func ifValid(result *Result, cat *catalog.Catalog) *Result {
 	if result.Err() == nil {
@@ -34,7 +49,7 @@ func ifValid(result *Result, cat *catalog.Catalog) *Result {
 }
 
 // compile also returns the catalog when only tests fail.
-func compile(sources *Sources, spareValues bool) (result *Result, cat *catalog.Catalog) {
+func compile(ctx context.Context, sources *Sources, spareValues bool) (result *Result, cat *catalog.Catalog) {
 	result = &Result{Sources: sources}
 	defer func() {
 		if failure := recover(); failure != nil { // cty panics on some mixtures of types, and a daemon must outlive that.
@@ -51,8 +66,15 @@ func compile(sources *Sources, spareValues bool) (result *Result, cat *catalog.C
 		return result, nil
 	}
 	input.SpareValues = spareValues
-	spec, found := hclspec.Decode(input)
-	c := &checker{Spec: spec, texts: texts, lines: map[string][]int{}, found: found, counts: map[hcl.DiagnosticSeverity]int{}}
+	size := 0
+	for _, text := range texts {
+		size += len(text)
+	}
+	limit := (baseTime + time.Duration(size)*timePerByte).Round(time.Second)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it takes longer than the limit of %s", limit))
+	defer cancel()
+	spec, found := hclspec.DecodeContext(ctx, input)
+	c := &checker{ctx: ctx, steps: baseSteps + stepsPerByte*size, Spec: spec, texts: texts, lines: map[string][]int{}, found: found, counts: map[hcl.DiagnosticSeverity]int{}}
 	if sources.Lock != nil {
 		c.lock(texts[LockFileName])
 	}
@@ -68,6 +90,10 @@ func compile(sources *Sources, spareValues bool) (result *Result, cat *catalog.C
 		cat = nil
 	} else {
 		result.Tests = c.runTests(time.Now())
+	}
+	if ctx.Err() != nil {
+		return &Result{Sources: sources, Diagnostics: Diagnostics{{Severity: Error, Summary: "The configuration was not compiled to its end",
+			Detail: fmt.Sprintf("It was stopped: %v.", context.Cause(ctx))}}}, nil
 	}
 	result.Diagnostics = describe(c.found, texts)
 	return result, cat
@@ -103,6 +129,9 @@ func prepare(sources *Sources) (input hclspec.Input, texts map[string]string, pr
 // checker looks for the mistakes that no single block shows.
 type checker struct {
 	*hclspec.Spec
+	ctx context.Context
+	// steps is what is left of the checks' budget.
+	steps  int
 	set    *policy.Set
 	table  *placement.Table
 	people *policy.Directory
@@ -121,14 +150,35 @@ func (c *checker) check() {
 	whole := !c.found.HasErrors()
 	c.people, c.unambiguous = c.set.Directory(nil), map[string]bool{}
 	for name, placements := range c.placementsByMCP() {
+		if c.ctx.Err() != nil {
+			return
+		}
 		c.checkAmbiguity(name, placements)
 		c.checkSecrets(name, placements)
 		if whole {
 			c.checkReach(name, placements)
+			c.checkSettings(name, placements)
 		}
 	}
 	if whole {
 		c.checkRules()
+	}
+	if c.steps < 0 {
+		c.found = append(c.found, &hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: "Not every rule was checked",
+			Detail: "Holding each rule against the others passes the limit of computation, so some warnings may be missing. Look for many rules that each name many MCPs."})
+	}
+}
+
+// spend takes steps for the sake of warnings, and reports whether to go on looking for those.
+func (c *checker) spend(steps int) bool {
+	c.steps -= steps
+	return c.steps >= 0 && c.ctx.Err() == nil
+}
+
+// warn reports a warning, unless a search that was cut short may have led to it.
+func (c *checker) warn(pos catalog.Pos, summary, format string, args ...any) {
+	if c.spend(1) {
+		c.report(hcl.DiagWarning, c.head(pos), summary, format, args...)
 	}
 }
 

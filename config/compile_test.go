@@ -168,3 +168,41 @@ func TestTheLockFileIsPartOfTheCatalog(t *testing.T) {
 	wantOnly(t, compileLock(""), Error, "Invalid lock file")
 	wantOnly(t, compileLock(`{"format_version": 2}`), Error, "format_version is 2")
 }
+
+func TestARuleIsHeldAgainstTheLock(t *testing.T) {
+	names := func(names ...string) map[string]catalog.LockedTool {
+		locked := map[string]catalog.LockedTool{}
+		for _, name := range names {
+			locked[name] = catalog.LockedTool{Digest: "sha256:1"}
+		}
+		return locked
+	}
+	lock, err := EncodeLock(map[string]catalog.LockedMCP{"git": {
+		Complete: true, Tools: names("edit_file", "log", "push"), Prompts: names("review"),
+		Earlier: map[string]catalog.LockedMCP{"sha256:2": {Tools: names("old_log")}},
+	}})
+	must(t, err)
+	for rule, want := range map[string]string{
+		`deny "git" { tools = ["log", "edit-file"] }`: `Did you mean "edit_file"?`,
+		`deny "git" { tools = ["Edit-*"] }`:           `Did you mean "edit_file"?`,
+		`deny "*" { tools = ["editFile"] }`:           `Did you mean "edit_file"?`,
+		`approve "git" { tools = ["pusj"] }`:          `Did you mean "push"?`,
+		`deny "git" { prompts = ["reviews"] }`:        `Did you mean "review"?`,
+		`deny "git" { when = tool == "edit-file" }`:   `Did you mean "edit_file"?`,
+		`deny "git" { tools = ["reset"] }`:            "run `fentaris lock`",
+		`allow "git" { tools = ["read_*"] }`:          "run `fentaris lock`",
+		`deny "git" { tools = ["delete_*"] }`:         "",
+		`deny "*" { tools = ["pull"] }`:               "",
+		`deny "git" { tools = ["old_log", "e*"] }`:    "",
+		`deny "git" { when = tool == "review" }`:      "",
+		`deny "unlocked" { tools = ["edit-file"] }`:   "",
+	} {
+		text := "mcp \"unlocked\" {\n stdio { command = \"m\" }\n}\npolicy \"p\" {\n allow \"unlocked\" {}\n" + rule + "\n}"
+		result := Compile(&Sources{Files: map[string]string{"base.hcl": base, "case.hcl": text}, Lock: new(string(lock))})
+		if want != "" {
+			wantOnly(t, result, Warning, "case.hcl:6", want)
+		} else if len(result.Diagnostics) > 0 {
+			t.Errorf("%s: %v", rule, result.Diagnostics)
+		}
+	}
+}

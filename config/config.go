@@ -2,6 +2,7 @@
 package config
 
 import (
+	"context"
 	"errors"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -59,7 +60,7 @@ func LoadUntested(dir string, options Options) (*catalog.Catalog, Diagnostics) {
 	if err != nil {
 		return nil, unreadable(err)
 	}
-	result, cat := compile(sources, false)
+	result, cat := compile(context.Background(), sources, false)
 	return cat, result.Diagnostics.Errors()
 }
 

@@ -61,8 +61,16 @@ type RuleOutcome struct {
 
 // Explain judges and places a call with the same functions as a running gateway. The set and the table are cat's.
 func Explain(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Question) Explanation {
+	return explain(cat, table, q, decide(set, q))
+}
+
+func decide(set *policy.Set, q Question) policy.Decision {
 	mcp, tool, _ := strings.Cut(q.Tool, "__")
-	decision := set.For(q.Subject).Decide(policy.Request{MCP: mcp, Kind: policy.Tool, Name: tool, Args: q.Args, Now: q.Now})
+	return set.For(q.Subject).Decide(policy.Request{MCP: mcp, Kind: policy.Tool, Name: tool, Args: q.Args, Now: q.Now})
+}
+
+func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision policy.Decision) Explanation {
+	mcp, _, _ := strings.Cut(q.Tool, "__")
 	e := Explanation{Decision: decision.Effect, Hidden: decision.Hidden, User: q.Subject.ID, Groups: q.Subject.Groups,
 		Reason: reason(cat, q.Subject, mcp, decision)}
 	for _, outcome := range decision.Rules {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -22,7 +23,29 @@ func hostileInputs() map[string][2]string {
 	many := strings.Repeat
 	when := func(expr string) string { return "policy \"p\" {\n  deny \"*\" { when = " + expr + " }\n}\n" }
 	forEach := func(expr string) string { return "group \"g\" {\n  for_each = " + expr + "\n}\n" }
+	sets, braces := many("toset([", 28)+"1"+many("])", 28), `"`+many("{a,a}", 40)+`"`
+	closeFloats := "[for i in range(1000) : 1 + i / 3e15]"
+	typed := func(kind, value string) string {
+		return "variable \"v\" {\n type = " + kind + "\n default = " + value + "\n}\n"
+	}
 	return map[string][2]string{
+		"sets in sets":                {local(sets, " == ", sets), costly},
+		"sets in sets in a condition": {when("args.a && " + sets + " == " + sets), costly},
+		"sets in sets behind try":     {when("try(args.a, " + sets + " == " + sets + ")"), costly},
+		"sets in sets by a type":      {typed(many("set(", 28)+"number"+many(")", 28), many("[", 28)+"1"+many("]", 28)), costly},
+		"sets in sets by a default":   {typed("object({ a = optional("+many("set(", 28)+"number"+many(")", 28)+", "+many("[", 28)+"1"+many("]", 28)+") })", "{}"), costly},
+		"close floats in a set":       {local("toset(", closeFloats, ")"), costly},
+		"close floats by a type":      {typed("set(number)", closeFloats), costly},
+		"braces":                      {local(`path_matches("`, many("a", 40), `b", `, braces, ")"), costly},
+		"braces in a condition":       {when("path_matches(args.path, " + braces + ")"), "limit of 10000 patterns"},
+		"regular expression":          {local(`regexall("a*b|a", "`, many("a", 500_000), `")`), costly},
+		"huge number as a key":        {local("{ a = 1 }[1e300000000]"), "out of range"},
+		"huge number as an index":     {local(`[1]["1e300000000"]`), "out of range"},
+		"costly tests": {base + when("length([for x in args.a : [for y in args.a : 1]]) > 0") +
+			"test \"t\" {\n for_each = range(1000)\n user = \"a\"\n call \"git__b\" {\n args = { a = split(\"\", \"" + many("a", 300) + "\") }\n expect = \"deny\"\n }\n}", "tests compute too much"},
+		"a long chain of locals":     {"locals {\n" + numbered(10_001, "a%d = local.a%d") + "a10001 = 1\n}", "At most 10000 locals"},
+		"a long name":                {`user "` + many("a", 257) + `" {}`, "at most 256 bytes"},
+		"a long condition":           {when(`args.a == "` + many("a", 256<<10) + `"`), "at most 256 KiB"},
 		"no declaration":             {"# Nothing yet.\nlocals { a = 1 }", "is empty"},
 		"half a file":                {base[:40], "Unterminated template string"},
 		"half a block":               {`mcp "git" {`, "Unclosed configuration block"},
@@ -101,6 +124,32 @@ group "teams" {
 	if len(cat.Groups) != 10_002 {
 		t.Errorf("got %d groups", len(cat.Groups))
 	}
+}
+
+func TestNestedTriesDoNotDouble(t *testing.T) {
+	valid(t, compileWith("locals { a = "+strings.Repeat("try(", 90)+"1"+strings.Repeat(", 2)", 90)+" }"))
+}
+
+func TestChecksThatWouldNeverEndAreCutShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs into a limit")
+	}
+	wantOnly(t, compileWith(`
+locals { names = flatten([for a in range(5) : [for b in range(1000) : "m${a}-${b}"]]) }
+mcp "many" {
+  for_each = local.names
+  stdio { command = "m" }
+}
+policy "many" {
+  for_each = local.names
+  allow "*" { tools = [each.key] }
+}`), Warning, "Not every rule was checked")
+}
+
+func TestACompileEndsWhenItsCallerLeaves(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	wantOnly(t, CompileContext(ctx, &Sources{Files: map[string]string{"a.hcl": company(100)}}), Error, "It was stopped")
 }
 
 func BenchmarkRefuse(b *testing.B) {

@@ -13,15 +13,25 @@ import (
 	"github.com/fentaris/fentaris-go/hclspec"
 )
 
+// The tests together may take the work of 80 calls that each use all that a call may, and a little more for each call.
+const baseTestWork, workPerCall, workPerRule = 16_000_000, 500, 2
+
 // runTests runs the test blocks in the order of the files. Each failing call is an error.
 func (c *checker) runTests(now time.Time) []TestResult {
 	results := make([]TestResult, len(c.Tests))
+	work := baseTestWork
 	for i, test := range c.Tests {
 		result := TestResult{Name: test.Name, Passed: true, Pos: test.Pos}
 		subject := c.set.Subject(test.User, test.Claims)
 		for _, call := range test.Calls {
-			e := Explain(c.Catalog, c.set, c.table, Question{Subject: subject, Tool: call.Tool, Args: call.Args, Now: cmp.Or(test.Now, now)})
-			failure := mismatch(call, e)
+			q := Question{Subject: subject, Tool: call.Tool, Args: call.Args, Now: cmp.Or(test.Now, now)}
+			decision := decide(c.set, q)
+			if work += workPerCall - decision.Work - workPerRule*len(decision.Rules); work < 0 || c.ctx.Err() != nil {
+				c.report(hcl.DiagError, call.Range, "The tests compute too much",
+					"Together they may take 16 million steps of work, and %d more for each call. Give them smaller arguments, or have fewer.", workPerCall)
+				return nil
+			}
+			failure := mismatch(call, explain(c.Catalog, c.table, q, decision))
 			if failure != "" {
 				result.Passed = false
 				c.report(hcl.DiagError, call.Range, fmt.Sprintf("Test %q fails", test.Name), "%s", failure)

@@ -163,7 +163,7 @@ func (b *block) place(name string) hcl.Range {
 
 // itemPlace is where one item of a list stands, if the list is written out.
 func (b *block) itemPlace(name string, index int) hcl.Range {
-	if list, ok := ungauged(b.expression(name)).(*hclsyntax.TupleConsExpr); ok && index < len(list.Exprs) {
+	if list, ok := b.expression(name).(*hclsyntax.TupleConsExpr); ok && index < len(list.Exprs) {
 		return list.Exprs[index].Range()
 	}
 	return b.place(name)
@@ -171,9 +171,9 @@ func (b *block) itemPlace(name string, index int) hcl.Range {
 
 // entryPlace is where one key of a map stands, if the map is written out.
 func (b *block) entryPlace(name, key string) hcl.Range {
-	if object, ok := ungauged(b.expression(name)).(*hclsyntax.ObjectConsExpr); ok && len(b.diagnostics) < maxDiagnostics {
+	if object, ok := b.expression(name).(*hclsyntax.ObjectConsExpr); ok && len(b.diagnostics) < maxDiagnostics {
 		for _, item := range object.Items {
-			if hcl.ExprAsKeyword(ungauged(item.KeyExpr)) == key {
+			if hcl.ExprAsKeyword(item.KeyExpr) == key {
 				return item.KeyExpr.Range()
 			}
 		}
@@ -207,7 +207,7 @@ func (b *block) child(blockType string, decode func(*block)) bool {
 func (b *block) children(blockType string, decode func(label string, child *block)) {
 	b.blockTypes = append(b.blockTypes, blockType)
 	for _, child := range b.syntax.Body.Blocks {
-		if child.Type == blockType && b.checkLabels(child, 1) && !b.exhausted {
+		if child.Type == blockType && b.checkLabels(child, 1) && !b.meter.Spent() {
 			b.decode(child, b.scope, func(c *block) { decode(child.Labels[0], c) })
 		}
 	}

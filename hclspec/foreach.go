@@ -16,7 +16,7 @@ func (d *decoder) expand(syntax *hclsyntax.Block, kind blockKind, scope *hcl.Eva
 		d.unsure[syntax.Type] = true
 	}
 	for _, each := range items {
-		if d.exhausted {
+		if d.meter.Spent() {
 			return
 		}
 		d.decode(syntax, with(scope, "each", each), func(b *block) {

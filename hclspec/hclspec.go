@@ -3,6 +3,7 @@
 package hclspec
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -77,8 +78,6 @@ type decoder struct {
 	reporter
 	evaluator
 	*findings
-	// sources maps the name of each file to its text.
-	sources              map[string]string
 	blocks, nestedBlocks int
 }
 
@@ -109,13 +108,13 @@ func newFindings() *findings {
 }
 
 // Decode reads a configuration. It reports every mistake in its syntax, its values and its names.
-func Decode(input Input) (*Spec, hcl.Diagnostics) {
-	d := &decoder{findings: newFindings(), sources: map[string]string{}}
-	for _, file := range input.Files {
-		d.sources[file.Name] = file.Text
-	}
+func Decode(input Input) (*Spec, hcl.Diagnostics) { return DecodeContext(context.Background(), input) }
+
+// DecodeContext is Decode for a caller who may leave. It then ends soon, with an error.
+func DecodeContext(ctx context.Context, input Input) (*Spec, hcl.Diagnostics) {
+	d := &decoder{findings: newFindings()}
 	byType := d.gather(input.Files)
-	d.startEvaluator(input)
+	d.startEvaluator(ctx, input)
 	scope := d.globalScope(input, byType)
 	for _, blockType := range slices.Sorted(maps.Keys(blockKinds)) {
 		for _, syntax := range byType[blockType] {
@@ -247,7 +246,7 @@ func (d *decoder) countBlocks(syntax *hclsyntax.Block, copies int, at hcl.Range)
 		d.broken = true
 		return false
 	}
-	d.budget += (copies + nested) * stepsPerBlock
+	d.grow((copies + nested) * valuesPerBlock)
 	return true
 }
 

@@ -2,6 +2,7 @@ package hclspec
 
 import (
 	"bytes"
+	"regexp"
 	"runtime"
 	"strings"
 
@@ -24,6 +25,11 @@ const (
 	maxBlockBytes  = 4 << 20
 	maxBlockTokens = 1_000_000
 )
+
+const maxDigits = 400
+
+// hugeExponent finds a number that would take long to write out, as using it for a key does.
+var hugeExponent = regexp.MustCompile(`[eE][-+]?0*[1-9]\d{3}`)
 
 // piece is some whole blocks of a file. It has no body if they could not be parsed.
 type piece struct {
@@ -190,7 +196,7 @@ func (n *nesting) step(token hclsyntax.Token) *hcl.Diagnostic {
 			return errorAt(token.Range, "The string is too long", "One string may have about 2,000 lines of 50 characters, where each $ or %% counts as a line.")
 		}
 	case hclsyntax.TokenNumberLit:
-		if len(token.Bytes) > maxDigits {
+		if len(token.Bytes) > maxDigits || hugeExponent.Match(token.Bytes) {
 			return errorAt(token.Range, "Number out of range", outOfRange)
 		}
 	case hclsyntax.TokenOBrack, hclsyntax.TokenTemplateControl: // Indexes and directives chain as operators do.

@@ -98,6 +98,12 @@ func valueProblem(field catalog.Field, text string) string {
 	return ""
 }
 
+func inRange(number cty.Value) bool {
+	const maxExponent = 1024
+	exponent := number.AsBigFloat().MantExp(nil)
+	return !number.AsBigFloat().IsInf() && exponent <= maxExponent && exponent >= -maxExponent
+}
+
 func (b *block) cloudValues(fields map[string]catalog.Field) map[string][]catalog.Template {
 	const attribute = "cloud_values"
 	values := map[string][]catalog.Template{}

@@ -43,6 +43,10 @@ func decodeTarget(name string, b *block) {
 		Strategy:    choice(b, "strategy", catalog.LeastLoaded, catalog.LeastLoaded, catalog.RoundRobin, catalog.Random),
 		OnReconnect: choice(b, "on_reconnect", catalog.ReconnectRestart, catalog.ReconnectRestart, catalog.ReconnectFail),
 	}
+	pooled := slices.ContainsFunc(b.Catalog.Targets[name].Device, func(s catalog.Selector) bool { return s.Kind == catalog.SelectPool })
+	if b.Catalog.Targets[name].Strategy != catalog.LeastLoaded && !pooled && !b.ask("device").failed && !b.ask("strategy").failed {
+		b.warnAt(b.place("strategy"), fmt.Sprintf("strategy does nothing for target %q", name), `It chooses among a pool's devices. Add pool("NAME") to device, or leave it out.`)
+	}
 }
 
 func (b *block) selectors(attribute string) []catalog.Selector {
@@ -83,6 +87,9 @@ func (b *block) selectors(attribute string) []catalog.Selector {
 
 func decodePool(name string, b *block) { b.Catalog.Pools[name] = b.audience() }
 
+// valuesPerPlacement is the price of each user or group that a placement names.
+const valuesPerPlacement = 8
+
 // placementKey is what two placements cannot share.
 type placementKey struct {
 	mcp   string
@@ -117,7 +124,7 @@ func decodePlacement(mcp string, b *block) {
 		key := placementKey{mcp, scope, name}
 		if first, ok := b.placed[key]; ok {
 			b.duplicate(key.String(), b.place(""), first)
-		} else if b.spend(len(placement.Alternatives)+stepsPerCall, b.place("")) {
+		} else if b.spend(len(placement.Alternatives)+valuesPerPlacement, b.place("")) {
 			placement.Scope, placement.Name = scope, name
 			b.placed[key], b.Catalog.Placements = b.place(""), append(b.Catalog.Placements, placement)
 		}

@@ -67,8 +67,11 @@ func decodeCall(tool string, b *block) Call {
 		b.invalid("target", "A call that is denied runs nowhere. Leave it out.")
 	}
 	if args, ok := b.value("args"); ok {
-		if !isMap(args) || b.weigh(args, b.place("args")).hole {
+		if !isMap(args) || b.meter.Weigh(args, b.place("args")).Hole {
 			b.invalid("args", `It must be a map of plain values, such as { path = "notes.md" }.`)
+			return call
+		}
+		if !b.meter.Print(args, b.place("args")) {
 			return call
 		}
 		// A bare null has no type, and would be encoded with a note of that.

@@ -91,10 +91,7 @@ func (b *block) flag(name string, fallback bool) bool {
 
 // number reads a number, or nil.
 func (b *block) number(name string) *big.Float {
-	if value, ok := b.value(name); ok && isWildNumber(known(value)) {
-		b.invalid(name, outOfRange)
-	}
-	if value, ok := b.typed(name, cty.Number, "a number"); ok {
+	if value, ok := b.typed(name, cty.Number, "a number"); ok && b.meter.Print(value, b.place(name)) {
 		return value.AsBigFloat()
 	}
 	return nil
@@ -154,11 +151,13 @@ func (b *block) typed(name string, want cty.Type, wanted string) (cty.Value, boo
 	if !ok {
 		return value, false
 	}
-	converted, err := convert.Convert(value, want)
+	converted, err := b.meter.Convert(value, want, b.place(name))
 	if err != nil {
 		b.invalid(name, "It must be %s, not %s.", wanted, kindOf(value))
+	} else if !converted.IsKnown() {
+		b.ask(name).failed = true // The meter has said why.
 	}
-	return converted, err == nil
+	return converted, !b.ask(name).failed
 }
 
 func (b *block) list(name string) []cty.Value {
@@ -194,6 +193,10 @@ func (b *block) entries(name string) map[string]cty.Value {
 func (b *block) stringOf(name string, value cty.Value) string {
 	if value.IsNull() || !value.Type().IsPrimitiveType() {
 		b.invalid(name, "A string is needed here, not %s.", kindOf(value))
+		return ""
+	}
+	if value.Type() == cty.Number && !b.meter.Print(value, b.place(name)) {
+		b.ask(name).failed = true
 		return ""
 	}
 	text, _ := convert.Convert(value, cty.String) // Every primitive has a string form.

@@ -9,7 +9,6 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 )
 
 // variables returns the object that `var` names.
@@ -75,7 +74,7 @@ func (b *block) variable(name string, input Input, assigned *hclsyntax.Attribute
 	b.text("description")
 	want, defaults := cty.DynamicPseudoType, (*typeexpr.Defaults)(nil)
 	if expr := b.expression("type"); expr != nil {
-		b.gaugeOptionalDefaults(expr)
+		b.meterOptionalDefaults(expr)
 		var problems hcl.Diagnostics
 		if want, defaults, problems = typeexpr.TypeConstraintWithDefaults(expr); problems.HasErrors() {
 			b.add(problems...)
@@ -83,16 +82,10 @@ func (b *block) variable(name string, input Input, assigned *hclsyntax.Attribute
 		}
 	}
 	fit := func(value cty.Value, at hcl.Range, origin string) cty.Value {
-		if defaults != nil {
+		if defaults != nil && b.affordsDefaults(value, defaults, at) {
 			value = defaults.Apply(value)
 		}
-		if b.weigh(value, at).refused {
-			return cty.DynamicVal
-		}
-		if want.IsCollectionType() {
-			value = b.unify(value, at)
-		}
-		value, err := convert.Convert(value, want)
+		value, err := b.meter.Convert(value, want, at)
 		if err != nil {
 			b.errorAt(at, fmt.Sprintf("Invalid value for variable %q", name), "%s is not of type %s: %v.", origin, typeexpr.TypeString(want), err)
 			return cty.DynamicVal
@@ -123,14 +116,42 @@ func (b *block) variable(name string, input Input, assigned *hclsyntax.Attribute
 	return value
 }
 
-// gaugeOptionalDefaults brings the defaults in optional(TYPE, DEFAULT) under the budget.
-func (b *block) gaugeOptionalDefaults(constraint hclsyntax.Expression) {
-	for _, node := range nodesOf(constraint) {
-		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && call.Name == "optional" && len(call.Args) > 1 {
+// meterOptionalDefaults brings the defaults in optional(TYPE, DEFAULT) under the budget.
+func (b *block) meterOptionalDefaults(constraint hclsyntax.Expression) {
+	for _, call := range slices.Backward(callsIn(constraint)) { // The inner ones come first.
+		if call.Name == "optional" && len(call.Args) > 1 {
 			value, _ := b.evaluate(&hclsyntax.Attribute{Expr: call.Args[1]}, b.scope)
+			want, _, problems := typeexpr.TypeConstraintWithDefaults(call.Args[0])
+			if b.spend(call.Args[0].Range().End.Byte-call.Args[0].Range().Start.Byte, call.Range()); !problems.HasErrors() {
+				if converted, err := b.meter.Convert(value, want, call.Range()); err == nil && !converted.IsKnown() {
+					value = converted
+				}
+			}
 			call.Args[1] = &hclsyntax.LiteralValueExpr{Val: value, SrcRange: call.Args[1].Range()}
 		}
 	}
+}
+
+// affordsDefaults pays for the copies of its defaults that a value takes on.
+func (b *block) affordsDefaults(value cty.Value, defaults *typeexpr.Defaults, at hcl.Range) bool {
+	if defaults == nil || !value.IsKnown() || value.IsNull() || !value.CanIterateElements() {
+		return true
+	}
+	for name, fallback := range defaults.DefaultValues {
+		if b.meter.Weigh(fallback, at).Refused || !b.affordsDefaults(fallback, defaults.Children[name], at) {
+			return false
+		}
+	}
+	for key, item := range value.Elements() {
+		inner := defaults.Children[""]
+		if !defaults.Type.IsCollectionType() && !value.Type().IsSetType() {
+			inner = defaults.Children[b.stringOf("type", key)]
+		}
+		if !b.affordsDefaults(item, inner, at) {
+			return false
+		}
+	}
+	return !b.meter.Spent()
 }
 
 // typedIn reads a value from a command line: plain text for a simple type, and HCL for a list or a map.

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/zclconf/go-cty/cty"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
@@ -59,15 +61,40 @@ func (r *reading) add(c *condition) {
 	}
 }
 
+// The work of reading: for a value, for a number and an exponent beyond that, and how many bytes of text that is not ASCII make a step.
+const (
+	valueWork, numberWork, exponentWork = 2, 3, 12
+	normalBytes, oddBytes               = 12, 2
+)
+
+type argumentDecoder struct {
+	*jsontext.Decoder
+	names map[string][]string
+	read  int
+	// work counts steps, up to limit.
+	work, limit int
+	// inexact is set once a number was read that may be another one as a 64-bit float.
+	inexact bool
+}
+
 // arguments turns the part of a call's arguments that is read into a value.
-func (r *reading) arguments(data []byte) (cty.Value, error) {
+func (d *argumentDecoder) arguments(r *reading, data []byte) (cty.Value, error) {
 	if data = bytes.TrimSpace(data); len(data) == 0 || string(data) == "null" || !r.whole && r.members == nil {
 		return cty.EmptyObjectVal, nil
 	}
-	d := argumentDecoder{Decoder: jsontext.NewDecoder(bytes.NewBuffer(data)), names: r.names}
-	if d.PeekKind() != '{' {
+	if data[0] != '{' {
 		return cty.NilVal, errors.New("the arguments must be a JSON object")
 	}
+	return d.decode(r, data)
+}
+
+// document reads all of a JSON text.
+func (d *argumentDecoder) document(text string) (cty.Value, error) {
+	return d.decode(&reading{whole: true}, []byte(text))
+}
+
+func (d *argumentDecoder) decode(r *reading, data []byte) (cty.Value, error) {
+	d.Decoder = jsontext.NewDecoder(bytes.NewBuffer(data))
 	value, err := d.value(r, false)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		err = fmt.Errorf("the arguments are not valid JSON, or repeat a key, at byte %d", syntax.ByteOffset)
@@ -75,10 +102,16 @@ func (r *reading) arguments(data []byte) (cty.Value, error) {
 	return value, err
 }
 
-type argumentDecoder struct {
-	*jsontext.Decoder
-	names map[string][]string
-	read  int
+// affords pays for normalising a text, as cty does with each, and reports whether that is within the limit.
+func (d *argumentDecoder) affords(text string) bool {
+	wide := 0
+	for i := range len(text) {
+		wide += int(text[i] / utf8.RuneSelf)
+	}
+	if d.work += wide / normalBytes; wide > 0 && d.work <= d.limit {
+		d.work += min(len(text)-norm.NFC.QuickSpanString(text), 4*wide) / oddBytes
+	}
+	return d.work <= d.limit
 }
 
 var readsNothing = new(reading)
@@ -92,6 +125,7 @@ func (d *argumentDecoder) value(r *reading, whole bool) (cty.Value, error) {
 	if err != nil {
 		return cty.NilVal, err
 	}
+	d.work += valueWork
 	switch token.Kind() {
 	case '{':
 		return d.object(r, whole || r.whole)
@@ -107,9 +141,16 @@ func (d *argumentDecoder) value(r *reading, whole bool) (cty.Value, error) {
 		_, err = d.ReadToken()
 		return cty.TupleVal(items), err
 	case '"':
-		return cty.StringVal(token.String()), nil
+		if text := token.String(); d.affords(text) {
+			return cty.StringVal(text), nil
+		}
+		return cty.NilVal, errTooMuch
 	case '0':
 		if text := token.String(); isPlainNumber(text) {
+			if strings.ContainsAny(text, "eE") {
+				d.work += exponentWork
+			}
+			d.work, d.inexact = d.work+numberWork+len(text)/4, d.inexact || !isExact(text)
 			return cty.ParseNumberVal(text)
 		}
 		return cty.NilVal, errors.New("an argument that policy reads is a number out of range: send one that fits a 64-bit float")
@@ -130,7 +171,11 @@ func (d *argumentDecoder) object(r *reading, whole bool) (cty.Value, error) {
 		if err != nil {
 			return cty.NilVal, err
 		}
-		key := cty.NormalizeString(token.String())
+		key := token.String()
+		if d.work += 2 + len(key)/16; !d.affords(key) {
+			return cty.NilVal, errTooMuch
+		}
+		key = cty.NormalizeString(key)
 		if other := d.otherSpelling(key, r, spelled); other != "" {
 			return cty.NilVal, fmt.Errorf("the argument %q differs only in letter case or encoding from %q, which policy reads: send only %[2]q",
 				redact.Clip(key, 64), redact.Clip(other, 64))
@@ -181,5 +226,8 @@ func (d *argumentDecoder) otherSpelling(key string, r *reading, spelled map[stri
 }
 
 func foldCase(key string) string {
+	if !strings.ContainsFunc(key, func(c rune) bool { return c >= utf8.RuneSelf }) {
+		return strings.ToLower(key)
+	}
 	return strings.Map(func(c rune) rune { return unicode.ToLower(unicode.ToUpper(c)) }, key)
 }

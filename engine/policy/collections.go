@@ -3,6 +3,8 @@ package policy
 import (
 	"errors"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
@@ -23,11 +25,23 @@ func overList(element, result cty.Type, impl func(items []cty.Value, rest []cty.
 	})
 }
 
-// quantifier makes anytrue, which one true element decides, or alltrue, which one other element does.
+// quantifier makes anytrue, which one true element decides, or alltrue, which one other element does. That element
+// decides even beside one that is unknown.
 func quantifier(decisive bool) function.Function {
-	return overList(cty.Bool, cty.Bool, func(items, _ []cty.Value) (cty.Value, error) {
-		found := slices.ContainsFunc(items, func(item cty.Value) bool { return item.RawEquals(cty.True) == decisive })
-		return cty.BoolVal(found == decisive), nil
+	return function.New(&function.Spec{
+		Params: []function.Parameter{{Name: "list", Type: cty.List(cty.Bool)}},
+		Type:   function.StaticReturnType(cty.Bool),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			answer := cty.BoolVal(!decisive)
+			for _, item := range args[0].Elements() {
+				if !item.IsKnown() {
+					answer = cty.UnknownVal(cty.Bool)
+				} else if item.RawEquals(cty.True) == decisive {
+					return cty.BoolVal(decisive), nil
+				}
+			}
+			return answer, nil
+		},
 	})
 }
 
@@ -69,6 +83,8 @@ var lengthFunc = function.New(&function.Spec{
 	Type:   function.StaticReturnType(cty.Number),
 	Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 		switch value := args[0]; {
+		case value.Type() == cty.String && !strings.ContainsFunc(value.AsString(), mayJoin):
+			return cty.NumberIntVal(int64(len(value.AsString()))), nil
 		case value.Type() == cty.String:
 			return stdlib.Strlen(value)
 		case value.Type().IsObjectType():
@@ -78,6 +94,9 @@ var lengthFunc = function.New(&function.Spec{
 		}
 	},
 })
+
+// mayJoin reports whether a character may count as one with its neighbour.
+func mayJoin(c rune) bool { return c == '\r' || c >= utf8.RuneSelf }
 
 // coalesceFunc skips empty strings as well as nulls.
 var coalesceFunc = function.New(&function.Spec{

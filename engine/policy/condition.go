@@ -2,33 +2,31 @@ package policy
 
 import (
 	"errors"
-	"fmt"
+	"math/big"
 	"slices"
-	"time"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 
-	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/meter"
 )
-
-// errUnknown is the outcome of a condition that needs arguments which were not recorded.
-var errUnknown = errors.New("the condition needs the call's arguments")
 
 // condition is a parsed `when`.
 type condition struct {
-	// expr is the condition as written, and guarded the copy that is evaluated.
-	expr, guarded hclsyntax.Expression
+	expr hclsyntax.Expression
 	// paths lists the members of args that it reads.
 	paths [][]string
 	// names lists the keys that it may look up inside those members.
 	names []string
+	// literals lists its strings.
+	literals  []string
+	constants func() *fixed
 
 	// variables lists the names of the call that it reads.
-	variables   []string
-	readsGroups bool
+	variables              []string
+	readsGroups, readsName bool
 	// reads sums these up, for a call that meets no other condition.
 	reads *reading
 }
@@ -46,18 +44,19 @@ func parseCondition(text string) (*condition, error) {
 		switch variable.RootName() {
 		case "args":
 			c.paths = append(c.paths, leadingKeys(variable[1:]))
+		case "tool":
+			c.readsName = true
 		case "user":
 			c.readsGroups = c.readsGroups || !isUser(variable, "id")
 		}
 	}
-	var literals []string
 	computesKeys := false
 	diags = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
 		c.names = append(c.names, keysLookedUp(node)...)
 		switch node := node.(type) {
 		case *hclsyntax.LiteralValueExpr:
 			if node.Val.Type() == cty.String {
-				literals = append(literals, node.Val.AsString())
+				c.literals = append(c.literals, node.Val.AsString())
 			}
 		case *hclsyntax.IndexExpr:
 			computesKeys = true
@@ -70,22 +69,66 @@ func parseCondition(text string) (*condition, error) {
 		return nil
 	})
 	if computesKeys { // Then any of its strings may end up as a key.
-		c.names = append(c.names, literals...)
+		c.names = append(c.names, c.literals...)
 	}
 	if diags.HasErrors() {
 		return nil, describe(diags)
 	}
 	c.reads = readingOf(c)
-	c.guarded, _ = hclsyntax.ParseExpression([]byte(text), "when", hcl.InitialPos) // It parsed above.
-	var nodes []hclsyntax.Node
-	_ = hclsyntax.VisitAll(c.guarded, func(node hclsyntax.Node) hcl.Diagnostics {
-		nodes = append(nodes, node)
+	c.constants = sync.OnceValue(c.findConstants)
+	return c, nil
+}
+
+// fixed is what a condition holds whatever the call.
+type fixed struct {
+	// values holds its lists, sets and maps, so that no call makes them again.
+	values map[hclsyntax.Expression]*meter.Constant
+	// work is what using them may cost.
+	work int
+	// integers lists the sizes of its whole numbers, sorted.
+	integers []*big.Float
+}
+
+// maxConstantWork bounds the making of one condition's constants. Those past it are made, and paid for, at each call.
+const maxConstantWork = 4_000_000
+
+func (c *condition) findConstants() *fixed {
+	f := &fixed{values: map[hclsyntax.Expression]*meter.Constant{}}
+	m := &meter.Meter{Budget: meter.Budget{Values: maxValuesMade, Work: maxConstantWork}, Constants: f.values, Refused: func(error, hcl.Range, string) {}}
+	context := &hcl.EvalContext{Functions: functions()}
+	var outermost hcl.Range
+	nodes := 0
+	_ = hclsyntax.VisitAll(c.expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		if literal, ok := node.(*hclsyntax.LiteralValueExpr); ok && literal.Val.Type() == cty.Number && literal.Val.AsBigFloat().IsInt() {
+			f.integers = append(f.integers, literal.Val.AsBigFloat())
+		}
+		expr, ok := node.(hclsyntax.Expression)
+		if !ok || outermost.Overlaps(node.Range()) {
+			return nil
+		}
+		if nodes++; isCollection(expr) && len(expr.Variables()) == 0 {
+			outermost = expr.Range()
+			before := m.Work
+			if value, diags := m.Value(expr, context); !diags.HasErrors() && value.IsWhollyKnown() && m.Print(value, outermost) {
+				f.values[expr], f.work = meter.NewConstant(value), f.work+before-m.Work
+			}
+		}
 		return nil
 	})
-	for _, node := range nodes {
-		guardNumbers(node)
+	slices.SortFunc(f.integers, (*big.Float).Cmp)
+	f.work += 16 * nodes
+	return f
+}
+
+// isCollection reports whether an expression is written as writeCollection writes one.
+func isCollection(expr hclsyntax.Expression) bool {
+	switch e := expr.(type) {
+	case *hclsyntax.TupleConsExpr, *hclsyntax.ObjectConsExpr:
+		return true
+	case *hclsyntax.FunctionCallExpr:
+		return e.Name == "tolist" || e.Name == "toset" || e.Name == "tomap"
 	}
-	return c, nil
+	return false
 }
 
 func stepKey(step hcl.Traverser) (string, bool) {
@@ -132,73 +175,6 @@ func keysLookedUp(node hclsyntax.Node) []string {
 		}
 	}
 	return keys
-}
-
-// scope is what the conditions of one call see.
-type scope struct {
-	context *hcl.EvalContext
-}
-
-// newScope returns nil when no rule has a condition. It refuses arguments that a server might read otherwise than
-// the conditions do.
-func newScope(subject catalog.Subject, request Request, rules []*Rule) (*scope, error) {
-	var conditions []*condition
-	for _, rule := range rules {
-		if rule.when != nil {
-			conditions = append(conditions, rule.when)
-		}
-	}
-	if conditions == nil {
-		return nil, nil
-	}
-	reads := conditions[0].reads
-	if len(conditions) > 1 {
-		reads = readingOf(conditions...)
-	}
-	args := cty.DynamicVal
-	if !request.ArgsUnknown {
-		var err error
-		if args, err = reads.arguments(request.Args); err != nil {
-			return nil, err
-		}
-	}
-	values := map[string]cty.Value{"args": args}
-	for _, name := range reads.variables {
-		switch name {
-		case "tool":
-			values[name] = cty.StringVal(request.Name)
-		case "mcp":
-			values[name] = cty.StringVal(request.MCP)
-		case "user":
-			values[name] = userValue(cty.StringVal(subject.ID), subject.Groups)
-		case "now":
-			values[name] = cty.StringVal(request.Now.UTC().Format(time.RFC3339))
-		}
-	}
-	return &scope{&hcl.EvalContext{Functions: functions(), Variables: values}}, nil
-}
-
-func (s *scope) holds(c *condition) (holds bool, err error) {
-	// Arguments are a stranger's, and cty panics on values that it does not expect.
-	defer func() {
-		if cause := recover(); cause != nil {
-			holds, err = false, fmt.Errorf("the condition cannot be evaluated: %v", cause)
-		}
-	}()
-	value, diags := c.guarded.Value(s.context)
-	if diags.HasErrors() {
-		return false, describe(diags)
-	}
-	if !value.IsKnown() {
-		if s.context.Variables["args"].IsKnown() {
-			return false, errors.New("the condition has no value")
-		}
-		return false, errUnknown
-	}
-	if value, err = convert.Convert(value, cty.Bool); err != nil || value.IsNull() {
-		return false, errors.New("the condition is neither true nor false")
-	}
-	return value.True(), nil
 }
 
 // describe returns the first error, without the position, which is in the canonical text and not in the user's file.

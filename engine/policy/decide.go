@@ -37,6 +37,8 @@ type Decision struct {
 	Rules []Outcome
 	// Limits must all admit the call, and Approvals must all be given.
 	Limits, Approvals []*Rule
+	// Work counts the steps that its conditions took.
+	Work int
 }
 
 // Outcome is what one matching rule made of a call.
@@ -53,22 +55,22 @@ func (v *View) Decide(request Request) Decision {
 	rules, visible := v.judging(buffer[:0], request.MCP, request.Kind, request.Name)
 	d := Decision{Effect: catalog.Deny, Hidden: !visible, Rules: make([]Outcome, len(rules))}
 
+	for i, rule := range rules {
+		d.Rules[i] = Outcome{Rule: rule, Applies: rule.when == nil}
+	}
+	if visible {
+		var err error
+		if d.Work, err = evaluate(v.subject, request, d.Rules); err != nil {
+			return Decision{Effect: catalog.Deny, Message: err.Error(), Work: d.Work}
+		}
+	}
+
 	var (
-		scope             *scope
 		allow, deny       *Rule
 		mayAllow, mayDeny bool
 	)
-	if visible {
-		var err error
-		if scope, err = newScope(v.subject, request, rules); err != nil {
-			return Decision{Effect: catalog.Deny, Message: err.Error()}
-		}
-	}
 	for i, rule := range rules {
-		outcome := Outcome{Rule: rule, Applies: rule.when == nil}
-		if rule.when != nil && visible {
-			outcome.Applies, outcome.Err = scope.holds(rule.when)
-		}
+		outcome := &d.Rules[i]
 		switch {
 		case errors.Is(outcome.Err, errUnknown):
 			mayAllow = mayAllow || rule.Effect == catalog.Allow
@@ -76,7 +78,6 @@ func (v *View) Decide(request Request) Decision {
 		case outcome.Err != nil:
 			outcome.Applies = rule.Effect != catalog.Allow
 		}
-		d.Rules[i] = outcome
 		switch {
 		case !outcome.Applies:
 		case rule.Effect == catalog.Allow && allow == nil:
@@ -94,7 +95,7 @@ func (v *View) Decide(request Request) Decision {
 	switch {
 	case deny != nil || allow == nil:
 		d.Rule, d.Limits, d.Approvals = deny, nil, nil
-		d.Message = d.refusal(request.Kind)
+		d.Message = d.refusal(request.Kind) + d.cause()
 	case len(d.Approvals) > 0:
 		d.Effect, d.Rule = catalog.Approve, d.Approvals[0]
 	default:
@@ -120,4 +121,18 @@ func (d *Decision) refusal(kind Kind) string {
 		}
 	}
 	return "This call meets the condition of no rule that allows it. Change its arguments, or ask your operator."
+}
+
+// cause tells the caller why a condition that led to the denial had no answer, if they can mend that. These errors
+// quote no argument.
+func (d *Decision) cause() string {
+	for _, outcome := range d.Rules {
+		decided := outcome.Rule == d.Rule || d.Rule == nil && allows(outcome.Rule)
+		for _, cause := range []error{errTooMuch, errRounding, errURI, errSpelling} {
+			if decided && errors.Is(outcome.Err, cause) {
+				return " A condition failed, because " + cause.Error() + "."
+			}
+		}
+	}
+	return ""
 }

@@ -10,10 +10,13 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/fentaris/fentaris-go/engine/meter"
 )
 
 // folder writes an expression in canonical form, with each part that does not depend on the call replaced by its value.
 type folder struct {
+	meter   *meter.Meter
 	context *hcl.EvalContext
 	// open holds the names that have no value yet: the call's, and those of the enclosing for expressions.
 	open []string
@@ -24,6 +27,8 @@ type folder struct {
 	// pruned is set when a part that depends on the call was dropped, which may have left a constant around it.
 	pruned bool
 	diags  hcl.Diagnostics
+	// refusal is the meter's first. It leaves values unknown, so other mistakes may only follow from it.
+	refusal *hcl.Diagnostic
 }
 
 // code is canonical text, and how tightly it binds.
@@ -80,8 +85,10 @@ var operators = map[*hclsyntax.Operation]code{
 // failing stands for a constant that fails inside try() or can().
 var failing = code{"[][0]", bindsTerm}
 
+// dependsOnCall is false of everything once the budget is spent, which ends the folding.
 func (f *folder) dependsOnCall(expr hclsyntax.Expression) bool {
-	return slices.ContainsFunc(expr.Variables(), func(variable hcl.Traversal) bool {
+	at := expr.Range()
+	return f.meter.Spend(meter.Budget{Work: 1 + (at.End.Byte-at.Start.Byte)/16}, at) && slices.ContainsFunc(expr.Variables(), func(variable hcl.Traversal) bool {
 		return slices.Contains(f.open, variable.RootName()) && (!f.knowsGroups || !isUser(variable, "groups"))
 	})
 }
@@ -89,10 +96,10 @@ func (f *folder) dependsOnCall(expr hclsyntax.Expression) bool {
 // fold writes the expression until nothing more folds.
 func (f *folder) fold(expr hclsyntax.Expression) string {
 	text := f.write(expr).text
-	if f.pruned && !f.diags.HasErrors() && len(text) <= maxWhenLength {
-		again := &folder{context: f.context, open: f.open, knowsGroups: f.knowsGroups}
+	if f.pruned && !f.diags.HasErrors() && len(text) <= maxWhenLength && f.meter.Spend(meter.Budget{Work: 2 * len(text)}, expr.Range()) {
+		again := &folder{meter: f.meter, context: f.context, open: f.open, knowsGroups: f.knowsGroups}
 		if expr, diags := hclsyntax.ParseExpression([]byte(text), "when", hcl.InitialPos); !diags.HasErrors() {
-			if shorter := again.fold(expr); !again.diags.HasErrors() {
+			if shorter := again.fold(expr); !again.diags.HasErrors() && !f.meter.Spent() {
 				return shorter
 			}
 		}
@@ -151,7 +158,7 @@ func (f *folder) checked(expr hclsyntax.Expression) code {
 }
 
 func (f *folder) constant(expr hclsyntax.Expression) code {
-	value, diags := expr.Value(f.context)
+	value, diags := f.meter.Value(expr, f.context)
 	if diags.HasErrors() {
 		if !f.tried {
 			f.report(diags...)
@@ -163,6 +170,9 @@ func (f *folder) constant(expr hclsyntax.Expression) code {
 
 func (f *folder) literal(value cty.Value, at hcl.Range) code {
 	var b strings.Builder
+	if !f.meter.Print(value, at) {
+		return failing
+	}
 	if err := writeValue(&b, value); err != nil {
 		f.report(problem(at, "Invalid value in a condition", err.Error()))
 		return failing
@@ -206,7 +216,7 @@ func (f *folder) chain(expr hclsyntax.Expression, item *hclsyntax.AnonSymbolExpr
 		return code{source(e.Source) + f.steps(e.Traversal), bindsTerm}
 	case *hclsyntax.IndexExpr:
 		if !f.dependsOnCall(e.Key) {
-			if key, diags := e.Key.Value(f.context); !diags.HasErrors() && key.IsKnown() && !key.IsMarked() {
+			if key, diags := f.meter.Value(e.Key, f.context); !diags.HasErrors() && key.IsKnown() && !key.IsMarked() {
 				return code{source(e.Collection) + f.steps(hcl.Traversal{hcl.TraverseIndex{Key: key, SrcRange: e.Key.Range()}}), bindsTerm}
 			}
 		}
@@ -288,12 +298,30 @@ func (f *folder) checkArguments(e *hclsyntax.FunctionCallExpr) {
 	args := make([]cty.Value, len(params))
 	for i, arg := range e.Args {
 		var err error
-		if args[i], err = convert.Convert(f.check(arg), cty.String); err != nil {
+		if args[i], err = f.meter.Convert(f.check(arg), cty.String, arg.Range()); err != nil {
 			return
 		}
+		if !args[i].IsKnown() {
+			args[i] = cty.UnknownVal(cty.String)
+		}
+	}
+	if f.meter.Spent() {
+		return
+	}
+	// This pays for the checks.
+	probe := &hclsyntax.FunctionCallExpr{Name: e.Name, NameRange: e.NameRange, CloseParenRange: e.CloseParenRange}
+	for i, arg := range args {
+		probe.Args = append(probe.Args, &hclsyntax.LiteralValueExpr{Val: arg, SrcRange: e.Args[i].Range()})
+	}
+	if f.meter.Value(probe, f.context); f.meter.Spent() {
+		return
 	}
 	if _, err := called.ReturnTypeForValues(args); err != nil {
 		f.report(problem(e.Range(), "Invalid function argument", fmt.Sprintf("Call to function %q failed: %v.", e.Name, err)))
+	} else if advice := mistakenPath(e.Name, knownString(args[len(args)-1])); advice != "" {
+		warning := problem(e.Args[1].Range(), "This is not likely to match a path", advice)
+		warning.Severity = hcl.DiagWarning
+		f.report(warning)
 	}
 }
 
@@ -330,17 +358,18 @@ func (f *folder) loop(e *hclsyntax.ForExpr) code {
 func (f *folder) template(e *hclsyntax.TemplateExpr) code {
 	var (
 		parts   []string
-		pending string
+		pending strings.Builder
 	)
 	flush := func() {
-		if pending != "" {
-			parts, pending = append(parts, escape(pending, true)), ""
+		if pending.Len() > 0 {
+			parts = append(parts, escape(pending.String(), true))
+			pending.Reset()
 		}
 	}
 	for _, part := range e.Parts {
 		if !f.dependsOnCall(part) {
-			if text, err := convert.Convert(f.check(part), cty.String); err == nil && text.IsKnown() && !text.IsNull() && f.constant(part) != failing {
-				pending += text.AsString()
+			if text, err := f.meter.Convert(f.check(part), cty.String, part.Range()); err == nil && text.IsKnown() && !text.IsNull() && f.constant(part) != failing {
+				pending.WriteString(text.AsString())
 				continue
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"strings"
 	"sync"
@@ -14,6 +15,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
+
+	"github.com/fentaris/fentaris-go/engine/internal/glob"
 )
 
 // Functions returns the functions of the language, in a map that the caller may change. None does any I/O.
@@ -24,8 +27,8 @@ var functions = sync.OnceValue(func() map[string]function.Function {
 		"try": tryfunc.TryFunc,
 		"can": tryfunc.CanFunc,
 
-		"path_within":  stringTest("path", "folder", pathWithin),
-		"path_matches": stringTest("path", "pattern", pathMatches, validPathPattern),
+		"path_within":  stringTest("path", "folder", func(name, folder string) (bool, error) { return withinTest(folder).constant(name) }),
+		"path_matches": stringTest("path", "pattern", func(name, pattern string) (bool, error) { return matchTest(pattern).constant(name) }, validPathPattern),
 
 		"chomp":       stdlib.ChompFunc,
 		"endswith":    stringTest("string", "suffix", infallible(strings.HasSuffix)),
@@ -152,9 +155,16 @@ func knownString(value cty.Value) string {
 	return ""
 }
 
+// maxAlternatives bounds what the braces of a path pattern stand for. Each is tried in turn.
+const maxAlternatives = 10_000
+
 func validPathPattern(args []cty.Value) error {
-	if !doublestar.ValidatePattern(knownString(args[1])) {
+	pattern := knownString(args[1])
+	if !doublestar.ValidatePattern(pattern) {
 		return function.NewArgErrorf(1, "a bracket or brace in the pattern is not closed")
+	}
+	if count, _ := glob.PathAlternatives(pattern); count > maxAlternatives {
+		return function.NewArgErrorf(1, "its braces stand for more than the limit of %d patterns: use [a-z] or * for some", maxAlternatives)
 	}
 	return nil
 }
@@ -187,8 +197,7 @@ func shallowJSON(args []cty.Value) error {
 	if text == "" {
 		return nil
 	}
-	_, err := (&reading{whole: true}).arguments([]byte(`{"":` + text + `}`))
-	if err != nil {
+	if _, err := (&argumentDecoder{limit: math.MaxInt}).document(text); err != nil {
 		return function.NewArgErrorf(0, "it must be JSON with distinct keys and at most %d values nested %d deep", maxValuesRead, maxDepthRead)
 	}
 	return nil

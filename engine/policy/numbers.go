@@ -2,13 +2,11 @@ package policy
 
 import (
 	"math"
-	"regexp"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 )
@@ -25,68 +23,51 @@ func isPlainNumber(text string) bool {
 	return err == nil && !math.IsInf(value, 0) && (value != 0 || strings.Trim(digits, "+-0.") == "")
 }
 
-// numeric is an operand that HCL will convert to a number. It fails on a string such as "1e999999999", which a caller
-// could send to make that conversion take minutes.
-type numeric struct {
-	hclsyntax.Expression
-	// indexed, if set, is the collection that the operand is a key of. Only a sequence converts its key.
-	indexed hclsyntax.Expression
+// isExact reports whether a plain number is surely the same as a 64-bit float, because that is how one is written.
+func isExact(text string) bool {
+	const sureDigits = 15
+	if len(text) <= sureDigits && !strings.ContainsAny(text, "eE") && !strings.HasPrefix(text, "-0") {
+		return true
+	}
+	float, _ := strconv.ParseFloat(text, 64)
+	return float != 0 && math.Abs(float) < 1<<53 && strconv.FormatFloat(float, 'f', -1, 64) == text
 }
 
-var looksNumeric = regexp.MustCompile(`^[-+]?([0-9.]|[iI]nf)`)
+// rounding is a way to read a number.
+type rounding int
 
-func (n numeric) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	value, diags := n.Expression.Value(context)
-	for _, part := range cty.DeepValues(value) {
-		if !part.IsKnown() || part.IsNull() || part.Type() != cty.String || !looksNumeric.MatchString(part.AsString()) || isPlainNumber(part.AsString()) {
-			continue
-		}
-		if n.indexed != nil {
-			if collection, _ := n.indexed.Value(context); collection.Type().IsMapType() || collection.Type().IsObjectType() {
-				continue
-			}
-		}
-		return cty.DynamicVal, append(diags, problem(n.Range(), "Invalid number", "A number that fits a 64-bit float is required."))
+const (
+	// exactly keeps every digit.
+	exactly rounding = iota
+	// asPrinted gives the shortest decimal that stands for the nearest 64-bit float, so that 0.1 stays 0.1.
+	asPrinted
+	// asStored gives that float's own value from 2^53 on, where the shortest decimal is another whole number.
+	asStored
+)
+
+// read rounds a number. Named lists the integers that the condition spells out: its author takes the server to tell
+// them from their neighbours, so they are left alone.
+func (r rounding) read(number cty.Value, named []*big.Float) cty.Value {
+	if r == exactly {
+		return number
 	}
-	return value, diags
+	given := number.AsBigFloat()
+	float, _ := given.Float64()
+	_, isNamed := slices.BinarySearchFunc(named, new(big.Float).Abs(given), (*big.Float).Cmp)
+	switch {
+	case float == 0:
+		return cty.Zero
+	case isNamed || math.IsInf(float, 0):
+		return number
+	case r == asStored && math.Abs(float) >= 1<<53:
+		return cty.NumberVal(new(big.Float).SetPrec(given.Prec()).SetFloat64(float))
+	}
+	return cty.MustParseNumberVal(strconv.FormatFloat(float, 'g', -1, 64))
 }
 
-var numericVerb = regexp.MustCompile(`%[^a-zA-Z%]*[bdoxXeEfgG]`)
-
-// guardNumbers wraps each of the node's operands that is read as a number.
-func guardNumbers(node hclsyntax.Node) {
-	switch e := node.(type) {
-	case *hclsyntax.BinaryOpExpr:
-		if operators[e.Op].binding >= bindsComparison {
-			e.LHS, e.RHS = numeric{Expression: e.LHS}, numeric{Expression: e.RHS}
-		}
-	case *hclsyntax.UnaryOpExpr:
-		if e.Op == hclsyntax.OpNegate {
-			e.Val = numeric{Expression: e.Val}
-		}
-	case *hclsyntax.IndexExpr:
-		e.Key = numeric{e.Key, e.Collection}
-	case *hclsyntax.FunctionCallExpr:
-		called := functions()[e.Name]
-		params := called.Params()
-		for i, arg := range e.Args {
-			param := called.VarParam()
-			if i < len(params) {
-				param = &params[i]
-			}
-			if param == nil || param.Type == cty.Number || slices.Contains([]string{"tonumber", "sum"}, e.Name) || i > 0 && formatsNumbers(e) {
-				e.Args[i] = numeric{Expression: arg}
-			}
-		}
-	}
-}
-
-func formatsNumbers(call *hclsyntax.FunctionCallExpr) bool {
-	if call.Name != "format" && call.Name != "formatlist" {
-		return false
-	}
-	format, _ := call.Args[0].Value(nil)
-	return format.Type() != cty.String || !format.IsKnown() || numericVerb.MatchString(knownString(format))
+func isSameNumber(a, b cty.Value) bool {
+	x, y := a.AsBigFloat(), b.AsBigFloat()
+	return x.Cmp(y) == 0 && x.Signbit() == y.Signbit()
 }
 
 func shortDigits(args []cty.Value) error {

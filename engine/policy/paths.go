@@ -2,84 +2,193 @@ package policy
 
 import (
 	"errors"
-	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-var windowsRoot = regexp.MustCompile(`^[A-Za-z]:[\\/]`)
+var (
+	errNUL       = errors.New("the path holds a NUL character")
+	errClimbs    = errors.New("the path starts with .., so it may or may not lead into the folder")
+	errBackslash = errors.New("the path holds a backslash, and the answer depends on the operating system")
+	errSpelling  = errors.New("the answer depends on how the server reads the path: write it plainly, as the rule does")
+)
 
-// judgePath asks a question of a cleaned path. A backslash separates names on Windows and is a letter elsewhere, and
-// policy does not know where a call will run: where that changes the answer there is none, and the rule fails closed.
-func judgePath(name string, question func(cleaned string) (bool, error)) (bool, error) {
-	if strings.ContainsRune(name, 0) {
-		return false, errors.New("the path holds a NUL character")
+// pathTest is a question about a cleaned path: whether it lies within a folder, or matches a pattern.
+type pathTest struct {
+	target string
+	asks   func(name, target string) (bool, error)
+}
+
+func withinTest(folder string) pathTest { return pathTest{cleanWindows(folder), within} }
+
+func matchTest(pattern string) pathTest {
+	return pathTest{pattern, func(name, pattern string) (bool, error) { return doublestar.Match(pattern, name) }}
+}
+
+func within(name, folder string) (bool, error) {
+	if isAbsolute(folder) && climbs(name) {
+		return false, errClimbs
 	}
-	answer, err := question(cleanWindows(name))
-	if err != nil || !strings.Contains(name, `\`) || windowsRoot.MatchString(name) {
+	if folder == "." {
+		return !isAbsolute(name) && !climbs(name), nil
+	}
+	rest, inside := strings.CutPrefix(name, strings.TrimSuffix(folder, "/")+"/")
+	return name == folder || inside && !climbs(rest), nil
+}
+
+// constant answers for a path that the configuration itself gives.
+func (t pathTest) constant(name string) (bool, error) {
+	if strings.ContainsRune(name, 0) {
+		return false, errNUL
+	}
+	answer, err := t.asks(cleanWindows(name), t.target)
+	if err != nil || !strings.Contains(name, `\`) || hasDrive(name) {
 		return answer, err
 	}
-	if other, err := question(path.Clean(name)); err != nil || other != answer {
-		return false, errors.New("the path holds a backslash, and the answer depends on the operating system")
+	if other, err := t.asks(path.Clean(name), t.target); err != nil || other != answer {
+		return false, errBackslash
 	}
 	return answer, nil
 }
 
+// agreed answers for a caller's path. Policy does not know where a call will run, nor how the server there finds a
+// file, so there is an answer only if every reading gives the same one.
+func (t pathTest) agreed(name string) (bool, error) {
+	if strings.ContainsRune(name, 0) {
+		return false, errNUL
+	}
+	windows, posix := cleanWindows(name), path.Clean(name)
+	answer, err := t.asks(windows, t.target)
+	if err != nil {
+		return false, err
+	}
+	if posix != windows {
+		// Outside Windows, C:\a is a name that no file has. It may match, but its failing to proves nothing.
+		other, err := t.asks(posix, t.target)
+		if err != nil || other != answer && (other || !hasDrive(name) || !hasDrive(posix)) {
+			return false, errSpelling
+		}
+	}
+	others := []string{windows, cleanLeniently(name), cleanShare(name)}
+	if answer {
+		misleads := func(other string) bool { return other != windows && !t.mayHold(other) }
+		if hasDrive(windows) && !hasDrive(name) || slices.ContainsFunc(others, misleads) { // ./C:/a is on no drive.
+			return false, errSpelling
+		}
+		return true, nil
+	}
+	if others = append(others, posix); strings.Contains(name, "..") {
+		for _, joined := range []string{path.Clean("./" + name), cleanWindows("./" + name)} {
+			if climbs(joined) { // Joined to a folder, /../a leaves it.
+				others = append(others, joined)
+			}
+		}
+	}
+	if slices.ContainsFunc(slices.Compact(others), t.mayHold) {
+		return false, errSpelling
+	}
+	return false, nil
+}
+
+// mayHold asks on behalf of a file system that ignores case, and of a server that has a root of its own.
+func (t pathTest) mayHold(name string) bool {
+	folded := foldCase(t.target)
+	return slices.ContainsFunc(anchorings(name, t.target), func(name string) bool {
+		exact, _ := t.asks(name, t.target) // One that climbs fails, and has another anchoring that does not.
+		if exact || folded == t.target && foldCase(name) == name {
+			return exact
+		}
+		loose, _ := t.asks(foldCase(name), folded)
+		return loose
+	})
+}
+
+// anchorings lists the paths that a cleaned one may be the same as, written from where the target starts.
+func anchorings(name, target string) []string {
+	names, rooted := []string{name}, name
+	if hasDrive(name) {
+		rooted = name[2:]
+	} else if len(name) > 2 && hasDrive(name[:2]+"/") { // C:a lies in that drive's working folder.
+		names = append(names, path.Clean(name[2:]), name[:2]+path.Clean("/"+name[2:]))
+		rooted = names[1]
+	}
+	switch {
+	case hasDrive(target) && path.IsAbs(name):
+		return append(names, target[:2]+name)
+	case isAbsolute(target) || strings.HasPrefix(target, "{"):
+		names = append(names, rooted)
+	}
+	if isAbsolute(target) || target == "." || climbs(target) {
+		return slices.Compact(names)
+	}
+	// A server may join the path to its root, and a path that climbs out of the working folder may come back in.
+	inside := strings.TrimPrefix(path.Clean("/"+rooted), "/")
+	names = append(names, inside)
+	for rest := rooted; climbs(rest) && inside != ""; rest = rest[min(3, len(rest)):] {
+		_, inside, _ = strings.Cut(inside, "/")
+		names = append(names, inside)
+	}
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
 func cleanWindows(name string) string {
 	name = strings.ReplaceAll(name, `\`, "/")
-	if windowsRoot.MatchString(name) {
+	if hasDrive(name) {
 		return strings.ToUpper(name[:2]) + path.Clean(name[2:])
 	}
 	return path.Clean(name)
 }
 
-func isAbsolute(cleaned string) bool { return path.IsAbs(cleaned) || windowsRoot.MatchString(cleaned) }
-
-func climbs(cleaned string) bool { return cleaned == ".." || strings.HasPrefix(cleaned, "../") }
-
-func pathWithin(name, folder string) (bool, error) {
-	folder = cleanWindows(folder)
-	return judgePath(name, func(name string) (bool, error) {
-		if isAbsolute(folder) && climbs(name) {
-			return false, errors.New("the path starts with .., so it may or may not lead into the folder")
-		}
-		if folder == "." {
-			return !isAbsolute(name) && !climbs(name), nil
-		}
-		rest, inside := strings.CutPrefix(name, strings.TrimSuffix(folder, "/")+"/")
-		return name == folder || inside && !climbs(rest), nil
-	})
-}
-
-func pathMatches(name, pattern string) (bool, error) {
-	return judgePath(name, func(name string) (bool, error) { return doublestar.Match(pattern, name) })
-}
-
 var (
-	// needlessEscape matches the escapes of letters, digits, "-", ".", "/", "_" and "~".
-	needlessEscape = regexp.MustCompile(`(?i)%(2[d-f]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5f|7e)`)
-	uriParts       = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*:)(//[^/?#]*)?([^?#]*)(.*)$`)
+	devicePrefix = regexp.MustCompile(`^/(/[.?]|\?\?)/+(?i:unc(/))?`)
+	shareRoot    = regexp.MustCompile(`^//[^/]+/+[^/]+`)
+	streamSuffix = regexp.MustCompile(`(?s):([^:]*:)?\$.*`)
 )
 
-// resolveURI returns the URI as a server is likely to read it: with a lower-case scheme, no needless escapes, and no
-// dot segments or doubled slashes.
-func resolveURI(uri string) string {
-	parts := uriParts.FindStringSubmatch(uri)
-	if parts == nil {
-		return uri
+// cleanLeniently also drops what Windows does: a prefix such as \\?\, the type of a stream, and the dots and spaces
+// that end a name. Many servers trim the whole path too.
+func cleanLeniently(name string) string {
+	name = strings.ReplaceAll(strings.TrimSpace(name), `\`, "/")
+	if strings.HasPrefix(name, "//") || strings.HasPrefix(name, "/??/") {
+		name = devicePrefix.ReplaceAllString(name, "$2$2")
 	}
-	name := needlessEscape.ReplaceAllStringFunc(parts[3], func(escape string) string {
-		plain, _ := url.PathUnescape(escape) // The pattern matches only valid escapes.
-		return plain
-	})
-	if strings.HasPrefix(name, "/") {
-		folder := strings.HasSuffix(name, "/")
-		if name = path.Clean(name); folder && name != "/" {
-			name += "/"
+	return cleanWindows(trimNames(name))
+}
+
+func trimNames(name string) string {
+	if !strings.Contains(name, ":$") && !strings.Contains(name, "./") && !strings.Contains(name, " /") && strings.TrimRight(name, ". ") == name {
+		return name
+	}
+	names := strings.Split(name, "/")
+	for i, each := range names {
+		if strings.Contains(each, ":$") {
+			each = streamSuffix.ReplaceAllString(each, "")
+		}
+		if names[i] = strings.TrimRight(each, ". "); names[i] == "" {
+			names[i] = strings.TrimRight(each, " ")
 		}
 	}
-	return strings.ToLower(parts[1]) + parts[2] + name + parts[4]
+	return strings.Join(names, "/")
 }
+
+// cleanShare reads \\host\share as Windows does, as a root that .. does not leave.
+func cleanShare(name string) string {
+	if name = strings.ReplaceAll(name, `\`, "/"); strings.HasPrefix(name, "//") {
+		root := shareRoot.FindString(name)
+		name = root + path.Clean("/"+name[len(root):])
+	}
+	return cleanLeniently(name)
+}
+
+// hasDrive reports whether a path starts like C:\ or C:/.
+func hasDrive(name string) bool {
+	return len(name) > 2 && name[0]|0x20 >= 'a' && name[0]|0x20 <= 'z' && name[1] == ':' && (name[2] == '/' || name[2] == '\\')
+}
+
+func isAbsolute(cleaned string) bool { return path.IsAbs(cleaned) || hasDrive(cleaned) }
+
+func climbs(cleaned string) bool { return cleaned == ".." || strings.HasPrefix(cleaned, "../") }

@@ -199,6 +199,11 @@ type layer struct {
 type labelRules struct {
 	all    []*Rule
 	byName [kinds]glob.Index[[]*Rule]
+	// bySpelling files resource rules under each spelling of their patterns. ByFoldedFile files those that restrict in
+	// lower case too, since many file systems ignore case.
+	bySpelling, byFoldedFile glob.Index[[]*Rule]
+	// choosy is set once a resource pattern is not "*".
+	choosy bool
 }
 
 // layers makes one layer for each distinct list of policies.
@@ -242,10 +247,21 @@ func (l layers) of(numbers []int) *layer {
 
 func (l *labelRules) add(rule *Rule) {
 	l.all = append(l.all, rule)
+	file := func(index *glob.Index[[]*Rule], pattern string) {
+		filed := index.At(pattern)
+		*filed = append(*filed, rule)
+	}
 	for kind := range kinds {
 		for _, pattern := range rule.Patterns(kind) {
-			filed := l.byName[kind].At(pattern)
-			*filed = append(*filed, rule)
+			file(&l.byName[kind], pattern)
+		}
+	}
+	for _, pattern := range rule.Resources {
+		l.choosy = l.choosy || pattern != "*"
+		for _, spelling := range spellings(pattern, allows(rule)) {
+			if file(&l.bySpelling, spelling); !allows(rule) {
+				file(&l.byFoldedFile, foldCase(spelling))
+			}
 		}
 	}
 }

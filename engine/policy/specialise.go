@@ -23,13 +23,10 @@ func (r *Rule) WhenFor(groups []string) string {
 	}
 	variables := maps.Clone(callVariables)
 	variables["user"] = userValue(cty.UnknownVal(cty.String), groups)
-	f := &folder{
-		context:     &hcl.EvalContext{Variables: variables, Functions: functions()},
-		open:        slices.Collect(maps.Keys(variables)),
-		knowsGroups: true,
-	}
+	f := newFolder(&hcl.EvalContext{Variables: variables, Functions: functions()}, maxFoldingWork)
+	f.knowsGroups = true
 	text := f.fold(r.when.expr)
-	if rest, err := parseCondition(text); err != nil || f.diags.HasErrors() || rest.readsGroups {
+	if rest, err := parseCondition(text); err != nil || f.diags.HasErrors() || f.refusal != nil || rest.readsGroups {
 		return fmt.Sprintf("%s for groups %q", r.When, groups)
 	}
 	if text == "true" {

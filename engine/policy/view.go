@@ -81,23 +81,62 @@ func (v *View) VisibleTemplate(mcp, uriTemplate string) bool {
 	yields := templateVariable.ReplaceAllLiteralString(uriTemplate, "*")
 	denied := func(pattern string) bool { return slices.ContainsFunc(v.matching(nil, mcp, Resource, pattern), hides) }
 	opens := func(pattern string) bool { return glob.Overlap(pattern, yields) && !denied(pattern) }
-	return !denied(yields) && slices.ContainsFunc(v.Rules(mcp), func(rule *Rule) bool {
+	return !slices.ContainsFunc(v.reread(v.matching(nil, mcp, Resource, yields), mcp, yields), hides) && slices.ContainsFunc(v.Rules(mcp), func(rule *Rule) bool {
 		return allows(rule) && slices.ContainsFunc(rule.Resources, opens)
 	})
 }
 
-// judging appends the rules that judge a name, and reports whether they leave it visible. A URI that a server may
-// read as another one is allowed only by a rule that matches both, and restricted by a rule that matches either.
+// judging appends the rules that judge a name, and reports whether they leave it visible.
 func (v *View) judging(rules []*Rule, mcp string, kind Kind, name string) ([]*Rule, bool) {
-	rules = v.matching(rules, mcp, kind, name)
-	if kind == Resource {
-		if resolved := resolveURI(name); resolved != name {
-			others := v.matching(nil, mcp, kind, resolved)
-			rules = slices.DeleteFunc(rules, func(rule *Rule) bool { return allows(rule) && !slices.Contains(others, rule) })
-			rules = inOrder(append(rules, slices.DeleteFunc(others, allows)...))
-		}
+	if rules = v.matching(rules, mcp, kind, name); kind == Resource {
+		rules = v.reread(rules, mcp, name)
 	}
 	return rules, listed(rules)
+}
+
+// reread corrects the rules that match a URI as it is written. An allow must match wherever a server may be led, and
+// any other rule applies if it matches one reading.
+func (v *View) reread(rules []*Rule, mcp, uri string) []*Rule {
+	var buffer [4]*labelRules
+	labels := buffer[:0]
+	v.eachLabel(mcp, func(label *labelRules) { labels = append(labels, label) })
+	if !slices.ContainsFunc(labels, func(label *labelRules) bool { return label.choosy }) {
+		return rules
+	}
+	restrict := func(filed *[]*Rule) {
+		for _, rule := range *filed {
+			if !allows(rule) {
+				rules = append(rules, rule)
+			}
+		}
+	}
+	restrictAt := func(reading string) {
+		for _, label := range labels {
+			if label.bySpelling.Each(reading, restrict); isFile(reading) {
+				label.byFoldedFile.Each(foldCase(reading), restrict)
+			}
+		}
+	}
+	if isPlainURI(uri) {
+		restrictAt(uri)
+		return inOrder(rules)
+	}
+	readings := readURI(uri)
+	for _, place := range readings.places {
+		matched := map[*Rule]bool{}
+		for _, label := range labels {
+			label.bySpelling.Each(place, func(filed *[]*Rule) {
+				for _, rule := range *filed {
+					matched[rule] = true
+				}
+			})
+		}
+		rules = slices.DeleteFunc(rules, func(rule *Rule) bool { return allows(rule) && !matched[rule] })
+	}
+	for _, reading := range slices.Concat(readings.places, readings.aliases) {
+		restrictAt(reading)
+	}
+	return inOrder(rules)
 }
 
 func (v *View) matching(rules []*Rule, mcp string, kind Kind, name string) []*Rule {

@@ -140,7 +140,7 @@ func expression(t *rapid.T, kind byte, depth int) string {
 }
 
 func TestFoldingKeepsMeaningAndIsStable(t *testing.T) {
-	args, err := (&reading{whole: true}).arguments([]byte(`{"yes":true,"no":false,"n":3,"s":"path","l":[{"p":"a"},{"p":"b"}]}`))
+	args, err := (&argumentDecoder{limit: reserveWork}).document(`{"yes":true,"no":false,"n":3,"s":"path","l":[{"p":"a"},{"p":"b"}]}`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -185,4 +185,32 @@ func TestAHugeNumberInAStringFailsAtOnce(t *testing.T) {
 	if d := call(view, "t", `{"commit":"12e45678","n":"5"}`); d.Effect != catalog.Allow {
 		t.Errorf("text that only looks like a number: %+v", d.Rules)
 	}
+}
+
+// FuzzCondition checks that a condition which compiles can be read back, and is judged alike for each effect.
+func FuzzCondition(f *testing.F) {
+	for _, seed := range []string{
+		`path_matches(args.path, "**/{a,b}") || args.n % 2 >= var.max`, `alltrue([for k, v in args.l[*].p : try(v[k], "") != "${tool}$${"])`,
+		`length(setsubtract(args.l, var.teams)) > 0 ? can(regex("a+", args.path)) : jsondecode(args.path).a`, `{ (mcp) = -args.n }[user.id] < 1e3`,
+	} {
+		f.Add(seed, `{"path":"C:/../a","n":99.99999999999999999999,"l":[{"p":["a"]},1e-300]}`)
+	}
+	f.Fuzz(func(t *testing.T, text, args string) {
+		expr, diags := hclsyntax.ParseExpression([]byte(text[:min(len(text), 400)]), "", hcl.InitialPos)
+		if diags.HasErrors() {
+			return
+		}
+		canonical, diags := CheckWhen(expr, constants)
+		if diags.HasErrors() || canonical == "" {
+			return
+		}
+		if _, err := parseCondition(canonical); err != nil {
+			t.Fatalf("%s folds to %s: %v", text, canonical, err)
+		}
+		allow := call(aliceUnder(t, tools(catalog.Allow, canonical, "*")), "t", args)
+		deny := call(aliceUnder(t, tools(catalog.Allow, "", "*"), tools(catalog.Deny, canonical, "*")), "t", args)
+		if allow.Effect == catalog.Allow && deny.Effect == catalog.Allow {
+			t.Fatalf("%s with %s holds in an allow and not in a deny", canonical, args)
+		}
+	})
 }
