@@ -22,6 +22,8 @@ type comparison struct {
 	// audiences gives equal audiences the same number.
 	audiences map[*catalog.Audience]int
 	numbers   map[string]int
+	// existing holds, for each kind, the names of the MCP at hand.
+	existing []*existing
 }
 
 func effects(before, after *side) (moves []Move, access []Access) {
@@ -144,6 +146,10 @@ func (c *comparison) suspects(groups []string, was, is holders, edited bool) []s
 
 // rows returns the changes of placement and of access for one MCP.
 func (c *comparison) rows(mcp string) (moved, granted []*row) {
+	c.existing = c.existing[:0]
+	for kind := range kindPrefixes {
+		c.existing = append(c.existing, existingNames(c.before.Catalog, c.after.Catalog, mcp, policy.Kind(kind)))
+	}
 	was, is := c.holders(c.before, mcp), c.holders(c.after, mcp)
 	edited, readsGroups := !slices.Equal(was.meaning, is.meaning), was.readsGroups || is.readsGroups
 	groups := keysOf(was.groups, is.groups)
@@ -214,7 +220,8 @@ func (c *comparison) change(mcp string, before, after catalog.Subject) *change {
 	was, is := c.before.policy.For(before), c.after.policy.For(after)
 	oldRules, newRules := was.Rules(mcp), is.Rules(mcp)
 	for kind, prefix := range kindPrefixes {
-		gained, lost := grantChanges(clausesOf(oldRules, before, policy.Kind(kind)), clausesOf(newRules, after, policy.Kind(kind)), prefix)
+		names := c.existing[kind]
+		gained, lost := grantChanges(clausesOf(oldRules, before, policy.Kind(kind), names), clausesOf(newRules, after, policy.Kind(kind), names), prefix)
 		changed.gained, changed.lost = append(changed.gained, gained...), append(changed.lost, lost...)
 	}
 	for sign, entries := range map[string][]string{"+": changed.gained, "-": changed.lost} {

@@ -27,10 +27,38 @@ func (c clause) hides() bool { return c.effect == catalog.Deny && c.when == "" }
 type clauses struct {
 	all   map[clause]bool
 	index glob.Index[[]clause]
+	names *existing
 }
 
-func clausesOf(rules []*policy.Rule, subject catalog.Subject, kind policy.Kind) *clauses {
-	c := &clauses{all: map[clause]bool{}}
+// existing is the names that an MCP is known to have. A nil one knows nothing.
+type existing struct {
+	names []string
+	found map[region]bool
+}
+
+// existingNames reads the locks. A rule about a name that neither has changes no one's access.
+func existingNames(before, after *catalog.Catalog, mcp string, kind policy.Kind) *existing {
+	was, wasKnown := policy.LockedNames(before, mcp, kind)
+	is, isKnown := policy.LockedNames(after, mcp, kind)
+	if isKnown || wasKnown && after.MCPs[mcp] == nil {
+		return &existing{names: append(was, is...), found: map[region]bool{{pattern: "*"}: true}}
+	}
+	return nil
+}
+
+// anyIn reports whether a region may hold a name.
+func (e *existing) anyIn(r region) bool {
+	if e == nil {
+		return true
+	}
+	if _, asked := e.found[r]; !asked {
+		e.found[r] = slices.ContainsFunc(e.names, r.overlaps)
+	}
+	return e.found[r]
+}
+
+func clausesOf(rules []*policy.Rule, subject catalog.Subject, kind policy.Kind, names *existing) *clauses {
+	c := &clauses{all: map[clause]bool{}, names: names}
 	for _, rule := range rules {
 		if len(rule.Patterns(kind)) == 0 {
 			continue
@@ -47,7 +75,7 @@ func clausesOf(rules []*policy.Rule, subject catalog.Subject, kind policy.Kind) 
 			said.terms = "with approval by " + strings.Join(rule.By, " or ")
 		}
 		for _, said.pattern = range rule.Patterns(kind) {
-			if !c.all[said] {
+			if !c.all[said] && names.anyIn(region{pattern: said.pattern}) {
 				c.all[said] = true
 				filed := c.index.At(said.pattern)
 				*filed = append(*filed, said)
@@ -147,7 +175,7 @@ func shifts(before, after *clauses) map[region]shift {
 	found := map[region]shift{}
 	examine := func(r region) {
 		s := shift{from: before.standing(r), to: after.standing(r)}
-		if _, seen := found[r]; seen || s.from.sameAs(s.to) {
+		if _, seen := found[r]; seen || s.from.sameAs(s.to) || !after.names.anyIn(r) {
 			return
 		}
 		s.closed = after.patternsIn(r, clause.hides)

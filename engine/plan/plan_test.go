@@ -307,3 +307,23 @@ func BenchmarkPlan(b *testing.B) {
 		}
 	}
 }
+
+func TestARuleAboutNoLockedToolChangesNoAccess(t *testing.T) {
+	locked := func(rules ...catalog.Rule) *catalog.Catalog {
+		cat := team()
+		cat.Lock = map[string]catalog.LockedMCP{"git": {Tools: map[string]catalog.LockedTool{"edit_file": {}, "log": {}}}}
+		addRules(cat, rules...)
+		return cat.Seal()
+	}
+	for _, from := range []*catalog.Catalog{locked(), team().Seal()} {
+		p, err := Between(from, locked(rule(catalog.Deny, "git", "edit-file", "delete_*"), rule(catalog.Approve, "git", "Log")), World{})
+		if err != nil || !p.HasChanges || len(p.Access) > 0 {
+			t.Errorf("%v:\n%s", err, p.Text(nil))
+		}
+	}
+	p, err := Between(locked(), locked(rule(catalog.Deny, "git", "edit-file", "edit_*"), rule(catalog.Deny, "tracker", "edit-file")), World{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantLines(t, p, "- group:dev git edit_*", "- group:dev tracker edit-file")
+}

@@ -63,6 +63,8 @@ type Call struct {
 	User string
 	// Target is where it ran. It is empty if it never got that far.
 	Target string
+	// Count is how many like calls it stands for. Zero means one.
+	Count int
 	policy.Request
 }
 
@@ -104,32 +106,36 @@ func (r *Replayer) Add(call Call) {
 			r.verdicts[key] = verdict
 		}
 	}
-	r.replay.Calls++
+	count := max(call.Count, 1)
+	r.replay.Calls += count
 	switch verdict.Verdict {
 	case Denied:
-		r.replay.Denied++
+		r.replay.Denied += count
 	case Moved:
-		r.replay.Moved++
+		r.replay.Moved += count
 	case Unjudged:
-		r.replay.Unjudged++
+		r.replay.Unjudged += count
 	default:
 		return
 	}
 	row := r.rows[verdict]
 	if row == nil {
 		if len(r.rows) >= maxReplayRows {
-			r.replay.Unlisted++
+			r.replay.Unlisted += count
 			return
 		}
 		row = &ReplayRow{ReplayGroup: verdict}
 		r.rows[verdict] = row
 	}
-	if row.Calls++; call.Now.After(row.Last) {
+	if row.Calls += count; call.Now.After(row.Last) {
 		row.Last = call.Now
 	}
 }
 
 func (r *Replayer) judge(call Call) (verdict ReplayGroup, lasting bool) {
+	if call.Name == "" { // It stands for calls of many names.
+		return ReplayGroup{Verdict: Unjudged, User: call.User, MCP: call.MCP}, true
+	}
 	subject := r.after.users.Subject(call.User)
 	decision := r.after.policy.For(subject).Decide(call.Request)
 	lasting = decision.Hidden || len(decision.Rules) > 0 && !slices.ContainsFunc(decision.Rules, func(outcome policy.Outcome) bool {

@@ -3,6 +3,8 @@ package live
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -60,10 +62,13 @@ func (c *Catalog) recordedCalls(ctx context.Context, since time.Time, batches ch
 		}
 		kind, known := kinds[entry.Kind]
 		// The URI of a resource on a device is recorded only with arguments, and without it there is nothing to judge.
-		if decision := catalog.Effect(entry.Decision); !known || entry.Name == "" || decision != catalog.Allow && decision != catalog.Approve {
+		if decision := catalog.Effect(entry.Decision); !known || entry.Name == "" && entry.Count == 0 || decision != catalog.Allow && decision != catalog.Approve {
 			continue
 		}
-		batch = append(batch, plan.Call{User: entry.User, Target: entry.Target, Request: policy.Request{
+		if isFurtherEntry(entry) {
+			continue
+		}
+		batch = append(batch, plan.Call{User: entry.User, Target: entry.Target, Count: entry.Count, Request: policy.Request{
 			MCP: entry.MCP, Kind: kind, Name: entry.Name, Now: entry.Time,
 			Args: entry.Arguments, ArgsUnknown: len(entry.Arguments) == 0,
 		}})
@@ -74,4 +79,9 @@ func (c *Catalog) recordedCalls(ctx context.Context, since time.Time, batches ch
 	}
 	batches <- batch
 	return nil
+}
+
+// isFurtherEntry reports whether an entry goes on with a call that an earlier one counts.
+func isFurtherEntry(entry store.AuditEntry) bool {
+	return slices.ContainsFunc(strings.Split(entry.Detail, "; "), func(note string) bool { return note == "continuation" || note == "unattended" })
 }
