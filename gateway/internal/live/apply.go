@@ -35,7 +35,11 @@ type Candidate struct {
 
 // Compile makes a candidate of sources. Their mistakes, failing tests included, are a config.Diagnostics.
 func (c *Catalog) Compile(ctx context.Context, sources *config.Sources) (*Candidate, error) {
-	cat, err := c.compiler.compile(ctx, sources)
+	return c.compileWith(ctx, c.requests, sources)
+}
+
+func (c *Catalog) compileWith(ctx context.Context, compiler *compiler, sources *config.Sources) (*Candidate, error) {
+	cat, err := compiler.compile(ctx, sources)
 	if err != nil {
 		return nil, err
 	}
@@ -64,26 +68,6 @@ func (c *Catalog) suits(cat *catalog.Catalog) error {
 		return c.options.Check(cat)
 	}
 	return nil
-}
-
-// compiler compiles one configuration at a time, which bounds memory, and remembers the last, since an apply follows
-// its plan.
-type compiler struct {
-	turn chan struct{}
-	last *config.Result
-}
-
-func (c *compiler) compile(ctx context.Context, sources *config.Sources) (*catalog.Catalog, error) {
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if c.last == nil || !c.last.Sources.Equal(sources) {
-		c.last = config.Compile(sources)
-	}
-	return c.last.Catalog, c.last.Err()
 }
 
 // Base identifies the catalog that a change was planned against.

@@ -32,7 +32,8 @@ type Catalog struct {
 	current
 	options  Options
 	versions *versions
-	compiler compiler
+	// requests compiles for plans and applies, and reloads for the folder, so that neither waits for the other.
+	requests, reloads *compiler
 
 	// writing is held from reading the head to serving the version that replaces it.
 	writing sync.Mutex
@@ -54,7 +55,7 @@ func Open(ctx context.Context, options Options) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Catalog{options: options, versions: versions, compiler: compiler{turn: make(chan struct{}, 1)}}
+	c := &Catalog{options: options, versions: versions, requests: newCompiler(), reloads: newCompiler()}
 	first, err := c.At(ctx, 0)
 	if err != nil {
 		return nil, err

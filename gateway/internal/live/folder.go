@@ -14,6 +14,9 @@ import (
 // maxReloadError bounds the text that status carries.
 const maxReloadError = 8 << 10
 
+// folderPatience bounds how long an apply waits to learn what the folder means.
+const folderPatience = 2 * time.Second
+
 // folderAuthor is the author of a version that the gateway read from its folder.
 const folderAuthor = "gateway"
 
@@ -72,6 +75,9 @@ func (c *Catalog) Follow(ctx context.Context, folder Folder) error {
 			if err == nil {
 				err = c.reload(c.background, folder, sources, reread)
 			}
+			if errors.Is(err, errReplaced) {
+				return
+			}
 			c.reloaded(err)
 			select {
 			case first <- err:
@@ -98,7 +104,7 @@ func (c *Catalog) seed(ctx context.Context, folder Folder) error {
 	if err != nil {
 		return err
 	}
-	candidate, err := c.Compile(ctx, sources)
+	candidate, err := c.compileWith(ctx, c.reloads, sources)
 	if err != nil {
 		return err
 	}
@@ -115,7 +121,10 @@ func (c *Catalog) seed(ctx context.Context, folder Folder) error {
 // reload applies what the watcher read. When it is the store that fails, it asks for another read.
 func (c *Catalog) reload(ctx context.Context, folder Folder, sources *config.Sources, reread chan<- struct{}) error {
 	seen := c.Current()
-	candidate, err := c.Compile(ctx, sources)
+	candidate, err := c.compileUntilReplaced(ctx, folder, sources)
+	if errors.Is(err, errReplaced) {
+		poke(reread)
+	}
 	if err != nil {
 		return err
 	}
@@ -140,6 +149,27 @@ func (c *Catalog) reload(ctx context.Context, folder Folder, sources *config.Sou
 		return fmt.Errorf("the folder is valid, and will be tried again: %w", err)
 	}
 	return nil
+}
+
+var errReplaced = errors.New("the folder changed while it was compiled, and is read again")
+
+// compileUntilReplaced gives up a slow compile once the folder holds something else, which would have to wait for it.
+func (c *Catalog) compileUntilReplaced(ctx context.Context, folder Folder, sources *config.Sources) (*Candidate, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	c.workers.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(retryPause):
+				if !stillHolds(folder, sources) {
+					cancel(errReplaced)
+				}
+			}
+		}
+	})
+	return c.compileWith(ctx, c.reloads, sources)
 }
 
 func stillHolds(folder Folder, sources *config.Sources) bool {
@@ -172,6 +202,12 @@ func (c *Catalog) folderHolds(ctx context.Context, candidate *Candidate) bool {
 	if err != nil {
 		return false
 	}
-	cat, err := c.compiler.compile(ctx, sources)
+	if sources.Equal(candidate.sources) && candidate.rollbackOf == 0 {
+		return true
+	}
+	// The watcher corrects a wrong "no" when it has compiled the folder itself.
+	ctx, cancel := context.WithTimeout(ctx, folderPatience)
+	defer cancel()
+	cat, err := c.reloads.compile(ctx, sources)
 	return err == nil && cat.Digest() == candidate.Catalog.Digest()
 }
