@@ -21,9 +21,10 @@ func (r *Rule) WhenFor(groups []string) string {
 	if !r.ReadsGroups() {
 		return r.When
 	}
+	const workPerByte = 64 // Past its budget, the condition is shown as it is written.
 	variables := maps.Clone(callVariables)
 	variables["user"] = userValue(cty.UnknownVal(cty.String), groups)
-	f := newFolder(&hcl.EvalContext{Variables: variables, Functions: functions()}, maxFoldingWork)
+	f := newFolder(&hcl.EvalContext{Variables: variables, Functions: functions()}, reserveWork+workPerByte*len(r.When))
 	f.knowsGroups = true
 	text := f.fold(r.when.expr)
 	if rest, err := parseCondition(text); err != nil || f.diags.HasErrors() || f.refusal != nil || rest.readsGroups {

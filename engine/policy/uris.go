@@ -148,8 +148,8 @@ func aliasesOf(place string) (aliases []string) {
 	prefix := p.scheme + "//"
 	if isFile(place) {
 		prefix = "file:///"
-		names = append(names, strings.TrimLeft(p.path, "/"))
-		for _, name := range slices.Compact(names) {
+		names = slices.Compact(append(names, strings.TrimLeft(p.path, "/")))
+		for _, name := range names {
 			names = append(names, strings.TrimPrefix(path.Clean("/"+trimNames(name)), "/"), strings.TrimPrefix(cleanLeniently(name), "/"))
 		}
 	}
