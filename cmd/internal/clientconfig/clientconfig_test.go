@@ -95,3 +95,14 @@ func TestAListThatCannotBeUsedSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerThatWouldNotCompileIsLeftOutWithANote(t *testing.T) {
+	for _, broken := range []string{
+		`{"url": "http:sesame"}`, `{"command": "a", "env": {"A=B": "sesame"}}`, `{"command": "sesame\u0000"}`, `{"url": "https://a.example", "headers": {"a b": "sesame"}}`,
+	} {
+		_, text := launchOf(t, `{"mcpServers": {"good": {"command": "srv"}, "broken": `+broken+`}}`, "good")
+		if !strings.Contains(text, `Left out "broken": it would not be valid (Invalid`) || strings.Contains(text, "sesame") {
+			t.Errorf("%s:\n%s", broken, text)
+		}
+	}
+}

@@ -13,6 +13,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/fentaris/fentaris-go/config"
 )
 
 var (
@@ -49,7 +51,7 @@ func (c *converter) convert(servers []server) (Import, error) {
 	devices := false
 	for _, s := range servers {
 		s.URL = cmp.Or(s.URL, s.ServerURL)
-		if why := s.unusable(); why != "" {
+		if why := cmp.Or(s.unusable(), c.invalid(s)); why != "" {
 			c.note("Left out %q: %s.", s.name, why)
 			continue
 		}
@@ -57,9 +59,8 @@ func (c *converter) convert(servers []server) (Import, error) {
 		if name = c.mcpNames.take(name[:min(len(name), 64)], "-"); name != s.name {
 			c.note("%q is now named %q.", s.name, name)
 		}
-		r := recipe{converter: c, mcp: name, onDevice: s.Command != "" || localURL.MatchString(s.URL), fieldNames: names{}, holes: map[string]string{}}
-		r.write(s)
-		imported, devices = append(imported, name), devices || r.onDevice
+		onDevice := c.write(name, s)
+		imported, devices = append(imported, name), devices || onDevice
 	}
 	if len(imported) == 0 {
 		return Import{}, errors.New("none of its servers can be used. " + strings.Join(c.notes, " "))
@@ -73,6 +74,26 @@ func (c *converter) convert(servers []server) (Import, error) {
 	}
 	c.out.WriteString("}\n")
 	return Import{HCL: string(hclwrite.Format([]byte(c.out.String()))), Notes: c.notes}, nil
+}
+
+// write adds a server, and reports whether it runs on a device.
+func (c *converter) write(name string, s server) bool {
+	r := recipe{converter: c, mcp: name, onDevice: s.Command != "" || localURL.MatchString(s.URL), fieldNames: names{}, holes: map[string]string{}}
+	r.write(s)
+	return r.onDevice
+}
+
+// invalid says why a server would not compile, if it would not. One such server would spoil the whole file.
+func (c *converter) invalid(s server) string {
+	trial := converter{inputs: c.inputs, secretNames: names{}}
+	trial.write("trial", s)
+	fmt.Fprintf(&trial.out, "target %q { device = user_default_device() }\n", deviceTarget)
+	mistakes := config.Compile(&config.Sources{Files: map[string]string{"trial.hcl": trial.out.String()}}).Diagnostics.Errors()
+	if len(mistakes) == 0 {
+		return ""
+	}
+	summary, _, _ := strings.Cut(mistakes[0].Summary, `"`) // What is quoted may be a secret.
+	return fmt.Sprintf("it would not be valid (%s). Mend it in the list, and import again", strings.TrimSpace(summary))
 }
 
 func (c *converter) note(format string, args ...any) {
