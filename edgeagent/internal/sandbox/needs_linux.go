@@ -96,7 +96,7 @@ func (n *needs) find(command string) string {
 }
 
 func (n *needs) isForeign(path string) bool {
-	return slices.ContainsFunc(n.foreign, func(folder string) bool { return within(path, folder) })
+	return withinAny(path, n.foreign) || passesThrough(path, n.foreign)
 }
 
 // program adds what one program needs. A link or a first line can name any file, such as a key or someone's project.

@@ -133,6 +133,7 @@ func linkDeclared(spec Spec) ([]string, error) {
 	}
 	defer home.Close()
 	var paths []string
+	writable := slices.Concat(spec.Write, canonical(spec.Home, spec.Temp, spec.Work))
 	for _, declared := range spec.Declared {
 		relative, inHome := strings.CutPrefix(declared, "~/")
 		if inHome || declared == "~" {
@@ -143,6 +144,9 @@ func linkDeclared(spec Spec) ([]string, error) {
 			declared = filepath.Join(owner, declared[1:])
 		}
 		found := canonical(declared)
+		if len(found) > 0 && !withinAny(found[0], slices.Concat(writable, spec.Read)) && passesThrough(declared, writable) {
+			return nil, fault.New(fault.Grant, "a path in the recipe's sandbox.read leads, by a link, out of a folder that the server may write: remove that link.")
+		}
 		paths = append(paths, found...)
 		if relative = filepath.Clean(relative); inHome && len(found) > 0 && home.MkdirAll(filepath.Dir(relative), 0o700) == nil {
 			_ = home.Symlink(declared, relative) // What the process has put there stays.
