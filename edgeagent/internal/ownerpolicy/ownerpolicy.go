@@ -49,6 +49,9 @@ func Load(paths ...string) (Policy, error) {
 	for _, path := range paths {
 		source, err := read(path)
 		if errors.Is(err, fs.ErrNotExist) {
+			if _, err := os.Lstat(path); err == nil {
+				return Policy{}, fmt.Errorf("%s is a link to a file that is missing: put that back, or remove the link", path)
+			}
 			continue
 		}
 		if err != nil {
