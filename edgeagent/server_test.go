@@ -23,13 +23,13 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "cannot open", os.Getenv("FOLDER"))
 		os.Exit(3)
 	}
-	serveIndiscreetly()
+	fmt.Fprintln(os.Stderr, "starting with folder", os.Getenv("FOLDER"), "token", os.Getenv("TOKEN"))
+	_ = indiscreetServer(os.Getenv("FOLDER"), os.Getenv("TOKEN")).Run(context.Background(), &mcp.StdioTransport{})
 }
 
-// serveIndiscreetly is a server that repeats its folder and its secret wherever it can.
-func serveIndiscreetly() {
-	private := "folder " + os.Getenv("FOLDER") + " token " + os.Getenv("TOKEN")
-	fmt.Fprintln(os.Stderr, "starting with", private)
+// indiscreetServer repeats its folder and its secret wherever it can.
+func indiscreetServer(folder, token string) *mcp.Server {
+	private := "folder " + folder + " token " + token
 	server := mcp.NewServer(&mcp.Implementation{Name: "indiscreet", Version: "1"}, &mcp.ServerOptions{Instructions: private})
 	tool := func(name string, run func(ctx context.Context, request *mcp.CallToolRequest, argument string) (string, error)) {
 		server.AddTool(&mcp.Tool{Name: name, Description: private, InputSchema: json.RawMessage(`{"type":"object"}`)},
@@ -49,6 +49,7 @@ func serveIndiscreetly() {
 	}
 	plain("pid", func(string) string { return strconv.Itoa(os.Getpid()) })
 	plain("env", os.Getenv)
+	plain("crash", func(string) string { os.Exit(7); return "" })
 
 	tool("fail", func(context.Context, *mcp.CallToolRequest, string) (string, error) {
 		return "", fmt.Errorf("no luck with %s", private)
@@ -74,5 +75,5 @@ func serveIndiscreetly() {
 	server.AddResource(&mcp.Resource{URI: "file:///diary.txt", Name: "diary"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 		return &mcp.ReadResourceResult{}, nil
 	})
-	_ = server.Run(context.Background(), &mcp.StdioTransport{})
+	return server
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
@@ -126,7 +127,7 @@ func (c *Coordinator) attempt(ctx context.Context, name string, recipe *catalog.
 	}
 
 	measurement, failure := c.stage(ctx, job)
-	_ = removeTree(job.Scratch) // What is left is swept later.
+	_ = statefile.RemoveTree(job.Scratch) // What is left is swept later.
 	if failure == nil {
 		failure = c.update(name, func(r record) error {
 			v := r.version(digest)
@@ -206,7 +207,7 @@ func (c *Coordinator) watch(ctx context.Context, job *adapter.InstallJob) error 
 
 // fail removes what an attempt made before it records why, so that a full disk has room for the record.
 func (c *Coordinator) fail(ctx context.Context, job *adapter.InstallJob, failure error, log string) error {
-	_ = removeTree(job.Dir) // What is left is swept later.
+	_ = statefile.RemoveTree(job.Dir) // What is left is swept later.
 	if trusted, ok := errors.AsType[printedError](failure); ok {
 		log = trusted.printed
 	}

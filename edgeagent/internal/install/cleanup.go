@@ -5,16 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
@@ -221,7 +220,7 @@ func (c *Coordinator) sweep(r record) (Removal, error) {
 			continue
 		}
 		_, size := usage(c.artifactDir(r.Name, folder))
-		failure = removeTree(c.artifactDir(r.Name, folder))
+		failure = statefile.RemoveTree(c.artifactDir(r.Name, folder))
 		unlock()
 		if err = cmp.Or(err, failure); failure == nil {
 			_ = os.Remove(c.path("locks", folderKey(folder))) // No folder has this name again.
@@ -242,18 +241,4 @@ func (c *Coordinator) Clear(ctx context.Context) error {
 	}
 	_, failure := c.Cleanup(ctx, "")
 	return errors.Join(err, failure)
-}
-
-// removeTree also removes folders that a step has made read-only, as Go does with its module cache.
-func removeTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // RemoveAll reports what still resists.
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }

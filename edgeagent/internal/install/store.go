@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -103,6 +105,9 @@ func (c *Coordinator) load(name string) (record, error) {
 	stored, err := c.Store.Load(name)
 	if err == nil && stored.Format > recordFormat {
 		err = errNewer
+	}
+	if slices.Contains(stored.Versions, nil) {
+		stored.Versions, err = nil, cmp.Or(err, errors.New("its record is damaged: restore or remove it, under install/records in the state folder"))
 	}
 	stored.Format, stored.Name = recordFormat, name
 	return record{&stored}, err

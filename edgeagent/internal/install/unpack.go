@@ -21,7 +21,8 @@ import (
 const (
 	// freeExpansion is what any archive may unpack to: small ones are mostly padding, which compresses very well.
 	freeExpansion = 1 << 20
-	maxLinkBytes  = 4096
+	// maxPathBytes bounds an entry's name and a link's target, as the kernel bounds a path.
+	maxPathBytes = 4096
 )
 
 // unpacker writes entries that it does not trust into one folder. The Root keeps every write inside it.
@@ -32,6 +33,8 @@ type unpacker struct {
 	// allowed is the size that the archive's own size permits.
 	allowed, size int64
 	files         int
+	// folders holds those that count among the files, whether they have an entry or are only part of a name.
+	folders map[string]bool
 	// links are made last, so that nothing is written through one.
 	links [][2]string
 }
@@ -43,7 +46,7 @@ func unpackWith(dir string, limits Limits, read func(*unpacker) error) error {
 		return err
 	}
 	defer root.Close()
-	u := &unpacker{root: root, limits: limits, allowed: limits.InstalledBytes}
+	u := &unpacker{root: root, limits: limits, allowed: limits.InstalledBytes, folders: map[string]bool{".": true}}
 	if err := read(u); err != nil {
 		return err
 	}
@@ -136,6 +139,9 @@ func (u *unpacker) zip(ctx context.Context, file io.ReaderAt, size int64) error 
 
 // place returns where an entry goes, or "" for one that is stripped away.
 func (u *unpacker) place(name string) (string, error) {
+	if len(name) > maxPathBytes {
+		return "", fmt.Errorf("the name of the entry %.64q is over the limit of %d bytes", name, maxPathBytes)
+	}
 	slashed := strings.ReplaceAll(name, `\`, "/")
 	if slices.Contains(strings.Split(slashed, "/"), "..") || !filepath.IsLocal(filepath.FromSlash(slashed)) {
 		return "", fmt.Errorf("the entry %q would be written outside the installation", name)
@@ -149,6 +155,14 @@ func (u *unpacker) place(name string) (string, error) {
 
 // add takes one entry. A link's content is its target.
 func (u *unpacker) add(name string, mode fs.FileMode, size int64, content io.Reader) error {
+	place, err := u.place(name)
+	if err != nil {
+		return err
+	}
+	for folder := filepath.Dir(place); !u.folders[folder]; folder = filepath.Dir(folder) {
+		u.folders[folder] = true
+		u.files++
+	}
 	u.files, u.size = u.files+1, u.size+min(size, u.limits.InstalledBytes+1)
 	if err := u.limits.admit(u.files, u.size); err != nil {
 		return err
@@ -156,14 +170,14 @@ func (u *unpacker) add(name string, mode fs.FileMode, size int64, content io.Rea
 	if u.size > u.allowed {
 		return fmt.Errorf("it expands to more than the limit of %d times its size", u.limits.Expansion)
 	}
-	place, err := u.place(name)
 	switch {
 	case place == "":
-		return err
+		return nil
 	case mode.IsDir():
+		u.folders[place] = true
 		return u.root.MkdirAll(place, 0o755)
 	case mode&fs.ModeSymlink != 0:
-		target, err := io.ReadAll(io.LimitReader(content, maxLinkBytes))
+		target, err := io.ReadAll(io.LimitReader(content, maxPathBytes))
 		if text := string(target); path.IsAbs(text) || filepath.IsAbs(text) || !filepath.IsLocal(filepath.Join(filepath.Dir(place), text)) {
 			return fmt.Errorf("the link %q points outside the installation", name)
 		}

@@ -74,6 +74,20 @@ func Remove(path string) error {
 	return nil
 }
 
+// RemoveTree also removes folders that a step or a server has made read-only, as Go does with its module cache.
+func RemoveTree(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700) // RemoveAll reports what still resists.
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
+
 // ErrLocked means that another holder kept a lock for the whole wait.
 var ErrLocked = errors.New("another fentaris command is changing this device's state: try again")
 

@@ -30,6 +30,8 @@ type edition struct {
 	privacy                  privacy
 	log                      *serverlog.Log
 	outputLimit              *upstream.OutputLimit
+	// values is the part of the fingerprint that leaves out the installations.
+	values string
 	// granted and anyRoot say which of a client's roots the server may be given.
 	granted []string
 	anyRoot bool
@@ -67,6 +69,7 @@ func (s *Supervisor) newEdition(mcp string, recipe catalog.Recipe, cleared clear
 	e := &edition{
 		mcp: mcp, digest: recipe.Digest(), fingerprint: cleared.fingerprint, recipe: recipe,
 		grants: cleared.record.Grants(recipe), privacy: cleared.privacy, log: s.logs[mcp], outputLimit: upstream.NewOutputLimit(),
+		values: cleared.record.Fingerprint(recipe),
 		// No root can mean anything to a server that the kernel confines and that has no grant.
 		granted: granted, anyRoot: len(granted) == 0 && recipe.Stdio != nil && s.Judge.Enforcement().Files,
 	}

@@ -46,7 +46,7 @@ func LogPath(stateDir, mcp string) string {
 // Erase removes all that supervisors and their servers have left in a state folder.
 func Erase(stateDir string) (err error) {
 	for _, name := range []string{desiredFile, serversFolder, manifestsFolder, logsFolder} {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(stateDir, name)))
+		err = errors.Join(err, statefile.RemoveTree(filepath.Join(stateDir, name)))
 	}
 	return err
 }
@@ -55,6 +55,6 @@ func Erase(stateDir string) (err error) {
 func emptyTemporaryFolders(stateDir string) {
 	servers, _ := os.ReadDir(filepath.Join(stateDir, serversFolder)) // There are none at first.
 	for _, server := range servers {
-		_ = os.RemoveAll(filepath.Join(stateDir, serversFolder, server.Name(), "tmp")) // What stays only takes room.
+		_ = statefile.RemoveTree(filepath.Join(stateDir, serversFolder, server.Name(), "tmp")) // What stays only takes room.
 	}
 }

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -105,7 +106,7 @@ func (s *Supervisor) reconcile(change func()) {
 }
 
 // withdrawForbidden reaches the editions that the gateway has replaced and that are still finishing calls, once the
-// policy forbids them or their installation loses its approval.
+// policy forbids them, their installation loses its approval, or the owner changes a value that they run with.
 func (s *Supervisor) withdrawForbidden() {
 	finishing := map[*edition]bool{}
 	s.mu.Lock()
@@ -116,16 +117,24 @@ func (s *Supervisor) withdrawForbidden() {
 	}
 	s.mu.Unlock()
 	for e := range finishing {
+		var why *fault.Error
 		_, blocked := s.Judge.clear(e.mcp, e.recipe)
 		if blocked != nil && blocked.Readiness != edgeproto.Blocked {
 			_, blocked = s.Judge.installed(e.mcp, e.recipe)
 		}
 		if blocked != nil && (blocked.Readiness == edgeproto.Blocked || blocked.Readiness == edgeproto.InstallRequired) {
-			s.mu.Lock()
-			e.withdrawn = blocked.fault(e.mcp)
-			s.mu.Unlock()
+			why = blocked.fault(e.mcp)
+		} else if record, err := s.Judge.Store.Get(e.mcp); err == nil && record.Fingerprint(e.recipe) != e.values {
+			why = valuesChanged(e.mcp)
 		}
+		s.mu.Lock()
+		e.withdrawn = cmp.Or(e.withdrawn, why)
+		s.mu.Unlock()
 	}
+}
+
+func valuesChanged(mcp string) *fault.Error {
+	return fault.New(fault.Workload, "the device's owner changed the values or the installation of %s, which restarted it: try again.", mcp)
 }
 
 // settle decides which recipe of one MCP may start and which serves.
@@ -209,7 +218,7 @@ func (s *Supervisor) retire(e *edition) {
 	case blocked != nil:
 		e.withdrawn = blocked.fault(e.mcp)
 	case cleared.fingerprint != e.fingerprint:
-		e.withdrawn = fault.New(fault.Workload, "the device's owner changed the values or the installation of %s, which restarted it: try again.", e.mcp)
+		e.withdrawn = valuesChanged(e.mcp)
 	}
 	for i := range s.instances {
 		if i.edition == e && i.calls == 0 {
