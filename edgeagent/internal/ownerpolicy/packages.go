@@ -80,6 +80,9 @@ func (p Policy) AutoConsent(agreed, desired catalog.Recipe) bool {
 	return p.withoutVersions(agreed).Digest() == p.withoutVersions(desired).Digest()
 }
 
+// anyVersion stands for each exact version. It is one itself, so nothing that is not exact can pass for it.
+const anyVersion = "0.0.0"
+
 func (p Policy) withoutVersions(recipe catalog.Recipe) catalog.Recipe {
 	recipe.Installs = maps.Clone(recipe.Installs)
 	for name, declared := range recipe.Installs {
@@ -89,11 +92,11 @@ func (p Policy) withoutVersions(recipe catalog.Recipe) catalog.Recipe {
 		install := *declared
 		if node := install.NodePackage; node != nil && p.automatic(node.Package) && isExact("npx", "@"+node.Version, node.Version) {
 			bare := *node
-			bare.Version, bare.Integrity, install.NodePackage = "\x00", "", &bare
+			bare.Version, bare.Integrity, install.NodePackage = anyVersion, "", &bare
 		}
 		if python := install.Python; python != nil && p.automatic(python.Package) && isExact("uvx", "@"+python.Version, python.Version) {
 			bare := *python
-			bare.Version, bare.SHA256, install.Python = "\x00", nil, &bare
+			bare.Version, bare.SHA256, install.Python = anyVersion, nil, &bare
 		}
 		recipe.Installs[name] = &install
 	}
@@ -107,7 +110,7 @@ func (p Policy) withoutVersions(recipe catalog.Recipe) catalog.Recipe {
 	}
 	if index, name, version := packageArgument(args); index >= 0 && isExact(stdio.Command.String(), args[index], version) && p.automatic(name) {
 		stdio.Args = slices.Clone(stdio.Args)
-		stdio.Args[index], recipe.Stdio = catalog.Text(name+"@\x00"), &stdio
+		stdio.Args[index], recipe.Stdio = catalog.Text(name+"@"+anyVersion), &stdio
 	}
 	return recipe
 }
