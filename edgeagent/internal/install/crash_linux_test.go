@@ -88,7 +88,7 @@ func TestAFullDiskLeavesThePreviousVersionWhole(t *testing.T) {
 			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 		}
 		out, err := child.CombinedOutput()
-		if child.ProcessState == nil || child.ProcessState.ExitCode() == noMounts {
+		if (child.ProcessState == nil || child.ProcessState.ExitCode() == noMounts) && os.Getenv("CI") == "" {
 			t.Skip("needs a user namespace, for a small disk:", err)
 		} else if err != nil {
 			t.Fatalf("%v: %s", err, out)

@@ -111,7 +111,7 @@ func TestStepsAreBounded(t *testing.T) {
 }
 
 func TestStepsAndServersRunInTheSandbox(t *testing.T) {
-	if !sandbox.Support().Covers(true) {
+	if !sandbox.Support().Covers(true) && os.Getenv("CI") == "" {
 		t.Skip("the sandbox is", sandbox.Support())
 	}
 	d := newDevice(t)

@@ -34,7 +34,7 @@ type device struct {
 }
 
 func newDevice(t *testing.T) *device {
-	if !Support().Files {
+	if !Support().Files && os.Getenv("CI") == "" {
 		t.Skip("the sandbox is", Support())
 	}
 	d := &device{T: t, root: canonical(t.TempDir())[0]}
