@@ -135,6 +135,13 @@ func (n *noticeList) issuers(before, after map[string]*catalog.OIDC) {
 		case was.UserClaim != is.UserClaim || was.GroupsClaim != is.GroupsClaim || !slices.Equal(was.Audiences, is.Audiences):
 			n.add(OpensAccess, "oidc."+name, "Tokens from %s are read differently, which can change who signs in, as whom and in which groups.", is.Issuer)
 		}
+		if was, is := before[name], after[name]; was != nil && is != nil {
+			clients := slices.Concat(is.OperatorClients, []string{is.LoginClientID, is.ClientID})
+			gain := slices.DeleteFunc(clients, func(client string) bool { return !is.Operates(client) || was.Operates(client) })
+			if len(gain) > 0 {
+				n.add(OpensAccess, "oidc."+name, "The operator API takes the tokens that %s issues to %s.", is.Issuer, some(sortedSet(gain)))
+			}
+		}
 	}
 }
 
