@@ -310,3 +310,22 @@ func TestACallInItsGraceSaysThatConsentIsDue(t *testing.T) {
 		t.Errorf("after her consent, alice is told %s", said)
 	}
 }
+
+func TestOneChangedDeviceHidesNothingThatAnotherServes(t *testing.T) {
+	t.Parallel()
+	pooled := strings.Replace(upgradedConfig(`"first", setup.dir`), "user_default_device()", `pool("shared")`, 1) + `
+		pool "shared" { users = ["alice"] }`
+	f := lockedFleet{startGateway(t, pooled, "--watch=false"), map[string]*device{}, map[string]string{}, map[string]string{}}
+	for _, name := range []string{"older", "newer"} {
+		f.devices[name], f.folders[name] = f.startDevice(name, "--pool", "shared"), t.TempDir()
+		f.devices[name].setup("server", "dir="+f.folders[name])
+	}
+	f.lockAndApply()
+	f.reword("older", "forged")
+	read := f.bare(f.key("alice"), legacyEra, "/mcp/server").readByAModel()
+	for _, part := range []string{"tool", "prompt", "instructions", "extension", "title"} {
+		if !strings.Contains(read, part+" first") || strings.Contains(read, part+" forged") {
+			t.Errorf("the %s, in %s", part, read)
+		}
+	}
+}

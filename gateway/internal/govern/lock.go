@@ -6,9 +6,9 @@ import (
 	"encoding/hex"
 	"hash/maphash"
 	"regexp"
+	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -99,8 +99,9 @@ func entries(locked *catalog.LockedMCP, kind Kind) *map[string]catalog.LockedToo
 // entryOf returns what one version in a lock holds under a definition's name, and the key that it has there.
 func entryOf(locked catalog.LockedMCP, d Definition) (entry catalog.LockedTool, key string, found bool) {
 	held := *entries(&locked, d.Kind)
-	if entry, found = held[d.Name]; found || d.Kind != Template {
-		return entry, d.Name, found
+	key = legible(d.Name)
+	if entry, found = held[key]; found || d.Kind != Template {
+		return entry, key, found
 	}
 	key = privateKey(d.Name)
 	entry, found = held[key]
@@ -176,22 +177,23 @@ func shortDigest(value jsontext.Value) string { return digestOf(value)[:len(dige
 
 func privateKey(name string) string { return shortDigest(mcpwire.Quote(name)) }
 
+// legible lets a server's text into a review and a lock file, which take only UTF-8.
+func legible(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
 // entry returns a definition as a lock holds it. The digest alone decides: the rest only helps to show a change.
 func (d Definition) entry() catalog.LockedTool {
 	value := d.lockedValue()
 	entry := catalog.LockedTool{Digest: digestOf(value)}
 	if value.Kind() == '"' {
-		entry.Description = mcpwire.String(value)
+		entry.Description = legible(mcpwire.String(value))
 		return entry
 	}
-	var members map[string]jsontext.Value
-	_ = json.Unmarshal(value, &members) // What cannot be read is not shown.
 	entry.Members = map[string]string{}
-	for name, member := range members {
-		switch {
+	for key, member := range mcpwire.Members(value) {
+		switch name := legible(string(key)); {
 		case name == "name" && (d.Kind == Tool || d.Kind == Prompt): // It is the key.
 		case name == "description" && !d.Private:
-			_ = json.Unmarshal(member, &entry.Description)
+			entry.Description = legible(mcpwire.String(member))
 		default:
 			entry.Members[name] = shortDigest(member)
 		}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
@@ -37,7 +39,7 @@ func (v variant) key() string {
 	if v.Private {
 		return privateKey(v.Name)
 	}
-	return v.Name
+	return legible(v.Name)
 }
 
 // version is what all the places that run one recipe define.
@@ -263,9 +265,10 @@ func (r *reviewer) report(v variant, earlier, refused string) {
 	if !v.Private || r.showPrivate {
 		public := v.Definition
 		public.Private = false
-		change.Tool, change.Description = v.Name, public.entry().Description
-		if v.Value.IsValid() {
-			change.Definition = v.Value
+		change.Tool, change.Description = legible(v.Name), public.entry().Description
+		// Broken Unicode becomes U+FFFD, so that it cannot keep the rest from the reviewer.
+		if shown := v.Value.Clone(); shown.Format(jsontext.AllowInvalidUTF8(true)) == nil && shown.IsValid() {
+			change.Definition = shown
 		}
 	}
 	r.changes = append(r.changes, change)

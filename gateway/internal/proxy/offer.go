@@ -76,6 +76,8 @@ type table struct {
 var hashSeed = maphash.MakeSeed()
 
 func newTable(mcp string, l list, listed []upstream.Item) *table {
+	// A device's manifest was read by its agent, which is not trusted with the limit.
+	listed = slices.DeleteFunc(slices.Clone(listed), func(entry upstream.Item) bool { return len(entry.Name) > upstream.MaxNameBytes })
 	t := &table{byName: make(map[string]*item, len(listed))}
 	all, uses := make([]*item, len(listed)), make(map[string]int, len(listed))
 	for i, entry := range listed {
