@@ -27,7 +27,7 @@ type Principal struct {
 	Credential string `json:"credential"`
 	// Issued is when the credential was made. Revoking a user ends all that were made before.
 	Issued time.Time `json:"issued,omitzero"`
-	// Expires is when the token or key that was presented ends, and zero if it never does. No answer may outlast it.
+	// Expires is when the token or key that was presented ends, and zero if it never does. No stream may outlast it.
 	// A session may, since its client can come back with a new token.
 	Expires time.Time `json:"expires,omitzero"`
 	// Issuer is the name of the oidc block that accepted the token.
