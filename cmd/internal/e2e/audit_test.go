@@ -132,6 +132,7 @@ func TestOneOddArgumentDoesNotMakeTheLogUnreadable(t *testing.T) {
 }
 
 func TestAUserHoldsOnePageOfTheLogAtATime(t *testing.T) {
+	lengthy(t, "it moves a great many bytes, one call at a time")
 	t.Parallel()
 	g := startGateway(t, governedFiles(".", "")+"\naudit { record_arguments = true }")
 	key := g.key("alice")
