@@ -126,6 +126,21 @@ group "teams" {
 	}
 }
 
+func TestWhatIsJustWithinALimitCompiles(t *testing.T) {
+	valid(t, compileWith(`
+locals {
+  range   = range(1024)
+  nested  = `+strings.Repeat("[", 99)+strings.Repeat("]", 99)+`
+  chained = `+strings.Repeat("1 + ", 1000)+`1
+  product = length(setproduct(range(1000), range(100)))
+}
+user "`+strings.Repeat("a", 256)+`" {}
+policy "p" {
+  deny "git" { when = args.a == "`+strings.Repeat("a", 256<<10-12)+`" }
+  deny "git" { when = path_matches(args.a, "`+strings.Repeat("{0,1,2,3,4,5,6,7,8,9}", 4)+`") }
+}`))
+}
+
 func TestNestedTriesDoNotDouble(t *testing.T) {
 	valid(t, compileWith("locals { a = "+strings.Repeat("try(", 90)+"1"+strings.Repeat(", 2)", 90)+" }"))
 }

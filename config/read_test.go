@@ -68,3 +68,14 @@ func TestFormatKeepsHowAFileWasSaved(t *testing.T) {
 		t.Errorf("the broken file gave %v", err)
 	}
 }
+
+func TestTheSearchOfAFolderHasABound(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "a/main.hcl", base)
+	if _, err := (&reader{entries: maxEntries - 2}).read(dir, Options{}); err != nil {
+		t.Errorf("at the limit: %v", err)
+	}
+	if _, err := (&reader{entries: maxEntries - 1}).read(dir, Options{}); err == nil || !strings.Contains(err.Error(), "more than 500000 files") {
+		t.Errorf("past the limit: %v", err)
+	}
+}

@@ -327,3 +327,19 @@ func TestARuleAboutNoLockedToolChangesNoAccess(t *testing.T) {
 	}
 	wantLines(t, p, "- group:dev git edit_*", "- group:dev tracker edit-file")
 }
+
+func TestAReplaysTotalsAreExactPastItsList(t *testing.T) {
+	next := team()
+	addRules(next, rule(catalog.Deny, "git", "*"))
+	replayer, err := NewReplayer(team().Seal(), next.Seal(), World{}, time.Time{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	replayer.Add(Call{User: "alice", Count: 7, Request: policy.Request{MCP: "git"}})
+	for i := range maxReplayRows + 4 {
+		replayer.Add(Call{User: "alice", Count: 2, Request: policy.Request{MCP: "git", Name: fmt.Sprint("tool", i)}})
+	}
+	if got := replayer.Result(); len(got.Rows) != 10_000 || got.Calls != 20_015 || got.Denied != 20_008 || got.Unjudged != 7 || got.Unlisted != 10 {
+		t.Errorf("%d rows; %d calls, %d denied, %d unjudged, %d unlisted", len(got.Rows), got.Calls, got.Denied, got.Unjudged, got.Unlisted)
+	}
+}

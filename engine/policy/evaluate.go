@@ -153,7 +153,7 @@ func (s *scope) holds(rule *Rule) (holds bool, err error) {
 
 // otherURIs lists the further values of `tool`.
 func (s *scope) otherURIs(rule *Rule) (uris []string) {
-	if s.request.Kind != Resource || !rule.when.readsName || isPlainURI(s.request.Name) {
+	if s.request.Kind != Resource || !rule.when.readsName || isPlainURI(s.request.Name) && !strings.Contains(rule.When, "%") {
 		return nil
 	}
 	readings := s.uriReadings()

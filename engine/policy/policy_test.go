@@ -139,6 +139,11 @@ func TestArgumentsThatAServerMayReadOtherwiseAreRefused(t *testing.T) {
 		{`anytrue([for f in args.files : try(f.path, "") == "x"])`, `{"files":[{"Path":"x"}]}`, "letter case"},
 		{`try(args.path, "") == "x"`, `["x"]`, "JSON object"},
 		{`length(args.list) == 0`, `{"list":[` + strings.Repeat("1,", maxValuesRead) + `1]}`, "at most"},
+		{`args.path == "x"`, `{"path":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + `}`, ""},
+		{`args.path == "x"`, `{"path":` + strings.Repeat("[", 65) + strings.Repeat("]", 65) + `}`, "nested 64 deep"},
+		{`args.n == 1`, `{"n":0.` + strings.Repeat("1", 98) + `}`, ""},
+		{`args.n == 1`, `{"n":0.` + strings.Repeat("1", 99) + `}`, "out of range"},
+		{`args.n == 1`, `{"n":1e999}`, "out of range"},
 		{`args.path == "x"`, `{"path":"a","list":[` + strings.Repeat("1,", maxValuesRead) + `1]}`, ""},
 	} {
 		d := call(aliceUnder(t, tools(catalog.Allow, "", "*"), tools(catalog.Deny, c.when, "*")), "t", c.args)
@@ -212,6 +217,7 @@ func BenchmarkDecide(b *testing.B) {
 		for _, c := range [][2]string{{"plain", "read_file"}, {"when", "write_file"}} {
 			b.Run(fmt.Sprintf("%s/rules=%d", c[0], 5*size), func(b *testing.B) {
 				request := Request{MCP: "mcp4", Name: c[1], Args: []byte(`{"path":"notes.md","content":"hello"}`)}
+				set.For(set.Subject("user1", nil)).Decide(request) // The first one builds the index.
 				b.ReportAllocs()
 				for b.Loop() {
 					if set.For(set.Subject("user1", nil)).Decide(request).Effect != catalog.Allow {

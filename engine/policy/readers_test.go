@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -237,6 +238,23 @@ func TestURIRulesHoldForGoAndNode(t *testing.T) {
 	})
 }
 
+func checkPlainPlaces(t rapid.TB, uri string) {
+	if places, plain := plainPlaces(nil, uri); plain {
+		if r := readURI(uri); !slices.Equal(r.places, distinct(places)) || len(r.aliases) > 0 {
+			t.Fatalf("%q is taken for %q, and has the readings %q", uri, places, r)
+		}
+	}
+}
+
+func TestTheShortWayFindsTheSameReadings(t *testing.T) {
+	texts := rapid.StringMatching(`(file://|https?://(a|a\.b|1|a\.1)(:(80|8080|0080))?|db://a)(/([aC1é .:&'@]|%2[0-9a-f]|%c3%a9|%c2%a0|%41){1,3}){0,3}(\?[a=. é:@]{0,3})?(#[a. ?]{0,2})?`)
+	rapid.Check(t, func(t *rapid.T) {
+		for range drawsPerCase {
+			checkPlainPlaces(t, texts.Draw(t, "uri"))
+		}
+	})
+}
+
 func TestNumberRulesHoldForAFloat(t *testing.T) {
 	type bound struct {
 		guard
@@ -295,9 +313,7 @@ func FuzzURI(f *testing.F) {
 	guards := uriGuardsOf(f)
 	f.Fuzz(func(t *testing.T, uri string) {
 		guards.checkWithGo(t, uri)
-		if r := readURI(uri); isPlainURI(uri) && (len(r.places) != 1 || r.places[0] != uri || len(r.aliases) > 0) {
-			t.Fatalf("%q is taken for plain, and has the readings %q", uri, r)
-		}
+		checkPlainPlaces(t, uri)
 		if d := read(aliceUnder(t, resources(catalog.Allow, uri)), uri); d.Effect != catalog.Allow && !strings.Contains(uri, "*") {
 			t.Fatalf("an allow of %q does not allow it", uri)
 		}

@@ -40,48 +40,9 @@ func splitURI(uri string) (p uriParts) {
 	return p
 }
 
-func isFile(uri string) bool { return strings.HasPrefix(uri, "file:") }
-
-// isPlainURI reports whether every server reads a URI as it is written. It knows only the commonest forms.
-func isPlainURI(uri string) bool {
-	scheme, rest, ok := strings.Cut(uri, "://")
-	host, names, rooted := strings.Cut(rest, "/")
-	lastLabel := host[strings.LastIndexByte(host, '.')+1:]
-	switch {
-	case !ok || !isLabels(scheme) || rooted && !isNames(names):
-		return false
-	case scheme == "file":
-		return host == "" && rooted
-	}
-	return isLabels(host) && lastLabel != "" && lastLabel[0] >= 'a' && (rooted || !slices.Contains(webSchemes, scheme))
-}
-
 var webSchemes = []string{"http", "https", "ws", "wss", "ftp"}
 
-func isLabels(text string) bool {
-	for i := range len(text) {
-		if c := text[i]; (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '.' && c != '-' && c != '_' {
-			return false
-		}
-	}
-	return text != ""
-}
-
-// isNames reports whether a path needs no escape, and has no name that is empty or ends with a dot.
-func isNames(text string) bool {
-	last := byte('/')
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c == '/' && (last == '/' || last == '.'):
-			return false
-		case c|0x20 >= 'a' && c|0x20 <= 'z', c >= '*' && c <= '9', c == '_', c == '~', c == '@', c == '=':
-			last = c
-		default:
-			return false
-		}
-	}
-	return last != '/' && last != '.'
-}
+func isFile(uri string) bool { return strings.HasPrefix(uri, "file:") }
 
 // readURI follows servers that parse a URI as browsers and Node do, as RFC 3986 says, or not at all. Each may or may not
 // decode escapes, take a backslash for a slash, and heed the query.

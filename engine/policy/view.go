@@ -117,26 +117,37 @@ func (v *View) reread(rules []*Rule, mcp, uri string) []*Rule {
 			}
 		}
 	}
-	if isPlainURI(uri) {
-		restrictAt(uri)
-		return inOrder(rules)
+	var few [3]string
+	var aliases []string
+	places, plain := plainPlaces(few[:0], uri)
+	if !plain {
+		readings := readURI(uri)
+		places, aliases = readings.places, readings.aliases
 	}
-	readings := readURI(uri)
-	for _, place := range readings.places {
-		matched := map[*Rule]bool{}
-		for _, label := range labels {
-			label.bySpelling.Each(place, func(filed *[]*Rule) {
-				for _, rule := range *filed {
-					matched[rule] = true
-				}
-			})
+	for _, place := range places {
+		if place != uri {
+			rules = keepAllows(rules, labels, place)
 		}
-		rules = slices.DeleteFunc(rules, func(rule *Rule) bool { return allows(rule) && !matched[rule] })
+		restrictAt(place)
 	}
-	for _, reading := range slices.Concat(readings.places, readings.aliases) {
-		restrictAt(reading)
+	for _, alias := range aliases {
+		restrictAt(alias)
 	}
 	return inOrder(rules)
+}
+
+// keepAllows drops the allows that do not match a place.
+func keepAllows(rules []*Rule, labels []*labelRules, place string) []*Rule {
+	var buffer [8]*Rule
+	matched := buffer[:0]
+	for _, label := range labels {
+		label.bySpelling.Each(place, func(filed *[]*Rule) { matched = append(matched, *filed...) })
+	}
+	matched = inOrder(matched)
+	return slices.DeleteFunc(rules, func(rule *Rule) bool {
+		_, found := slices.BinarySearchFunc(matched, rule, func(a, b *Rule) int { return a.order - b.order })
+		return allows(rule) && !found
+	})
 }
 
 func (v *View) matching(rules []*Rule, mcp string, kind Kind, name string) []*Rule {
