@@ -126,6 +126,25 @@ group "teams" {
 	}
 }
 
+// The digests are those that the first release gave.
+func TestLargeHonestExpressionsKeepTheirDigest(t *testing.T) {
+	users := func(count int) string {
+		return "mcp \"m\" {\n stdio { command = \"m\" }\n}\nlocals { s = [" + numbered(count, `"user%[1]d@example.com",`) + "] }\n"
+	}
+	for _, c := range [][2]string{
+		{users(10_000) + `group "g" { members = setunion(local.s, distinct(concat(local.s, ["a"]))) }`, "sha256:cfca6e72eb21"},
+		{users(8000) + "policy \"p\" {\n deny \"m\" { when = !contains(toset(local.s), user.id) }\n}", "sha256:13cc9aeea528"},
+		{users(600) + `group "g" {
+			for_each = { for p in setproduct(toset(local.s), toset(["a", "b", "c", "d", "e"])) : "${p[0]}-${p[1]}" => p }
+			members  = [each.value[0]]
+		}`, "sha256:56a94b4f8fbf"},
+	} {
+		if got := valid(t, Compile(&Sources{Files: map[string]string{"a.hcl": c[0]}})).Digest(); !strings.HasPrefix(got, c[1]) {
+			t.Errorf("got %s, want %s", got, c[1])
+		}
+	}
+}
+
 func TestWhatIsJustWithinALimitCompiles(t *testing.T) {
 	valid(t, compileWith(`
 locals {

@@ -73,7 +73,7 @@ func (m *Meter) combine(args []*operand, keeps func(holders int, first bool) boo
 		if !m.payFor(0, arg.weight.walk+arg.weight.digest+2*size(arg.value), at) {
 			return cty.DynamicVal, true
 		}
-		if arg.value.LengthInt() == 0 { // Its type may still have a say.
+		if arg.value.LengthInt() == 0 && !arg.value.Type().IsTupleType() { // Its type may still have a say.
 			return cty.NilVal, false
 		}
 		for _, item := range arg.value.Elements() {
@@ -97,6 +97,8 @@ func (m *Meter) combine(args []*operand, keeps func(holders int, first bool) boo
 		}
 	}
 	switch {
+	case kind == cty.NilType:
+		return cty.NilVal, false
 	case len(items) == 0:
 		return cty.SetValEmpty(kind), true
 	case !m.payForSet(items, false, 0, at):

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -32,7 +33,12 @@ func (m *Meter) work(name string, args []*operand, all Weight, grown float64, at
 		return all.rewrite() + count*last.weight.wide/64
 	case "contains", "index":
 		return first.weight.compare + count*(1+last.weight.compare)
-	case "coalesce", "concat":
+	case "concat":
+		if slices.ContainsFunc(args, func(arg *operand) bool { return !arg.value.Type().IsListType() }) {
+			return 0 // The result is a tuple, which needs no common type.
+		}
+		return 2 * commonTypeWork(args...)
+	case "coalesce":
 		return 2 * commonTypeWork(args...)
 	case "lookup":
 		return all.rewrite() + all.print + m.defaultWork(first.value, last.value, at)
@@ -125,16 +131,17 @@ func (m *Meter) productWork(args []*operand, all Weight, grown float64, at *hcl.
 	rows, shared := grown/valuesPerOperand, 1.0
 	for _, arg := range args {
 		if count := size(arg.value); count > 0 && isList(arg.value.Type()) {
-			w := arg.weight
+			items := arg.value.AsValueSlice()
+			w := m.weigh(cty.TupleVal(items), 0, at)
 			row.add(Weight{bytes: w.bytes / count, wide: w.wide / count, walk: 1 + w.walk/count, compare: 1 + w.compare/count, digest: w.digest / count})
 			if all.sets && m.payFor(0, w.hash(), at) {
-				shared *= mostWithOneHash(arg.value.AsValueSlice())
+				shared *= mostWithOneHash(items)
 			}
 		}
 	}
 	work := 4 * rows * row.walk
 	if all.sets {
-		work += rows * (row.hash() + shared*row.compare + 3*sortWork(row, int(min(rows, 1<<40)), cty.EmptyTuple))
+		work += rows * (row.hash() + shared*row.compare + 2*sortWork(row, int(min(rows, 1<<40)), cty.EmptyTuple))
 	}
 	return work
 }
