@@ -2,6 +2,8 @@ package main
 
 import (
 	"bufio"
+	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -10,7 +12,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
-// lineBuffer holds the largest message of any measurement.
+// lineBuffer holds the largest message of any measurement but the flood.
 const lineBuffer = 2 << 20
 
 // serveEcho is a stdio MCP server that does as little as it can, so that what stands in front of it shows. Its
@@ -28,6 +30,12 @@ func serveEcho(args []string) error {
 	var out []byte
 	for in := bufio.NewReaderSize(os.Stdin, lineBuffer); ; {
 		line, err := in.ReadSlice('\n')
+		if errors.Is(err, bufio.ErrBufferFull) {
+			var rest []byte
+			line = bytes.Clone(line)
+			rest, err = in.ReadBytes('\n')
+			line = append(line, rest...)
+		}
 		if err != nil {
 			return nil
 		}
@@ -39,7 +47,7 @@ func serveEcho(args []string) error {
 		switch request.Method {
 		case "tools/call":
 			out = append(out, `,"result":{"content":[{"type":"text","text":`...)
-			out = append(append(out, mcpwire.Get(request.Params, "arguments", "text")...), `}]}`...)
+			out = append(append(out, textFor(mcpwire.Get(request.Params, "arguments"))...), `}]}`...)
 		case "initialize":
 			out = append(out, `,"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}}`...)
 		case "tools/list":
@@ -52,4 +60,14 @@ func serveEcho(args []string) error {
 			return err
 		}
 	}
+}
+
+// textFor returns the argument "text", or if that is a number, a text of so many bytes.
+func textFor(arguments []byte) []byte {
+	text := mcpwire.Get(arguments, "text")
+	if text.Kind() != '0' {
+		return text
+	}
+	size, _ := strconv.Atoi(string(text))
+	return []byte(`"` + strings.Repeat("x", size) + `"`)
 }

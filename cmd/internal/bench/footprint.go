@@ -72,7 +72,7 @@ func idle(ctx context.Context, binary string, _ []string) error {
 }
 
 // footprint is a process's memory in MiB, and the seconds of CPU that it has used.
-type footprint struct{ resident, anonymous, cpu float64 }
+type footprint struct{ resident, peak, anonymous, cpu float64 }
 
 func footprintOf(pid int) (footprint, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
@@ -90,7 +90,7 @@ func footprintOf(pid int) (footprint, error) {
 	}
 	const userTicks, systemTicks, ticksPerSecond = 11, 12, 100
 	return footprint{
-		resident: field(status, "VmRSS:", 0) / 1024, anonymous: field(status, "RssAnon:", 0) / 1024,
+		resident: field(status, "VmRSS:", 0) / 1024, peak: field(status, "VmHWM:", 0) / 1024, anonymous: field(status, "RssAnon:", 0) / 1024,
 		cpu: (field(stat, ") ", userTicks) + field(stat, ") ", systemTicks)) / ticksPerSecond,
 	}, nil
 }

@@ -87,14 +87,19 @@ func (r *rig) stop() {
 	}
 }
 
-// startDevice enrols an agent for alice, and sets up one MCP on it.
-func (r *rig) startDevice(ctx context.Context, mcp string) error {
+// startDevice enrols an agent for alice, and sets up one MCP on it. The lines are its owner's policy.
+func (r *rig) startDevice(ctx context.Context, mcp string, policy ...string) error {
 	token, err := r.run(ctx, "edge", "token", "--subject", "alice")
 	if err != nil {
 		return err
 	}
 	if _, err := r.run(ctx, "edge", "join", r.url, "--name", "bench", "--token", token, "--no-service"); err != nil {
 		return err
+	}
+	if len(policy) > 0 {
+		if err := os.WriteFile(filepath.Join(r.dir, ".edge", "policy.hcl"), []byte(strings.Join(policy, "\n")), 0o600); err != nil {
+			return err
+		}
 	}
 	if _, err := r.run(ctx, "edge", "setup", mcp, "--yes"); err != nil {
 		return err
