@@ -192,7 +192,9 @@ func (b *Budget) returnMemoryLater() {
 	}
 	b.returning = time.AfterFunc(returnAfter, func() {
 		b.mu.Lock()
-		b.passed = 0
+		if b.shared == 0 { // Or else the next release has more to return.
+			b.passed = 0
+		}
 		b.mu.Unlock()
 		debug.FreeOSMemory()
 		debug.FreeOSMemory() // Pooled buffers outlast one collection.

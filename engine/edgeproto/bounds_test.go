@@ -68,13 +68,13 @@ func (c slowClient) Ask(ctx context.Context, method string, params jsontext.Valu
 	return c.client.Ask(ctx, method, params)
 }
 
-// deaf is the connection of a peer that goes on sending, and reads nothing.
-type deaf struct {
+// unreading is the connection of a peer that goes on sending, and reads nothing.
+type unreading struct {
 	Conn
 	closed <-chan struct{}
 }
 
-func (d deaf) NextFrame() (io.Reader, error) {
+func (d unreading) NextFrame() (io.Reader, error) {
 	<-d.closed
 	return nil, io.EOF
 }
@@ -82,7 +82,7 @@ func (d deaf) NextFrame() (io.Reader, error) {
 func TestAWriteToAPeerThatHasStoppedReadingEnds(t *testing.T) {
 	t.Parallel()
 	a, b := sockets(t)
-	NewMux(deaf{b, t.Context().Done()}, MuxOptions{Keepalive: 10 * time.Millisecond})
+	NewMux(unreading{b, t.Context().Done()}, MuxOptions{Keepalive: 10 * time.Millisecond})
 	m := NewMux(a, MuxOptions{Keepalive: 100 * time.Millisecond, Silence: 3 * time.Second})
 	ctx, message := patient(t), make([]byte, window/2)
 	defer context.AfterFunc(ctx, func() { _ = m.Close() })()

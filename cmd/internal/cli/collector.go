@@ -18,16 +18,24 @@ func collectForDaemon() {
 	}
 }
 
-// keepHeadroom runs again after every collection. The garbage stays between one and three times what is live.
+// keepHeadroom runs again after every collection.
 func keepHeadroom(percent int) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	times := headroom / max(live[0].Value.Uint64(), 1)
-	wanted := 100 * int(min(max(times, 1), 3))
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
+	wanted := garbagePercent(max(heap[0].Value.Uint64(), 1), heap[1].Value.Uint64())
 	if wanted != percent {
 		debug.SetGCPercent(wanted)
 	}
 	runtime.AddCleanup(new(*byte), keepHeadroom, wanted)
+}
+
+// garbagePercent lets the garbage be one to three times what is live. A heap that is mostly large messages is cheap to
+// collect, since they hold no pointers, and gets less.
+func garbagePercent(live, scanned uint64) int {
+	if live > 8*headroom && live > 4*scanned {
+		return 25
+	}
+	return 100 * int(min(max(headroom/live, 1), 3))
 }
 
 // collectForBatch trades memory for time: with Go's default, a large plan spends a third of its time collecting.
