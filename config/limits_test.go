@@ -34,6 +34,7 @@ func hostileInputs() map[string][2]string {
 		"sets in sets behind try":     {when("try(args.a, " + sets + " == " + sets + ")"), costly},
 		"sets in sets by a type":      {typed(many("set(", 28)+"number"+many(")", 28), many("[", 28)+"1"+many("]", 28)), costly},
 		"sets in sets by a default":   {typed("object({ a = optional("+many("set(", 28)+"number"+many(")", 28)+", "+many("[", 28)+"1"+many("]", 28)+") })", "{}"), costly},
+		"a long list with defaults":   {typed("list(object({ a = optional(bool, true) }))", `tolist([for a in split("", "`+many("a", 50_000)+`") : {}])`), costly},
 		"close floats in a set":       {local("toset(", closeFloats, ")"), costly},
 		"close floats by a type":      {typed("set(number)", closeFloats), costly},
 		"braces":                      {local(`path_matches("`, many("a", 40), `b", `, braces, ")"), costly},

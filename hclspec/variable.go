@@ -9,6 +9,8 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/fentaris/fentaris-go/engine/meter"
 )
 
 // variables returns the object that `var` names.
@@ -132,10 +134,20 @@ func (b *block) meterOptionalDefaults(constraint hclsyntax.Expression) {
 	}
 }
 
-// affordsDefaults pays for the copies of its defaults that a value takes on.
+// affordsDefaults pays for filling a value in with the defaults of its type.
 func (b *block) affordsDefaults(value cty.Value, defaults *typeexpr.Defaults, at hcl.Range) bool {
 	if defaults == nil || !value.IsKnown() || value.IsNull() || !value.CanIterateElements() {
 		return true
+	}
+	if count := value.LengthInt(); value.Type().IsCollectionType() { // The library then compares the types of every pair.
+		const pairsPerStep = 8
+		members := 1
+		if item := defaults.Children[""]; item != nil && item.Type.IsObjectType() {
+			members = len(item.Type.AttributeTypes())
+		}
+		if !b.meter.Spend(meter.Budget{Work: count * count / pairsPerStep * members}, at) {
+			return false
+		}
 	}
 	for name, fallback := range defaults.DefaultValues {
 		if b.meter.Weigh(fallback, at).Refused || !b.affordsDefaults(fallback, defaults.Children[name], at) {

@@ -41,13 +41,14 @@ func (m *Meter) work(name string, args []*operand, all Weight, grown float64, at
 	case "coalesce":
 		return 2 * commonTypeWork(args...)
 	case "lookup":
-		return all.rewrite() + all.print + m.defaultWork(first.value, last.value, at)
+		m.payForDefault(first.value, last.value, at)
+		return all.rewrite() + last.weight.print
 	case "sort":
 		return all.rewrite() + log2(int(count))*(count/4+all.bytes/bytesPerScan)
 	case "sum":
 		return 3 * count
 	case "range":
-		return m.rangeWork(args, all)
+		return rangeWork(args, all)
 	case "distinct", "setunion", "setintersection", "setsubtract":
 		return m.setWork(args, all, at)
 	case "setproduct":
@@ -76,17 +77,16 @@ func (m *Meter) work(name string, args []*operand, all Weight, grown float64, at
 	return all.rewrite()
 }
 
-// defaultWork pays for converting the default of a lookup to the type of the map's items.
-func (m *Meter) defaultWork(table, fallback cty.Value, at *hcl.Range) float64 {
+// payForDefault pays for converting the default of a lookup to the type of the map's items.
+func (m *Meter) payForDefault(table, fallback cty.Value, at *hcl.Range) {
 	if table.Type().IsMapType() {
 		m.payForConversion(fallback, table.Type().ElementType(), at)
 		m.payForConversion(fallback, table.Type().ElementType(), at) // Once for the type, and once for the value.
 	}
-	return 0
 }
 
 // rangeWork counts the items, each of which is compared with the end.
-func (m *Meter) rangeWork(args []*operand, all Weight) float64 {
+func rangeWork(args []*operand, all Weight) float64 {
 	const most = 1024
 	bounds := []float64{0, 0, 1}
 	for i, arg := range args[:min(len(args), 3)] {

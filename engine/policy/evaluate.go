@@ -137,6 +137,9 @@ func (s *scope) holds(rule *Rule) (holds bool, err error) {
 		}
 	}()
 	holds, err = e.underEachRounding(&s.context)
+	if s.request.Kind == Resource && rule.when.readsName && hasLongHost(s.request.Name) {
+		return false, errURI
+	}
 	for _, uri := range s.otherURIs(rule) {
 		if err != nil || !e.Spend(meter.Budget{Work: 4 + len(uri)/4}, hcl.Range{}) {
 			break

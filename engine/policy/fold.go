@@ -313,7 +313,7 @@ func (f *folder) checkArguments(e *hclsyntax.FunctionCallExpr) {
 	for i, arg := range args {
 		probe.Args = append(probe.Args, &hclsyntax.LiteralValueExpr{Val: arg, SrcRange: e.Args[i].Range()})
 	}
-	if f.meter.Value(probe, f.context); f.meter.Spent() {
+	if _, _ = f.meter.Value(probe, f.context); f.meter.Spent() {
 		return
 	}
 	if _, err := called.ReturnTypeForValues(args); err != nil {

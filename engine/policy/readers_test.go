@@ -314,7 +314,7 @@ func FuzzURI(f *testing.F) {
 	f.Fuzz(func(t *testing.T, uri string) {
 		guards.checkWithGo(t, uri)
 		checkPlainPlaces(t, uri)
-		if d := read(aliceUnder(t, resources(catalog.Allow, uri)), uri); d.Effect != catalog.Allow && !strings.Contains(uri, "*") {
+		if d := read(aliceUnder(t, resources(catalog.Allow, uri)), uri); d.Effect != catalog.Allow && !strings.Contains(uri, "*") && !hasLongHost(uri) {
 			t.Fatalf("an allow of %q does not allow it", uri)
 		}
 	})

@@ -137,6 +137,7 @@ func TestAURIIsAllowedOnlyIfAllReadingsAre(t *testing.T) {
 		"https://a.example/find?q=*": {{"https://a.example/find?q=../../a b"}, {"https://a.example/find"}},
 		"https://*.example.com/*":    {{"https://a.example.com/b"}, {"https://evil.test#.example.com/", "https://evil.test?.example.com/"}},
 		"users://*/profile":          {{"users://Alice/profile", "users://a%2Fb/profile"}, {"users://a/secrets#/profile"}},
+		"https://*":                  {{"https://a.example/" + strings.Repeat("é", 4000)}, {"https://" + strings.Repeat("é", 513) + "/"}},
 		"urn:isbn:*":                 {{"urn:isbn:0451450523"}, nil},
 	} {
 		view := aliceUnder(t, resources(catalog.Allow, pattern))

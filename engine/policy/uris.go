@@ -17,6 +17,25 @@ type uriReadings struct {
 	places []string
 	// aliases lists other names of those places. An allow need not match them, but any other rule that does applies.
 	aliases []string
+	// unread is set when it is not known where it leads.
+	unread bool
+}
+
+// maxHost bounds a host as it is written. The time to turn one into ASCII grows with the square of its length.
+const maxHost = 1024
+
+var dropLineBreaks = strings.NewReplacer("\t", "", "\n", "", "\r", "")
+
+// hasLongHost finds the host as leniently as the WHATWG parser does.
+func hasLongHost(uri string) bool {
+	if len(uri) <= maxHost {
+		return false
+	}
+	scheme, rest, _ := strings.Cut(dropLineBreaks.Replace(uri), ":")
+	scheme = strings.ToLower(strings.TrimLeftFunc(scheme, func(c rune) bool { return c <= ' ' }))
+	rest = strings.TrimLeft(rest, `/\`)
+	host := rest[:strings.IndexAny(rest+"/", `/\?#`)]
+	return (scheme == "file" || slices.Contains(webSchemes, scheme)) && len(host[strings.LastIndexByte(host, '@')+1:]) > maxHost
 }
 
 // uriParts is a URI cut as RFC 3986 does. Each part keeps its delimiter, and the scheme is in lower case.
@@ -47,6 +66,9 @@ func isFile(uri string) bool { return strings.HasPrefix(uri, "file:") }
 // readURI follows servers that parse a URI as browsers and Node do, as RFC 3986 says, or not at all. Each may or may not
 // decode escapes, take a backslash for a slash, and heed the query.
 func readURI(uri string) (r uriReadings) {
+	if hasLongHost(uri) {
+		return uriReadings{unread: true}
+	}
 	texts := []string{uri}
 	if parsed, err := whatwg.Parse(uri); err == nil {
 		texts = slices.Compact(append(texts, parsed.Href(false)))
@@ -127,7 +149,7 @@ func aliasesOf(place string) (aliases []string) {
 func spellings(pattern string, allow bool) []string {
 	const anyName = "fentaris"
 	forms := []string{pattern}
-	if pattern == "*" || isPlainURI(pattern) {
+	if pattern == "*" || isPlainURI(pattern) || hasLongHost(pattern) {
 		return forms
 	}
 	head, rest, marker := pattern, "", ""

@@ -122,7 +122,9 @@ func (v *View) reread(rules []*Rule, mcp, uri string) []*Rule {
 	places, plain := plainPlaces(few[:0], uri)
 	if !plain {
 		readings := readURI(uri)
-		places, aliases = readings.places, readings.aliases
+		if places, aliases = readings.places, readings.aliases; readings.unread {
+			return slices.DeleteFunc(rules, allows)
+		}
 	}
 	for _, place := range places {
 		if place != uri {
