@@ -145,7 +145,7 @@ func cleanWindows(name string) string {
 
 var (
 	devicePrefix = regexp.MustCompile(`^/(/[.?]|\?\?)/+(?i:unc(/))?`)
-	shareRoot    = regexp.MustCompile(`^//[^/]+/+[^/]+`)
+	shareRoot    = regexp.MustCompile(`^//([.?]/+(?i:unc)/+[^/]+/+[^/]+|[.?]/|[^/]+/+[^/]+)`)
 	streamSuffix = regexp.MustCompile(`(?s):([^:]*:)?\$.*`)
 )
 
@@ -175,7 +175,7 @@ func trimNames(name string) string {
 	return strings.Join(names, "/")
 }
 
-// cleanShare reads \\host\share as Windows does, as a root that .. does not leave.
+// cleanShare reads \\host\share and \\?\ as Windows does, as roots that .. does not leave.
 func cleanShare(name string) string {
 	if name = strings.ReplaceAll(name, `\`, "/"); strings.HasPrefix(name, "//") {
 		root := shareRoot.FindString(name)

@@ -42,7 +42,7 @@ func TestAPathHasAnAnswerOnlyIfAllReadingsAgree(t *testing.T) {
 		`path_within(args.path, "C:/srv")`: {
 			"true":  {`c:\srv\a`, `C:\srv\a\..\b`, "C:/srv/a"},
 			"false": {`D:\srv\a`, `C:\srv\..\a`},
-			"doubt": {"C:/../../../srv/a", `\srv\a`, `\\?\C:\srv\a`, `C:\SRV\a`},
+			"doubt": {"C:/../../../srv/a", `\srv\a`, `\\?\C:\srv\a`, `\\?\D:\..\C:\srv`, `C:\SRV\a`},
 		},
 		`path_within(args.path, "//host/share/hr")`: {"doubt": {`\\host\share\..\hr\pay`, `\\?\UNC\host\share\hr`}},
 		`path_within(args.path, ".")`:               {"true": {"a/b"}, "false": {"/a", "../a"}},
