@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -68,4 +69,37 @@ func TestClipCutsBetweenCharacters(t *testing.T) {
 	if got := Clip("aéééé", 7); got != "aé…" {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestEachLineOfAKeyIsLookedForButNoCommonWord(t *testing.T) {
+	r := New(Pieces("-----BEGIN KEY-----\r\nabcdefghijklmnopqrst\r\nuvw=\r\n", "clusters:\n  token: 0123456789abcdef", `{"key":"first-line-of-the-key\nsecond-line-of-the-key\n"}`, "abc")...)
+	for text, want := range map[string]string{
+		"uvw=": Mask, "  token: 0123456789abcdef": "  " + Mask, "second-line-of-the-key": Mask, "clusters: abc": "clusters: abc",
+	} {
+		if got := r.String(text); got != want {
+			t.Errorf("%q became %q", text, got)
+		}
+	}
+}
+
+// FuzzJSON holds the redactor's own reading of strings to that of encoding/json.
+func FuzzJSON(f *testing.F) {
+	f.Add(`["a S\u0058\"S", {"\\": "SX\"S\\"}]`)
+	f.Fuzz(func(t *testing.T, text string) {
+		const secret = `SX"S`
+		if !json.Valid([]byte(text)) {
+			return
+		}
+		cleaned := New(secret).JSON([]byte(text))
+		if !json.Valid(cleaned) {
+			t.Fatalf("got %q", cleaned)
+		}
+		tokens := json.NewDecoder(bytes.NewReader(cleaned))
+		tokens.UseNumber()
+		for token, err := tokens.Token(); err == nil; token, err = tokens.Token() {
+			if value, _ := token.(string); strings.Contains(value, secret) {
+				t.Fatalf("got %q", cleaned)
+			}
+		}
+	})
 }

@@ -109,3 +109,14 @@ func TestAGatewayThatStopsAnswersTheCallsThatWaitForApproval(t *testing.T) {
 	<-stopped
 	wantSame(t, "calls that ran unapproved", j.count("one", "call touch"), 0)
 }
+
+func TestBrokenUnicodeInOneCallHidesNoCallFromAnApprover(t *testing.T) {
+	t.Parallel()
+	g := startGateway(t, newJournal(t).mcp("one", "legacy")+allowEverything+approveTouch)
+	key := g.key("alice")
+	answer := g.bare(key, legacyEra, "/mcp").start("1", mcpwire.MethodCallTool, `{"name":"one__touch","arguments":{"a":"cut \ud83d"},"_meta":{"progressToken":1}}`)
+	waiting := g.awaitApprovals(1, "")[0]
+	wantWithin(t, g.run("approvals", "list"), "cut \uFFFD")
+	g.remote(key).run("approvals", "approve", waiting.ID)
+	wantSame(t, "the call", textOf(answer.last().Result), "touch")
+}

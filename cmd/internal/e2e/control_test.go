@@ -323,9 +323,7 @@ func selectionScenario(t *testing.T, g *daemon) {
 	session := g.connect(g.key("alice"), dial{})
 	session.call("edge__select", `{"device":{"name":"first"}}`)
 	g.run("edge", "revoke", "first", "--yes")
-	if a := session.attempt("job__work", ""); a.succeeded() {
-		t.Errorf("the selected device was revoked, and the call ran on %s", a.text)
-	}
+	session.callFails("EDGE_UNAVAILABLE", "job__work", "")
 }
 
 // BenchmarkFanOut reports eight calls of 200 ms at concurrency 4, beside the same calls with no work, which is the
