@@ -57,7 +57,7 @@ func (h *streamable) rejectsSession(ctx context.Context, status int) bool {
 	if f != nil {
 		return false
 	}
-	defer closeAll(response.Body)
+	defer response.Body.Close()
 	if response.StatusCode != status {
 		return false
 	}

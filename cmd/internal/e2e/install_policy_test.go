@@ -96,6 +96,7 @@ func TestAnOperatorRetriesWhatTheOwnerApproved(t *testing.T) {
 	d.servesVersion("1.0.0")
 
 	d.run("edge", "leave", "--yes")
+	wantSame(t, "the status of an agent that has no enrolment left", d.wait(), 1)
 	records, _ := os.ReadDir(filepath.Join(d.state, "install", "records"))
 	if folders, _ := filepath.Glob(filepath.Join(d.state, "install", "artifacts", "*", "*")); len(records)+len(folders) > 0 {
 		t.Errorf("left after leaving: %v %v", records, folders)

@@ -46,7 +46,7 @@ var ledgerServer = program("ledger-server", func() {
 		return text(in.ID), nil, nil
 	})
 	mcp.AddTool(server, &mcp.Tool{Name: "crash"}, func(context.Context, *mcp.CallToolRequest, input) (*mcp.CallToolResult, any, error) {
-		panic("asked to crash")
+		os.Exit(2) // A panic would fail the test.
 	})
 	_ = server.Run(context.Background(), &mcp.StdioTransport{})
 })

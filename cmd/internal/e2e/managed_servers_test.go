@@ -65,8 +65,10 @@ func (s *server) start() {
 		_ = p.cmd.Wait() // await reports an early exit.
 		close(p.done)
 	}()
+	if s.process == nil { // After a restart too, it must outlast the gateways that use it.
+		s.t.Cleanup(s.stop)
+	}
 	s.process = p
-	s.t.Cleanup(s.stop)
 	p.await(s.ready)
 }
 
