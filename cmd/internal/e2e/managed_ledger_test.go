@@ -47,6 +47,7 @@ var ledgerServer = program("ledger-server", func() {
 	})
 	mcp.AddTool(server, &mcp.Tool{Name: "crash"}, func(context.Context, *mcp.CallToolRequest, input) (*mcp.CallToolResult, any, error) {
 		os.Exit(2) // A panic would fail the test.
+		return nil, nil, nil
 	})
 	_ = server.Run(context.Background(), &mcp.StdioTransport{})
 })
