@@ -91,6 +91,7 @@ func TestALostLinkEndsWorkloadsAndARestartKeepsConsent(t *testing.T) {
 	r.reconnects(func() { must(t, r.gateway.state().link.Close()) })
 	eventually(t, "the workload of the lost link ends", func() bool { return !alive(pid) })
 	before := r.gateway.state().hello
+	r.gateway.session("files", recipe()).call("pid", "") // Now the agent too has the new link.
 
 	r.stop()
 	r.start()

@@ -39,3 +39,18 @@ func TestAFloodOfRefusalsTakesFewEntriesAndIsStillCounted(t *testing.T) {
 	wantSame(t, "replayed calls", replay.Calls, flood/2+1)
 	wantSame(t, "replayed calls that are denied or unjudged", replay.Denied+replay.Unjudged, flood/2+1)
 }
+
+func TestAFloodOfCallsToAServerThatDoesNotStartIsMergedToo(t *testing.T) {
+	t.Parallel()
+	const flood = 320
+	g := startGateway(t, "mcp \"absent\" {\n"+stdioBlock("no-such-server")+"\n}"+allowEverything)
+	alice := g.bare(g.key("alice"), legacyEra, "/mcp")
+	inParallel(flood, func(int) { wantWithin(t, alice.text("absent__x"), "UPSTREAM_UNAVAILABLE") })
+	entries, calls := g.audit("--user", "alice"), 0
+	for _, entry := range entries {
+		calls += max(entry.Count, 1)
+	}
+	if calls != flood || len(entries) > flood/2 {
+		t.Errorf("%d entries count %d of %d calls", len(entries), calls, flood)
+	}
+}

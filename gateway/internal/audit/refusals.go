@@ -27,10 +27,11 @@ const (
 	maxMerged = 20
 )
 
-// refusalOutcomes are those with which the gateway turns a call away.
+// refusalOutcomes are those with which a call is turned away, unless it is marked indeterminate.
 var refusalOutcomes = []fault.Code{
 	fault.PolicyDenied, fault.RateLimited, fault.ToolChanged, "invalid", fault.PlacementAmbiguous, fault.UnauthorizedTarget,
 	fault.SetupRequired, fault.Unavailable, fault.Capacity, fault.SessionPinned, fault.InputInvalid, fault.UnresolvedRuntimeInput,
+	fault.UpstreamUnavailable, fault.Workload, fault.Grant,
 }
 
 // isRefusal reports whether an entry is of a call that cannot have run, and that no one was asked to approve.
