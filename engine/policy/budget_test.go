@@ -23,6 +23,11 @@ func listOf(count int, form string) string {
 
 func quotedRun(text string, count int) string { return `"` + strings.Repeat(text, count) + `"` }
 
+// climbing writes a path that leaves its folder, and goes on with names whose case is slow to fold.
+func climbing(climbs, names int) string {
+	return `"` + strings.Repeat("../", climbs) + strings.Repeat("É/", names) + `"`
+}
+
 // collidingStrings lists strings that cty files under one hash. CRC-32 is linear, so two blocks with one sum can stand
 // in for each other anywhere.
 func collidingStrings(count int) string {
@@ -69,6 +74,8 @@ func costlyCalls() map[string][2]string {
 		"strrev":             {`strrev(args.a) == ""`, quotedRun("a", 4<<20)},
 		"a caller's pattern": {`path_matches("` + strings.Repeat("a", 40) + `b", args.a)`, quotedRun("{a,a}", 40)},
 		"a long path":        {`path_matches(args.a, "**/*` + strings.Repeat("a", 200) + `b")`, quotedRun("a", 4<<20)},
+		"climbs to a folder": {`path_within(args.a, "private")`, climbing(64, 50_000)},
+		"climbs to a match":  {`path_matches(args.a, "**/.env")`, climbing(64, 15_000)},
 		"setproduct":         {`length(setproduct(args.a, args.a)) == 0`, listOf(316, `"#"`)},
 		"range":              {`length([for x in args.a : range(0, 1, x)]) == 0`, listOf(500, "0.001")},
 	}
@@ -91,12 +98,35 @@ func TestAConditionPastItsBudgetFailsClosedAndNamesTheLimit(t *testing.T) {
 	}
 }
 
+func TestAPathThatClimbsFarIsRefusedByThatLimit(t *testing.T) {
+	for _, when := range []string{`path_within(args.a, "private")`, `path_matches(args.a, "**/.env")`} {
+		d := call(aliceUnder(t, tools(catalog.Allow, "", "*"), tools(catalog.Deny, when, "*")), "t", `{"a":`+climbing(5000, 5000)+`}`)
+		if !strings.Contains(d.Message, "limit of 64 folders") {
+			t.Errorf("%s: got %s %q after %d steps", when, d.Effect, d.Message, d.Work)
+		}
+	}
+}
+
+func TestAPathIsNotAskedAboutOnceTheBudgetIsSpent(t *testing.T) {
+	test, asked := withinTest("private"), 0
+	test.asks = func(string, string) (bool, error) {
+		if asked++; asked > 3 {
+			return false, errTooMuch
+		}
+		return false, nil
+	}
+	if _, err := test.agreed(strings.Repeat("../", 60) + strings.Repeat("É/", 60)); !errors.Is(err, errTooMuch) || asked != 4 {
+		t.Errorf("got %v after %d questions", err, asked)
+	}
+}
+
 // honestCalls is costlyCalls for what real rules and callers do. Each condition holds.
 func honestCalls() map[string][2]string {
 	prose := quotedRun("The quick brown fox, 42 times. ", 2000)
 	return map[string][2]string{
 		"5,000 paths":          {`alltrue([for p in args.a : path_within(p, "/srv")])`, listOf(5000, `"/srv/docs/file#.md"`)},
 		"1,000 globbed paths":  {`!anytrue([for p in args.a : path_matches(p, "**/{.env,*.pem}")])`, listOf(1000, `"/srv/docs/File#.md"`)},
+		"5,000 absolute paths": {`!anytrue([for p in args.a : path_within(p, "private")])`, listOf(5000, `"/srv/docs/file#.md"`)},
 		"9,000 numbers":        {`alltrue([for n in args.a : n <= 10000])`, listOf(9000, "#")},
 		"9,000 prices":         {`sum(args.a) > 0.5 && !contains(args.a, 0.1)`, listOf(9000, "#.99")},
 		"1,000 ids in a set":   {`length(setsubtract(args.a, [1])) == 999`, listOf(1000, "#")},
@@ -151,5 +181,30 @@ func BenchmarkBudget(b *testing.B) {
 				b.ReportMetric(float64(work), "steps")
 			})
 		}
+	}
+}
+
+// BenchmarkLongReadings times the paths and the URIs that have the most readings.
+func BenchmarkLongReadings(b *testing.B) {
+	guarded := resources(catalog.Deny, "*")
+	guarded.When = `startswith(tool, "file:///private/")`
+	view := aliceUnder(b, tools(catalog.Allow, `!path_within(args.a, "private")`, "*"), resources(catalog.Allow, "*"), resources(catalog.Deny, "*/.env"), guarded)
+	uri := func(start, name, end string) Request {
+		return Request{MCP: "files", Kind: Resource, Name: start + strings.Repeat(name, 8100/len(name)) + end}
+	}
+	for name, request := range map[string]Request{
+		"climbs":  {MCP: "files", Name: "t", Args: []byte(`{"a":` + climbing(15_000, 15_000) + `}`)},
+		"streams": {MCP: "files", Name: "t", Args: []byte(`{"a":` + quotedRun(`::::::::É:$./`, 25_000) + `}`)},
+		"file":    uri("file://H/", `É:$a/É.//É\É%2fe%CC%81 /`, "a%00b/?É/./a#É/../b/"),
+		"marks":   uri("file://H/a", "\u0301\u0323", `\.%2f./a%00b/?É/./a#É/../b/`),
+		"dots":    uri("https://U@H/", `a/%2e%2e\`, "?a#b"),
+		"user":    uri("https://", "É@", "h/?a#b"),
+		"address": uri("https://", "1.", "1/"),
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				view.Decide(request)
+			}
+		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/big"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
@@ -85,7 +86,7 @@ type fixed struct {
 	values map[hclsyntax.Expression]*meter.Constant
 	// work is what using them may cost.
 	work int
-	// integers lists the sizes of its whole numbers, sorted.
+	// integers lists the sizes of its whole numbers, also of the long ones in its strings, sorted.
 	integers []*big.Float
 }
 
@@ -115,6 +116,13 @@ func (c *condition) findConstants() *fixed {
 		}
 		return nil
 	})
+	for _, literal := range c.literals {
+		for digits := range strings.FieldsFuncSeq(literal, func(c rune) bool { return c < '0' || c > '9' }) {
+			if len(digits) > sureDigits && len(digits) <= maxNumberLength {
+				f.integers = append(f.integers, cty.MustParseNumberVal(digits).AsBigFloat())
+			}
+		}
+	}
 	slices.SortFunc(f.integers, (*big.Float).Cmp)
 	f.work += 16 * nodes
 	return f

@@ -128,7 +128,7 @@ func (d *Decision) refusal(kind Kind) string {
 func (d *Decision) cause() string {
 	for _, outcome := range d.Rules {
 		decided := outcome.Rule == d.Rule || d.Rule == nil && allows(outcome.Rule)
-		for _, cause := range []error{errTooMuch, errRounding, errURI, errSpelling} {
+		for _, cause := range []error{errTooMuch, errRounding, errURI, errSpelling, errClimbsFar} {
 			if decided && errors.Is(outcome.Err, cause) {
 				return " A condition failed, because " + cause.Error() + "."
 			}

@@ -11,7 +11,11 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 )
 
-const maxNumberLength = 100
+const (
+	maxNumberLength = 100
+	// sureDigits is how many digits a 64-bit float always keeps.
+	sureDigits = 15
+)
 
 // isPlainNumber reports whether text is a number that is quick to compare and to print.
 func isPlainNumber(text string) bool {
@@ -25,7 +29,6 @@ func isPlainNumber(text string) bool {
 
 // isExact reports whether a plain number is surely the same as a 64-bit float, because that is how one is written.
 func isExact(text string) bool {
-	const sureDigits = 15
 	if len(text) <= sureDigits && !strings.ContainsAny(text, "eE") && !strings.HasPrefix(text, "-0") {
 		return true
 	}

@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -10,7 +12,13 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
+// maxClimbs bounds the .. that a cleaned path starts with, since each gives it another reading.
+const maxClimbs = 64
+
+var tooManyClimbs = strings.Repeat("../", maxClimbs+1)
+
 var (
+	errClimbsFar = fmt.Errorf("the path climbs out of more than the limit of %d folders: write it plainly", maxClimbs)
 	errNUL       = errors.New("the path holds a NUL character")
 	errClimbs    = errors.New("the path starts with .., so it may or may not lead into the folder")
 	errBackslash = errors.New("the path holds a backslash, and the answer depends on the operating system")
@@ -21,12 +29,23 @@ var (
 type pathTest struct {
 	target string
 	asks   func(name, target string) (bool, error)
+	// isPattern tells a pattern from a folder.
+	isPattern bool
 }
 
-func withinTest(folder string) pathTest { return pathTest{cleanWindows(folder), within} }
+func withinTest(folder string) pathTest { return pathTest{target: cleanWindows(folder), asks: within} }
 
 func matchTest(pattern string) pathTest {
-	return pathTest{pattern, func(name, pattern string) (bool, error) { return doublestar.Match(pattern, name) }}
+	return pathTest{target: pattern, asks: matches, isPattern: true}
+}
+
+// matches takes a drive's letter in either case.
+func matches(name, pattern string) (bool, error) {
+	matched, err := doublestar.Match(pattern, name)
+	if matched || err != nil || !hasDrive(name) || !strings.Contains(pattern, ":") {
+		return matched, err
+	}
+	return doublestar.Match(pattern, string(name[0]^0x20)+name[1:])
 }
 
 func within(name, folder string) (bool, error) {
@@ -75,9 +94,13 @@ func (t pathTest) agreed(name string) (bool, error) {
 	}
 	others := []string{windows, cleanLeniently(name), cleanShare(name)}
 	if answer {
-		misleads := func(other string) bool { return other != windows && !t.mayHold(other) }
-		if hasDrive(windows) && !hasDrive(name) || slices.ContainsFunc(others, misleads) { // ./C:/a is on no drive.
+		if hasDrive(windows) && !hasDrive(name) { // ./C:/a is on no drive.
 			return false, errSpelling
+		}
+		for _, other := range slices.Compact(others)[1:] {
+			if may, err := t.mayHold(other); !may {
+				return false, cmp.Or(err, errSpelling)
+			}
 		}
 		return true, nil
 	}
@@ -88,27 +111,59 @@ func (t pathTest) agreed(name string) (bool, error) {
 			}
 		}
 	}
-	if slices.ContainsFunc(slices.Compact(others), t.mayHold) {
-		return false, errSpelling
+	for _, other := range distinct(others) {
+		if may, err := t.mayHoldUnderAnyRoot(other); may || err != nil {
+			return false, cmp.Or(err, errSpelling)
+		}
 	}
 	return false, nil
 }
 
 // mayHold asks on behalf of a file system that ignores case, and of a server that has a root of its own.
-func (t pathTest) mayHold(name string) bool {
-	folded := foldCase(t.target)
-	return slices.ContainsFunc(anchorings(name, t.target), func(name string) bool {
-		exact, _ := t.asks(name, t.target) // One that climbs fails, and has another anchoring that does not.
-		if exact || folded == t.target && foldCase(name) == name {
-			return exact
+func (t pathTest) mayHold(name string) (bool, error) {
+	for _, each := range withFolded(name, t.target) {
+		names, err := anchorings(each.name, each.target)
+		if err != nil {
+			return false, err
 		}
-		loose, _ := t.asks(foldCase(name), folded)
-		return loose
-	})
+		for _, name := range names {
+			// One that climbs fails, and has another anchoring that does not.
+			if holds, err := t.asks(name, each.target); holds || errors.Is(err, errTooMuch) {
+				return holds, err
+			}
+		}
+	}
+	return false, nil
+}
+
+// mayHoldUnderAnyRoot adds that, for a relative target, any folder of an absolute path may be the server's root.
+func (t pathTest) mayHoldUnderAnyRoot(name string) (bool, error) {
+	if isAbsolute(t.target) || strings.HasPrefix(t.target, "**/") || !isAbsolute(name) && !strings.HasPrefix(name, "~/") {
+		return t.mayHold(name)
+	}
+	target := t.target
+	for climbs(target) {
+		target = target[min(3, len(target)):]
+	}
+	if !t.isPattern {
+		return target == "" || target == "." || strings.Contains(foldCase("/"+name+"/"), foldCase("/"+target+"/")), nil
+	}
+	if may, err := t.mayHold(name); may || err != nil {
+		return may, err
+	}
+	t.target = "**/" + target
+	return t.mayHold(name)
+}
+
+type pathQuestion struct{ name, target string }
+
+// withFolded lists a question as it is, and in lower case if that is another.
+func withFolded(name, target string) []pathQuestion {
+	return slices.Compact([]pathQuestion{{name, target}, {foldCase(name), foldCase(target)}})
 }
 
 // anchorings lists the paths that a cleaned one may be the same as, written from where the target starts.
-func anchorings(name, target string) []string {
+func anchorings(name, target string) ([]string, error) {
 	names, rooted := []string{name}, name
 	if hasDrive(name) {
 		rooted = name[2:]
@@ -118,12 +173,15 @@ func anchorings(name, target string) []string {
 	}
 	switch {
 	case hasDrive(target) && path.IsAbs(name):
-		return append(names, target[:2]+name)
+		return append(names, target[:2]+name), nil
 	case isAbsolute(target) || strings.HasPrefix(target, "{"):
 		names = append(names, rooted)
 	}
 	if isAbsolute(target) || target == "." || climbs(target) {
-		return slices.Compact(names)
+		return slices.Compact(names), nil
+	}
+	if strings.HasPrefix(rooted, tooManyClimbs) {
+		return nil, errClimbsFar
 	}
 	// A server may join the path to its root, and a path that climbs out of the working folder may come back in.
 	inside := strings.TrimPrefix(path.Clean("/"+rooted), "/")
@@ -132,7 +190,7 @@ func anchorings(name, target string) []string {
 		_, inside, _ = strings.Cut(inside, "/")
 		names = append(names, inside)
 	}
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" }), nil
 }
 
 func cleanWindows(name string) string {

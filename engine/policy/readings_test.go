@@ -30,10 +30,20 @@ func TestAPathHasAnAnswerOnlyIfAllReadingsAgree(t *testing.T) {
 	for test, cases := range map[string]map[string][]string{
 		`path_within(args.path, "private")`: {
 			"true":  {"private", "./private/key", "a/../private/key"},
-			"false": {"public/key", "privateer", "a/private", `C:\public\a`, "../other.txt", "/srv/private", "a:b", "2030-01-01T10:00.log"},
+			"false": {"public/key", "privateer", "a/private", `C:\public\a`, "../other.txt", "/srv/privateer", "../a/b/private", strings.Repeat("../", 64) + "a", "a:b", "2030-01-01T10:00.log"},
 			"doubt": {"C:/../private/key", `private\key`, "C:private/key", "private./key", "Private/key", " private/key", "/private/key",
-				"../work/private/key", "private::$INDEX_ALLOCATION/key", "private\x00/../a"},
+				"../work/private/key", "private::$INDEX_ALLOCATION/key", "private\x00/../a", strings.Repeat("../", 65) + "a",
+				"/srv/private", "/srv/root/Private/key", `D:\root\private\key`, `\\host\share\private`, "~/root/private/key"},
 		},
+		`path_within(args.path, "a/b")`:       {"false": {"/srv/a/c/b", "/srv/aa/b"}, "doubt": {"/srv/a/b/c"}},
+		`path_within(args.path, ".")`:         {"true": {"a/b"}, "false": {"../a"}, "doubt": {"/a"}},
+		`path_within(args.path, "../shared")`: {"true": {"../shared/a"}, "false": {"/srv/a"}, "doubt": {"/srv/shared/a"}},
+		`path_matches(args.path, "keys/*.pem")`: {
+			"true": {"keys/a.pem"}, "false": {"a/keys/a.pem", "/srv/keys/a.txt", "/srv/monkeys/a.pem"}, "doubt": {"/srv/keys/a.pem", `C:\srv\KEYS\a.pem`},
+		},
+		`path_matches(args.path, "{/etc,keys}/**")`: {"true": {"/etc/a"}, "false": {"/srv/etc/a"}, "doubt": {"/srv/keys/a"}},
+		`path_matches(args.path, "c:/data/**")`:     {"true": {"c:/data/a", `C:\data\a`}, "false": {"d:/data/a"}, "doubt": {"/data/a"}},
+		`path_matches(args.path, "{c,d}:/data/**")`: {"true": {"c:/data/a", `D:\data\a`}, "false": {"e:/data/a"}},
 		`path_within(args.path, "/srv")`: {
 			"true":  {"/srv/a", "//srv//a/", "/srv/Ünï/a b.txt", "/srv/a.", `/srv/a\b`},
 			"false": {"/etc", "srv/a", "/srv/../etc", `C:\other`},
@@ -45,7 +55,6 @@ func TestAPathHasAnAnswerOnlyIfAllReadingsAgree(t *testing.T) {
 			"doubt": {"C:/../../../srv/a", `\srv\a`, `\\?\C:\srv\a`, `\\?\D:\..\C:\srv`, `C:\SRV\a`},
 		},
 		`path_within(args.path, "//host/share/hr")`: {"doubt": {`\\host\share\..\hr\pay`, `\\?\UNC\host\share\hr`}},
-		`path_within(args.path, ".")`:               {"true": {"a/b"}, "false": {"/a", "../a"}},
 		`path_matches(args.path, "**/.env")`: {
 			"true": {".env", "/a/.env/", `C:\a\.env`}, "false": {"a.env", ".envrc"}, "doubt": {".env.", ".env ", ".ENV", ".env::$DATA", "C:.env", `a\.env`},
 		},
@@ -76,6 +85,12 @@ func TestANumberHasAnAnswerOnlyIfAFloatAgrees(t *testing.T) {
 		{`args.n == 9007199254740992`, `9007199254740993`, "doubt"},
 		{`args.n == 1234567890123456789`, `1234567890123456789`, "true"},
 		{`args.n == 1234567890123456789`, `1234567890123456788`, "false"},
+		{`tostring(args.n) == "1234567890123456789"`, `1234567890123456789`, "true"},
+		{`tostring(args.n) == "-1234567890123456789"`, `-1234567890123456789`, "true"},
+		{`contains(["1234567890123456789"], tostring(args.n))`, `1234567890123456789`, "true"},
+		{`lookup({"1234567890123456789" = true}, args.n, false)`, `1234567890123456789`, "true"},
+		{`"id:${args.n}" == "id:1234567890123456789"`, `1234567890123456789`, "true"},
+		{`tostring(args.n) == "9007199254740992"`, `9007199254740993`, "doubt"},
 		{`parseint(args.n, 10) == 9007199254740992`, `"9007199254740993"`, "doubt"},
 		{`parseint(args.n, 10) == 1`, `"` + strings.Repeat("0", 100) + `1"`, "doubt"},
 		{`jsondecode(args.n).admin`, `"{\"admin\":false,\"admin\":true}"`, "doubt"},
