@@ -199,6 +199,8 @@ func BenchmarkLongReadings(b *testing.B) {
 		"marks":   uri("file://H/a", "\u0301\u0323", `\.%2f./a%00b/?É/./a#É/../b/`),
 		"dots":    uri("https://U@H/", `a/%2e%2e\`, "?a#b"),
 		"user":    uri("https://", "É@", "h/?a#b"),
+		"opaque":  uri("db://", "É", "/a"),
+		"names":   uri("file://H/", "É./", "?a#b"),
 		"address": uri("https://", "1.", "1/"),
 	} {
 		b.Run(name, func(b *testing.B) {

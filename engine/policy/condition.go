@@ -24,6 +24,8 @@ type condition struct {
 	// literals lists its strings.
 	literals  []string
 	constants func() *fixed
+	// sided is its form for the other readings of a URI.
+	sided func() *sided
 
 	// variables lists the names of the call that it reads.
 	variables              []string
@@ -77,6 +79,7 @@ func parseCondition(text string) (*condition, error) {
 	}
 	c.reads = readingOf(c)
 	c.constants = sync.OnceValue(c.findConstants)
+	c.sided = sync.OnceValue(func() *sided { return newSided(text) })
 	return c, nil
 }
 

@@ -137,37 +137,40 @@ func (s *scope) holds(rule *Rule) (holds bool, err error) {
 		}
 	}()
 	holds, err = e.underEachRounding(&s.context)
-	if s.request.Kind == Resource && rule.when.readsName && hasLongHost(s.request.Name) {
-		return false, errURI
-	}
-	for _, uri := range s.otherURIs(rule) {
-		if err != nil || !e.Spend(meter.Budget{Work: 4 + len(uri)/4}, hcl.Range{}) {
-			break
-		}
-		context := s.context.NewChild()
-		context.Variables = map[string]cty.Value{"tool": cty.StringVal(strings.ToValidUTF8(uri, "\uFFFD"))}
-		var other bool
-		if other, err = e.underEachRounding(context); err == nil && other != holds {
-			err = errURI
-		}
+	if err == nil && s.request.Kind == Resource && rule.when.readsName && (allows(rule) || !holds) {
+		err = e.underEachURI(rule, holds)
 	}
 	return holds && err == nil, err
 }
 
-// otherURIs lists the further values of `tool`.
-func (s *scope) otherURIs(rule *Rule) (uris []string) {
-	if s.request.Kind != Resource || !rule.when.readsName || isPlainURI(s.request.Name) && !strings.Contains(rule.When, "%") {
+// underEachURI fails unless the other readings of a resource's URI give the same answer.
+func (e *evaluation) underEachURI(rule *Rule, holds bool) error {
+	uri := e.request.Name
+	if isPlainURI(uri) && !strings.Contains(rule.When, "%") {
 		return nil
 	}
-	readings := s.uriReadings()
-	if uris = readings.places; !allows(rule) {
-		uris = append(uris[:len(uris):len(uris)], readings.aliases...)
+	if e.uriReadings().unread {
+		return errURI
 	}
-	respelled, replacer := make([]string, len(uris)), respeller(rule.when.literals)
-	for i, uri := range uris {
-		respelled[i] = replacer.Replace(uri)
+	sided, opening := rule.when.sided(), makesFalse
+	if allows(rule) {
+		opening = makesTrue
 	}
-	return respelled
+	e.condition, e.Constants = sided.condition, sided.constants().values
+	text := func(uri string) cty.Value { return cty.StringVal(strings.ToValidUTF8(uri, "\uFFFD")) }
+	if !e.Spend(meter.Budget{Work: e.readings.size() / 4}, hcl.Range{}) {
+		return errTooMuch
+	}
+	for _, values := range sided.valuesOf(uri, e.readings) {
+		context := e.context.NewChild()
+		context.Variables = map[string]cty.Value{
+			opening.variable(): text(values.opening), (-opening).variable(): text(values.closing), makesEither.variable(): text(values.either),
+		}
+		if other, err := e.underEachRounding(context); err != nil || other != holds {
+			return cmp.Or(err, errURI)
+		}
+	}
+	return nil
 }
 
 func (s *scope) uriReadings() *uriReadings {

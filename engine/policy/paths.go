@@ -204,7 +204,6 @@ func cleanWindows(name string) string {
 var (
 	devicePrefix = regexp.MustCompile(`^/(/[.?]|\?\?)/+(?i:unc(/))?`)
 	shareRoot    = regexp.MustCompile(`^//([.?]/+(?i:unc)/+[^/]+/+[^/]+|[.?]/|[^/]+/+[^/]+)`)
-	streamSuffix = regexp.MustCompile(`(?s):([^:]*:)?\$.*`)
 )
 
 // cleanLeniently also drops what Windows does: a prefix such as \\?\, the type of a stream, and the dots and spaces
@@ -223,8 +222,10 @@ func trimNames(name string) string {
 	}
 	names := strings.Split(name, "/")
 	for i, each := range names {
-		if strings.Contains(each, ":$") {
-			each = streamSuffix.ReplaceAllString(each, "")
+		if stream, _, typed := strings.Cut(each, ":$"); typed {
+			if each = stream; strings.Contains(stream, ":") { // The stream's name goes with its type.
+				each = stream[:strings.LastIndexByte(stream, ':')]
+			}
 		}
 		if names[i] = strings.TrimRight(each, ". "); names[i] == "" {
 			names[i] = strings.TrimRight(each, " ")

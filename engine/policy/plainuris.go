@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Most URIs are of a few forms whose readings are known without a parser, which would cost several decisions' time.
@@ -31,7 +33,7 @@ func isPlainURI(uri string) bool {
 	scheme, rest, ok := strings.Cut(uri, "://")
 	authority, names, rooted := strings.Cut(rest, "/")
 	switch {
-	case !ok || !isLabels(scheme) || rooted && !isNames(names):
+	case !ok || !isLabels(scheme) || len(authority) > maxHost || rooted && !isNames(names):
 		return false
 	case scheme == "file":
 		return authority == "" && rooted && (len(names) < 2 || names[1] != ':' || hasDrive(names) && names[0] < 'a')
@@ -67,5 +69,5 @@ func isNames(text string) bool {
 			return false
 		}
 	}
-	return ended() && len(strings.TrimSpace(text)) == len(text) && utf8.ValidString(text)
+	return ended() && len(strings.TrimSpace(text)) == len(text) && utf8.ValidString(text) && norm.NFC.QuickSpanString(text) == len(text)
 }

@@ -173,8 +173,21 @@ var uris = spelled(
 	[]string{"secret", "docs", "..", "%2e%2E", ".", "", "a", ".env", ".env#x", ".env?x", "my docs", "my%20docs", "s%65cret", "sec\tret", "é", "%c3%a9", "a#", "a?"},
 	[]string{"/", "/", "/", `\`, "%2f"})
 
-// uriGuards holds each pattern as a deny, as an allow, and as the test in a deny's condition.
-type uriGuards map[string][3]*View
+// uriGuard holds a pattern in each way that a rule can.
+type uriGuard struct {
+	// closing holds those that keep its URIs out: a deny, a deny's condition, and an allow's negated one.
+	closing []*View
+	// opening holds those that let in no other: an allow, an allow's condition, and a deny's negated one.
+	opening []*View
+}
+
+type uriGuards map[string]uriGuard
+
+func resourcesWhen(effect catalog.Effect, when string) catalog.Rule {
+	rule := resources(effect, "*")
+	rule.When = when
+	return rule
+}
 
 func uriGuardsOf(t testing.TB) uriGuards {
 	guards := uriGuards{}
@@ -182,12 +195,15 @@ func uriGuardsOf(t testing.TB) uriGuards {
 		"file:///secret/*", "file:///docs/.env", "file:///my docs/*", "file:///my%20docs/*", "file:///é/*", "*/.env",
 		"https://example.com/secret/*", "db://main/secret/*", "db://main/docs",
 	} {
-		open, when := resources(catalog.Allow, "*"), resources(catalog.Deny, "*")
-		when.When = fmt.Sprintf(`tool == %q`, pattern)
+		open, test := resources(catalog.Allow, "*"), fmt.Sprintf(`tool == %q`, pattern)
 		if head, tail, starred := strings.Cut(pattern, "*"); starred {
-			when.When = fmt.Sprintf(`startswith(tool, %q) && endswith(tool, %q)`, head, tail)
+			test = fmt.Sprintf(`startswith(tool, %q) && endswith(tool, %q)`, head, tail)
 		}
-		guards[pattern] = [3]*View{aliceUnder(t, open, resources(catalog.Deny, pattern)), aliceUnder(t, resources(catalog.Allow, pattern)), aliceUnder(t, open, when)}
+		not := "!(" + test + ")"
+		guards[pattern] = uriGuard{
+			closing: []*View{aliceUnder(t, open, resources(catalog.Deny, pattern)), aliceUnder(t, open, resourcesWhen(catalog.Deny, test)), aliceUnder(t, resourcesWhen(catalog.Allow, not))},
+			opening: []*View{aliceUnder(t, resources(catalog.Allow, pattern)), aliceUnder(t, resourcesWhen(catalog.Allow, test)), aliceUnder(t, open, resourcesWhen(catalog.Deny, not))},
+		}
 	}
 	return guards
 }
@@ -202,15 +218,18 @@ func read(view *View, uri string) Decision {
 
 // check holds the guards against one reading of a URI. Final says that it is the thing itself, with no escapes left.
 func (g uriGuards) check(t rapid.TB, uri, reading string, final bool) {
-	for pattern, views := range g {
+	passes := func(view *View) bool { return read(view, uri).Effect != catalog.Deny }
+	for pattern, guard := range g {
 		plain, _ := url.PathUnescape(pattern)
 		switch {
 		case Match(pattern, reading):
-			if read(views[0], uri).Effect != catalog.Deny || read(views[2], uri).Effect != catalog.Deny {
-				t.Fatalf("%q is read as %q, and passes a deny on %s", uri, reading, pattern)
+			if way := slices.IndexFunc(guard.closing, passes); way >= 0 {
+				t.Fatalf("%q is read as %q, and passes guard %d against %s", uri, reading, way, pattern)
 			}
-		case final && !Match(plain, reading) && !Match(plain, reading+"/") && read(views[1], uri).Effect != catalog.Deny:
-			t.Fatalf("%q is read as %q, and is allowed by %s", uri, reading, pattern)
+		case final && !Match(plain, reading) && !Match(plain, reading+"/"):
+			if way := slices.IndexFunc(guard.opening, passes); way >= 0 {
+				t.Fatalf("%q is read as %q, and is allowed by guard %d for %s", uri, reading, way, pattern)
+			}
 		}
 	}
 }
@@ -314,7 +333,7 @@ func FuzzURI(f *testing.F) {
 	f.Fuzz(func(t *testing.T, uri string) {
 		guards.checkWithGo(t, uri)
 		checkPlainPlaces(t, uri)
-		if d := read(aliceUnder(t, resources(catalog.Allow, uri)), uri); d.Effect != catalog.Allow && !strings.Contains(uri, "*") && !hasLongHost(uri) {
+		if d := read(aliceUnder(t, resources(catalog.Allow, uri)), uri); d.Effect != catalog.Allow && !strings.Contains(uri, "*") && !readURI(uri).unread {
 			t.Fatalf("an allow of %q does not allow it", uri)
 		}
 	})

@@ -112,6 +112,8 @@ func TestAURIIsRestrictedUnderAnyReading(t *testing.T) {
 			{"file:///secrets/a", "file:///docs/secret/a", "file:///docs/a?secret/b"},
 		},
 		"file:///app/.env":             {{"file:///app/.env#x", "file:///app/.env?x", "file:///app/.env/", "file:///app/.env%00.md"}, {"file:///app/.envrc"}},
+		"file:///café/*":               {{"file:///cafe%CC%81/a", "file:///cafe\u0301/a", "file:///CAFE%CC%81/a"}, {"file:///cafe/a"}},
+		"notes://a/cafe%CC%81":         {{"notes://a/café", "notes://a/caf%C3%A9/"}, {"notes://a/cafe"}},
 		"file:///my docs/*":            {{"file:///my%20docs/a"}, {"file:///my+docs/a"}},
 		"file:/caf%c3%a9/*":            {{"file:///café/a", "file:///caf%C3%A9/a"}, {"file:///cafe/a"}},
 		"http://127.0.0.1/*":           {{"http://0x7f.1/a", "http://2130706433/a", "HTTP://u:p@127.0.0.1:80/a"}, {"http://127.0.0.1:81/a"}},
@@ -153,6 +155,8 @@ func TestAURIIsAllowedOnlyIfAllReadingsAre(t *testing.T) {
 		"https://*.example.com/*":    {{"https://a.example.com/b"}, {"https://evil.test#.example.com/", "https://evil.test?.example.com/"}},
 		"users://*/profile":          {{"users://Alice/profile", "users://a%2Fb/profile"}, {"users://a/secrets#/profile"}},
 		"https://*":                  {{"https://a.example/" + strings.Repeat("é", 4000)}, {"https://" + strings.Repeat("é", 513) + "/"}},
+		"db://*":                     {{"db://" + strings.Repeat("u", 1024) + "@a/b"}, {"db://" + strings.Repeat("u@", 513) + "a/b"}},
+		"file:///*":                  {{"file:///a/" + strings.Repeat("b%20", 2000) + "?a#b"}, {"file:///a/" + strings.Repeat(`b\c//d%2f%2f`, 600) + "%00?a/./b#c/./d"}},
 		"urn:isbn:*":                 {{"urn:isbn:0451450523"}, nil},
 	} {
 		view := aliceUnder(t, resources(catalog.Allow, pattern))
@@ -173,11 +177,65 @@ func TestAURIIsAllowedOnlyIfAllReadingsAre(t *testing.T) {
 	}
 }
 
+func TestAConditionOnAURIMeansTheSameHoweverItIsTurned(t *testing.T) {
+	for test, cases := range map[string][2][]string{ // Those that it lets in, and those that it keeps out.
+		`startswith(tool, "repo://Acme/")`:      {{"repo://Acme/app/README.md"}, {"repo://acme/a", "repo://Acme/../Other/a"}},
+		`startswith(tool, "postgres://ro@db/")`: {{"postgres://ro@db/users"}, {"postgres://db/users"}},
+		`startswith(tool, "note:///")`:          {{"note:///1"}, nil},
+		`startswith(tool, "urn:doc:")`:          {{"urn:doc:1"}, {"urn:doc:1/../key"}},
+		`startswith(tool, "file://docs/")`:      {{"file://docs/a.md"}, {"file://docs/../etc/passwd"}},
+		`startswith(tool, "https://example.com/docs/")`: {
+			{"https://example.com/docs/", "https://example.com/docs/a/?b#c"},
+			{"https://example.com/docs/../admin", "https://example.com/docs/../docs-private/a", "https://example.com/docs/%2e%2e"},
+		},
+		`startswith(tool, "https://Example.com:443/a%40b/")`:                       {{"https://Example.com:443/a%40b/c"}, {"https://Example.com:443/a%40b/../c"}},
+		`startswith(tool, "https://a.example/find?q=")`:                            {{"https://a.example/find?q=1"}, {"https://a.example/find"}},
+		`tool == "db://t?id=1"`:                                                    {{"db://t?id=1"}, {"db://t", "db://t?id=12"}},
+		`tool == "https://example.com"`:                                            {{"https://example.com"}, {"https://example.com/a"}},
+		`tool == "https://${user.id}.example"`:                                     {{"https://alice.example"}, nil},
+		`contains(["db://t?id=1", "db://t?id=12"], tool)`:                          {{"db://t?id=1", "db://t?id=12"}, {"db://t?id=13"}},
+		`startswith(tool, "db://${user.id}@db/")`:                                  {{"db://alice@db/a"}, {"db://bob@db/a"}},
+		`can(regex("^repo://Acme/", tool))`:                                        {{"repo://Acme/a/"}, {"repo://Acme/../a"}},
+		`startswith(tool, "repo://Acme/") ? user.id == "alice" : user.id == "bob"`: {{"repo://Acme/a", "repo://Acme/"}, {"repo://Acme/../a"}},
+
+		`tool != "file:///app/.env"`:                                          {{"file:///app/a/", "file://x/app/a"}, {"file:///app/.env/", "file:///app/.env."}},
+		`tool != "db://t?id=1"`:                                               {{"db://t", "db://t?id=12"}, {"db://T?id=1", "db://t?id=1#a"}},
+		`!startswith(tool, "https://example.com/admin/")`:                     {{"https://u@example.com/a"}, {"https://u@example.com/admin/a", "https://example.com./admin/a"}},
+		`!startswith(tool, "file:///secret/")`:                                {{"file://x/a"}, {"file://x/secret/a"}},
+		`!startswith(tool, "file:///caf%C3%A9/")`:                             {{"file:///cafe/a"}, {"file:///cafe%CC%81/a"}},
+		`startswith(tool, "file:///secret/") == false`:                        {{"file://x/a"}, {"file://x/secret/a"}},
+		`length(regexall("^file:///secret/", tool)) == 0`:                     {{"file://x/a"}, {"file://x/secret/a"}},
+		`length(regexall("^file:///secret/", tool)) < 1`:                      {{"file://x/a"}, {"file://x/secret/a"}},
+		`endswith(tool, ".env") ? false : user.id != ""`:                      {{"file:///a/"}, {"file:///.env/"}},
+		`lookup({"file:///.env" = false}, tool, true)`:                        {{"file:///a/"}, {"file:///.env/"}},
+		`alltrue([for n in split("/", tool) : n != "hr"])`:                    {{"file:///a/"}, {"file:///hr./a"}},
+		`startswith(tool, "repo://Acme/") && !endswith(tool, "/.env")`:        {{"repo://Acme/a/"}, {"repo://Acme/.env/", "repo://Acme/.env?a"}},
+		`startswith(tool, "db://ro@db/") && !startswith(tool, "db://db/hr/")`: {{"db://ro@db/a"}, {"db://ro@db/hr/a"}},
+		`startswith(tool, "file:///docs/") && tool != "file:///docs/../etc"`:  {{"file:///docs/a"}, {"file:///docs/../etc/../etc"}},
+	} {
+		open := resources(catalog.Allow, "*")
+		for way, view := range map[string]*View{
+			"allow":   aliceUnder(t, resourcesWhen(catalog.Allow, test)),
+			"deny":    aliceUnder(t, open, resourcesWhen(catalog.Deny, "!("+test+")")),
+			"approve": aliceUnder(t, open, resourcesWhen(catalog.Approve, "!try("+test+", true)")),
+		} {
+			for i, uris := range cases {
+				for _, uri := range uris {
+					if got := read(view, uri).Effect; (got == catalog.Allow) != (i == 0) {
+						t.Errorf("%s as %s, and %q: got %s", test, way, uri, got)
+					}
+				}
+			}
+		}
+	}
+}
+
 func BenchmarkDecideResource(b *testing.B) {
-	view := aliceUnder(b, resources(catalog.Allow, "file:///docs/*", "https://wiki.example/*"), resources(catalog.Deny, "file:///docs/hr/*", "*/.env"))
+	view := aliceUnder(b, resources(catalog.Allow, "file:///docs/*", "https://wiki.example/*", "http://127.0.0.1:8080/*"), resources(catalog.Deny, "file:///docs/hr/*", "*/.env"))
 	for name, uri := range map[string]string{
 		"file": "file:///docs/guides/Getting-Started.md", "web": "https://wiki.example/pages/42", "escaped": "file:///docs/Getting%20Started.md",
 		"query": "https://wiki.example/find?q=1", "dots": "file:///docs/a/../b.md",
+		"folder": "file:///docs/guides/", "address": "http://127.0.0.1:8080/pages/42",
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	whatwg "github.com/nlnwa/whatwg-url/url"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/fentaris/fentaris-go/engine/internal/glob"
 )
@@ -21,21 +22,39 @@ type uriReadings struct {
 	unread bool
 }
 
-// maxHost bounds a host as it is written. The time to turn one into ASCII grows with the square of its length.
-const maxHost = 1024
+// size measures the readings in bytes.
+func (r *uriReadings) size() (size int) {
+	for _, reading := range slices.Concat(r.places, r.aliases) {
+		size += len(reading)
+	}
+	return size
+}
+
+const (
+	// maxHost bounds a host as it is written, and its user too. The time to parse either grows with the square of its length.
+	maxHost = 1024
+	// maxPlaces bounds the bytes of the places of one URI together.
+	maxPlaces = 48 << 10
+)
 
 var dropLineBreaks = strings.NewReplacer("\t", "", "\n", "", "\r", "")
 
-// hasLongHost finds the host as leniently as the WHATWG parser does.
+// hasLongHost finds the host and its user as leniently as the WHATWG parser does.
 func hasLongHost(uri string) bool {
 	if len(uri) <= maxHost {
 		return false
 	}
-	scheme, rest, _ := strings.Cut(dropLineBreaks.Replace(uri), ":")
+	scheme, rest, ok := strings.Cut(dropLineBreaks.Replace(uri), ":")
 	scheme = strings.ToLower(strings.TrimLeftFunc(scheme, func(c rune) bool { return c <= ' ' }))
-	rest = strings.TrimLeft(rest, `/\`)
-	host := rest[:strings.IndexAny(rest+"/", `/\?#`)]
-	return (scheme == "file" || slices.Contains(webSchemes, scheme)) && len(host[strings.LastIndexByte(host, '@')+1:]) > maxHost
+	special, ends := scheme == "file" || slices.Contains(webSchemes, scheme), "/?#"
+	if special {
+		rest, ends = strings.TrimLeft(rest, `/\`), `/\?#`
+	} else if rest, ok = strings.CutPrefix(rest, "//"); !ok {
+		return false
+	}
+	authority := rest[:strings.IndexAny(rest+"/", ends)]
+	user := strings.LastIndexByte(authority, '@')
+	return user > maxHost || special && len(authority)-user-1 > maxHost
 }
 
 // uriParts is a URI cut as RFC 3986 does. Each part keeps its delimiter, and the scheme is in lower case.
@@ -90,9 +109,14 @@ func readURI(uri string) (r uriReadings) {
 			r.places = append(r.places, p.scheme+whole[:len(whole)-len(rest)]+resolved)
 		}
 	}
-	r.places = distinct(r.places)
+	if r.places = distinct(r.places); r.size() > maxPlaces {
+		return uriReadings{unread: true}
+	}
 	for _, place := range r.places {
 		r.aliases = append(r.aliases, aliasesOf(place)...)
+		if composed := norm.NFC.String(place); composed != place { // Some file systems take é for e and its accent.
+			r.aliases = append(append(r.aliases, composed), aliasesOf(composed)...)
+		}
 	}
 	r.aliases = slices.DeleteFunc(distinct(r.aliases), func(alias string) bool { return slices.Contains(r.places, alias) })
 	return r
@@ -169,7 +193,9 @@ func spellings(pattern string, allow bool) []string {
 		}
 	}
 	for _, head := range heads {
-		forms = append(forms, head+rest)
+		if forms = append(forms, head+rest); !allow {
+			forms = append(forms, norm.NFC.String(head+rest))
+		}
 	}
 	if allow {
 		forms = append(forms, readURI(pattern).places...)
@@ -202,7 +228,7 @@ func respeller(literals []string) *strings.Replacer {
 	for _, literal := range literals {
 		decoded := unescape(literal, "*")
 		if decoded != literal && strings.ContainsFunc(decoded, func(c rune) bool { return c == ' ' || c > '~' }) {
-			pairs = append(pairs, decoded, literal)
+			pairs = append(pairs, decoded, literal, norm.NFC.String(decoded), literal)
 		}
 	}
 	return strings.NewReplacer(pairs...)
