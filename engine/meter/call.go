@@ -68,7 +68,7 @@ func (m *Meter) call(e *hclsyntax.FunctionCallExpr, scope *hcl.EvalContext, at *
 	for i, arg := range args {
 		call.Args[i] = arg
 	}
-	result, problems := call.Value(scope)
+	result, problems := call.Value(m.withSearch(scope, e, called, args))
 	if len(problems) > 0 && panicked(problems[len(problems)-1]) {
 		m.pay(0, panicWork, at)
 	}

@@ -15,7 +15,7 @@ var growth = map[string]func(args []cty.Value) float64{
 	"csvdecode":  func(args []cty.Value) float64 { return size(args[0]) + occurrences(args[0], "\n")*headerSize(args[0]) },
 	"jsondecode": func(args []cty.Value) float64 { return size(args[0]) / 4 },
 	"split":      func(args []cty.Value) float64 { return occurrences(args[1], textOf(args[0])) },
-	"regexall":   func(args []cty.Value) float64 { return size(args[1]) * (1 + occurrences(args[0], "(")) },
+	"regexall":   func([]cty.Value) float64 { return 0 }, // A search pays for each match.
 	"join": func(args []cty.Value) (values float64) {
 		for _, list := range args[1:] {
 			values += size(list) * size(args[0]) / bytesPerValue
@@ -26,7 +26,7 @@ var growth = map[string]func(args []cty.Value) float64{
 		if search := textOf(args[1]); !isRegexp(search) {
 			return occurrences(args[0], search) * size(args[2]) / bytesPerValue
 		}
-		return size(args[0]) * size(args[2]) / bytesPerValue
+		return 0
 	},
 	"format": formatValues,
 	"formatlist": func(args []cty.Value) float64 {

@@ -54,7 +54,8 @@ type Meter struct {
 	// Call, if set, may answer a call whose arguments are all strings. It pays for its own work.
 	Call func(name string, args []string) (result cty.Value, answered bool)
 
-	spent bool
+	spent    bool
+	patterns map[patternUse]*pattern
 	// unwatched counts the payments since Done was looked at.
 	unwatched uint8
 }

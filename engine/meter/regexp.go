@@ -1,155 +1,162 @@
 package meter
 
 import (
-	"io"
-	"regexp"
+	"errors"
+	"iter"
 	"regexp/syntax"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 )
 
-const (
-	// threadsPerStep is how many states of a regular expression are advanced by one character in a step.
-	threadsPerStep = 14
-	// cheapSearch is the price below which a search is not worth a closer look.
-	cheapSearch = 200
-	matchWork   = 4
-)
+const matchWork = 2
+
+var errNoMatch = errors.New("pattern did not match any part of the given string")
 
 // isRegexp reports whether replace() reads a search as a regular expression.
 func isRegexp(search string) bool {
 	return len(search) > 1 && search[0] == '/' && search[len(search)-1] == '/'
 }
 
-func (m *Meter) replaceWork(text, search string, replacement Weight, grown float64, at *hcl.Range) float64 {
-	growth := grown * (1 + 8*replacement.wide/(1+replacement.bytes))
-	if isRegexp(search) {
-		return growth + m.regexpWork(search[1:len(search)-1], text, true, at)
-	}
-	return growth + float64(strings.Count(text, search))/4
+// search is one call of regex(), regexall() or replace(). It gives cty's values and errors, and pays as it goes.
+type search struct {
+	meter *Meter
+	call  *hclsyntax.FunctionCallExpr
+	at    hcl.Range
+	// pattern is nil if the budget ended first.
+	pattern *pattern
 }
 
-// wideRange finds the ranges of characters that take milliseconds to parse when letter case is ignored.
-var wideRange = regexp.MustCompile(`-(\\x\{|[^\x00-\x7f])`)
+// withSearch gives a scope in which a search stands in for the function called, if that takes a regular expression.
+func (m *Meter) withSearch(scope *hcl.EvalContext, call *hclsyntax.FunctionCallExpr, called function.Function, args []*operand) *hcl.EvalContext {
+	replaces := call.Name == "replace" && len(args) == 3 && isRegexp(textOf(args[1].value))
+	if !replaces && call.Name != "regex" && call.Name != "regexall" {
+		return scope
+	}
+	s := &search{meter: m, call: call, at: call.Range()}
+	spec := &function.Spec{Params: called.Params(), Type: s.resultType, Impl: s.find, RefineResult: (*cty.RefinementBuilder).NotNull}
+	if replaces {
+		spec.Type, spec.Impl, spec.RefineResult = function.StaticReturnType(cty.String), s.replace, nil
+	}
+	scope = scope.NewChild()
+	scope.Functions = map[string]function.Function{call.Name: function.New(spec)}
+	return scope
+}
 
-// regexpWork prices a search for the first match, or for all. Each search may read to the end of the text, so the
-// worst case of all is the square of its length. Since few come near that, a trial run counts what is really read.
-func (m *Meter) regexpWork(pattern, text string, all bool, at *hcl.Range) float64 {
-	parsing := 40 + 8*float64(len(pattern)) + 1500*float64(strings.Count(pattern, `\p`)+strings.Count(pattern, `\P`))
-	if !m.payFor(0, parsing, at) || strings.Contains(pattern, "(?") && !m.payFor(0, 80_000*float64(len(wideRange.FindAllString(pattern, -1))), at) {
-		return 0
+func (s *search) compile(text string) bool {
+	s.pattern = s.meter.compile(patternUse{s.call, text}, &s.at)
+	return s.pattern != nil && s.pay(callWork+len(s.pattern.names))
+}
+
+func (s *search) pay(steps int) bool { return s.meter.pay(0, steps, &s.at) }
+
+// payForText pays for putting text in a value.
+func (s *search) payForText(text string, copies int) bool {
+	w := Weight{bytes: float64(len(text)), wide: float64(wideBytes(text))}
+	return s.meter.payFor(float64(copies)*w.bytes/bytesPerValue, float64(copies)*w.rewrite(), &s.at)
+}
+
+func (s *search) resultType(args []cty.Value) (cty.Type, error) {
+	kind := cty.DynamicPseudoType
+	if args[0].IsKnown() && s.compile(args[0].AsString()) {
+		if mistake, ok := errors.AsType[*syntax.Error](s.pattern.err); ok {
+			return cty.NilType, function.NewArgErrorf(0, "invalid regexp pattern: %s in %s", mistake.Code, mistake.Expr)
+		}
+		if kind = s.pattern.kind; kind == cty.NilType {
+			return cty.NilType, function.NewArgErrorf(0, "invalid regexp pattern: cannot mix both named and unnamed capture groups")
+		}
 	}
-	tree, err := syntax.Parse(pattern, syntax.Perl)
-	if err != nil {
-		return 0
+	if s.call.Name == "regexall" {
+		return cty.List(kind), nil
 	}
-	var s states
-	if s.count(tree, 1); !m.payFor(s.all, 6*s.all, at) {
-		return 0
-	}
-	length, groups := float64(len(text)+1), float64(tree.MaxCap())
-	perState := (1 + groups/16) / threadsPerStep // Each state carries the bounds of every group.
-	worst := length * (4 + s.all) * perState
-	if all {
-		worst = length * (worst + matchWork*(1+groups))
-	}
-	if worst < cheapSearch {
-		return worst
-	}
-	compiled, err := regexp.Compile(pattern)
-	if err != nil {
-		return 0
-	}
-	prefix, _ := compiled.LiteralPrefix()
-	trial := &trial{meter: m, at: at, states: &s, perState: perState, text: text}
-	for start := 0; start <= len(text) && !m.spent; {
-		skipped := strings.Index(text[start:], prefix)
-		if skipped < 0 {
+	return kind, nil
+}
+
+func (s *search) find(args []cty.Value, kind cty.Type) (cty.Value, error) {
+	var found []cty.Value
+	text, all := args[1].AsString(), s.call.Name == "regexall"
+	for bounds := range s.matches(text) {
+		if found = append(found, s.value(text, bounds)); !all {
 			break
 		}
-		trial.next = start + skipped
-		match := compiled.FindReaderIndex(trial)
-		if match == nil || !m.payFor(0, matchWork*(1+groups)+(1+groups)*float64(match[1]-match[0])/16+s.all/64, at) || !all {
-			break
-		}
-		start += skipped + max(match[1], match[0]+1)
 	}
-	return trial.owed
+	switch {
+	case s.meter.spent:
+		return cty.UnknownVal(kind), nil
+	case all && found == nil:
+		return cty.ListValEmpty(s.pattern.kind), nil
+	case all:
+		return cty.ListVal(found), nil
+	case found == nil:
+		return cty.NilVal, errNoMatch
+	}
+	return found[0], nil
 }
 
-// states counts those of a regular expression that can be alive at once.
-type states struct {
-	all float64
-	// always counts those that read no character, and after those that each ASCII character lets through.
-	always float64
-	after  [utf8.RuneSelf]float64
-}
-
-func (s *states) count(tree *syntax.Regexp, copies float64) {
-	switch tree.Op {
-	case syntax.OpLiteral:
-		for _, c := range tree.Rune {
-			s.all += copies
-			s.accept(c, c, copies)
-			if other := unicode.SimpleFold(c); tree.Flags&syntax.FoldCase != 0 {
-				s.accept(other, other, copies)
+// matches leaves out an empty match that touches the one before, as package regexp does.
+func (s *search) matches(text string) iter.Seq[[]int] {
+	return func(yield func([]int) bool) {
+		for at, lastEnd := 0, -1; at <= len(text) && !s.meter.spent; {
+			bounds := s.pattern.find(text, at, s.pay)
+			if bounds == nil || !s.pay(matchWork) || bounds[1] != lastEnd && !yield(bounds) {
+				return
+			}
+			if at, lastEnd = bounds[1], bounds[1]; bounds[0] == at {
+				_, width := utf8.DecodeRuneInString(text[at:])
+				at += max(width, 1)
 			}
 		}
-		return
-	case syntax.OpCharClass:
-		s.all += copies * (1 + log2(len(tree.Rune))/8)
-		for i := 0; i < len(tree.Rune); i += 2 {
-			s.accept(tree.Rune[i], tree.Rune[i+1], copies)
+	}
+}
+
+// value is the text of a match, or that of its groups if the pattern has any.
+func (s *search) value(text string, bounds []int) cty.Value {
+	group := func(number int) cty.Value {
+		from, to := bounds[2*number], bounds[2*number+1]
+		if !s.meter.pay(2, 1, &s.at) || from < 0 || !s.payForText(text[from:to], 1) {
+			return cty.NullVal(cty.String)
 		}
-		return
-	case syntax.OpRepeat:
-		optional := copies * float64(max(tree.Max-tree.Min, 1))
-		s.all, s.always = s.all+optional, s.always+optional
-		copies *= float64(max(tree.Min, tree.Max, 1))
-	case syntax.OpConcat:
+		return cty.StringVal(text[from:to])
+	}
+	switch names := s.pattern.names; {
+	case len(names) == 0:
+		return group(0)
+	case names[0] == "":
+		items := make([]cty.Value, len(names))
+		for i := range items {
+			items[i] = group(i + 1)
+		}
+		s.pay(matchWork + len(names))
+		return cty.TupleVal(items)
 	default:
-		own := copies * float64(1+len(tree.Sub))
-		s.all, s.always = s.all+own, s.always+own
-	}
-	for _, sub := range tree.Sub {
-		s.count(sub, copies)
-	}
-}
-
-func (s *states) accept(from, to rune, copies float64) {
-	for c := from; c <= min(to, utf8.RuneSelf-1); c++ {
-		s.after[c] += copies
+		members := make(map[string]cty.Value, len(names))
+		for i, name := range names {
+			members[name] = group(i + 1)
+			s.meter.pay(valuesPerOperand, 6+len(name)/16, &s.at)
+		}
+		return cty.ObjectVal(members)
 	}
 }
 
-// trial feeds a text to a search, and ends it early when the budget does.
-type trial struct {
-	meter    *Meter
-	at       *hcl.Range
-	states   *states
-	perState float64
-	text     string
-	next     int
-	owed     float64
-}
-
-// ReadRune pays for this search and for the real one that follows.
-func (t *trial) ReadRune() (rune, int, error) {
-	if t.owed > cheapSearch {
-		t.meter.payFor(0, t.owed, t.at)
-		t.owed = 0
+func (s *search) replace(args []cty.Value, _ cty.Type) (cty.Value, error) {
+	text, between, template := args[0].AsString(), args[1].AsString(), args[2].AsString()
+	if s.compile(between[1:len(between)-1]) && s.pattern.err != nil {
+		return cty.NilVal, s.pattern.err
 	}
-	if t.next == len(t.text) || t.meter.spent {
-		return 0, 0, io.EOF
+	var result []byte
+	copied, references := 0, strings.Count(template, "$")
+	for bounds := range s.matches(text) {
+		if !s.pay(references*(8+len(s.pattern.names))/8) || !s.payForText(template, 1) || !s.payForText(text[bounds[0]:bounds[1]], references) {
+			break
+		}
+		result, copied = s.pattern.expand(append(result, text[copied:bounds[0]]...), template, text, bounds), bounds[1]
 	}
-	c, width := utf8.DecodeRuneInString(t.text[t.next:])
-	alive := t.states.all
-	if c < utf8.RuneSelf {
-		alive = t.states.always + t.states.after[c]
+	if s.meter.spent {
+		return cty.UnknownVal(cty.String), nil
 	}
-	t.next, t.owed = t.next+width, t.owed+2*(2+alive)*t.perState
-	return c, width, nil
+	return cty.StringVal(string(result) + text[copied:]), nil
 }

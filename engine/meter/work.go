@@ -68,13 +68,20 @@ func (m *Meter) work(name string, args []*operand, all Weight, grown float64, at
 	case "join":
 		return all.rewrite() + grown*(1+8*first.weight.wide/(1+count))
 	case "regex", "regexall":
-		return all.rewrite() + m.regexpWork(text, textOf(last.value), name == "regexall", at)
+		return first.weight.rewrite() // A search pays as it goes.
 	case "replace":
-		return all.rewrite() + m.replaceWork(text, textOf(args[1].value), last.weight, grown, at)
+		return all.rewrite() + replaceWork(text, textOf(args[1].value), last.weight, grown)
 	case "path_matches":
 		return 2 * glob.PathWork(textOf(last.value), max(len(text), int(first.weight.print)))
 	}
 	return all.rewrite()
+}
+
+func replaceWork(text, search string, replacement Weight, grown float64) float64 {
+	if isRegexp(search) {
+		return 0
+	}
+	return grown*(1+8*replacement.wide/(1+replacement.bytes)) + float64(strings.Count(text, search))/4
 }
 
 // payForDefault pays for converting the default of a lookup to the type of the map's items.
