@@ -20,14 +20,6 @@ var edgeTools = []string{"call", "call_many", "get", "list", "select"}
 // finding is a warning that has no place yet.
 type finding struct{ summary, advice string }
 
-var (
-	// nameTest finds the tool or MCP that a condition in canonical form asks about.
-	nameTest = regexp.MustCompile(`(?:^|[ (!])(tool|mcp) [!=]= "([^"\\$%*]+)"`)
-	// readsArguments finds an argument that a condition reads.
-	readsArguments = regexp.MustCompile(`(?:^|[ (!\[{-])args[.\[]`)
-	stringLiteral  = regexp.MustCompile(`"(?:[^"\\$]|\\.|\$[^{])*"`)
-)
-
 // mistakesIn finds the parts of a rule that cannot do what they say, though the rule may apply.
 func (c *checker) mistakesIn(rule *catalog.Rule, use *ruleUse) (findings []finding) {
 	note := func(kind policy.Kind, name, advice string) {
@@ -50,19 +42,24 @@ func (c *checker) mistakesIn(rule *catalog.Rule, use *ruleUse) (findings []findi
 	if len(rule.By) > 0 && !slices.ContainsFunc(rule.By, manned) {
 		findings = append(findings, finding{"No one can approve these calls", fmt.Sprintf("Each would wait until it times out. Give group %q members or claims.", rule.By[0])})
 	}
-	if rule.When == "" || !c.spend(len(rule.When)) {
+	onlyResources := len(rule.Tools)+len(rule.Prompts) == 0
+	mayName := strings.Contains(rule.When, "tool") || strings.Contains(rule.When, "mcp")
+	if rule.When == "" || !mayName && !onlyResources || !c.spend(len(rule.When)) {
 		return findings
 	}
-	for _, match := range nameTest.FindAllStringSubmatch(rule.When, -1) {
-		switch name := match[2]; {
-		case match[1] == "mcp" && name != catalog.Edge && c.Catalog.MCPs[name] == nil:
+	mentioned := mentionsIn(rule.When)
+	for _, name := range mentioned.names["mcp"] {
+		if name != catalog.Edge && c.Catalog.MCPs[name] == nil && c.spend(len(c.Catalog.MCPs)) {
 			findings = append(findings, finding{fmt.Sprintf("The condition names %q, which is no MCP", name),
 				suggestion(c.nearest(name, slices.Collect(maps.Keys(c.Catalog.MCPs))), "Name one that is declared.")})
-		case match[1] == "tool" && len(rule.Tools) > 0 && !strings.Contains(name, ":") && !c.isLockedPrompt(rule, use, name):
+		}
+	}
+	for _, name := range mentioned.names["tool"] {
+		if len(rule.Tools) > 0 && !strings.Contains(name, ":") && c.spend(1) && !c.isLockedPrompt(rule, use, name) {
 			note(policy.Tool, name, c.mistakenName(rule, use, policy.Tool, name))
 		}
 	}
-	if len(rule.Tools)+len(rule.Prompts) == 0 && readsArguments.MatchString(stringLiteral.ReplaceAllString(rule.When, `""`)) {
+	if onlyResources && mentioned.arguments {
 		findings = append(findings, finding{"A resource has no arguments", "This rule is only about resources, so its condition finds nothing in args. The URI is in `tool`."})
 	}
 	return findings
