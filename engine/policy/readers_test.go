@@ -258,15 +258,27 @@ func TestURIRulesHoldForGoAndNode(t *testing.T) {
 }
 
 func checkPlainPlaces(t rapid.TB, uri string) {
-	if places, plain := plainPlaces(nil, uri); plain {
-		if r := readURI(uri); !slices.Equal(r.places, distinct(places)) || len(r.aliases) > 0 {
-			t.Fatalf("%q is taken for %q, and has the readings %q", uri, places, r)
+	if places, alias, plain := plainPlaces(nil, uri); plain {
+		if r := readURI(uri); !slices.Equal(r.places, distinct(places)) || !slices.Equal(r.aliases, slices.DeleteFunc([]string{alias}, func(a string) bool { return a == "" })) {
+			t.Fatalf("%q is taken for %q and %q, and has the readings %v", uri, places, alias, r)
 		}
 	}
 }
 
+func TestCommonURIsTakeTheShortWay(t *testing.T) {
+	for _, uri := range []string{
+		"file:///docs/", "file:///My%20Docs/", "https://a.example/", "https://a.example/docs/?page=2", "db://main/", "http://127.0.0.1:8080/a", "http://10.0.0.1/", "http://[::1]:8080/a",
+	} {
+		if _, _, plain := plainPlaces(nil, uri); !plain {
+			t.Errorf("%s needs the parser", uri)
+		}
+		checkPlainPlaces(t, uri)
+	}
+}
+
 func TestTheShortWayFindsTheSameReadings(t *testing.T) {
-	texts := rapid.StringMatching(`(file://|https?://(a|a\.b|1|a\.1)(:(80|8080|0080))?|db://a)(/([aC1é .:&'@]|%2[0-9a-f]|%c3%a9|%c2%a0|%41){1,3}){0,3}(\?[a=. é:@]{0,3})?(#[a. ?]{0,2})?`)
+	texts := rapid.StringMatching(`(file://|(https?|db)://(a|a\.b|1|a\.1|1\.0\.0\.(1|01|256|1\.)|\[::0?1\])(:(80|8080|0080))?)` +
+		`(/([aC1é .:&'@]|%2[0-9a-f]|%c3%a9|%cc%81|%c2%a0|%41){1,3}){0,3}/{0,2}(\?[a=. é:@]{0,3})?(#[a. ?]{0,2})?`)
 	rapid.Check(t, func(t *rapid.T) {
 		for range drawsPerCase {
 			checkPlainPlaces(t, texts.Draw(t, "uri"))

@@ -119,7 +119,10 @@ func (v *View) reread(rules []*Rule, mcp, uri string) []*Rule {
 	}
 	var few [3]string
 	var aliases []string
-	places, plain := plainPlaces(few[:0], uri)
+	places, unslashed, plain := plainPlaces(few[:0], uri)
+	if unslashed != "" {
+		restrictAt(unslashed)
+	}
 	if !plain {
 		readings := readURI(uri)
 		if places, aliases = readings.places, readings.aliases; readings.unread {
