@@ -236,7 +236,7 @@ func (h *streamable) established() {
 				opened = true
 				events.read(body, func(l line) bool { h.conn.receive(l, outsideCalls); return true })
 				closeAll(body)
-			case opened && (status == http.StatusNotFound || h.rejectsSession(h.conn.ctx, status)):
+			case opened && mayMeanUnknownSession(status) && (status == http.StatusNotFound || h.rejectsSession(h.conn.ctx, status)):
 				h.conn.retire()
 				return
 			case status != 0 && status < http.StatusInternalServerError && status != http.StatusConflict:

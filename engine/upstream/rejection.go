@@ -25,9 +25,16 @@ func (h *streamable) rejected(ctx context.Context, response *http.Response, head
 		// The next call reads its secrets afresh.
 		h.conn.retire()
 		return statusFailure(status)
-	case header.Get(mcpwire.HeaderSession) != "" && (status == http.StatusNotFound && !mayHaveRun || h.rejectsSession(ctx, status)):
-		if h.conn.retire(); !mayHaveRun {
+	case header.Get(mcpwire.HeaderSession) != "" && mayMeanUnknownSession(status):
+		lost := h.rejectsSession(ctx, status)
+		if lost {
+			h.conn.retire()
+		}
+		if lost && !mayHaveRun {
 			return failuref(reasonSessionLost, "does not know its own session")
+		}
+		if !hasError {
+			return statusFailure(status).afterSending() // The session lives, so the status may be a tool's.
 		}
 	case hasError && m.Error.Code == mcpwire.CodeHeaderMismatch && h.needsOtherHeaders(ctx, header, body, c):
 		return failuref(reasonSessionLost, "changed the headers that its tools need")
@@ -47,11 +54,12 @@ func statusFailure(status int) *failure {
 	return f
 }
 
-// rejectsSession reports whether a status with which servers meet an unknown session is also what a ping gets.
+func mayMeanUnknownSession(status int) bool {
+	return status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusGone
+}
+
+// rejectsSession reports whether a ping gets the same status as a request did.
 func (h *streamable) rejectsSession(ctx context.Context, status int) bool {
-	if status != http.StatusBadRequest && status != http.StatusNotFound && status != http.StatusGone {
-		return false
-	}
 	ping := mcpwire.Message{ID: mcpwire.Quote("session-check"), Method: mcpwire.MethodPing}
 	response, f := h.do(ctx, http.MethodPost, h.header(nil), ping.Append(nil))
 	if f != nil {

@@ -42,6 +42,7 @@ func TestARequestIsSentAgainOnlyIfItProvablyDidNotRun(t *testing.T) {
 		{400, false, false, "unknown browser session id 7", 1},
 		{400, true, false, "Server not initialized", 1},
 		{404, true, false, "no such page", 1},
+		{404, false, false, "order 7 not found", 1},
 		{410, false, false, "that page is gone", 1},
 		{400, true, true, "No valid session ID provided", 1},
 		{404, true, true, "Session not found", 1},
@@ -104,5 +105,21 @@ func TestAHeaderMismatchIsSentAgainOnlyWithOtherHeaders(t *testing.T) {
 	needed.Store("B")
 	if s.must(toolCall(statelessClient, nil, "t", `"good"`)); sent.Load() != 3 {
 		t.Errorf("it was sent %d times in all", sent.Load())
+	}
+}
+
+func TestABareErrorStatusFromALiveSessionMayHaveRun(t *testing.T) {
+	t.Parallel()
+	var sent atomic.Int32
+	s := open(t, httpLaunch(t, intercepted(sdkHandler(&sdkCounts{}, mcp.StreamableHTTPOptions{}), func(w http.ResponseWriter, _ *http.Request, m mcpwire.Message) bool {
+		if m.Method == mcpwire.MethodCallTool {
+			sent.Add(1)
+			http.Error(w, `{"detail":"Order 7 not found"}`, http.StatusNotFound)
+		}
+		return m.Method == mcpwire.MethodCallTool
+	})), Config{})
+	_, err := s.Call(t.Context(), toolCall(legacyClient, nil, "version", `""`))
+	if wantFault(t, err, reasonRefused, true, "404"); sent.Load() != 1 {
+		t.Errorf("it was sent %d times", sent.Load())
 	}
 }
