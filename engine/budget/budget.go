@@ -65,6 +65,8 @@ type Lease struct {
 	// These are guarded by the budget's lock.
 	size     int
 	released bool
+	// retained counts those who keep the room from being given back.
+	retained int
 }
 
 // Lease returns an empty lease, which must be released.
@@ -165,15 +167,37 @@ func (l *Lease) Adopt(other *Lease) {
 	}
 }
 
+// Retain puts off the effect of Release until done is called, for a copy of the message that may outlast its call.
+func (l *Lease) Retain() (done func()) {
+	if l == nil {
+		return func() {}
+	}
+	l.budget.mu.Lock()
+	defer l.budget.mu.Unlock()
+	l.retained++
+	return func() {
+		l.budget.mu.Lock()
+		defer l.budget.mu.Unlock()
+		l.retained--
+		l.freeIfUnused()
+	}
+}
+
 // Release gives the room back, for good. It may be called more than once.
 func (l *Lease) Release() {
 	if l == nil {
 		return
 	}
+	l.budget.mu.Lock()
+	defer l.budget.mu.Unlock()
+	l.released = true
+	l.freeIfUnused()
+}
+
+// freeIfUnused is called with the lock held.
+func (l *Lease) freeIfUnused() {
 	b := l.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if l.released = true; l.size == 0 {
+	if !l.released || l.retained > 0 || l.size == 0 {
 		return
 	}
 	if b.passed += l.size; b.passed >= worthReturning {

@@ -136,7 +136,7 @@ func TestAnAnswerStaysOnTheDeviceUntilThereIsRoomForIt(t *testing.T) {
 	})
 	answers, asked := budget.ForAnswers(), request("{}")
 	others := answers.Lease("alice")
-	if asked.Lease = answers.Lease("alice"); others.TryReserve(share) != nil {
+	if asked.Answer = answers.Lease("alice"); others.TryReserve(share) != nil {
 		t.Fatal("a share is smaller than this test thinks")
 	}
 	var early atomic.Int64

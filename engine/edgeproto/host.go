@@ -73,6 +73,7 @@ func (h *host) attach(s *Stream, request header) {
 		return
 	}
 	session := h.peerOn(s, route.Subject)
+	defer session.sender.Release()
 	session.listen.Do(func() {}) // This goroutine reads, below.
 	server, err := h.open(s.Context(), *route, session)
 	if err != nil {
@@ -128,9 +129,11 @@ func (h *host) call(s *Stream, request envelope) {
 	}
 	peer := h.peerOn(s, workload.user)
 	defer peer.owner.Release()
+	defer peer.sender.Release()
+	peer.sender.Adopt(request.lease)
 	reply, err := workload.server.Call(ctx, upstream.Request{
 		Method: request.header.Method, Params: request.body, Client: request.header.Client, Peer: peer,
-		Incarnation: request.header.Incarnation, Lease: peer.owner, Alive: func() { peer.post(envelope{kind: kindAlive}) },
+		Incarnation: request.header.Incarnation, Body: peer.sender, Answer: peer.owner, Alive: func() { peer.post(envelope{kind: kindAlive}) },
 	})
 	peer.flush(s.Context())
 	answer(0, reply, err).finish(s)

@@ -93,7 +93,7 @@ func (o *outbox) Notify(method string, params jsontext.Value) {
 // farPeer is the client as a device's server sees it.
 type farPeer struct {
 	outbox
-	// sender is any lease of the user whom what is read counts against.
+	// sender covers the client's answers for as long as the stream lasts, since the server may keep them so long.
 	sender *budget.Lease
 	// listen starts reading the stream for answers, unless that is being done. Most calls never ask.
 	listen sync.Once
@@ -151,6 +151,7 @@ func (p *farPeer) read(other func(envelope)) {
 		if !e.isAnswer() {
 			other(e)
 		} else if answered := p.claim(e.number); answered != nil {
+			p.sender.Adopt(e.lease)
 			answered <- e
 		}
 		e.lease.Release()

@@ -79,8 +79,8 @@ func (r *Remote) Call(ctx context.Context, request upstream.Request) (upstream.R
 	if r.Version >= V2 {
 		call.header.Correlation = CorrelationOf(ctx)
 	}
-	if request.Lease != nil {
-		r.owner.Store(request.Lease)
+	if request.Answer != nil {
+		r.owner.Store(request.Answer)
 	}
 	client := &nearPeer{stream: s, peer: request.Peer, owner: r.owner.Load}
 	if r.CallTimeout > 0 {
@@ -89,7 +89,7 @@ func (r *Remote) Call(ctx context.Context, request upstream.Request) (upstream.R
 	sent, end, err := client.exchange(ctx, call)
 	if err == nil {
 		defer end.lease.Release()
-		request.Lease.Adopt(end.lease)
+		request.Answer.Adopt(end.lease)
 		var reply upstream.Reply
 		if reply, err = end.outcome(); err == nil {
 			return reply, nil

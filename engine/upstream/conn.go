@@ -214,8 +214,8 @@ func (c *conn) register(ctx context.Context, pending *call) error {
 			c.endSolo()
 		}
 	}
-	if pending.Lease != nil {
-		c.owner.Store(pending.Lease)
+	if pending.Answer != nil {
+		c.owner.Store(pending.Answer)
 	}
 	c.lastID++
 	pending.id = c.lastID

@@ -64,8 +64,8 @@ func (r *meteredReader) Read(into []byte) (int, error) {
 // server's message is for is not known until it has been read.
 func (c *conn) meterFor(ctx context.Context, stream *call) *meter {
 	switch {
-	case stream != nil && stream.Lease != nil:
-		return &meter{ctx: ctx, owner: func() *budget.Lease { return stream.Lease }}
+	case stream != nil && stream.Answer != nil:
+		return &meter{ctx: ctx, owner: func() *budget.Lease { return stream.Answer }}
 	case c.config.Shared:
 		return nil
 	}
@@ -78,9 +78,9 @@ func (c *conn) deliver(id int64, reply Reply, l line) {
 	if pending == nil {
 		return
 	}
-	pending.Lease.Adopt(l.lease)
+	pending.Answer.Adopt(l.lease)
 	// Waiting holds up all that the server says next, so it ends as soon as a second user calls.
-	if err := pending.Lease.Reserve(c.solo, len(l.text)); err != nil {
+	if err := pending.Answer.Reserve(c.solo, len(l.text)); err != nil {
 		pending.done <- outcome{err: c.unusable(reasonBusy, err)}
 		return
 	}

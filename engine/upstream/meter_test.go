@@ -43,7 +43,7 @@ func TestAnAnswerWaitsForRoomAndStaysCountedUntilItsCallerIsDone(t *testing.T) {
 			s, answers := open(t, c.launch, Config{Shared: c.shared}), budget.ForAnswers()
 			request := toolCall(clientOf("alice", "a"), nil, "echo", `"`+strings.Repeat("x", size)+`"`)
 			others := answers.Lease("alice")
-			if request.Lease = answers.Lease("alice"); others.TryReserve(allOfAShare) != nil {
+			if request.Answer = answers.Lease("alice"); others.TryReserve(allOfAShare) != nil {
 				t.Fatal("a share is smaller than this test thinks")
 			}
 			var freed atomic.Bool
@@ -54,7 +54,7 @@ func TestAnAnswerWaitsForRoomAndStaysCountedUntilItsCallerIsDone(t *testing.T) {
 			if answers.Lease("alice").TryReserve(allOfAShare-size+1) == nil {
 				t.Fatal("the answer is not counted")
 			}
-			request.Lease.Release()
+			request.Answer.Release()
 			eventually(t, "all the room is back", func() bool { return answers.Lease("alice").TryReserve(allOfAShare) == nil })
 		})
 	}
@@ -65,7 +65,7 @@ func TestASharedProcessWaitsForNoOnesRoom(t *testing.T) {
 	s, answers := open(t, fakeLaunch(), Config{Shared: true}), budget.ForAnswers()
 	s.must(toolCall(clientOf("bob", "b"), nil, "echo", "1"))
 	request := toolCall(clientOf("alice", "a"), nil, "echo", `"`+strings.Repeat("x", 1<<20)+`"`)
-	if request.Lease = answers.Lease("alice"); answers.Lease("alice").TryReserve(allOfAShare) != nil {
+	if request.Answer = answers.Lease("alice"); answers.Lease("alice").TryReserve(allOfAShare) != nil {
 		t.Fatal("a share is smaller than this test thinks")
 	}
 	_, err := s.Call(t.Context(), request)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
@@ -74,7 +75,7 @@ func (c *conn) reject(head, tail []byte, stream *call, reason string, problem er
 	}
 	if mcpwire.Get(head, "method") != nil || mcpwire.Get(head, "params") != nil {
 		if id != nil && mcpwire.Validate(id) == nil {
-			c.answer(id, func(context.Context) Reply { return refusal(mcpwire.CodeInvalidRequest, problem.Error()) })
+			c.answer(id, nil, func(context.Context) Reply { return refusal(mcpwire.CodeInvalidRequest, problem.Error()) })
 		}
 		return true
 	}
@@ -181,15 +182,15 @@ func (c *Client) takes(method string) bool {
 // question passes a legacy server's request to its client.
 func (c *conn) question(m mcpwire.Message, stream *call) {
 	if m.Method == mcpwire.MethodPing {
-		c.answer(m.ID, func(context.Context) Reply { return Reply{Result: emptyObject} })
+		c.answer(m.ID, nil, func(context.Context) Reply { return Reply{Result: emptyObject} })
 		return
 	}
 	cause, peer := c.addressee(m.Method, stream)
 	if cause == nil {
-		c.answer(m.ID, func(ctx context.Context) Reply { return c.ask(ctx, nil, peer, m.Method, m.Params) })
+		c.answer(m.ID, nil, func(ctx context.Context) Reply { return c.ask(ctx, nil, peer, m.Method, m.Params) })
 		return
 	}
-	giveUp := c.answer(m.ID, func(ctx context.Context) Reply {
+	giveUp := c.answer(m.ID, cause.Body, func(ctx context.Context) Reply {
 		cause.asking.Add(1)
 		defer cause.asking.Add(-1)
 		defer cause.touch()
@@ -209,8 +210,9 @@ func (c *conn) question(m mcpwire.Message, stream *call) {
 }
 
 // answer works out and sends the response to a server's request, off the goroutine that reads. Past the limit it
-// refuses, and past twice the limit, when not even refusals are being read, it drops the request.
-func (c *conn) answer(id jsontext.Value, work func(context.Context) Reply) context.CancelFunc {
+// refuses, and past twice the limit, when not even refusals are being read, it drops the request. Covered, which may
+// be nil, is retained until the response is written.
+func (c *conn) answer(id jsontext.Value, covered *budget.Lease, work func(context.Context) Reply) context.CancelFunc {
 	ctx, cancel := context.WithTimeout(c.ctx, maxCallTime)
 	key := string(id)
 	c.mu.Lock()
@@ -223,8 +225,10 @@ func (c *conn) answer(id jsontext.Value, work func(context.Context) Reply) conte
 		work = func(context.Context) Reply { return Reply{Error: tooManyQuestions()} }
 	}
 	c.questions[key] = cancel
+	written := covered.Retain()
 	go func() {
 		defer cancel()
+		defer written()
 		reply := work(ctx)
 		c.mu.Lock()
 		_, wanted := c.questions[key]

@@ -133,8 +133,8 @@ func (s *stdio) readLog() {
 }
 
 // send writes on the caller's goroutine what the pipe takes at once, which is most messages whole. Another goroutine
-// writes the rest, so a server that has stopped reading holds up no caller and never gets half a message.
-func (s *stdio) send(ctx context.Context, frame *[]byte, _ *call) error {
+// writes the rest of a request, so a server that has stopped reading holds up no caller and never gets half a message.
+func (s *stdio) send(ctx context.Context, frame *[]byte, c *call) error {
 	mcpwire.Flatten(*frame)
 	*frame = append(*frame, '\n')
 	if err := s.takeTurn(ctx); err != nil {
@@ -146,11 +146,17 @@ func (s *stdio) send(ctx context.Context, frame *[]byte, _ *call) error {
 	s.written.Add(int64(len(*frame)))
 	count, err := writeNow(s.rawStdin, *frame)
 	if err == nil && count < len(*frame) {
-		go func() {
+		finish := func() {
 			_, _ = s.stdin.Write((*frame)[count:])
 			<-s.writing
 			putBuffer(frame)
-		}()
+		}
+		if c == nil {
+			finish()
+			return nil
+		}
+		written := c.Body.Retain()
+		go func() { finish(); written() }()
 		return nil
 	}
 	<-s.writing

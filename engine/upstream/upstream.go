@@ -58,8 +58,10 @@ type Request struct {
 	// Incarnation holds the request to the process or session whose list was checked. If another would get it, or it
 	// would be sent a second time, it fails unsent, and Restarted says so.
 	Incarnation Incarnation
-	// Lease takes over the room that the answer was read into.
-	Lease *budget.Lease
+	// Body covers Params and the client's answers to questions. It is retained until a process has read them.
+	Body *budget.Lease
+	// Answer takes over the room that the answer was read into.
+	Answer *budget.Lease
 	// Alive is called while the request's time does not run for a reason that Peer cannot see, such as the server's start.
 	Alive func()
 }

@@ -144,3 +144,59 @@ func TestOneUsersLargeAnswersTakeTurns(t *testing.T) {
 	}
 	calls.Wait()
 }
+
+// padding makes a message of which three fit in a user's share, and four do not.
+var padding = strings.Repeat("x", 25<<20)
+
+// hasRoom reports whether one more large call is let in, by the gateway and by the device.
+func hasRoom(c *bareClient) bool {
+	answer := c.start("9", mcpwire.MethodCallTool, `{"name":"work","arguments":{"pad":"`+padding+`"}}`).upToAQuestion()
+	if !strings.Contains(answer, "said") {
+		wantWithin(c.t, answer, "96 MiB for one user")
+	}
+	return strings.Contains(answer, "said")
+}
+
+func TestARequestThatIsGivenUpCountsUntilItsServerHasReadIt(t *testing.T) {
+	t.Parallel()
+	for _, place := range []string{"cloud", "device"} {
+		t.Run(place, func(t *testing.T) {
+			t.Parallel()
+			w := twin{place, "stdio", "legacy", ""}
+			r := startTwins(t, "", w)
+			defer r.journal.release()
+			var calls sync.WaitGroup
+			for i := range 3 {
+				c := r.session(w, legacyEra)
+				// The server reads the start of the next request, says so, and reads no more.
+				c.result(mcpwire.MethodCallTool, work("stall"))
+				calls.Go(func() {
+					c.start("2", mcpwire.MethodCallTool, `{"name":"work","arguments":{"pad":"`+padding+`"}}`).last()
+				})
+				r.journal.await(w.name(), "stalled", i+1)
+				c.post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}`)
+				calls.Wait()
+			}
+			other := r.session(w, legacyEra)
+			wantSame(t, "room while the servers have not read", hasRoom(other), false)
+			r.journal.release()
+			eventually(t, "there is room again", func() bool { return hasRoom(other) })
+		})
+	}
+}
+
+func TestAClientsAnswerCountsUntilItsCallEnds(t *testing.T) {
+	t.Parallel()
+	w := twin{"cloud", "http", "stateless", ""}
+	r := startTwins(t, "", w)
+	defer r.journal.release()
+	c := r.session(w, legacyEra)
+	for i := range 3 {
+		question := c.start(strconv.Itoa(i), mcpwire.MethodCallTool, work("ask")).expect(mcpwire.MethodElicit)
+		c.post(`{"jsonrpc":"2.0","id":` + string(question.ID) + `,"result":{"action":"accept","content":{"a":"` + padding + `"}}}`)
+		r.journal.await(w.name(), "answered", i+1)
+	}
+	wantSame(t, "room while the calls run", hasRoom(c), false)
+	r.journal.release()
+	eventually(t, "there is room again", func() bool { return hasRoom(c) })
+}

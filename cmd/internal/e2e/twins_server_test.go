@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bufio"
-	"bytes"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -34,15 +33,23 @@ func newCareless(name, dir, era, secret string) careless {
 var carelessServer = program("careless-server", func() {
 	s := newCareless(os.Args[1], os.Args[2], os.Args[3], os.Getenv("TOKEN"))
 	var writing sync.Mutex
-	lines := bufio.NewScanner(os.Stdin)
-	lines.Buffer(nil, 2*mcpwire.MaxMessageBytes)
-	for lines.Scan() {
-		if request, _ := mcpwire.Parse(bytes.Clone(lines.Bytes())); request.IsRequest() {
+	for input := bufio.NewReader(os.Stdin); ; {
+		line, err := input.ReadBytes('\n')
+		if err != nil {
+			return
+		}
+		request, _ := mcpwire.Parse(line)
+		if request.IsRequest() {
 			go s.serve(request, func(message mcpwire.Message) {
 				writing.Lock()
 				defer writing.Unlock()
 				os.Stdout.Write(append(message.Append(nil), '\n'))
 			})
+		}
+		if mcpwire.GetString(request.Params, "arguments", "do") == "stall" {
+			_, _ = input.Peek(1) // The next read reports an error.
+			s.note("stalled")
+			s.awaitRelease()
 		}
 	}
 })
@@ -106,13 +113,16 @@ func (s careless) work(request mcpwire.Message, said string, send func(mcpwire.M
 		send(mcpwire.Message{Method: mcpwire.NotifyMessage, Params: []byte(`{"level":"error","data":` + said + `}`)})
 		return "{" + text(`"chatted"`)
 	case "ask":
+		if s.stateless && mcpwire.Get(request.Params, "inputResponses") != nil {
+			s.note("answered")
+			s.awaitRelease()
+			break
+		}
 		if s.stateless {
 			return `{"resultType":"input_required","inputRequests":{"a":{"method":"elicitation/create","params":` + question + `}}}`
 		}
 		send(mcpwire.Message{ID: mcpwire.Quote(rand.Text()), Method: mcpwire.MethodElicit, Params: []byte(question)})
-		for _, err := os.Stat(filepath.Join(s.dir, "release")); err != nil && exists(s.dir, "."); _, err = os.Stat(filepath.Join(s.dir, "release")) {
-			time.Sleep(10 * time.Millisecond)
-		}
+		s.awaitRelease()
 	case "crash":
 		// The long line has the secret where a reader's first buffer ends.
 		fmt.Fprintf(os.Stderr, "%s%s\n%s\n", strings.Repeat(s.secret, 4096/len(s.secret)), s.secret, os.Getenv("KEY"))
@@ -129,6 +139,12 @@ func (s careless) work(request mcpwire.Message, said string, send func(mcpwire.M
 		return "{" + text(`"`+strings.Repeat("x", size)+`"`)
 	}
 	return "{" + text(said)
+}
+
+func (s careless) awaitRelease() {
+	for !exists(s.dir, "release") && exists(s.dir, ".") {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // carelessSite serves a careless server over HTTP. A legacy one has a session, which is lost when its edition changes.

@@ -19,7 +19,7 @@ func (x *exchange) postLegacy() {
 	case message.IsRequest():
 		x.serve(session)
 	default:
-		session.Accept(message)
+		session.Accept(&x.request)
 		x.w.WriteHeader(http.StatusAccepted)
 	}
 }

@@ -2,16 +2,28 @@ package proxy
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
-// maxQuestions bounds the questions that one session has been asked and has not answered.
-const maxQuestions = 256
+const (
+	// maxQuestions bounds the questions that one session has been asked and has not answered.
+	maxQuestions = 256
+	// maxUncountedAnswer bounds the answer to a question that belongs to no call, and so to no lease.
+	maxUncountedAnswer = 256 << 10
+)
+
+type openQuestion struct {
+	answered chan upstream.Reply
+	// call covers the request that the question belongs to, and takes over the answer's room. It may be nil.
+	call *budget.Lease
+}
 
 func canAnswer(client *upstream.Client, method string) bool {
 	needed := mcpwire.CapabilityFor(method)
@@ -31,7 +43,7 @@ func unanswered(why string) upstream.Reply {
 }
 
 // ask puts a server's question to a legacy client, under an id of the session's own.
-func (s *Session) ask(ctx context.Context, stream Stream, method string, params jsontext.Value) (upstream.Reply, error) {
+func (s *Session) ask(ctx context.Context, stream Stream, call *budget.Lease, method string, params jsontext.Value) (upstream.Reply, error) {
 	answered := make(chan upstream.Reply, 1)
 	s.mu.Lock()
 	if len(s.questions) >= maxQuestions {
@@ -39,11 +51,11 @@ func (s *Session) ask(ctx context.Context, stream Stream, method string, params 
 		return unanswered("it has too many questions open"), nil
 	}
 	if s.questions == nil {
-		s.questions = map[string]chan upstream.Reply{}
+		s.questions = map[string]openQuestion{}
 	}
 	s.asked++
 	id := strconv.AppendInt(nil, s.asked, 10)
-	s.questions[string(id)] = answered
+	s.questions[string(id)] = openQuestion{answered, call}
 	s.mu.Unlock()
 	defer func() {
 		s.mu.Lock()
@@ -65,12 +77,18 @@ func (s *Session) ask(ctx context.Context, stream Stream, method string, params 
 	}
 }
 
-func (s *Session) answer(response mcpwire.Message) {
+func (s *Session) answer(response mcpwire.Message, body *budget.Lease) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if answered := s.questions[string(response.ID)]; answered != nil {
-		delete(s.questions, string(response.ID))
-		answered <- upstream.Reply{Result: response.Result, Error: response.Error}
+	question, open := s.questions[string(response.ID)]
+	delete(s.questions, string(response.ID))
+	s.mu.Unlock()
+	switch {
+	case !open:
+	case question.call == nil && len(response.Append(nil)) > maxUncountedAnswer:
+		question.answered <- unanswered(fmt.Sprintf("outside a call, an answer has a limit of %d KiB", maxUncountedAnswer>>10))
+	default:
+		question.call.Adopt(body)
+		question.answered <- upstream.Reply{Result: response.Result, Error: response.Error}
 	}
 }
 
@@ -87,5 +105,5 @@ func (s *Session) askOutsideCall(ctx context.Context, method string, params json
 	if s.identity.kind != legacySession || stream == nil || !canAnswer(s.client.Load(), method) {
 		return cannotAnswer(method), nil
 	}
-	return s.ask(ctx, stream, method, params)
+	return s.ask(ctx, stream, nil, method, params)
 }

@@ -168,7 +168,7 @@ func (c *call) Ask(ctx context.Context, method string, params jsontext.Value) (u
 	if c.stateless() || !canAnswer(c.client, method) {
 		return cannotAnswer(method), nil
 	}
-	return c.session.ask(ctx, c.stream, method, params)
+	return c.session.ask(ctx, c.stream, c.Body, method, params)
 }
 
 // interruption gives the cause of a call's end in place of the error that the end brought about.

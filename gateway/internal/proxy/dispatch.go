@@ -41,7 +41,7 @@ func (c *call) dispatch(ctx context.Context) (none upstream.Reply, err error) {
 
 // send relays the call. Only the incarnation whose definition was checked may get it, if there is one.
 func (c *call) send(ctx context.Context, w *workload, checked upstream.Incarnation) (upstream.Reply, error) {
-	request := upstream.Request{Method: c.method, Params: c.relayedParams(ctx), Client: c.client, Peer: c, Incarnation: checked, Lease: c.Answer}
+	request := upstream.Request{Method: c.method, Params: c.relayedParams(ctx), Client: c.client, Peer: c, Incarnation: checked, Body: c.Body, Answer: c.Answer}
 	if c.place.onDevice() && (c.child != nil || c.proxy.Observer.Tracing()) {
 		ctx = edgeproto.WithCorrelation(ctx, edgeproto.Correlation{TraceParent: observe.TraceParent(ctx), ID: c.correlation()})
 	}

@@ -167,7 +167,7 @@ func (l *LocalCall) Child(ctx context.Context, child ChildCall) (upstream.Reply,
 	if err := copied.Extend(ctx, len(child.Arguments)); err != nil {
 		return upstream.Reply{}, NoRoom(err)
 	}
-	x := &exchange{Request: &Request{Caller: Caller{Principal: parent.Principal}, Answer: answer}, stream: childStream{parent.stream}, client: s.client.Load()}
+	x := &exchange{Request: &Request{Caller: Caller{Principal: parent.Principal}, Body: copied, Answer: answer}, stream: childStream{parent.stream}, client: s.client.Load()}
 	ctx, err := s.begin(ctx, x)
 	if err != nil {
 		return upstream.Reply{}, err

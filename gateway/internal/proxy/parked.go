@@ -55,7 +55,7 @@ func (c *call) park(ctx context.Context, w *workload, request upstream.Request) 
 	var lasting context.Context
 	lasting, k.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	limit := time.AfterFunc(c.proxy.Limits.Call, func() { k.cancel(endTooLong) })
-	request.Peer, request.Lease = k, k.answer
+	request.Peer, request.Answer = k, k.answer
 	first := *c
 	w.hold()
 	go func() {

@@ -85,7 +85,7 @@ type Session struct {
 	exchanges []*exchange
 	pins      map[string]*pin
 	selected  []selectedTarget // newest first
-	questions map[string]chan upstream.Reply
+	questions map[string]openQuestion
 	asked     int64
 	rounds    map[string]*round
 	hearing
@@ -277,10 +277,10 @@ func (s *Session) busySince(before time.Time) bool {
 }
 
 // Accept takes a legacy client's notification, or its answer to a question.
-func (s *Session) Accept(message mcpwire.Message) {
-	switch message.Method {
+func (s *Session) Accept(request *Request) {
+	switch message := request.Message; message.Method {
 	case "":
-		s.answer(message)
+		s.answer(message, request.Body)
 	case mcpwire.NotifyCancelled:
 		s.cancelRequest(mcpwire.Get(message.Params, "requestId"))
 	case mcpwire.NotifyRootsChanged:
