@@ -44,12 +44,15 @@ func hasLongHost(uri string) bool {
 	if len(uri) <= maxHost {
 		return false
 	}
-	scheme, rest, ok := strings.Cut(dropLineBreaks.Replace(uri), ":")
+	scheme, rest, _ := strings.Cut(dropLineBreaks.Replace(uri), ":")
 	scheme = strings.ToLower(strings.TrimLeftFunc(scheme, func(c rune) bool { return c <= ' ' }))
 	special, ends := scheme == "file" || slices.Contains(webSchemes, scheme), "/?#"
-	if special {
+	switch {
+	case special:
 		rest, ends = strings.TrimLeft(rest, `/\`), `/\?#`
-	} else if rest, ok = strings.CutPrefix(rest, "//"); !ok {
+	case strings.HasPrefix(rest, "//"):
+		rest = rest[2:]
+	default:
 		return false
 	}
 	authority := rest[:strings.IndexAny(rest+"/", ends)]
