@@ -24,6 +24,7 @@ const (
 	// Once so much has passed and then nothing for a while, the memory goes back to the system. Go would keep it for minutes.
 	worthReturning = 64 << 20
 	returnAfter    = 5 * time.Second
+	returnTimes    = 4
 )
 
 // The two ways to be refused.
@@ -43,9 +44,9 @@ type Budget struct {
 	shared int
 	// freed is closed at the next release. It is nil while no one waits.
 	freed chan struct{}
-	// passed counts the bytes released since memory was last returned.
-	passed    int
-	returning *time.Timer
+	// passed counts the bytes released since memory was last returned, and returns how often that has been tried since.
+	passed, returns int
+	returning       *time.Timer
 }
 
 // ForRequests returns a Budget with a short wait, since a request that is refused can be sent again.
@@ -210,17 +211,21 @@ func (l *Lease) freeIfUnused() {
 }
 
 func (b *Budget) returnMemoryLater() {
-	if b.returning != nil {
+	if b.returns = 0; b.returning == nil {
+		b.returning = time.AfterFunc(returnAfter, b.returnMemory)
+	} else {
 		b.returning.Reset(returnAfter)
-		return
 	}
-	b.returning = time.AfterFunc(returnAfter, func() {
-		b.mu.Lock()
-		if b.shared == 0 { // Or else the next release has more to return.
-			b.passed = 0
-		}
-		b.mu.Unlock()
-		debug.FreeOSMemory()
-		debug.FreeOSMemory() // Pooled buffers outlast one collection.
-	})
+}
+
+// returnMemory runs several times, since pools and stopped timers hold on to buffers for a while.
+func (b *Budget) returnMemory() {
+	debug.FreeOSMemory()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.returns++; b.returns < returnTimes {
+		b.returning.Reset(returnAfter)
+	} else if b.shared == 0 { // Or else the next release has more to return.
+		b.passed = 0
+	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -165,10 +163,8 @@ type nearPeer struct {
 	// owner returns any lease of the user whom what is read counts against, or nil.
 	owner func() *budget.Lease
 
-	mu       sync.Mutex
-	asks     map[uint64]context.CancelFunc
-	watchdog *time.Timer
-	expired  atomic.Bool
+	mu   sync.Mutex
+	asks map[uint64]context.CancelFunc
 }
 
 // relay serves the stream until an answer arrives or it fails. The caller releases the answer's lease.
@@ -191,28 +187,6 @@ func (p *nearPeer) relay(ctx context.Context) (envelope, error) {
 	}
 }
 
-// watch closes the stream once the device has been silent on it for the limit, and sets expired first. Time spent on a
-// client's answer does not count.
-func (p *nearPeer) watch(limit time.Duration) (stop func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.stream.touch()
-	p.watchdog = time.AfterFunc(limit, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if len(p.asks) > 0 {
-			p.stream.touch()
-		}
-		if left := limit - p.stream.silence(); left <= 0 {
-			p.expired.Store(true)
-			p.stream.Close()
-		} else if p.stream.Context().Err() == nil {
-			p.watchdog.Reset(left)
-		}
-	})
-	return func() { p.watchdog.Stop() }
-}
-
 func (p *nearPeer) ask(ctx context.Context, question envelope) error {
 	p.mu.Lock()
 	if p.peer == nil || len(p.asks) >= maxAsks || p.asks[question.number] != nil {
@@ -227,7 +201,9 @@ func (p *nearPeer) ask(ctx context.Context, question envelope) error {
 	asking, cancel := context.WithCancel(ctx)
 	p.asks[question.number] = cancel
 	detach := context.AfterFunc(p.stream.Context(), cancel)
+	resume := p.stream.pause()
 	go func() {
+		defer resume()
 		reply, err := p.peer.Ask(asking, question.header.Method, question.body)
 		_ = answer(question.number, reply, err).send(ctx, p.stream) // The relay notices a stream that has ended.
 		detach()
@@ -235,7 +211,6 @@ func (p *nearPeer) ask(ctx context.Context, question envelope) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		delete(p.asks, question.number)
-		p.stream.touch()
 	}()
 	return nil
 }

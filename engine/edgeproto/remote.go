@@ -84,7 +84,7 @@ func (r *Remote) Call(ctx context.Context, request upstream.Request) (upstream.R
 	}
 	client := &nearPeer{stream: s, peer: request.Peer, owner: r.owner.Load}
 	if r.CallTimeout > 0 {
-		defer client.watch(r.CallTimeout + timeoutGrace)()
+		defer s.limitSilence(r.CallTimeout + timeoutGrace)()
 	}
 	sent, end, err := client.exchange(ctx, call)
 	if err == nil {
@@ -94,13 +94,9 @@ func (r *Remote) Call(ctx context.Context, request upstream.Request) (upstream.R
 		if reply, err = end.outcome(); err == nil {
 			return reply, nil
 		}
-	} else if client.expired.Load() {
-		err = errTimedOut
 	}
 	return upstream.Reply{}, r.failure(ctx, err, sent)
 }
-
-var errTimedOut = errors.New("the device was silent for too long")
 
 // exchange sends a call and waits for its answer.
 func (p *nearPeer) exchange(ctx context.Context, call envelope) (sent bool, end envelope, err error) {

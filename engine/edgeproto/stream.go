@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 const (
@@ -33,6 +32,8 @@ type Stream struct {
 	sending, credited, arrived chan struct{}
 	// heard is when the peer last sent data or credit, as time since the Mux was born.
 	heard atomic.Int64
+	// paused counts the reasons why the peer's silence is not its fault.
+	paused atomic.Int32
 
 	mu sync.Mutex
 	// known is set once the peer may have heard of the stream.
@@ -214,8 +215,10 @@ func wake(signal chan struct{}) {
 }
 
 // Close ends the stream in both directions. It never waits, and what was sent before it still arrives.
-func (s *Stream) Close() {
-	if s.end(ErrClosed) {
+func (s *Stream) Close() { s.closeWith(ErrClosed) }
+
+func (s *Stream) closeWith(cause error) {
+	if s.end(cause) {
 		s.mux.notify(frame{kind: frameClose, flags: s.side(), stream: s.id})
 	}
 	s.mux.forget(s)
@@ -235,12 +238,4 @@ func (s *Stream) side() frameFlags {
 		return flagOpener
 	}
 	return 0
-}
-
-// touch counts as hearing from the peer.
-func (s *Stream) touch() { s.heard.Store(int64(time.Since(s.mux.born))) }
-
-// silence returns how long ago the peer was last heard on this stream.
-func (s *Stream) silence() time.Duration {
-	return time.Since(s.mux.born) - time.Duration(s.heard.Load())
 }

@@ -158,6 +158,7 @@ func hasRoom(c *bareClient) bool {
 }
 
 func TestARequestThatIsGivenUpCountsUntilItsServerHasReadIt(t *testing.T) {
+	lengthy(t, "it moves a great many bytes, one call at a time")
 	t.Parallel()
 	for _, place := range []string{"cloud", "device"} {
 		t.Run(place, func(t *testing.T) {
@@ -186,6 +187,7 @@ func TestARequestThatIsGivenUpCountsUntilItsServerHasReadIt(t *testing.T) {
 }
 
 func TestAClientsAnswerCountsUntilItsCallEnds(t *testing.T) {
+	lengthy(t, "it moves a great many bytes, one call at a time")
 	t.Parallel()
 	w := twin{"cloud", "http", "stateless", ""}
 	r := startTwins(t, "", w)

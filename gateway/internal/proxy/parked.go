@@ -52,9 +52,9 @@ func (c *call) park(ctx context.Context, w *workload, request upstream.Request) 
 		questions: make(chan *question), done: make(chan struct{}), client: c.client, attending: c,
 		body: c.Body.Another(), answer: c.Answer.Another(),
 	}
-	var lasting context.Context
-	lasting, k.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	limit := time.AfterFunc(c.proxy.Limits.Call, func() { k.cancel(endTooLong) })
+	lasting, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	k.cancel = cancel
+	limit := time.AfterFunc(c.proxy.Limits.Call, func() { cancel(endTooLong) }) // A stopped timer may linger, so it must not hold k.
 	request.Peer, request.Answer = k, k.answer
 	first := *c
 	w.hold()
