@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -153,6 +155,7 @@ func TestAClientThatNeverReadsDoesNotStopAnother(t *testing.T) {
 
 	// Each answer is more than the sockets between the two will hold, and together they pass what is kept for one user.
 	const size, count = 12 << 20, 6
+	alice.http = &http.Client{Transport: &http.Transport{DialContext: dialWithSmallBuffer}}
 	unread := make([]*bareResponse, count)
 	inParallel(count, func(i int) {
 		unread[i] = alice.start(strconv.Itoa(i), mcpwire.MethodCallTool, bigCall(sharedServers[i%2], size))
@@ -166,6 +169,15 @@ func TestAClientThatNeverReadsDoesNotStopAnother(t *testing.T) {
 		t.Error("every answer was kept, beyond the user's bound")
 	}
 	bob.isServed()
+}
+
+// dialWithSmallBuffer keeps the kernel from reading on a client's behalf: it may grow a socket's buffer to 32 MiB.
+func dialWithSmallBuffer(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{}).DialContext(ctx, network, address)
+	if err == nil {
+		err = conn.(*net.TCPConn).SetReadBuffer(1 << 20)
+	}
+	return conn, err
 }
 
 func TestOneUserCannotFillASharedDevice(t *testing.T) {
