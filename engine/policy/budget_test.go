@@ -168,8 +168,11 @@ func TestConditionsShareOneReserveInAnyOrder(t *testing.T) {
 }
 
 // BenchmarkBudget times calls that pass the budget, and large ones that do not.
-func BenchmarkBudget(b *testing.B) {
-	for kind, calls := range map[string]map[string][2]string{"refused": costlyCalls(), "honest": honestCalls()} {
+func BenchmarkBudget(b *testing.B) { benchmarkCalls(b, costlyCalls(), honestCalls()) }
+
+// benchmarkCalls times decisions, each given as a condition and its argument.
+func benchmarkCalls(b *testing.B, refused, honest map[string][2]string) {
+	for kind, calls := range map[string]map[string][2]string{"refused": refused, "honest": honest} {
 		for _, name := range slices.Sorted(maps.Keys(calls)) {
 			b.Run(kind+"/"+name, func(b *testing.B) {
 				view := aliceUnder(b, tools(catalog.Allow, calls[name][0], "*"))

@@ -3,8 +3,6 @@ package policy
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"testing"
 
@@ -116,18 +114,4 @@ func TestAnEarlierCallDoesNotChangeThePriceOfAPattern(t *testing.T) {
 	}
 }
 
-func BenchmarkBudgetOfPatterns(b *testing.B) {
-	for kind, calls := range map[string]map[string][2]string{"refused": costlyPatterns(), "honest": everydayPatterns()} {
-		for _, name := range slices.Sorted(maps.Keys(calls)) {
-			b.Run(kind+"/"+name, func(b *testing.B) {
-				view := aliceUnder(b, tools(catalog.Allow, calls[name][0], "*"))
-				request := Request{MCP: "files", Name: "t", Args: []byte(`{"a":` + calls[name][1] + `}`)}
-				work := view.Decide(request).Work
-				for b.Loop() {
-					view.Decide(request)
-				}
-				b.ReportMetric(float64(work), "steps")
-			})
-		}
-	}
-}
+func BenchmarkBudgetOfPatterns(b *testing.B) { benchmarkCalls(b, costlyPatterns(), everydayPatterns()) }
