@@ -2,31 +2,19 @@
 package ownerpolicy
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/gohcl"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
 // DefaultMaxWorkloads bounds the servers that run at once when no policy does.
 const DefaultMaxWorkloads = 64
-
-// These also bound nesting, which the parser follows on its stack. A real policy has a handful of brackets.
-const (
-	maxSize     = 32 << 10
-	maxBrackets = 500
-)
 
 // file is one policy.hcl. A nil member was left out, which differs from an empty list.
 type file struct {
@@ -64,74 +52,6 @@ func Load(paths ...string) (Policy, error) {
 		policy.files = append(policy.files, parsed)
 	}
 	return policy, nil
-}
-
-func read(path string) ([]byte, error) {
-	opened, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer opened.Close()
-	source, err := io.ReadAll(io.LimitReader(opened, maxSize+1))
-	if len(source) > maxSize {
-		return nil, fmt.Errorf("%s is over the limit of %d KiB: use patterns in place of long lists", path, maxSize>>10)
-	}
-	return bytes.TrimPrefix(source, []byte("\uFEFF")), err
-}
-
-func parse(path string, source []byte) (file, error) {
-	if bytes.Count(source, []byte("("))+bytes.Count(source, []byte("["))+bytes.Count(source, []byte("{")) > maxBrackets {
-		return file{}, fmt.Errorf("%s is over the limit of %d brackets", path, maxBrackets)
-	}
-	// To HCL a lone CR ends no line, so one comment would swallow every limit after it.
-	if bytes.Count(source, []byte("\r")) != bytes.Count(source, []byte("\r\n")) {
-		return file{}, fmt.Errorf("%s has lines that end in CR alone: save it with LF or CRLF", path)
-	}
-	parsed := file{path: path}
-	syntax, problems := hclsyntax.ParseConfig(source, path, hcl.InitialPos)
-	if !problems.HasErrors() {
-		problems = nulls(syntax.Body.(*hclsyntax.Body))
-	}
-	if !problems.HasErrors() {
-		problems = gohcl.DecodeBody(syntax.Body, nil, &parsed)
-	}
-	if problems.HasErrors() {
-		return file{}, problems
-	}
-	if parsed.MaxWorkloads != nil && *parsed.MaxWorkloads < 1 {
-		return file{}, fmt.Errorf("%s: max_workloads must be at least 1", path)
-	}
-	for name, program := range parsed.Resolvers {
-		if !filepath.IsAbs(program) {
-			return file{}, fmt.Errorf("%s: the resolver %q needs an absolute path", path, name)
-		}
-	}
-	for _, patterns := range []*[]string{parsed.AllowExecutables, parsed.AllowPackages} {
-		if patterns == nil {
-			continue
-		}
-		for _, pattern := range *patterns {
-			if !doublestar.ValidatePattern(filepath.ToSlash(pattern)) {
-				return file{}, fmt.Errorf("%s: %q is not a pattern: close its brackets", path, pattern)
-			}
-			if patterns == parsed.AllowExecutables && !filepath.IsAbs(pattern) {
-				return file{}, fmt.Errorf(`%s: allow_executables takes absolute paths, such as "/usr/local/bin/*", not %q`, path, pattern)
-			}
-		}
-	}
-	return parsed, nil
-}
-
-// nulls reports each attribute that is null. It would pass for one left out, and so lift the limit that it seems to set.
-func nulls(body *hclsyntax.Body) (problems hcl.Diagnostics) {
-	for _, name := range slices.Sorted(maps.Keys(body.Attributes)) {
-		attribute := body.Attributes[name]
-		if value, _ := attribute.Expr.Value(nil); value.IsNull() { // Decoding reports what cannot be evaluated.
-			problems = append(problems, &hcl.Diagnostic{Severity: hcl.DiagError, Subject: &attribute.SrcRange,
-				Summary: name + " is null", Detail: "Give it a value, or remove the line to get the default. An empty list, [], allows nothing."})
-		}
-	}
-	return problems
 }
 
 func matches(patterns []string, name string) bool {

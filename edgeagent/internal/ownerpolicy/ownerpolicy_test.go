@@ -46,6 +46,8 @@ func TestEveryFileBinds(t *testing.T) {
 }
 
 func TestAPolicyThatCannotBeReadIsAnError(t *testing.T) {
+	loops := strings.Repeat("[for n in [1, 2, 3, 4] : ", 40) + "n" + strings.Repeat("]", 40)
+	doubled := strings.Repeat("{a,a}", 40)
 	for source, want := range map[string]string{
 		`allow_executable = []`:             `Did you mean "allow_executables"`,
 		`allow_executables = ["node"]`:      "absolute paths",
@@ -62,6 +64,11 @@ func TestAPolicyThatCannotBeReadIsAnError(t *testing.T) {
 		`resolvers = { corp = "fetch" }`:    "absolute path",
 		"a = " + strings.Repeat("(", 30000): "limit",
 		strings.Repeat("#\n", maxSize):      "limit",
+
+		`max_workloads = 1e99999999`:           "computes too much",
+		`allow_packages = ["v${1e99999999}"]`:  "computes too much",
+		`allow_packages = [` + loops + `]`:     "computes too much",
+		`allow_packages = ["` + doubled + `"]`: "limit of 10000 patterns",
 	} {
 		if _, err := load(t, source); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: %.200v", source, err)
@@ -117,5 +124,12 @@ func TestAutoConsentCoversOnlyTheVersionOfAListedPackage(t *testing.T) {
 		if got := mustLoad(t, c.sources...).AutoConsent(c.from, c.to); got != c.want || c.from.Digest() != before {
 			t.Errorf("%s: %t", name, got)
 		}
+	}
+}
+
+func TestTheLongestPlainPolicyIsRead(t *testing.T) {
+	policy := mustLoad(t, `allow_packages = [`+strings.Repeat(`"a",`, (maxSize-32)/4)+`"z"]`)
+	if err := policy.AllowPackage("z"); err != nil {
+		t.Error(err)
 	}
 }
