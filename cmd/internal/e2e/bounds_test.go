@@ -146,11 +146,12 @@ func TestOneUsersLargeAnswersTakeTurns(t *testing.T) {
 }
 
 // padding makes a message of which three fit in a user's share, and four do not.
-var padding = strings.Repeat("x", 25<<20)
+// It is made on first use, because every program that a test starts runs this package's initializers.
+var padding = sync.OnceValue(func() string { return strings.Repeat("x", 25<<20) })
 
 // hasRoom reports whether one more large call is let in, by the gateway and by the device.
 func hasRoom(c *bareClient) bool {
-	answer := c.start("9", mcpwire.MethodCallTool, `{"name":"work","arguments":{"pad":"`+padding+`"}}`).upToAQuestion()
+	answer := c.start("9", mcpwire.MethodCallTool, `{"name":"work","arguments":{"pad":"`+padding()+`"}}`).upToAQuestion()
 	if !strings.Contains(answer, "said") {
 		wantWithin(c.t, answer, "96 MiB for one user")
 	}
@@ -172,7 +173,7 @@ func TestARequestThatIsGivenUpCountsUntilItsServerHasReadIt(t *testing.T) {
 				// The server reads the start of the next request, says so, and reads no more.
 				c.result(mcpwire.MethodCallTool, work("stall"))
 				calls.Go(func() {
-					c.start("2", mcpwire.MethodCallTool, `{"name":"work","arguments":{"pad":"`+padding+`"}}`).last()
+					c.start("2", mcpwire.MethodCallTool, `{"name":"work","arguments":{"pad":"`+padding()+`"}}`).last()
 				})
 				r.journal.await(w.name(), "stalled", i+1)
 				c.post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}`)
@@ -195,7 +196,7 @@ func TestAClientsAnswerCountsUntilItsCallEnds(t *testing.T) {
 	c := r.session(w, legacyEra)
 	for i := range 3 {
 		question := c.start(strconv.Itoa(i), mcpwire.MethodCallTool, work("ask")).expect(mcpwire.MethodElicit)
-		c.post(`{"jsonrpc":"2.0","id":` + string(question.ID) + `,"result":{"action":"accept","content":{"a":"` + padding + `"}}}`)
+		c.post(`{"jsonrpc":"2.0","id":` + string(question.ID) + `,"result":{"action":"accept","content":{"a":"` + padding() + `"}}}`)
 		r.journal.await(w.name(), "answered", i+1)
 	}
 	wantSame(t, "room while the calls run", hasRoom(c), false)
