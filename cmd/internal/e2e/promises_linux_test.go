@@ -67,9 +67,7 @@ func TestNoServerInheritsItsParentsVariablesOrOutlivesIt(t *testing.T) {
 			c.call("pid", "")
 			wantSame(t, "the processes after a restart", running(), 2)
 			_ = c.Close()
-			if where[1] != "shared" || h.laptop != nil { // A shared server belongs to no session.
-				awaitRunning(0, "after the session")
-			}
+			awaitRunning(0, "after the last session")
 			h.open(dial{era: statelessEra}).call("pid", "")
 			wantSame(t, "the processes of a stateless client", running(), 2)
 			h.runner().kill()
