@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"flag"
 	"os"
+	"runtime"
+	"strconv"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -24,5 +27,9 @@ func program(name string, main func()) string {
 
 func TestMain(m *testing.M) {
 	reportCrashes()
+	// These tests mostly wait, so even a small machine runs four at once. The -parallel flag still overrides it.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
+	}
 	testscript.Main(m, programs)
 }
