@@ -37,7 +37,7 @@ func TestAPathHasAnAnswerOnlyIfAllReadingsAgree(t *testing.T) {
 		},
 		`path_within(args.path, "a/b")`:       {"false": {"/srv/a/c/b", "/srv/aa/b"}, "doubt": {"/srv/a/b/c"}},
 		`path_within(args.path, ".")`:         {"true": {"a/b"}, "false": {"../a"}, "doubt": {"/a"}},
-		`path_within(args.path, "../shared")`: {"true": {"../shared/a"}, "false": {"/srv/a"}, "doubt": {"/srv/shared/a"}},
+		`path_within(args.path, "../common")`: {"true": {"../common/a"}, "false": {"/srv/a"}, "doubt": {"/srv/common/a"}},
 		`path_matches(args.path, "keys/*.pem")`: {
 			"true": {"keys/a.pem"}, "false": {"a/keys/a.pem", "/srv/keys/a.txt", "/srv/monkeys/a.pem"}, "doubt": {"/srv/keys/a.pem", `C:\srv\KEYS\a.pem`},
 		},
