@@ -154,12 +154,18 @@ func TestAClientThatNeverReadsDoesNotStopAnother(t *testing.T) {
 	bob, alice := c.newBystander(), c.bare(c.key("alice"), legacyEra, "/mcp")
 
 	// Each answer is more than the sockets between the two will hold, and together they pass what is kept for one user.
-	const size, count = 12 << 20, 6
+	const size, count = 17 << 20, 4
 	alice.http = &http.Client{Transport: &http.Transport{DialContext: dialWithSmallBuffer}}
-	unread := make([]*bareResponse, count)
-	inParallel(count, func(i int) {
-		unread[i] = alice.start(strconv.Itoa(i), mcpwire.MethodCallTool, bigCall(sharedServers[i%2], size))
-	})
+	var unread []*bareResponse
+	for i := range count {
+		// Until the last call she reads a little, or a slow machine would drop her first answer before her last begins.
+		for _, answer := range unread {
+			if _, err := io.CopyN(io.Discard, answer.Body, 3<<20); err != nil {
+				t.Fatalf("an answer within the bound: %v", err)
+			}
+		}
+		unread = append(unread, alice.start(strconv.Itoa(i), mcpwire.MethodCallTool, bigCall(sharedServers[i%2], size)))
+	}
 	bob.isServed()
 	c.await("msg=client.disconnected user=alice read_limit=2s")
 	if !slices.ContainsFunc(unread, func(answer *bareResponse) bool {
