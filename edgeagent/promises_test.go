@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -123,4 +124,35 @@ func TestARestartOfAServerIsJudgedAsItsFirstStartWas(t *testing.T) {
 		t.Fatalf("the crash: %v", err)
 	}
 	s.refused(fault.Workload, "allow_executables")
+}
+
+func TestFourServersAreProbedAtATime(t *testing.T) {
+	t.Parallel()
+	r := startRig(t)
+	r.serve(recipe())
+	silent := recipe()
+	silent.Stdio.Env[serverVariable] = catalog.Text("silent")
+	deployments := []edgeproto.Deployment{deploy("files", recipe()), deploy("fifth", recipe())}
+	for _, name := range []string{"a", "b", "c", "d"} {
+		deployments = append(deployments, deploy(name, silent))
+	}
+	r.gateway.desire(deployments...)
+	var setups sync.WaitGroup // Each waits for its probe, or for the end of the test.
+	t.Cleanup(setups.Wait)
+	for i, deployment := range deployments[2:] {
+		setups.Go(func() { _ = r.trySetup(deployment.MCP) })
+		eventually(t, deployment.MCP+" is probed", func() bool { return len(r.holds("saying nothing")) == i+1 })
+	}
+
+	setups.Go(func() { _ = r.trySetup("fifth") })
+	r.gateway.await("fifth", edgeproto.Starting)
+	// Calls do not wait for probes. Each of these starts a server, as the fifth probe would have.
+	for range 3 {
+		r.gateway.session("files", recipe()).call("pid", "")
+	}
+	if started := r.holds("starting with"); len(started) != 1 {
+		t.Fatalf("a fifth server was probed: %v", started)
+	}
+	r.gateway.desire(deployments[:5]...)
+	r.gateway.await("fifth", edgeproto.Ready)
 }

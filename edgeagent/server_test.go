@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -22,6 +23,10 @@ func TestMain(m *testing.M) {
 	case "broken":
 		fmt.Fprintln(os.Stderr, "cannot open", os.Getenv("FOLDER"))
 		os.Exit(3)
+	case "silent":
+		fmt.Fprintln(os.Stderr, "saying nothing")
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		return
 	}
 	fmt.Fprintln(os.Stderr, "starting with folder", os.Getenv("FOLDER"), "token", os.Getenv("TOKEN"))
 	_ = indiscreetServer(os.Getenv("FOLDER"), os.Getenv("TOKEN")).Run(context.Background(), &mcp.StdioTransport{})
