@@ -154,17 +154,17 @@ func TestAClientThatNeverReadsDoesNotStopAnother(t *testing.T) {
 	bob, alice := c.newBystander(), c.bare(c.key("alice"), legacyEra, "/mcp")
 
 	// Each answer is more than the sockets between the two will hold, and together they pass what is kept for one user.
-	const size, count = 17 << 20, 4
+	const size = 17 << 20
 	alice.http = &http.Client{Transport: &http.Transport{DialContext: dialWithSmallBuffer}}
 	var unread []*bareResponse
-	for i := range count {
-		// Until the last call she reads a little, or a slow machine would drop her first answer before her last begins.
+	// An answer waits 30 s for her. So the device's, which is slow to come, is first, and she reads a little between calls.
+	for i, server := range []string{"pooled", "cloud", "cloud", "cloud"} {
 		for _, answer := range unread {
 			if _, err := io.CopyN(io.Discard, answer.Body, 3<<20); err != nil {
 				t.Fatalf("an answer within the bound: %v", err)
 			}
 		}
-		unread = append(unread, alice.start(strconv.Itoa(i), mcpwire.MethodCallTool, bigCall(sharedServers[i%2], size)))
+		unread = append(unread, alice.start(strconv.Itoa(i), mcpwire.MethodCallTool, bigCall(server, size)))
 	}
 	bob.isServed()
 	c.await("msg=client.disconnected user=alice read_limit=2s")
