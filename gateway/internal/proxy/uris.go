@@ -114,15 +114,9 @@ func eachElement(value jsontext.Value, rewrite func(jsontext.Value) jsontext.Val
 	return mcpwire.Array(elements...)
 }
 
-// mayHoldURI spares most results the walk. It leaps from quote to quote, because bytes.Contains, having met the many
-// quotes at the start of a result, would go through a long text byte by byte.
+// mayHoldURI spares most results the walk.
 func mayHoldURI(result jsontext.Value) bool {
-	for after := range bytes.SplitAfterSeq(result, []byte(`"`)) {
-		if string(after) == `uri"` || bytes.HasPrefix(after, []byte("ui:")) {
-			return true
-		}
-	}
-	return false
+	return bytes.Contains(result, []byte(`"uri"`)) || bytes.Contains(result, []byte(`"ui:`))
 }
 
 // yields reports whether a URI template could expand to the URI.
