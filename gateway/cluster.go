@@ -34,7 +34,7 @@ func (g *Gateway) joinCluster(ctx context.Context) (err error) {
 	if !g.parts.DB.Shared() {
 		return nil
 	}
-	losses, err := records.NewMirror[loss](ctx, g.parts.DB, "gateway_loss")
+	losses, err := records.NewCache[loss](ctx, g.parts.DB, "gateway_loss")
 	if err != nil {
 		return err
 	}

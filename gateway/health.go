@@ -24,7 +24,7 @@ func (g *Gateway) checkGateway() telemetry.Check {
 		check.Detail = "it is stopping"
 	case g.parts.DB.Fresh() != nil:
 		check.Detail = "it cannot follow its database, and refuses calls until it can"
-	case g.node.Stranded():
+	case g.node.Partitioned():
 		check.Detail = "it is cut off from the other gateways, which have taken over its sessions and devices"
 	case g.parts.Catalog.Err() != nil:
 		check.Detail = "it cannot load the newest catalog: upgrade this gateway"

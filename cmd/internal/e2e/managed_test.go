@@ -20,8 +20,8 @@ func TestManagedMode(t *testing.T) {
 		t.Run("restarts of PostgreSQL and NATS give clear errors and heal", stoppable.restartingTheServers)
 	})
 	lanes.Go(func() {
-		t.Run("a gateway that alone loses PostgreSQL gives way", b.strandingAGateway(b.postgres))
-		t.Run("a gateway that alone loses NATS gives way", b.strandingAGateway(b.nats))
+		t.Run("a gateway that alone loses PostgreSQL gives way", b.partitioningAGateway(b.postgres))
+		t.Run("a gateway that alone loses NATS gives way", b.partitioningAGateway(b.nats))
 	})
 	t.Run("PostgreSQL keeps the store contract", b.postgresKeepsTheContract)
 	t.Run("NATS keeps the broker contract", b.natsKeepsTheContract)

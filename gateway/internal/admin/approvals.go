@@ -17,7 +17,7 @@ func (s *Server) serveApprovals() {
 }
 
 func (s *Server) listApprovals(ctx context.Context, who auth.Principal, _ adminapi.None) ([]adminapi.Approval, error) {
-	return s.Gate.Waiting(ctx, s.judge(who, ""))
+	return s.Gate.Waiting(ctx, s.approver(who, ""))
 }
 
 func (s *Server) decideApproval(ctx context.Context, who auth.Principal, verdict adminapi.ApprovalVerdict) (adminapi.Approval, error) {
@@ -26,13 +26,13 @@ func (s *Server) decideApproval(ctx context.Context, who auth.Principal, verdict
 	if verdict.As != "" && !local {
 		return adminapi.Approval{}, refuse(http.StatusForbidden, "only the operator of the local daemon may decide for another user")
 	}
-	decided, err := s.Gate.Decide(ctx, s.judge(who, verdict.As), verdict.ID, verdict.Approve)
+	decided, err := s.Gate.Decide(ctx, s.approver(who, verdict.As), verdict.ID, verdict.Approve)
 	if err != nil && local && verdict.As == "" {
 		err = fmt.Errorf("%w (--as user:NAME says who decides)", err)
 	}
 	return decided, err
 }
 
-func (s *Server) judge(who auth.Principal, as string) govern.Judge {
-	return govern.Judge{Subject: s.Auth.Subject(s.Catalog.Current(), cmp.Or(as, who.User)), Credential: who.Credential, Admin: who.IsAdmin()}
+func (s *Server) approver(who auth.Principal, as string) govern.Approver {
+	return govern.Approver{Subject: s.Auth.Subject(s.Catalog.Current(), cmp.Or(as, who.User)), Credential: who.Credential, Admin: who.IsAdmin()}
 }

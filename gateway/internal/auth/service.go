@@ -35,8 +35,8 @@ type Options struct {
 // Service authenticates from memory: only a token that it has not seen before can cost I/O.
 type Service struct {
 	Options
-	keys   *records.Mirror[keyRecord]
-	users  *records.Mirror[userRecord]
+	keys   *records.Cache[keyRecord]
+	users  *records.Cache[userRecord]
 	tokens tokenCache
 	// refusalLog keeps strangers from filling the log, and from hiding each other. unlogged counts what it kept out.
 	refusalLog *peer.Limiter
@@ -50,11 +50,11 @@ type Service struct {
 
 // Open loads the keys and the users.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	keys, err := records.NewMirror[keyRecord](ctx, options.DB, "key")
+	keys, err := records.NewCache[keyRecord](ctx, options.DB, "key")
 	if err != nil {
 		return nil, err
 	}
-	users, err := records.NewMirror[userRecord](ctx, options.DB, "user")
+	users, err := records.NewCache[userRecord](ctx, options.DB, "user")
 	if err != nil {
 		return nil, err
 	}

@@ -215,13 +215,13 @@ func TestAnUnfitGatewayGivesWayOnlyToAFitOne(t *testing.T) {
 	}
 	a, b := nodes[0], nodes[1]
 	eventually(t, "both have long been unfit", func() bool { return reviews.Load() > 5*missedBeats && a.Alive(b.ID()) })
-	if a.Stranded() || b.Stranded() {
-		t.Fatal("an outage of all gateways stranded one")
+	if a.Partitioned() || b.Partitioned() {
+		t.Fatal("an outage of all gateways partitioned one")
 	}
 	unfit[0].Store(false)
-	eventually(t, "the unfit one withdraws", func() bool { return b.Stranded() && !a.Alive(b.ID()) })
+	eventually(t, "the unfit one withdraws", func() bool { return b.Partitioned() && !a.Alive(b.ID()) })
 	unfit[1].Store(false)
-	eventually(t, "it comes back", func() bool { return !b.Stranded() && a.Alive(b.ID()) })
+	eventually(t, "it comes back", func() bool { return !b.Partitioned() && a.Alive(b.ID()) })
 }
 
 func TestAGatewayThatMayNotPublishDoesNotStart(t *testing.T) {

@@ -35,13 +35,13 @@ type Options struct {
 
 // Node is this gateway's place among the others.
 type Node struct {
-	id        string
-	options   Options
-	forwarded atomic.Pointer[http.Handler]
-	answerers sync.Map // by service, for asking this gateway itself
-	stranded  atomic.Bool
-	echoed    atomic.Bool  // the broker has delivered one of this gateway's own announcements
-	serving   atomic.Int64 // the streams of other gateways that are being served
+	id          string
+	options     Options
+	forwarded   atomic.Pointer[http.Handler]
+	answerers   sync.Map // by service, for asking this gateway itself
+	partitioned atomic.Bool
+	echoed      atomic.Bool  // the broker has delivered one of this gateway's own announcements
+	serving     atomic.Int64 // the streams of other gateways that are being served
 	// draining ends when this gateway begins to stop, and forwarding when it can wait for no more answers.
 	draining, forwarding  context.Context
 	drain, stopForwarding context.CancelFunc
@@ -57,12 +57,12 @@ type Node struct {
 	links   map[linkID]*link
 	dialed  map[string]*link
 
-	saying     byte // what this gateway announces
-	heardFit   bool // a gateway that can serve was heard since the last heartbeat
-	outdone    int  // the heartbeats in which that was so, since this one last could
-	givenUpAt  time.Time
-	brokerDown bool
-	onStranded []func()
+	saying        byte // what this gateway announces
+	heardFit      bool // a gateway that can serve was heard since the last heartbeat
+	outdone       int  // the heartbeats in which that was so, since this one last could
+	givenUpAt     time.Time
+	brokerDown    bool
+	onPartitioned []func()
 
 	cleanup []func()
 }

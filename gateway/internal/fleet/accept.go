@@ -23,11 +23,11 @@ const (
 )
 
 var (
-	errRevoked  = edgeproto.Refuse(edgeproto.ReasonRevoked, "this device was revoked: run `fentaris edge join` to enrol it again")
-	errUnknown  = edgeproto.Refuse(edgeproto.ReasonUnknownDevice, "the gateway does not know this device: run `fentaris edge join` to enrol it")
-	errReplaced = edgeproto.Refuse(edgeproto.ReasonReplaced, "a newer connection of this device took over")
-	errDraining = edgeproto.Refuse(edgeproto.ReasonDraining, "the gateway is stopping")
-	errStranded = edgeproto.Refuse(edgeproto.ReasonDraining, "the gateway is cut off from the others")
+	errRevoked     = edgeproto.Refuse(edgeproto.ReasonRevoked, "this device was revoked: run `fentaris edge join` to enrol it again")
+	errUnknown     = edgeproto.Refuse(edgeproto.ReasonUnknownDevice, "the gateway does not know this device: run `fentaris edge join` to enrol it")
+	errReplaced    = edgeproto.Refuse(edgeproto.ReasonReplaced, "a newer connection of this device took over")
+	errDraining    = edgeproto.Refuse(edgeproto.ReasonDraining, "the gateway is stopping")
+	errPartitioned = edgeproto.Refuse(edgeproto.ReasonDraining, "the gateway is cut off from the others")
 )
 
 // standing says why a device may not be connected or get tokens, or returns nil.
@@ -64,8 +64,8 @@ func (f *Fleet) serveLink(w http.ResponseWriter, r *http.Request) {
 	e, err := f.bearer(r.Context(), token)
 	if f.draining.Load() {
 		err = errDraining
-	} else if f.options.Node.Stranded() {
-		err = errStranded
+	} else if f.options.Node.Partitioned() {
+		err = errPartitioned
 	}
 	if err != nil {
 		f.writeRefusal(w, err)

@@ -77,8 +77,8 @@ func (f *Fleet) attach(e *entry, link *edgeproto.Link, hello edgeproto.Hello) *c
 		c.dismiss(errReplaced)
 	case f.draining.Load():
 		c.dismiss(errDraining)
-	case f.options.Node.Stranded():
-		c.dismiss(errStranded)
+	case f.options.Node.Partitioned():
+		c.dismiss(errPartitioned)
 	default:
 		c.reconcile()
 	}

@@ -112,7 +112,7 @@ func Open(ctx context.Context, options Options) (*Fleet, error) {
 	options.Node.Handle(relayService, f.relay)
 	options.Node.OnLost(f.gatewayChanged)
 	options.Node.OnMet(f.gatewayChanged)
-	options.Node.OnStranded(f.sendAgentsAway)
+	options.Node.OnPartitioned(f.sendAgentsAway)
 	f.loops.Go(f.reconcile)
 	f.loops.Go(f.save)
 	return f, nil
@@ -165,7 +165,7 @@ func (f *Fleet) Drain(ctx context.Context) {
 func (f *Fleet) sendAgentsAway() {
 	for _, e := range f.roster.all() {
 		if c := e.connection(); c != nil {
-			c.dismiss(errStranded)
+			c.dismiss(errPartitioned)
 		}
 	}
 }

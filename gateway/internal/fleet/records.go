@@ -18,11 +18,11 @@ const revokedKept = 90 * 24 * time.Hour
 
 // tables is all that the fleet stores. A device's records are keyed by its id.
 type tables struct {
-	enrolments *records.Mirror[enrolment]
-	claims     *records.Mirror[claim]
-	reports    *records.Mirror[report]
-	loads      *records.Mirror[gatewayLoad]
-	history    *records.Mirror[history]
+	enrolments *records.Cache[enrolment]
+	claims     *records.Cache[claim]
+	reports    *records.Cache[report]
+	loads      *records.Cache[gatewayLoad]
+	history    *records.Cache[history]
 	// names maps the folded name of each device that is not revoked to its id, and so keeps names unique.
 	names       *records.Table[string]
 	credentials *records.Table[credentials]
@@ -45,11 +45,11 @@ func openTables(ctx context.Context, db *records.DB) (tables, error) {
 		revocations: records.NewTable[time.Time](db, "device_revocation"),
 	}
 	var errs [5]error
-	t.enrolments, errs[0] = records.NewMirror[enrolment](ctx, db, "device")
-	t.claims, errs[1] = records.NewMirror[claim](ctx, db, "device_claim")
-	t.reports, errs[2] = records.NewMirror[report](ctx, db, "device_report")
-	t.loads, errs[3] = records.NewMirror[gatewayLoad](ctx, db, "gateway_load")
-	t.history, errs[4] = records.NewMirror[history](ctx, db, "recipe_history")
+	t.enrolments, errs[0] = records.NewCache[enrolment](ctx, db, "device")
+	t.claims, errs[1] = records.NewCache[claim](ctx, db, "device_claim")
+	t.reports, errs[2] = records.NewCache[report](ctx, db, "device_report")
+	t.loads, errs[3] = records.NewCache[gatewayLoad](ctx, db, "gateway_load")
+	t.history, errs[4] = records.NewCache[history](ctx, db, "recipe_history")
 	return t, errors.Join(errs[:]...)
 }
 

@@ -154,7 +154,7 @@ func (r *roster) file(e *entry, member bool) {
 	}
 }
 
-// followRecords keeps the roster equal to the mirrors. Each step reads the mirror afresh, so the first load and the
+// followRecords keeps the roster equal to the caches. Each step reads the cache afresh, so the first load and the
 // listeners may run in any order.
 func (f *Fleet) followRecords() {
 	f.enrolments.OnChange(func(id string, _, _ *enrolment) { f.enrolmentChanged(id) })

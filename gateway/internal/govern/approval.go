@@ -70,43 +70,43 @@ func (a approval) awaited() string {
 	return cmp.Or(strings.Join(a.Missing[0], " or "), a.User)
 }
 
-// Judge is someone who looks at waiting calls.
-type Judge struct {
+// Approver is someone who looks at waiting calls.
+type Approver struct {
 	catalog.Subject
 	Credential string
 	// Admin may see and deny every call, but approves only as the rules say.
 	Admin bool
 }
 
-// meets reports whether the judge may give the approval that a rule asks of these groups.
-func (a approval) meets(by []string, judge Judge) bool {
+// meets reports whether the approver may give the approval that a rule asks of these groups.
+func (a approval) meets(by []string, approver Approver) bool {
 	if len(by) == 0 {
-		return judge.ID == a.User
+		return approver.ID == a.User
 	}
-	isCaller := judge.ID == a.User || judge.ID == a.Actor
-	return !isCaller && slices.ContainsFunc(by, func(group string) bool { return slices.Contains(judge.Groups, group) })
+	isCaller := approver.ID == a.User || approver.ID == a.Actor
+	return !isCaller && slices.ContainsFunc(by, func(group string) bool { return slices.Contains(approver.Groups, group) })
 }
 
-func (a approval) approvableBy(judge Judge) bool {
-	return slices.ContainsFunc(a.Missing, func(by []string) bool { return a.meets(by, judge) })
+func (a approval) approvableBy(approver Approver) bool {
+	return slices.ContainsFunc(a.Missing, func(by []string) bool { return a.meets(by, approver) })
 }
 
-func (a approval) visibleTo(judge Judge) bool {
-	return judge.Admin || judge.ID == a.User || a.approvableBy(judge)
+func (a approval) visibleTo(approver Approver) bool {
+	return approver.Admin || approver.ID == a.User || a.approvableBy(approver)
 }
 
 var errNotWaiting = errors.New("no such call is waiting: it was decided, cancelled or has expired; see `fentaris approvals list`")
 
-// decide returns the approval after a judge's verdict.
-func (a approval) decide(judge Judge, approve bool) (approval, error) {
+// decide returns the approval after an approver's verdict.
+func (a approval) decide(approver Approver, approve bool) (approval, error) {
 	switch {
-	case a.state() != pending || !a.visibleTo(judge):
+	case a.state() != pending || !a.visibleTo(approver):
 		return a, errNotWaiting
 	case !approve:
-		a.DeniedBy = judge.ID
-	case a.approvableBy(judge):
-		a.Missing = slices.DeleteFunc(slices.Clone(a.Missing), func(by []string) bool { return a.meets(by, judge) })
-	case judge.ID == a.User || judge.ID == a.Actor:
+		a.DeniedBy = approver.ID
+	case a.approvableBy(approver):
+		a.Missing = slices.DeleteFunc(slices.Clone(a.Missing), func(by []string) bool { return a.meets(by, approver) })
+	case approver.ID == a.User || approver.ID == a.Actor:
 		return a, fmt.Errorf("no one approves their own call: ask someone else in %s", a.awaited())
 	default:
 		return a, fmt.Errorf("only %s may approve this call", a.awaited())

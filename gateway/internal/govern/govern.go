@@ -34,7 +34,7 @@ type Options struct {
 // Gate admits the calls that policy has allowed on terms.
 type Gate struct {
 	Options
-	approvals *records.Mirror[approval]
+	approvals *records.Cache[approval]
 	reviewed  reviewedTools
 
 	mu sync.Mutex
@@ -45,7 +45,7 @@ type Gate struct {
 
 // Open returns a Gate.
 func Open(ctx context.Context, options Options) (*Gate, error) {
-	approvals, err := records.NewMirror[approval](ctx, options.DB, "approval")
+	approvals, err := records.NewCache[approval](ctx, options.DB, "approval")
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +72,8 @@ type Call struct {
 	Progress func(message string)
 }
 
-// Passage is what the audit log should know of a call's way through the Gate, whether or not it was admitted.
-type Passage struct {
+// Admission is what the audit log should know of a call's way through the Gate, whether or not it was admitted.
+type Admission struct {
 	// Spent is the limit that refused the call.
 	Spent *policy.Rule
 	// Approval is the id of the approval that was asked for.
@@ -82,12 +82,12 @@ type Passage struct {
 
 // Admit counts the call against its limits, and then waits for its approvals. After a wait, the caller must judge the
 // call again.
-func (g *Gate) Admit(ctx context.Context, call Call) (passage Passage, err error) {
-	if passage.Spent, err = g.count(ctx, call); err != nil || len(call.Decision.Approvals) == 0 {
-		return passage, err
+func (g *Gate) Admit(ctx context.Context, call Call) (admission Admission, err error) {
+	if admission.Spent, err = g.count(ctx, call); err != nil || len(call.Decision.Approvals) == 0 {
+		return admission, err
 	}
-	passage.Approval = strings.ToLower(rand.Text()[:10])
-	return passage, g.await(ctx, passage.Approval, call)
+	admission.Approval = strings.ToLower(rand.Text()[:10])
+	return admission, g.await(ctx, admission.Approval, call)
 }
 
 func unrecorded(what string) error {

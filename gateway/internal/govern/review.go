@@ -13,8 +13,8 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
-// Offer is what an MCP defines at one place.
-type Offer struct {
+// ToolSet is what an MCP defines at one place.
+type ToolSet struct {
 	// Place is "the cloud", "a running server", or a device's quoted name.
 	Place string
 	// Recipe is the digest of the recipe that runs there.
@@ -51,22 +51,22 @@ type version struct {
 }
 
 // versionsOf groups offers by recipe, and keeps their order.
-func versionsOf(offers []Offer) (versions []*version) {
+func versionsOf(sets []ToolSet) (versions []*version) {
 	type name struct {
 		recipe, name string
 		kind         Kind
 	}
 	index := map[name]int{}
-	for _, offer := range offers {
-		if len(versions) == 0 || versions[len(versions)-1].recipe != offer.Recipe {
-			versions = append(versions, &version{recipe: offer.Recipe})
+	for _, set := range sets {
+		if len(versions) == 0 || versions[len(versions)-1].recipe != set.Recipe {
+			versions = append(versions, &version{recipe: set.Recipe})
 		}
 		v := versions[len(versions)-1]
-		v.listed, v.templatesUnknown = v.listed || !offer.Partial, v.templatesUnknown || offer.TemplatesUnknown
-		for _, d := range offer.Definitions {
-			found := variant{d, d.entry(), offer.Place}
-			if i, seen := index[name{offer.Recipe, d.Name, d.Kind}]; !seen {
-				index[name{offer.Recipe, d.Name, d.Kind}], v.names = len(v.names), append(v.names, []variant{found})
+		v.listed, v.templatesUnknown = v.listed || !set.Partial, v.templatesUnknown || set.TemplatesUnknown
+		for _, d := range set.Definitions {
+			found := variant{d, d.entry(), set.Place}
+			if i, seen := index[name{set.Recipe, d.Name, d.Kind}]; !seen {
+				index[name{set.Recipe, d.Name, d.Kind}], v.names = len(v.names), append(v.names, []variant{found})
 			} else if !slices.ContainsFunc(v.names[i], func(other variant) bool { return found.is(other.entry.Digest) }) {
 				v.names[i] = append(v.names[i], found)
 			}
@@ -76,10 +76,10 @@ func versionsOf(offers []Offer) (versions []*version) {
 }
 
 // Withheld lists the definitions that a lock keeps from clients, without the words of the private ones.
-func Withheld(lock map[string]catalog.LockedMCP, offers map[string][]Offer) (changes []adminapi.ToolChange) {
+func Withheld(lock map[string]catalog.LockedMCP, sets map[string][]ToolSet) (changes []adminapi.ToolChange) {
 	for mcp, locked := range lock {
 		r := reviewer{mcp: mcp, before: locked}
-		for i, v := range versionsOf(offers[mcp]) {
+		for i, v := range versionsOf(sets[mcp]) {
 			for _, variants := range v.names {
 				if at := slices.IndexFunc(variants, r.isNew); at >= 0 && covers(locked, variants[at].Kind) {
 					r.report(variants[at], earlierOnly(i, v), "")
@@ -100,13 +100,13 @@ func earlierOnly(i int, v *version) string {
 
 // Review compares what each MCP offers, the newest recipe first, with a lock. One device must not get its own words
 // reviewed for all: so the places that run one recipe must agree, and an earlier recipe only keeps what it had.
-func Review(lock map[string]catalog.LockedMCP, offers map[string][]Offer, showPrivate bool) adminapi.ToolReview {
+func Review(lock map[string]catalog.LockedMCP, sets map[string][]ToolSet, showPrivate bool) adminapi.ToolReview {
 	review := adminapi.ToolReview{Lock: map[string]catalog.LockedMCP{}, Unknown: map[string]string{}}
-	for mcp, places := range offers {
+	for mcp, places := range sets {
 		before, wasLocked := lock[mcp]
 		r := reviewer{mcp: mcp, before: before, wasLocked: wasLocked, showPrivate: showPrivate}
 		r.review(slices.DeleteFunc(versionsOf(places), func(v *version) bool { return !v.listed }))
-		if slices.ContainsFunc(places, func(offer Offer) bool { return offer.TemplatesUnknown }) {
+		if slices.ContainsFunc(places, func(set ToolSet) bool { return set.TemplatesUnknown }) {
 			review.Unasked = append(review.Unasked, mcp)
 		}
 		for _, change := range r.changes {

@@ -16,21 +16,21 @@ func described(kind Kind, name, words string) Definition {
 	return Definition{Kind: kind, Name: name, Value: jsontext.Value(fmt.Sprintf(`{"name":"n","description":"%s"}`, words))}
 }
 
-func at(place, recipe string, definitions ...Definition) Offer {
-	return Offer{Place: place, Recipe: recipe, Definitions: definitions}
+func at(place, recipe string, definitions ...Definition) ToolSet {
+	return ToolSet{Place: place, Recipe: recipe, Definitions: definitions}
 }
 
-func review(lock map[string]catalog.LockedMCP, offers ...Offer) adminapi.ToolReview {
-	return Review(lock, map[string][]Offer{"mcp": offers}, true)
+func review(lock map[string]catalog.LockedMCP, sets ...ToolSet) adminapi.ToolReview {
+	return Review(lock, map[string][]ToolSet{"mcp": sets}, true)
 }
 
 func passes(lock map[string]catalog.LockedMCP, d Definition) bool {
-	return len(Withheld(lock, map[string][]Offer{"mcp": {at("here", "any", d)}})) == 0
+	return len(Withheld(lock, map[string][]ToolSet{"mcp": {at("here", "any", d)}})) == 0
 }
 
 func TestAPromptThatPlacesDisputeIsWithheldAndTheRestIsLocked(t *testing.T) {
 	tool, ours, theirs := described(Tool, "add", "adds"), described(Prompt, "greet", "ours"), described(Prompt, "greet", "theirs")
-	disputed := []Offer{at("a", "1", tool, ours), at("b", "1", tool, theirs)}
+	disputed := []ToolSet{at("a", "1", tool, ours), at("b", "1", tool, theirs)}
 	first := review(nil, disputed...)
 	if !passes(first.Lock, tool) || passes(first.Lock, ours) || passes(first.Lock, theirs) || first.Changes[1].Refused != "a and b define it differently" {
 		t.Errorf("with no lock before: %+v", first)
@@ -78,7 +78,7 @@ func TestADevicesTemplateIsKeptWhileItCannotBeAsked(t *testing.T) {
 	if stored, _ := json.Marshal(lock); strings.Contains(string(stored), "alice") || strings.Contains(string(stored), "her files") || !passes(lock, template) {
 		t.Errorf("the lock holds %s", stored)
 	}
-	if offline := review(lock, at("a", "1"), Offer{Recipe: "1", Partial: true, TemplatesUnknown: true}); len(offline.Changes) > 0 || !passes(offline.Lock, template) {
+	if offline := review(lock, at("a", "1"), ToolSet{Recipe: "1", Partial: true, TemplatesUnknown: true}); len(offline.Changes) > 0 || !passes(offline.Lock, template) {
 		t.Errorf("offline: %+v", offline)
 	}
 	if gone := review(lock, at("a", "1")); len(gone.Changes) != 1 || passes(gone.Lock, template) {

@@ -47,17 +47,17 @@ type head struct {
 
 const headKey = "newest"
 
-// versions is the history in the store. A version's three records never change. Only the small head is mirrored.
+// versions is the history in the store. A version's three records never change. Only the small head is cached.
 type versions struct {
 	db           *records.DB
-	heads        *records.Mirror[head]
+	heads        *records.Cache[head]
 	descriptions *records.Table[Version]
 	catalogs     *records.Table[json.RawMessage]
 	texts        *records.Table[*config.Sources]
 }
 
 func openVersions(ctx context.Context, db *records.DB, moved func()) (*versions, error) {
-	heads, err := records.NewMirror[head](ctx, db, "catalog-head")
+	heads, err := records.NewCache[head](ctx, db, "catalog-head")
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ type call struct {
 	approved []string
 	counted  bool
 	// passages are for the audit log. There are several when policy changed while the call waited.
-	passages []govern.Passage
+	passages []govern.Admission
 	// resumed is the state that a continuation came with, and parked the server's call if that is waiting for input.
 	resumed *requestState
 	parked  *parked

@@ -85,7 +85,7 @@ func (l Limits) orDefaults() Limits {
 // Proxy serves the sessions whose home is this gateway.
 type Proxy struct {
 	Options
-	directory *records.Mirror[sessionRecord]
+	directory *records.Cache[sessionRecord]
 	opening   singleflight.Group
 	sealer    cipher.AEAD
 	info      jsontext.Value
@@ -135,7 +135,7 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 			mcpwire.Member{Name: "version", Value: mcpwire.Quote(telemetry.Version())}),
 	}
 	var err error
-	if p.directory, err = records.NewMirror[sessionRecord](ctx, p.DB, "session"); err != nil {
+	if p.directory, err = records.NewCache[sessionRecord](ctx, p.DB, "session"); err != nil {
 		return nil, err
 	}
 	if p.Bindings == nil {

@@ -19,7 +19,7 @@ const maxAskedDevices = 16
 
 // Offers returns what some MCPs define, at each place that has said so, the newest recipe first. With an asker, who is
 // an admin, servers are asked again and waited for until ctx ends. Without, nothing is started.
-func (p *Proxy) Offers(ctx context.Context, mcps []string, asker string) map[string][]govern.Offer {
+func (p *Proxy) Offers(ctx context.Context, mcps []string, asker string) map[string][]govern.ToolSet {
 	v := p.current()
 	mcps = slices.DeleteFunc(slices.Clone(mcps), func(mcp string) bool { return v.Catalog.MCPs[mcp] == nil })
 	var people *policy.Directory
@@ -27,7 +27,7 @@ func (p *Proxy) Offers(ctx context.Context, mcps []string, asker string) map[str
 		p.cloud.expire()
 		people = v.Policy.Directory(p.Users.Claims())
 	}
-	places := make([][]govern.Offer, len(mcps))
+	places := make([][]govern.ToolSet, len(mcps))
 	var gathering sync.WaitGroup
 	for i, mcp := range mcps {
 		var probing <-chan struct{}
@@ -37,14 +37,14 @@ func (p *Proxy) Offers(ctx context.Context, mcps []string, asker string) map[str
 		gathering.Go(func() { places[i] = p.offersOf(ctx, v, mcp, asker, probing) })
 	}
 	gathering.Wait()
-	offers := make(map[string][]govern.Offer, len(mcps))
+	offers := make(map[string][]govern.ToolSet, len(mcps))
 	for i, mcp := range mcps {
 		offers[mcp] = places[i]
 	}
 	return offers
 }
 
-func (p *Proxy) offersOf(ctx context.Context, v *version, mcp, asker string, probing <-chan struct{}) (offers []govern.Offer) {
+func (p *Proxy) offersOf(ctx context.Context, v *version, mcp, asker string, probing <-chan struct{}) (offers []govern.ToolSet) {
 	recipes := p.Fleet.Recipes(mcp)
 	if len(recipes) == 0 {
 		return nil
@@ -57,13 +57,13 @@ func (p *Proxy) offersOf(ctx context.Context, v *version, mcp, asker string, pro
 		}
 	}
 	if offered := p.cloudOffer(ctx, v, mcp, false); offered != nil {
-		offers = append(offers, govern.Offer{Place: "the cloud", Recipe: recipes[0], Definitions: offered.definitions(false)})
+		offers = append(offers, govern.ToolSet{Place: "the cloud", Recipe: recipes[0], Definitions: offered.definitions(false)})
 	}
 	offers = append(offers, onDevices...)
 	if asker == "" {
 		// A running server may have changed a definition, and had it withheld.
 		for _, w := range p.pool.matching(func(key workloadKey) bool { return key.mcp == mcp }) {
-			running := govern.Offer{Place: "a running server", Recipe: w.digest, Partial: true}
+			running := govern.ToolSet{Place: "a running server", Recipe: w.digest, Partial: true}
 			if w.key.device == "" && w.digest == v.launches[mcp] {
 				running.Recipe = recipes[0]
 			}
@@ -75,28 +75,30 @@ func (p *Proxy) offersOf(ctx context.Context, v *version, mcp, asker string, pro
 			}
 		}
 	}
-	offers = slices.DeleteFunc(offers, func(o govern.Offer) bool { return !slices.Contains(recipes, o.Recipe) })
-	slices.SortStableFunc(offers, func(a, b govern.Offer) int { return slices.Index(recipes, a.Recipe) - slices.Index(recipes, b.Recipe) })
+	offers = slices.DeleteFunc(offers, func(o govern.ToolSet) bool { return !slices.Contains(recipes, o.Recipe) })
+	slices.SortStableFunc(offers, func(a, b govern.ToolSet) int {
+		return slices.Index(recipes, a.Recipe) - slices.Index(recipes, b.Recipe)
+	})
 	return offers
 }
 
 // deviceOffers returns each distinct manifest once. A manifest has no templates, so with an asker devices are asked for them.
-func (p *Proxy) deviceOffers(ctx context.Context, mcp, asker string) (offers []govern.Offer) {
+func (p *Proxy) deviceOffers(ctx context.Context, mcp, asker string) (offers []govern.ToolSet) {
 	type version struct {
 		manifest *upstream.Manifest
 		recipe   string
 	}
 	seen, asked := map[version]bool{}, map[string]int{}
-	var answers []chan govern.Offer
+	var answers []chan govern.ToolSet
 	for _, device := range p.Fleet.Devices() {
 		manifest, recipe := p.Fleet.ManifestAndRecipe(device.ID, mcp)
 		if manifest == nil {
 			continue
 		}
-		offered, at := p.offerOf(mcp, manifest), govern.Offer{Place: strconv.Quote(device.Name), Recipe: recipe}
+		offered, at := p.offerOf(mcp, manifest), govern.ToolSet{Place: strconv.Quote(device.Name), Recipe: recipe}
 		if !seen[version{manifest, recipe}] {
 			seen[version{manifest, recipe}] = true
-			offers = append(offers, govern.Offer{Place: at.Place, Recipe: recipe, Definitions: offered.definitions(true)})
+			offers = append(offers, govern.ToolSet{Place: at.Place, Recipe: recipe, Definitions: offered.definitions(true)})
 		}
 		if !offered.hasResources() {
 			continue
@@ -108,7 +110,7 @@ func (p *Proxy) deviceOffers(ctx context.Context, mcp, asker string) (offers []g
 			continue
 		}
 		asked[recipe]++
-		answer := make(chan govern.Offer, 1)
+		answer := make(chan govern.ToolSet, 1)
 		answers = append(answers, answer)
 		go func() {
 			route.Subject, route.Session = asker, rand.Text()

@@ -1,4 +1,4 @@
-// Package records gives typed access to the store: tables of JSON records, and mirrors that keep a table in memory.
+// Package records gives typed access to the store: tables of JSON records, and caches that keep a table in memory.
 package records
 
 import (
@@ -22,7 +22,7 @@ var (
 	ErrConflict = store.ErrConflict
 	// ErrUnavailable wraps every failure of the database itself.
 	ErrUnavailable = errors.New("the database is unavailable")
-	// ErrUnreadable is what Fresh reports while a mirrored record cannot be decoded. It may hold a revocation.
+	// ErrUnreadable is what Fresh reports while a cached record cannot be decoded. It may hold a revocation.
 	ErrUnreadable = fmt.Errorf("%w: it holds a record that this gateway cannot read; its log says which", ErrUnavailable)
 )
 
@@ -40,22 +40,22 @@ type Options struct {
 	MaxStale time.Duration
 }
 
-// DB is a store with its mirrors.
+// DB is a store with its caches.
 type DB struct {
 	store   store.Store
 	options Options
 	shared  bool
 	epoch   int64
 
-	// turn is held while the feed is read and applied, and guards mirrors.
-	turn     chan struct{}
-	mirrors  map[string][]follower
-	mirrored sync.Map // the kinds in mirrors, for those who do not hold the turn
+	// turn is held while the feed is read and applied, and guards caches.
+	turn   chan struct{}
+	caches map[string][]follower
+	cached sync.Map // the kinds in caches, for those who do not hold the turn
 
-	revision   atomic.Int64 // what the mirrors have seen
-	owed       atomic.Bool  // an own write may be missing from the mirrors
+	revision   atomic.Int64 // what the caches have seen
+	owed       atomic.Bool  // an own write may be missing from the caches
 	failing    atomic.Bool
-	unreadable atomic.Int64 // how many records the mirrors could not decode
+	unreadable atomic.Int64 // how many records the caches could not decode
 	restored   chan struct{}
 	opened     time.Time
 	readAt     atomic.Int64 // when the last good read of the feed began, as a duration since opened
@@ -73,7 +73,7 @@ func Open(ctx context.Context, s store.Store, options Options) (*DB, error) {
 	options.Poll = cmp.Or(options.Poll, 250*time.Millisecond)
 	options.MaxStale = cmp.Or(options.MaxStale, 5*time.Second)
 	db := &DB{
-		store: s, options: options, shared: s.Describe().Shared, opened: time.Now(), mirrors: map[string][]follower{},
+		store: s, options: options, shared: s.Describe().Shared, opened: time.Now(), caches: map[string][]follower{},
 		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 		restored: make(chan struct{}), unsubscribe: func() {},
 	}
@@ -111,7 +111,7 @@ func (db *DB) Tenant() string { return db.store.Describe().Tenant }
 // Shared reports whether other gateways write to the store too.
 func (db *DB) Shared() bool { return db.shared }
 
-// Revision rises whenever a mirror may have changed.
+// Revision rises whenever a cache may have changed.
 func (db *DB) Revision() int64 { return db.revision.Load() }
 
 // Epoch is 0 until the store is restored from a backup, and then the time of that restore in Unix milliseconds.
@@ -121,22 +121,22 @@ func (db *DB) Epoch() int64 { return db.epoch }
 // Advance returns the successor of a stored number that an agent must never see go backwards.
 func (db *DB) Advance(previous int64) int64 { return max(previous, db.epoch) + 1 }
 
-// Commit makes all of the writes or none. Mirrors show them when it returns.
+// Commit makes all of the writes or none. Caches show them when it returns.
 func (db *DB) Commit(ctx context.Context, writes ...Write) error {
 	raw := make([]store.Write, len(writes))
-	mirrored := false
+	cached := false
 	for i, write := range writes {
 		if write.err != nil {
 			return write.err
 		}
 		raw[i] = write.raw
-		mirrored = mirrored || db.isMirrored(write.raw.Kind)
+		cached = cached || db.isCached(write.raw.Kind)
 	}
 	revision, err := use(ctx, func(ctx context.Context) (int64, error) { return db.store.Commit(ctx, raw...) })
 	for _, write := range raw {
 		db.sweeper.expect(write)
 	}
-	if mirrored {
+	if cached {
 		db.wrote(ctx, revision, err)
 	}
 	return err

@@ -16,7 +16,7 @@ const changesTopic = "changes"
 
 var errRestored = fmt.Errorf("%w: it was restored from a backup while this gateway ran; start the gateway again", ErrUnavailable)
 
-// follower is a mirror of any type.
+// follower is a cache of any type.
 type follower interface {
 	// apply takes in one change, and returns the call that reports it, or nil.
 	apply(store.Record) func()
@@ -24,7 +24,7 @@ type follower interface {
 	missing(records []store.Record) []store.Record
 }
 
-// Fresh reports why the mirrors cannot be trusted, or nil. It does no I/O. A gateway must not serve while it fails.
+// Fresh reports why the caches cannot be trusted, or nil. It does no I/O. A gateway must not serve while it fails.
 func (db *DB) Fresh() error {
 	select {
 	case <-db.restored:
@@ -53,7 +53,7 @@ func (db *DB) Failing() bool { return db.failing.Load() }
 // Restored is closed when the store turns out to have been restored from a backup. The DB is never Fresh again.
 func (db *DB) Restored() <-chan struct{} { return db.restored }
 
-// Sync brings the mirrors up to date with all that any gateway has committed. It is free when the store is not shared,
+// Sync brings the caches up to date with all that any gateway has committed. It is free when the store is not shared,
 // and concurrent calls share one read.
 func (db *DB) Sync(ctx context.Context) error {
 	if !db.shared {
@@ -63,12 +63,12 @@ func (db *DB) Sync(ctx context.Context) error {
 	return db.catchUp(ctx, func() bool { return time.Duration(db.readAt.Load()) > asked })
 }
 
-func (db *DB) isMirrored(kind string) bool {
-	_, mirrored := db.mirrored.Load(kind)
-	return mirrored
+func (db *DB) isCached(kind string) bool {
+	_, cached := db.cached.Load(kind)
+	return cached
 }
 
-// wrote shows the outcome of a write in the mirrors.
+// wrote shows the outcome of a write in the caches.
 func (db *DB) wrote(ctx context.Context, revision int64, err error) {
 	if err != nil {
 		if !refused(err) {
@@ -125,7 +125,7 @@ func (db *DB) follow(ctx context.Context) {
 	}
 }
 
-// exclusively runs an operation on the store while no one else changes the mirrors.
+// exclusively runs an operation on the store while no one else changes the caches.
 func (db *DB) exclusively(ctx context.Context, operation func(context.Context) error) error {
 	_, err := use(ctx, func(ctx context.Context) (none struct{}, _ error) {
 		select {
@@ -139,7 +139,7 @@ func (db *DB) exclusively(ctx context.Context, operation func(context.Context) e
 	return err
 }
 
-// catchUp applies the feed to the mirrors, unless another caller's read has made that needless.
+// catchUp applies the feed to the caches, unless another caller's read has made that needless.
 func (db *DB) catchUp(ctx context.Context, needless func() bool) error {
 	if needless() {
 		return nil
@@ -149,7 +149,7 @@ func (db *DB) catchUp(ctx context.Context, needless func() bool) error {
 			return nil
 		}
 		began, owed := time.Since(db.opened), db.owed.Load()
-		changes, err := db.store.Changes(ctx, db.revision.Load(), slices.Collect(maps.Keys(db.mirrors)))
+		changes, err := db.store.Changes(ctx, db.revision.Load(), slices.Collect(maps.Keys(db.caches)))
 		if errors.Is(err, store.ErrFeedGone) {
 			changes, err = db.reread(ctx)
 		}
@@ -162,11 +162,11 @@ func (db *DB) catchUp(ctx context.Context, needless func() bool) error {
 			}
 			return errRestored
 		}
-		// Every mirror has a commit before any listener hears of it.
+		// Every cache has a commit before any listener hears of it.
 		var reports []func()
 		for _, record := range changes.Records {
-			for _, mirror := range db.mirrors[record.Kind] {
-				if report := mirror.apply(record); report != nil {
+			for _, cache := range db.caches[record.Kind] {
+				if report := cache.apply(record); report != nil {
 					reports = append(reports, report)
 				}
 			}
@@ -189,14 +189,14 @@ func (db *DB) reread(ctx context.Context) (store.Changes, error) {
 	if err != nil {
 		return changes, err
 	}
-	for kind, mirrors := range db.mirrors {
+	for kind, caches := range db.caches {
 		all, err := db.store.List(ctx, kind, "")
 		if err != nil {
 			return changes, err
 		}
 		changes.Records = append(changes.Records, all...)
-		for _, mirror := range mirrors {
-			changes.Records = append(changes.Records, mirror.missing(all)...)
+		for _, cache := range caches {
+			changes.Records = append(changes.Records, cache.missing(all)...)
 		}
 	}
 	return changes, nil

@@ -41,14 +41,14 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
-func mirror(t testing.TB, db *records.DB) *records.Mirror[item] {
+func cache(t testing.TB, db *records.DB) *records.Cache[item] {
 	t.Helper()
-	m, err := records.NewMirror[item](t.Context(), db, "items")
+	m, err := records.NewCache[item](t.Context(), db, "items")
 	check(t, err)
 	return m
 }
 
-func has(m *records.Mirror[item], key string) bool {
+func has(m *records.Cache[item], key string) bool {
 	_, found := m.Lookup(key)
 	return found
 }
@@ -77,10 +77,10 @@ func gateway(t *testing.T, s store.Store, options records.Options) (*records.DB,
 	return db, l
 }
 
-func TestAMirrorAndItsListenersHaveAWriteWhenItReturns(t *testing.T) {
+func TestACacheAndItsListenersHaveAWriteWhenItReturns(t *testing.T) {
 	db, ctx := recordstest.New(t), t.Context()
 	check(t, records.NewTable[item](db, "items").Put(ctx, "earlier", item{}))
-	m := mirror(t, db)
+	m := cache(t, db)
 	var heard []string
 	m.OnChange(func(key string, before, after *item) {
 		heard = append(heard, fmt.Sprint(key, " ", before != nil, after != nil))
@@ -107,7 +107,7 @@ func TestAMirrorAndItsListenersHaveAWriteWhenItReturns(t *testing.T) {
 }
 
 func TestConcurrentUpdatesLoseNothing(t *testing.T) {
-	m := mirror(t, recordstest.New(t))
+	m := cache(t, recordstest.New(t))
 	var group sync.WaitGroup
 	for range 20 {
 		group.Go(func() {
@@ -132,8 +132,8 @@ func TestAWriteReachesOtherGatewaysByAnyOneRoute(t *testing.T) {
 	polling, _ := gateway(t, s, records.Options{Poll: time.Millisecond})
 	asking, _ := gateway(t, s, records.Options{Poll: time.Hour})
 	writer, _ := gateway(t, s, records.Options{Broker: messages, Poll: time.Hour})
-	a, b, c := mirror(t, notified), mirror(t, polling), mirror(t, asking)
-	check(t, mirror(t, writer).Put(t.Context(), "k", item{}))
+	a, b, c := cache(t, notified), cache(t, polling), cache(t, asking)
+	check(t, cache(t, writer).Put(t.Context(), "k", item{}))
 	eventually(t, "the notification arrives", func() bool { return has(a, "k") })
 	eventually(t, "polling finds it", func() bool { return has(b, "k") })
 	if _, found, err := c.Find(t.Context(), "k"); !found {
@@ -146,7 +146,7 @@ func TestAGatewayThatIsCutOffIsStaleUntilItHasWhatItMissed(t *testing.T) {
 	far, l := gateway(t, near.Store(), records.Options{Poll: time.Millisecond, MaxStale: 100 * time.Millisecond})
 	table := records.NewTable[item](near, "items")
 	check(t, table.Put(t.Context(), "revoked", item{}))
-	m := mirror(t, far)
+	m := cache(t, far)
 	l.cut.Store(true)
 	eventually(t, "it is stale", func() bool { return errors.Is(far.Fresh(), records.ErrUnavailable) })
 	check(t, near.Commit(t.Context(), table.Deleting("revoked"), table.Putting("added", item{})))
@@ -161,7 +161,7 @@ func TestAGatewayThatIsCutOffIsStaleUntilItHasWhatItMissed(t *testing.T) {
 func TestARestoreStopsRunningGatewaysAndAdvancesNewOnes(t *testing.T) {
 	s := recordstest.New(t).Store()
 	running, _ := gateway(t, s, records.Options{Poll: time.Millisecond})
-	mirror(t, running)
+	cache(t, running)
 	check(t, s.Import(t.Context(), 1000, func(func(store.Item, error) bool) {}))
 	eventually(t, "it refuses", func() bool { return running.Fresh() != nil && running.Sync(t.Context()) != nil })
 	if started, _ := gateway(t, s, records.Options{}); started.Advance(7) != 1001 || started.Advance(1001) != 1002 {
@@ -171,7 +171,7 @@ func TestARestoreStopsRunningGatewaysAndAdvancesNewOnes(t *testing.T) {
 
 // Each device of a reconnecting fleet raises its generation by compare-and-set.
 func BenchmarkFiveThousandConcurrentUpdates(b *testing.B) {
-	m := mirror(b, recordstest.New(b))
+	m := cache(b, recordstest.New(b))
 	for b.Loop() {
 		var group sync.WaitGroup
 		for i := range 5000 {
@@ -189,7 +189,7 @@ func TestARecordThatCannotBeReadIsNotADeletion(t *testing.T) {
 	for _, damaged := range []string{`{"N":"one"}`, `{"N":1`, `null`} {
 		near, ctx := recordstest.New(t), t.Context()
 		far, l := gateway(t, near.Store(), records.Options{Poll: time.Hour, MaxStale: time.Hour})
-		m := mirror(t, far)
+		m := cache(t, far)
 		check(t, m.Put(ctx, "revoked", item{N: 1}))
 		m.OnChange(func(key string, _, after *item) {
 			if after == nil {
@@ -202,7 +202,7 @@ func TestARecordThatCannotBeReadIsNotADeletion(t *testing.T) {
 				t.Errorf("%s in %s: it goes on serving, or has dropped the record", damaged, key)
 			}
 		}
-		if _, err := records.NewMirror[item](ctx, near, "items"); err == nil || !strings.Contains(err.Error(), `items record "new"`) {
+		if _, err := records.NewCache[item](ctx, near, "items"); err == nil || !strings.Contains(err.Error(), `items record "new"`) {
 			t.Errorf("%s at the first load: %v", damaged, err)
 		}
 

@@ -12,9 +12,9 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
-// Mirror is a table with a copy in memory. This gateway's writes are in the copy when they return, and those of others
+// Cache is a table with a copy in memory. This gateway's writes are in the copy when they return, and those of others
 // within a second. The values that it hands out are shared: do not change what they point to.
-type Mirror[T any] struct {
+type Cache[T any] struct {
 	*Table[T]
 	mu        sync.RWMutex
 	entries   map[string]*entry[T]
@@ -40,10 +40,10 @@ func (e *entry[T]) pointer() *T {
 	return &e.value
 }
 
-// NewMirror loads the table of a kind and keeps it up to date.
-func NewMirror[T any](ctx context.Context, db *DB, kind string) (*Mirror[T], error) {
-	m := &Mirror[T]{Table: NewTable[T](db, kind), entries: map[string]*entry[T]{}, unreadable: map[string]bool{}}
-	db.mirrored.Store(kind, true)
+// NewCache loads the table of a kind and keeps it up to date.
+func NewCache[T any](ctx context.Context, db *DB, kind string) (*Cache[T], error) {
+	c := &Cache[T]{Table: NewTable[T](db, kind), entries: map[string]*entry[T]{}, unreadable: map[string]bool{}}
+	db.cached.Store(kind, true)
 	var unreadable error
 	err := db.exclusively(ctx, func(ctx context.Context) error {
 		all, err := db.store.List(ctx, kind, "")
@@ -51,12 +51,12 @@ func NewMirror[T any](ctx context.Context, db *DB, kind string) (*Mirror[T], err
 			return err
 		}
 		for _, record := range all {
-			if m.entries[record.Key], unreadable = newEntry[T](record); unreadable != nil {
+			if c.entries[record.Key], unreadable = newEntry[T](record); unreadable != nil {
 				return nil
 			}
 			db.sweeper.expect(store.Write{Expires: record.Expires})
 		}
-		db.mirrors[kind] = append(db.mirrors[kind], m)
+		db.caches[kind] = append(db.caches[kind], c)
 		return nil
 	})
 	if err == nil {
@@ -65,7 +65,7 @@ func NewMirror[T any](ctx context.Context, db *DB, kind string) (*Mirror[T], err
 	if err != nil {
 		return nil, err
 	}
-	return m, nil
+	return c, nil
 }
 
 func newEntry[T any](record store.Record) (*entry[T], error) {
@@ -80,10 +80,10 @@ func newEntry[T any](record store.Record) (*entry[T], error) {
 }
 
 // Lookup reads the copy.
-func (m *Mirror[T]) Lookup(key string) (value T, found bool) {
-	m.mu.RLock()
-	e := m.entries[key]
-	m.mu.RUnlock()
+func (c *Cache[T]) Lookup(key string) (value T, found bool) {
+	c.mu.RLock()
+	e := c.entries[key]
+	c.mu.RUnlock()
 	if !e.live() {
 		return value, false
 	}
@@ -91,20 +91,20 @@ func (m *Mirror[T]) Lookup(key string) (value T, found bool) {
 }
 
 // Find is Lookup that catches up before it reports a miss, for a record that another gateway may have just made.
-func (m *Mirror[T]) Find(ctx context.Context, key string) (value T, found bool, err error) {
-	if value, found = m.Lookup(key); !found {
-		err = m.db.Sync(ctx)
-		value, found = m.Lookup(key)
+func (c *Cache[T]) Find(ctx context.Context, key string) (value T, found bool, err error) {
+	if value, found = c.Lookup(key); !found {
+		err = c.db.Sync(ctx)
+		value, found = c.Lookup(key)
 	}
 	return value, found, err
 }
 
 // All goes through a snapshot of the copy, in no order.
-func (m *Mirror[T]) All() iter.Seq2[string, T] {
+func (c *Cache[T]) All() iter.Seq2[string, T] {
 	return func(yield func(string, T) bool) {
-		m.mu.RLock()
-		entries := maps.Clone(m.entries)
-		m.mu.RUnlock()
+		c.mu.RLock()
+		entries := maps.Clone(c.entries)
+		c.mu.RUnlock()
 		for key, e := range entries {
 			if e.live() && !yield(key, e.value) {
 				return
@@ -118,14 +118,14 @@ func (m *Mirror[T]) All() iter.Seq2[string, T] {
 //
 // The listener runs before the write that caused it returns, so it can keep an index. It must therefore be quick, start
 // a goroutine for any write to the DB, and take no lock that is held during one.
-func (m *Mirror[T]) OnChange(listener func(key string, before, after *T)) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.listeners = append(m.listeners, listener)
+func (c *Cache[T]) OnChange(listener func(key string, before, after *T)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listeners = append(c.listeners, listener)
 }
 
-func (m *Mirror[T]) apply(record store.Record) func() {
-	before := m.entries[record.Key] // only the holder of the turn writes
+func (c *Cache[T]) apply(record store.Record) func() {
+	before := c.entries[record.Key] // only the holder of the turn writes
 	if before != nil && before.revision == record.Revision {
 		return nil
 	}
@@ -133,32 +133,32 @@ func (m *Mirror[T]) apply(record store.Record) func() {
 	var err error
 	if !record.Deleted {
 		after, err = newEntry[T](record)
-		m.db.sweeper.expect(store.Write{Expires: record.Expires})
+		c.db.sweeper.expect(store.Write{Expires: record.Expires})
 	}
 	if err != nil {
 		// It is not a deletion, which would lift a revocation or erase a device. The gateway stops serving instead.
-		if !m.unreadable[record.Key] {
-			m.unreadable[record.Key] = true
-			m.db.unreadable.Add(1)
-			m.db.options.Logger.Error("refusing requests until a record can be read", "error", err)
+		if !c.unreadable[record.Key] {
+			c.unreadable[record.Key] = true
+			c.db.unreadable.Add(1)
+			c.db.options.Logger.Error("refusing requests until a record can be read", "error", err)
 		}
 		return nil
 	}
-	if m.unreadable[record.Key] {
-		delete(m.unreadable, record.Key)
-		defer m.db.unreadable.Add(-1)
+	if c.unreadable[record.Key] {
+		delete(c.unreadable, record.Key)
+		defer c.db.unreadable.Add(-1)
 	}
 	if before == nil && after == nil {
 		return nil
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if after == nil {
-		delete(m.entries, record.Key)
+		delete(c.entries, record.Key)
 	} else {
-		m.entries[record.Key] = after
+		c.entries[record.Key] = after
 	}
-	listeners := m.listeners
+	listeners := c.listeners
 	return func() {
 		for _, listener := range listeners {
 			listener(record.Key, before.pointer(), after.pointer())
@@ -166,16 +166,16 @@ func (m *Mirror[T]) apply(record store.Record) func() {
 	}
 }
 
-func (m *Mirror[T]) missing(records []store.Record) (deletions []store.Record) {
-	gone := maps.Clone(m.unreadable)
-	for key := range m.entries {
+func (c *Cache[T]) missing(records []store.Record) (deletions []store.Record) {
+	gone := maps.Clone(c.unreadable)
+	for key := range c.entries {
 		gone[key] = true
 	}
 	for _, record := range records {
 		delete(gone, record.Key)
 	}
 	for key := range gone {
-		deletions = append(deletions, store.Record{Kind: m.kind, Key: key, Deleted: true})
+		deletions = append(deletions, store.Record{Kind: c.kind, Key: key, Deleted: true})
 	}
 	return deletions
 }

@@ -62,19 +62,19 @@ func (c *cable) setCut(cut bool) {
 	c.cut, c.open = cut, nil
 }
 
-// strandingAGateway cuts one gateway off from a server that the other still reaches.
-func (b backend) strandingAGateway(from *server) func(*testing.T) {
+// partitioningAGateway cuts one gateway off from a server that the other still reaches.
+func (b backend) partitioningAGateway(from *server) func(*testing.T) {
 	return func(t *testing.T) {
 		m, line := b.startManaged(t, b.newDatabase(t), ledgerConfig(""), 2), layCable(t, from)
-		staying, stranded := m.gateways[0], m.gateways[1]
-		stranded.stop()
-		for i, flag := range stranded.flags {
-			stranded.flags[i] = strings.Replace(flag, from.address, line.address, 1)
+		staying, partitioned := m.gateways[0], m.gateways[1]
+		partitioned.stop()
+		for i, flag := range partitioned.flags {
+			partitioned.flags[i] = strings.Replace(flag, from.address, line.address, 1)
 		}
-		stranded.start()
+		partitioned.start()
 		var book ledger
 		var clients []*client
-		m.through(stranded, func() {
+		m.through(partitioned, func() {
 			_, book = m.startLedgerDevice("first")
 			for _, era := range []string{legacyEra, statelessEra} {
 				c := m.connect(m.key("alice"), dial{era: era})
@@ -85,7 +85,7 @@ func (b backend) strandingAGateway(from *server) func(*testing.T) {
 
 		m.only.Store(staying) // as a load balancer does once the other is not ready
 		line.setCut(true)
-		eventually(t, "it is not ready", func() bool { return !stranded.ready() })
+		eventually(t, "it is not ready", func() bool { return !partitioned.ready() })
 		for _, c := range clients {
 			if got := recovers(t, c, "without-it"); got != string(book) {
 				t.Errorf("a session moved from %s to %s", book, got)
@@ -93,11 +93,11 @@ func (b backend) strandingAGateway(from *server) func(*testing.T) {
 		}
 
 		line.setCut(false)
-		eventually(t, "it is ready again", stranded.ready)
-		m.only.Store(stranded)
+		eventually(t, "it is ready again", partitioned.ready)
+		m.only.Store(partitioned)
 		for _, c := range clients {
 			recovers(t, c, "through-it")
 		}
-		stranded.stop() // while it has its cable, to write its last audit entries
+		partitioned.stop() // while it has its cable, to write its last audit entries
 	}
 }

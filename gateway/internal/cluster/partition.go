@@ -5,15 +5,15 @@ import (
 	"time"
 )
 
-// Stranded reports whether this gateway has lost the database or the broker while others still have it, so that they
-// have taken its sessions and count its devices as offline. An outage of all gateways strands none.
-func (n *Node) Stranded() bool { return n.stranded.Load() }
+// Partitioned reports whether this gateway has lost the database or the broker while others still have it, so that they
+// have taken its sessions and count its devices as offline. An outage of all gateways partitions none.
+func (n *Node) Partitioned() bool { return n.partitioned.Load() }
 
-// OnStranded calls listener, in a goroutine of its own, when this gateway becomes Stranded.
-func (n *Node) OnStranded(listener func()) {
+// OnPartitioned calls listener, in a goroutine of its own, when this gateway becomes Partitioned.
+func (n *Node) OnPartitioned(listener func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.onStranded = append(n.onStranded, listener)
+	n.onPartitioned = append(n.onPartitioned, listener)
 }
 
 // GivenUp passes on that another gateway has lost this one. The news cannot come through the broker.
@@ -45,10 +45,10 @@ func (n *Node) review() (say byte) {
 		n.saying = sayUnfit
 	}
 	say = n.saying
-	stranded := say == sayGoodbye || brokerErr != nil && n.givenUpAt.After(n.heardAt)
+	partitioned := say == sayGoodbye || brokerErr != nil && n.givenUpAt.After(n.heardAt)
 	brokerChanged := n.brokerDown != (brokerErr != nil)
 	n.brokerDown = brokerErr != nil
-	listeners := slices.Clone(n.onStranded)
+	listeners := slices.Clone(n.onPartitioned)
 	n.mu.Unlock()
 
 	switch {
@@ -57,7 +57,7 @@ func (n *Node) review() (say byte) {
 	case brokerChanged:
 		n.options.Logger.Info("reached the broker again")
 	}
-	if was := n.stranded.Swap(stranded); stranded && !was {
+	if was := n.partitioned.Swap(partitioned); partitioned && !was {
 		n.options.Logger.Warn("this gateway alone is cut off, and leaves its sessions and devices to the others")
 		for _, listener := range listeners {
 			go listener()

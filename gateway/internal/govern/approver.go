@@ -18,8 +18,8 @@ const (
 	peerTimeout = 2 * time.Second
 )
 
-// Waiting lists the oldest calls that the judge may see, with their arguments.
-func (g *Gate) Waiting(ctx context.Context, judge Judge) ([]adminapi.Approval, error) {
+// Waiting lists the oldest calls that the approver may see, with their arguments.
+func (g *Gate) Waiting(ctx context.Context, approver Approver) ([]adminapi.Approval, error) {
 	if err := g.DB.Sync(ctx); err != nil {
 		return nil, err
 	}
@@ -29,7 +29,7 @@ func (g *Gate) Waiting(ctx context.Context, judge Judge) ([]adminapi.Approval, e
 	}
 	var rows []row
 	for id, a := range g.approvals.All() {
-		if a.state() == pending && a.visibleTo(judge) {
+		if a.state() == pending && a.visibleTo(approver) {
 			rows = append(rows, row{id, a})
 		}
 	}
@@ -42,20 +42,20 @@ func (g *Gate) Waiting(ctx context.Context, judge Judge) ([]adminapi.Approval, e
 		}
 		arguments, err := g.argumentsOf(ctx, row.id, row.Gateway)
 		if silent[row.Gateway] = errors.Is(err, context.DeadlineExceeded); err == nil {
-			listed = append(listed, row.describe(row.id, arguments, judge))
+			listed = append(listed, row.describe(row.id, arguments, approver))
 		}
 	}
 	return listed, nil
 }
 
 // Decide records a verdict on a call that is still waiting.
-func (g *Gate) Decide(ctx context.Context, judge Judge, id string, approve bool) (adminapi.Approval, error) {
+func (g *Gate) Decide(ctx context.Context, approver Approver, id string, approve bool) (adminapi.Approval, error) {
 	var arguments []byte
 	decided, err := g.approvals.Update(ctx, id, func(a *approval) (err error) {
 		if arguments, err = g.argumentsOf(ctx, id, a.Gateway); err != nil {
 			return errNotWaiting
 		}
-		*a, err = a.decide(judge, approve)
+		*a, err = a.decide(approver, approve)
 		return err
 	})
 	if errors.Is(err, records.ErrNotFound) {
@@ -69,11 +69,11 @@ func (g *Gate) Decide(ctx context.Context, judge Judge, id string, approve bool)
 		action = "approval.approve"
 	}
 	g.Audit.Record(store.AuditEntry{
-		Action: action, User: judge.ID, Credential: judge.Credential, MCP: decided.MCP, Name: decided.Name, Device: decided.Device,
+		Action: action, User: approver.ID, Credential: approver.Credential, MCP: decided.MCP, Name: decided.Name, Device: decided.Device,
 		CatalogVersion: decided.CatalogVersion, Outcome: "ok", Detail: "call " + id + " by " + decided.User,
 	})
-	g.Observer.Event("approval.decided", slog.String("id", id), slog.String("by", judge.ID), slog.String("state", decided.state()))
-	return decided.describe(id, arguments, judge), nil
+	g.Observer.Event("approval.decided", slog.String("id", id), slog.String("by", approver.ID), slog.String("state", decided.state()))
+	return decided.describe(id, arguments, approver), nil
 }
 
 // argumentsOf asks the gateway that holds a call. It fails when the call has ended, with that gateway or before it.
@@ -83,10 +83,10 @@ func (g *Gate) argumentsOf(ctx context.Context, id, gateway string) ([]byte, err
 	return g.Peers.Ask(ctx, gateway, argumentsService, []byte(id))
 }
 
-func (a approval) describe(id string, arguments []byte, judge Judge) adminapi.Approval {
+func (a approval) describe(id string, arguments []byte, approver Approver) adminapi.Approval {
 	described := adminapi.Approval{
 		ID: id, User: a.User, MCP: a.MCP, Name: a.Name, Target: a.Target, Device: a.Device, RequestedAt: a.RequestedAt, ExpiresAt: a.ExpiresAt,
-		State: a.state(), CanApprove: a.state() == pending && a.approvableBy(judge),
+		State: a.state(), CanApprove: a.state() == pending && a.approvableBy(approver),
 	}
 	if len(arguments) > 0 {
 		described.Arguments = arguments
