@@ -1,0 +1,26 @@
+// Package syncs holds the two ways in which every loop of both roles waits: to be woken, and before it tries again.
+package syncs
+
+import "time"
+
+// Signal wakes one goroutine, which receives from it. Several raises may arrive as one, but the last is never lost.
+type Signal chan struct{}
+
+// NewSignal returns a Signal that has not been raised.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Raise never blocks.
+func (s Signal) Raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// Backoff returns first, doubled once for each earlier failure, and at most longest.
+func Backoff(first, longest time.Duration, failures int) time.Duration {
+	if failures = max(failures, 0); first > longest>>failures {
+		return longest
+	}
+	return first << failures
+}
