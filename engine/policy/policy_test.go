@@ -195,6 +195,21 @@ func TestALimitKeepsItsCounterWhenItIsMovedOrReworded(t *testing.T) {
 	}
 }
 
+// Counters and approvals are stored under these keys, and gateways of different versions share them.
+func TestARulesKeyNeverChanges(t *testing.T) {
+	for want, rule := range map[string]catalog.Rule{
+		"949a72c8e342c5cc90320eed": {
+			Effect: catalog.Limit, MCP: "files", Tools: []string{"read_*", "write_file"}, Resources: []string{"file:///**"}, Prompts: []string{"greet"},
+			When: "args.bulk", Message: "Slow down.", Calls: 5, Per: catalog.Duration(time.Minute),
+		},
+		"f6406efd396f7dfce5e20ec0": {Effect: catalog.Approve, MCP: "*", By: []string{"dev"}, Timeout: catalog.Duration(time.Hour)},
+	} {
+		if got := (&Rule{Rule: &rule, Policy: "all"}).Key(); got != want {
+			t.Errorf("the %s rule has the key %s, want %s", rule.Effect, got, want)
+		}
+	}
+}
+
 func BenchmarkDecide(b *testing.B) {
 	for _, size := range []int{10, 1000, 10_000} {
 		cat := catalog.New()
