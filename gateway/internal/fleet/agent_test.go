@@ -12,6 +12,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 )
 
 const oneTool = `{"tools":[{"name":"read","definition":{"name":"read"}}],"resources":[{"name":"file:///private","definition":{"uri":"file:///private"}}]}`
@@ -23,8 +24,8 @@ type agent struct {
 	id     string
 	tokens edgeproto.Tokens
 	hello  edgeproto.Hello
-	// judge decides each deployment's state. By default it is ready.
-	judge func(edgeproto.Deployment) edgeproto.DeploymentStatus
+	// statusOf decides each deployment's state. By default it is ready.
+	statusOf func(edgeproto.Deployment) edgeproto.DeploymentStatus
 	// wrap, if set, stands between the agent and its socket.
 	wrap func(edgeproto.Conn) edgeproto.Conn
 
@@ -45,7 +46,7 @@ func ready(d edgeproto.Deployment) edgeproto.DeploymentStatus {
 func (g *gateway) newAgent() *agent {
 	public, key, _ := ed25519.GenerateKey(nil)
 	a := &agent{
-		Client: edgeproto.Client{Key: key}, t: g.t, id: edgeproto.DeviceID(public), judge: ready,
+		Client: edgeproto.Client{Key: key}, t: g.t, id: edgeproto.DeviceID(public), statusOf: ready,
 		hello: edgeproto.Hello{Instance: rand.Text()}, hanging: make(chan struct{}, 8), release: make(chan struct{}),
 	}
 	a.moveTo(g)
@@ -110,7 +111,7 @@ func (a *agent) connect() error {
 	if err != nil {
 		return err
 	}
-	ended, judge := make(chan error, 1), a.judge
+	ended, statusOf := make(chan error, 1), a.statusOf
 	a.link, a.ended, a.hello.Generation = link, ended, link.Welcome.Generation
 	go func() {
 		defer link.Close()
@@ -124,17 +125,17 @@ func (a *agent) connect() error {
 				a.command.Store(message.Installation)
 			case message.Desired != nil:
 				a.desired.Store(message.Desired)
-				acknowledge(ctx, link, *message.Desired, judge)
+				acknowledge(ctx, link, *message.Desired, statusOf)
 			}
 		}
 	}()
 	return nil
 }
 
-func acknowledge(ctx context.Context, link *edgeproto.Link, desired edgeproto.Desired, judge func(edgeproto.Deployment) edgeproto.DeploymentStatus) {
+func acknowledge(ctx context.Context, link *edgeproto.Link, desired edgeproto.Desired, statusOf func(edgeproto.Deployment) edgeproto.DeploymentStatus) {
 	status := &edgeproto.Status{DesiredVersion: desired.Version}
 	for _, deployment := range desired.Deployments {
-		state := judge(deployment)
+		state := statusOf(deployment)
 		if status.Deployments = append(status.Deployments, state); state.Readiness == edgeproto.Ready {
 			_ = link.Send(ctx, edgeproto.Message{Manifest: &edgeproto.Manifest{MCP: state.MCP, Digest: state.Digest, Content: jsontext.Value(oneTool)}})
 		}
@@ -183,4 +184,18 @@ func (g *gateway) startHanging(a *agent) <-chan error {
 		g.t.Fatalf("the call ended with %v", err)
 	}
 	return outcome
+}
+
+// decide approves the device that waits with a code for some pools, or denies it if there are none.
+func (g *gateway) decide(code string, pools ...string) {
+	if len(pools) == 0 {
+		must(g.Deny(g.t.Context(), operator, code))
+		return
+	}
+	must(g.Approve(g.t.Context(), operator, code, Grant{Owner: "alice", Pools: pools}))
+}
+
+// tokenBy returns a join token for a user's own devices.
+func (g *gateway) tokenBy(who auth.Principal, uses int) string {
+	return must(g.CreateJoinToken(g.t.Context(), who, Grant{}, uses, time.Hour))
 }

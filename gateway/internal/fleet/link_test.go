@@ -71,7 +71,7 @@ func TestAnInstallationIsCorrelatedByDigestAndCanBeRetried(t *testing.T) {
 	g.apply(files("one", "") + installed)
 	digest := g.catalog.Current().Catalog.Installs["tool"].Digest()
 	a := g.enrolled("laptop")
-	a.judge = func(d edgeproto.Deployment) edgeproto.DeploymentStatus {
+	a.statusOf = func(d edgeproto.Deployment) edgeproto.DeploymentStatus {
 		return edgeproto.DeploymentStatus{MCP: d.MCP, Digest: d.Digest, Readiness: edgeproto.InstallFailed, Installations: []edgeproto.InstallationStatus{
 			{Digest: "sha256:other", State: "installed"}, {Name: "lie", Digest: digest, State: "failed"},
 		}}
@@ -83,7 +83,7 @@ func TestAnInstallationIsCorrelatedByDigestAndCanBeRetried(t *testing.T) {
 	must(g.Command(t.Context(), alice, "laptop", "tool", edgeproto.RetryInstallation))
 	eventually(t, "the agent is asked to retry", func() bool { return a.command.Load() != nil && a.command.Load().Digest == digest })
 
-	a.judge = func(d edgeproto.Deployment) edgeproto.DeploymentStatus {
+	a.statusOf = func(d edgeproto.Deployment) edgeproto.DeploymentStatus {
 		status := ready(d)
 		status.LaunchDigest = "sha256:other"
 		return status
@@ -124,7 +124,7 @@ func TestAWaitForAcknowledgementsNamesWhoIsLate(t *testing.T) {
 	g := startGateway(t, Options{})
 	g.enrolled("offline")
 	late := g.enrolled("late")
-	late.judge = func(d edgeproto.Deployment) edgeproto.DeploymentStatus {
+	late.statusOf = func(d edgeproto.Deployment) edgeproto.DeploymentStatus {
 		if d.Description != "" {
 			<-t.Context().Done()
 		}
@@ -171,7 +171,7 @@ func TestEachReadinessGivesItsCodeAndTheNextStep(t *testing.T) {
 func TestTheLastRecipeServesOnlyWithinItsGrace(t *testing.T) {
 	g := startGateway(t, Options{})
 	a, first := g.enrolled("laptop"), g.catalog.Current().Catalog.MCPs["files"].Recipe.Digest()
-	a.judge = func(d edgeproto.Deployment) edgeproto.DeploymentStatus {
+	a.statusOf = func(d edgeproto.Deployment) edgeproto.DeploymentStatus {
 		if d.Digest == first {
 			return ready(d)
 		}
