@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
@@ -18,13 +19,8 @@ const (
 // startPruning deletes the audit entries and the versions that the catalog does not keep: now, after each apply, when
 // the log asks for it, and every hour.
 func (g *Gateway) startPruning(ctx context.Context) error {
-	applied := make(chan struct{}, 1)
-	g.parts.Catalog.OnChange(func(_, _ *live.Snapshot) {
-		select {
-		case applied <- struct{}{}:
-		default:
-		}
-	})
+	applied := syncs.NewSignal()
+	g.parts.Catalog.OnChange(func(_, _ *live.Snapshot) { applied.Raise() })
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var pruning sync.WaitGroup
 	pruning.Go(func() { g.prune(ctx, applied) })

@@ -115,7 +115,7 @@ func (s *Stream) receive(f frame) error {
 		s.inbox, s.partial = append(s.inbox, s.partial), parcel{}
 	}
 	s.heard.Store(s.mux.lastRead.Load())
-	wake(s.arrived)
+	s.arrived.Raise()
 	return nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 const (
@@ -29,7 +31,8 @@ type Stream struct {
 	ctx  context.Context
 	stop context.CancelCauseFunc
 	// sending is held for the whole of a message. The other two wake the sender and the receiver.
-	sending, credited, arrived chan struct{}
+	sending           chan struct{}
+	credited, arrived syncs.Signal
 	// heard is when the peer last sent data or credit, as time since the Mux was born.
 	heard atomic.Int64
 	// paused counts the reasons why the peer's silence is not its fault.
@@ -60,7 +63,7 @@ type parcel struct {
 func newStream(m *Mux, id uint64, opener bool) *Stream {
 	s := &Stream{
 		mux: m, id: id, opener: opener, known: !opener, credit: window,
-		sending: make(chan struct{}, 1), credited: make(chan struct{}, 1), arrived: make(chan struct{}, 1),
+		sending: make(chan struct{}, 1), credited: syncs.NewSignal(), arrived: syncs.NewSignal(),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	return s
@@ -203,15 +206,8 @@ func (s *Stream) grant(credit int) error {
 		return violation("it granted credit for what was never sent")
 	}
 	s.heard.Store(s.mux.lastRead.Load())
-	wake(s.credited)
+	s.credited.Raise()
 	return nil
-}
-
-func wake(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }
 
 // Close ends the stream in both directions. It never waits, and what was sent before it still arrives.

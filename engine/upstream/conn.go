@@ -11,6 +11,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 const (
@@ -89,8 +90,8 @@ type call struct {
 	era mcpwire.Era
 	// timeout is how long the server may be silent. Zero waits for as long as the context lasts.
 	timeout time.Duration
-	// acknowledged, for a subscription, is signalled when the server has accepted it.
-	acknowledged chan struct{}
+	// acknowledged, for a subscription, is raised when the server has accepted it.
+	acknowledged syncs.Signal
 
 	id   int64
 	meta jsontext.Value

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 // subscriptionShare divides the resources that one server is asked to follow. A stateless server's each take one of
@@ -151,7 +152,7 @@ func (c *conn) listen(ctx context.Context, key string, filter jsontext.Value) (R
 	c.mu.Unlock()
 
 	request := Request{Method: mcpwire.MethodListen, Client: ownClient, Params: mcpwire.Object(mcpwire.Member{Name: "notifications", Value: filter})}
-	acknowledged, firstEnd := make(chan struct{}, 1), make(chan outcome, 1)
+	acknowledged, firstEnd := syncs.NewSignal(), make(chan outcome, 1)
 	go func() {
 		for pause := newBackoff(c.config.Backoff); ; {
 			reply, err := c.exchange(lifetime, &call{Request: request, era: mcpwire.Stateless, acknowledged: acknowledged})
@@ -192,10 +193,7 @@ func (c *conn) stopListening(key string) {
 
 func (c *conn) acknowledge(id int64) {
 	if pending := c.find(id); pending != nil {
-		select {
-		case pending.acknowledged <- struct{}{}:
-		default:
-		}
+		pending.acknowledged.Raise()
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/edgeagent"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -99,7 +100,7 @@ func (d *devSession) run(cat *catalog.Catalog) error {
 	if err != nil {
 		return err
 	}
-	reloads := make(catalogEvents, 1)
+	reloads := catalogEvents{syncs.NewSignal()}
 	options := gateway.Options{
 		StateDir: filepath.Join(state, "gateway"), Dir: d.dir, Variables: configOptions(d.cmd), Watch: true, Reread: hangups(ctx),
 		Listen: d.listen, DevelopAs: d.user, Logger: logger, Events: reloads,
@@ -185,7 +186,7 @@ func (d *devSession) follow(ctx context.Context, reloads catalogEvents) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-reloads:
+		case <-reloads.Signal:
 		}
 		status, err := adminapi.GetStatus.Call(ctx, d.operator, adminapi.None{})
 		switch {
@@ -215,13 +216,10 @@ func (d *devSession) awaitDevice(ctx context.Context, met func(adminapi.Device) 
 }
 
 // catalogEvents signals that the gateway has read its folder again.
-type catalogEvents chan struct{}
+type catalogEvents struct{ syncs.Signal }
 
 func (c catalogEvents) Emit(event telemetry.Event) {
 	if strings.HasPrefix(event.Name, "catalog.") {
-		select {
-		case c <- struct{}{}:
-		default:
-		}
+		c.Raise()
 	}
 }

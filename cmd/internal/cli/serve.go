@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/gateway"
 )
 
@@ -64,7 +65,7 @@ func newGateway(cmd *cobra.Command, options gateway.Options) (*gateway.Gateway, 
 
 // hangups delivers a value after each SIGHUP.
 func hangups(ctx context.Context) <-chan struct{} {
-	signals, rereads := make(chan os.Signal, 1), make(chan struct{}, 1)
+	signals, rereads := make(chan os.Signal, 1), syncs.NewSignal()
 	signal.Notify(signals, syscall.SIGHUP)
 	go func() {
 		for {
@@ -72,10 +73,7 @@ func hangups(ctx context.Context) <-chan struct{} {
 			case <-ctx.Done():
 				return
 			case <-signals:
-			}
-			select {
-			case rereads <- struct{}{}:
-			default:
+				rereads.Raise()
 			}
 		}
 	}()

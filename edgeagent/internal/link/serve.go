@@ -9,6 +9,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
@@ -31,7 +32,7 @@ func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (tim
 	ctx, end := context.WithCancelCause(ctx)
 	desired := make(chan edgeproto.Desired, 1)
 	var running sync.WaitGroup
-	teller := &teller{Link: l, link: link, workloads: workloads, applied: make(chan struct{}, 1)}
+	teller := &teller{Link: l, link: link, workloads: workloads, applied: syncs.NewSignal()}
 	running.Go(func() {
 		// After a failed send, the reader may still find the gateway's reason waiting.
 		if err := teller.run(ctx); errors.Is(err, errSlept) {
@@ -46,10 +47,7 @@ func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (tim
 				end(err)
 				return
 			}
-			select {
-			case teller.applied <- struct{}{}:
-			default:
-			}
+			teller.applied.Raise()
 		}
 	}()
 	end(receive(ctx, link, desired, workloads))
@@ -90,7 +88,7 @@ type teller struct {
 	*Link
 	link      *edgeproto.Link
 	workloads *supervisor.Supervisor
-	applied   chan struct{}
+	applied   syncs.Signal
 
 	// What the gateway has been told.
 	status    edgeproto.Status

@@ -87,7 +87,7 @@ func (s *Supervisor) open(e *edition, session upstream.Peer, callTimeout time.Du
 		Launch: func(ctx context.Context) (upstream.Launch, error) {
 			launch, blocked := s.Judge.launch(ctx, e.mcp, e.recipe, e.fingerprint)
 			if blocked != nil {
-				s.kick()
+				s.stale.Raise()
 				return launch, blocked.fault(e.mcp)
 			}
 			launch.Roots, launch.AnyRoot = e.granted, e.anyRoot
@@ -109,7 +109,7 @@ func (s *Supervisor) probe(e *edition) {
 			s.announce(edgeproto.WorkloadFailed, e, failure.Detail)
 		}
 		s.reconciling.Lock()
-		defer s.kick()
+		defer s.stale.Raise()
 		defer s.reconciling.Unlock()
 		e.probing, e.failure = false, failure
 		switch {

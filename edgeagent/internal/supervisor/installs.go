@@ -118,7 +118,7 @@ func (s *Supervisor) work(work *installing, run func() error) {
 		work.notBefore = time.Now().Add(s.Recheck) // A failure that could not be recorded must not be repeated at once.
 	}
 	s.reconciling.Unlock()
-	s.kick()
+	s.stale.Raise()
 }
 
 // retainInstalls records what is needed, and abandons the work that this reconciliation did not want.

@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/serverlog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 const (
@@ -55,7 +56,8 @@ type Supervisor struct {
 	report atomic.Pointer[Report]
 	events chan edgeproto.Lifecycle
 	probes chan struct{}
-	kicks  chan struct{}
+	// stale asks for a reconciliation soon.
+	stale syncs.Signal
 
 	installSlots chan struct{}
 	commands     chan edgeproto.InstallationCommand
@@ -82,7 +84,7 @@ type Supervisor struct {
 func Start(config Config) *Supervisor {
 	s := &Supervisor{
 		Config: config, desired: LoadDesired(config.Judge.Store.StateDir),
-		events: make(chan edgeproto.Lifecycle, maxEvents), probes: make(chan struct{}, maxProbes), kicks: make(chan struct{}, 1),
+		events: make(chan edgeproto.Lifecycle, maxEvents), probes: make(chan struct{}, maxProbes), stale: syncs.NewSignal(),
 		logs: map[string]*serverlog.Log{}, instances: map[*instance]struct{}{},
 		installing: map[string]*installing{}, installSlots: make(chan struct{}, maxInstalls), commands: make(chan edgeproto.InstallationCommand, maxEvents),
 	}
@@ -164,14 +166,6 @@ func (s *Supervisor) Close() {
 	s.background.Wait()
 }
 
-// kick asks for a reconciliation soon.
-func (s *Supervisor) kick() {
-	select {
-	case s.kicks <- struct{}{}:
-	default:
-	}
-}
-
 func (s *Supervisor) watch() {
 	ticker := time.NewTicker(s.Recheck)
 	defer ticker.Stop()
@@ -179,7 +173,7 @@ func (s *Supervisor) watch() {
 		select {
 		case <-s.ctx.Done():
 			return
-		case <-s.kicks:
+		case <-s.stale:
 		case command := <-s.commands:
 			s.obey(command)
 		case <-ticker.C:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/store"
@@ -46,7 +47,7 @@ type Recorder struct {
 	// batchSize, which writing guards, falls after a failure: a disk that is nearly full may take a smaller write.
 	batchSize int
 
-	wake, refused, pruneDue chan struct{}
+	wake, refused, pruneDue syncs.Signal
 	stop                    context.CancelFunc
 	running                 sync.WaitGroup
 }
@@ -56,7 +57,7 @@ func Start(s store.Store, observer *observe.Observer) *Recorder {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Recorder{
 		store: s, observer: observer, refusals: refusals{}, batchSize: batchLoad.entries, stop: stop,
-		wake: make(chan struct{}, 1), refused: make(chan struct{}, 1), pruneDue: make(chan struct{}, 1),
+		wake: syncs.NewSignal(), refused: syncs.NewSignal(), pruneDue: syncs.NewSignal(),
 	}
 	r.running.Go(func() { r.run(ctx) })
 	r.running.Go(func() { r.runMerging(ctx) })
@@ -82,7 +83,8 @@ func (r *Recorder) Record(entry store.AuditEntry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if refusal {
-		if poke(r.refused); r.refusals.merge(entry, time.Now()) {
+		r.refused.Raise()
+		if r.refusals.merge(entry, time.Now()) {
 			return
 		}
 	}
@@ -95,14 +97,7 @@ func (r *Recorder) enqueue(entry store.AuditEntry) {
 		r.dropped += max(entry.Count, 1)
 		r.everDropped += max(entry.Count, 1)
 	}
-	poke(r.wake)
-}
-
-func poke(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
+	r.wake.Raise()
 }
 
 // clip copies, since a name may be the start of a much longer one.
@@ -213,7 +208,7 @@ func (r *Recorder) write(ctx context.Context, batch []store.AuditEntry) error {
 
 	if err != nil && before == nil {
 		r.observer.Warn("audit.stalled", slog.Int("waiting", waiting), slog.Any("error", err))
-		poke(r.pruneDue)
+		r.pruneDue.Raise()
 	} else if err == nil && before != nil {
 		r.observer.Event("audit.recovered")
 	}
@@ -230,7 +225,7 @@ func (r *Recorder) noteGrowth(written []store.AuditEntry) {
 	}
 	if r.unpruned >= r.pruneAfter {
 		r.unpruned = 0
-		poke(r.pruneDue)
+		r.pruneDue.Raise()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/store"
@@ -50,8 +51,8 @@ type Catalog struct {
 
 // Open serves the newest stored version, or an empty catalog if there is none, and follows what other gateways apply.
 func Open(ctx context.Context, options Options) (*Catalog, error) {
-	moved := make(chan struct{}, 1)
-	versions, err := openVersions(ctx, options.DB, func() { poke(moved) })
+	moved := syncs.NewSignal()
+	versions, err := openVersions(ctx, options.DB, moved.Raise)
 	if err != nil {
 		return nil, err
 	}
@@ -148,10 +149,3 @@ func (c *Catalog) At(ctx context.Context, version int64) (*Snapshot, error) {
 
 // History returns the stored versions, newest first.
 func (c *Catalog) History(ctx context.Context) ([]Version, error) { return c.versions.history(ctx) }
-
-func poke(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}

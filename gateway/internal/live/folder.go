@@ -9,6 +9,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 // maxReloadError bounds the text that status carries.
@@ -59,12 +60,12 @@ func (c *Catalog) Follow(ctx context.Context, folder Folder) error {
 		return c.seed(ctx, folder)
 	}
 
-	first, reread := make(chan error, 1), make(chan struct{}, 1)
+	first, reread := make(chan error, 1), syncs.NewSignal()
 	c.workers.Go(func() {
 		for {
 			select {
 			case <-folder.Reread:
-				poke(reread)
+				reread.Raise()
 			case <-c.background.Done():
 				return
 			}
@@ -119,11 +120,11 @@ func (c *Catalog) seed(ctx context.Context, folder Folder) error {
 }
 
 // reload applies what the watcher read. When it is the store that fails, it asks for another read.
-func (c *Catalog) reload(ctx context.Context, folder Folder, sources *config.Sources, reread chan<- struct{}) error {
+func (c *Catalog) reload(ctx context.Context, folder Folder, sources *config.Sources, reread syncs.Signal) error {
 	seen := c.Current()
 	candidate, err := c.compileUntilReplaced(ctx, folder, sources)
 	if errors.Is(err, errReplaced) {
-		poke(reread)
+		reread.Raise()
 	}
 	if err != nil {
 		return err
@@ -139,13 +140,13 @@ func (c *Catalog) reload(ctx context.Context, folder Folder, sources *config.Sou
 		c.options.Observer.Warn("catalog.watch_paused", slog.Int64("version", newest.Version),
 			slog.String("next", "make the folder agree with this version, or run `fentaris apply` on it"))
 	case c.Current() != seen || !stillHolds(folder, sources):
-		poke(reread) // An apply of a later state of the folder may have overtaken this read.
+		reread.Raise() // An apply of a later state of the folder may have overtaken this read.
 	default:
 		change := Change{Author: folderAuthor, Commit: config.GitCommit(ctx, folder.Dir)}
 		_, err = c.commit(ctx, newest, candidate, false, OriginFolder, change)
 	}
 	if err != nil {
-		time.AfterFunc(retryPause, func() { poke(reread) })
+		time.AfterFunc(retryPause, reread.Raise)
 		return fmt.Errorf("the folder is valid, and will be tried again: %w", err)
 	}
 	return nil

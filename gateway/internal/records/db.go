@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/gateway/broker"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
@@ -60,7 +61,7 @@ type DB struct {
 	opened     time.Time
 	readAt     atomic.Int64 // when the last good read of the feed began, as a duration since opened
 
-	wake        chan struct{}
+	wake        syncs.Signal
 	stop        context.CancelFunc
 	stopped     chan struct{}
 	unsubscribe func()
@@ -74,7 +75,7 @@ func Open(ctx context.Context, s store.Store, options Options) (*DB, error) {
 	options.MaxStale = cmp.Or(options.MaxStale, 5*time.Second)
 	db := &DB{
 		store: s, options: options, shared: s.Describe().Shared, opened: time.Now(), caches: map[string][]follower{},
-		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+		turn: make(chan struct{}, 1), wake: syncs.NewSignal(), stopped: make(chan struct{}),
 		restored: make(chan struct{}), unsubscribe: func() {},
 	}
 	at, err := use(ctx, func(ctx context.Context) (store.Changes, error) { return s.Changes(ctx, 0, nil) })
@@ -84,7 +85,7 @@ func Open(ctx context.Context, s store.Store, options Options) (*DB, error) {
 	db.epoch = at.Epoch
 	db.revision.Store(at.Revision)
 	if db.shared && options.Broker != nil {
-		if db.unsubscribe, err = options.Broker.Subscribe(ctx, changesTopic, db.nudged); err != nil {
+		if db.unsubscribe, err = options.Broker.Subscribe(ctx, changesTopic, db.onRevision); err != nil {
 			return nil, err
 		}
 	}

@@ -72,7 +72,7 @@ func (db *DB) isCached(kind string) bool {
 func (db *DB) wrote(ctx context.Context, revision int64, err error) {
 	if err != nil {
 		if !refused(err) {
-			db.lookAgain() // it may have happened all the same
+			db.wake.Raise() // it may have happened all the same
 		}
 		return
 	}
@@ -81,20 +81,13 @@ func (db *DB) wrote(ctx context.Context, revision int64, err error) {
 	}
 	if db.catchUp(context.WithoutCancel(ctx), func() bool { return db.revision.Load() >= revision }) != nil {
 		db.owed.Store(true)
-		db.lookAgain()
+		db.wake.Raise()
 	}
 }
 
-func (db *DB) nudged(message []byte) {
+func (db *DB) onRevision(message []byte) {
 	if revision, _ := binary.Varint(message); revision > db.revision.Load() {
-		db.lookAgain()
-	}
-}
-
-func (db *DB) lookAgain() {
-	select {
-	case db.wake <- struct{}{}:
-	default:
+		db.wake.Raise()
 	}
 }
 

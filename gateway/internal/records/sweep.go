@@ -33,7 +33,7 @@ func (s *sweeper) start(ctx context.Context, db *DB) {
 		_, err := use(ctx, func(ctx context.Context) (none struct{}, _ error) {
 			return none, db.store.Sweep(ctx, now.Add(-deletionsKept))
 		})
-		db.lookAgain()
+		db.wake.Raise()
 		s.mu.Lock()
 		s.due = time.Time{}
 		more := s.last.After(now)
