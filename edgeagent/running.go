@@ -11,6 +11,7 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/internal/link"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 // verb is what an owner's command asks of the running agent.
@@ -111,7 +112,7 @@ func (r *running) live() live {
 func await(ctx context.Context, limit time.Duration, done func() bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for pause := time.Millisecond; !done() && ctx.Err() == nil; pause = min(2*pause, 50*time.Millisecond) {
-		time.Sleep(pause)
+	for failures := 0; !done() && ctx.Err() == nil; failures++ {
+		time.Sleep(syncs.Backoff(time.Millisecond, 50*time.Millisecond, failures))
 	}
 }

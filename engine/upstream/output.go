@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 const (
@@ -44,7 +45,7 @@ type output struct {
 	// dropped counts the lines that no notice has told of. A notice is due while there are any.
 	dropped, droppedBytes int
 	notice                *time.Timer
-	pause                 time.Duration
+	notices               int
 }
 
 func (o *output) add(l line) {
@@ -64,8 +65,8 @@ func (o *output) add(l line) {
 	default:
 		o.droppedBytes += len(l.text)
 		if o.dropped++; o.dropped == 1 {
-			o.pause = min(max(2*o.pause, firstNotice), lastNotice)
-			o.notice = time.AfterFunc(o.pause, o.flush)
+			o.notice = time.AfterFunc(syncs.Backoff(firstNotice, lastNotice, o.notices), o.flush)
+			o.notices++
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 const (
@@ -222,7 +223,7 @@ func (s *server) joinStart(client *Client) (*start, error) {
 	}
 	var wait time.Duration
 	if s.failures > 1 {
-		wait = min(s.config.Backoff<<min(s.failures-2, 16), maxBackoff) - time.Since(s.failedAt)
+		wait = syncs.Backoff(s.config.Backoff, maxBackoff, s.failures-2) - time.Since(s.failedAt)
 	}
 	if wait > worthWaiting {
 		refused := *s.config.fault(s.lastErr)

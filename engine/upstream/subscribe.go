@@ -199,18 +199,19 @@ func (c *conn) acknowledge(id int64) {
 
 // backoff spaces the attempts to reopen a stream, further apart while they keep ending early.
 type backoff struct {
-	first, next time.Duration
-	attempted   time.Time
+	first     time.Duration
+	failures  int
+	attempted time.Time
 }
 
-func newBackoff(first time.Duration) *backoff { return &backoff{first, first, time.Now()} }
+func newBackoff(first time.Duration) *backoff { return &backoff{first, 0, time.Now()} }
 
 // wait pauses, and reports whether ctx still lasts.
 func (b *backoff) wait(ctx context.Context) bool {
 	if time.Since(b.attempted) > maxBackoff {
-		b.next = b.first
+		b.failures = 0
 	}
-	closedWithin(ctx.Done(), b.next)
-	b.next, b.attempted = min(2*b.next, maxBackoff), time.Now()
+	closedWithin(ctx.Done(), syncs.Backoff(b.first, maxBackoff, b.failures))
+	b.failures, b.attempted = b.failures+1, time.Now()
 	return ctx.Err() == nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 // simulatedAgent speaks the real protocol and reconnects as the real agent does, but runs no server. It consents to
@@ -50,12 +51,11 @@ func enrolSimulated(ctx context.Context, client *http.Client, baseURL, token, na
 
 // run keeps the agent connected until ctx ends, and counts it in connected while it is.
 func (a *simulatedAgent) run(ctx context.Context, connected *atomic.Int64) {
-	const firstWait, doublings = 500 * time.Millisecond, 5
 	for failures := 0; ctx.Err() == nil; failures++ {
 		if a.serve(ctx, connected) {
 			failures = 0
 		}
-		longest := firstWait << min(failures, doublings)
+		longest := syncs.Backoff(500*time.Millisecond, 16*time.Second, failures)
 		select {
 		case <-ctx.Done():
 		case <-time.After(longest/2 + mathrand.N(longest/2)):

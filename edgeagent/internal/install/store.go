@@ -17,6 +17,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 const (
@@ -86,7 +87,7 @@ func folderKey(folder string) string { return "folder-" + folder }
 
 // await takes a lock, and calls waiting, if there is one, each time that it has to wait.
 func (c *Coordinator) await(ctx context.Context, key string, shared bool, waiting func()) (func(), error) {
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	for failures := 0; ; failures++ {
 		if unlock, err := c.Lock.TryLock(key, shared); unlock != nil || err != nil {
 			return unlock, err
 		}
@@ -96,7 +97,7 @@ func (c *Coordinator) await(ctx context.Context, key string, shared bool, waitin
 		select {
 		case <-ctx.Done():
 			return nil, fmt.Errorf("another fentaris command is changing this installation: %w", ctx.Err())
-		case <-time.After(pause):
+		case <-time.After(syncs.Backoff(time.Millisecond, 100*time.Millisecond, failures)):
 		}
 	}
 }

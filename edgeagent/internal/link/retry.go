@@ -8,14 +8,11 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
-const (
-	// doublings caps the backoff, so that a whole fleet is back within 30 seconds of its gateway.
-	doublings = 5
-	// longestAsked caps the wait that a gateway may ask for.
-	longestAsked = 10 * time.Minute
-)
+// longestAsked caps the wait that a gateway may ask for.
+const longestAsked = 10 * time.Minute
 
 // isClone reports whether another agent has this one's key. A link that is replaced while it is still open can only
 // have been replaced by another machine.
@@ -25,9 +22,9 @@ func isClone(err error) bool {
 
 // pause is the wait before the next attempt. It is spread at random, so that a fleet does not return all at once.
 func pause(first time.Duration, failures int, cause error) time.Duration {
-	longest := first << min(failures, doublings)
+	longest := syncs.Backoff(first, 32*first, failures) // A whole fleet is back within 30 seconds of its gateway.
 	if isClone(cause) {
-		longest = first << (doublings + 1 + min(failures, 3))
+		longest = syncs.Backoff(64*first, 512*first, failures)
 	}
 	wait := longest/2 + rand.N(longest/2+1)
 	if refusal, ok := errors.AsType[*edgeproto.Refusal](cause); ok {

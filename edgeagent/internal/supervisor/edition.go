@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
@@ -114,7 +115,7 @@ func (s *Supervisor) probe(e *edition) {
 		e.probing, e.failure = false, failure
 		switch {
 		case failure != nil:
-			e.retryAt = time.Now().Add(s.Recheck << min(e.failures, 5))
+			e.retryAt = time.Now().Add(syncs.Backoff(s.Recheck, 32*s.Recheck, e.failures))
 			e.failures++
 		case e.manifest == nil || !bytes.Equal(e.manifest.Content, content):
 			e.manifest = &edgeproto.Manifest{MCP: e.mcp, Digest: e.digest, Content: content}

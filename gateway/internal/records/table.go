@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
@@ -125,12 +126,12 @@ func (t *Table[T]) Upsert(ctx context.Context, key string, change func(value *T,
 // Retry runs attempt, which reads and then commits, until it returns anything but ErrConflict or ten seconds pass.
 func Retry(ctx context.Context, attempt func() error) error {
 	deadline := time.Now().Add(operationTimeout)
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	for failures := 0; ; failures++ {
 		if err := attempt(); !errors.Is(err, ErrConflict) || time.Now().After(deadline) {
 			return err
 		}
 		select {
-		case <-time.After(rand.N(pause)):
+		case <-time.After(rand.N(syncs.Backoff(time.Millisecond, 50*time.Millisecond, failures))):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
