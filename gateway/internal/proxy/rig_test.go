@@ -68,9 +68,11 @@ func newRig(t testing.TB, limits proxy.Limits, hcl string) *rig {
 
 	mux := http.NewServeMux()
 	mux.Handle("/", r.Fleet)
-	mux.Handle(mcphttp.Path, mcphttp.New(mcphttp.Options{
+	handler := mcphttp.New(mcphttp.Options{
 		Proxy: r.proxy, Auth: r.Users, Catalog: r.Catalog, Origin: origin, Node: r.Node, Keepalive: 50 * time.Millisecond,
-	}))
+	})
+	mux.Handle(mcphttp.Path, handler)
+	mux.Handle(mcphttp.Path+"/", handler)
 	server := httptest.NewUnstartedServer(mux)
 	r.url = "http://" + server.Listener.Addr().String()
 	server.Start()
