@@ -1,7 +1,10 @@
 // Package syncs holds the two ways in which every loop of both roles waits: to be woken, and before it tries again.
 package syncs
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // Signal wakes one goroutine, which receives from it. Several raises may arrive as one, but the last is never lost.
 type Signal chan struct{}
@@ -14,6 +17,25 @@ func (s Signal) Raise() {
 	select {
 	case s <- struct{}{}:
 	default:
+	}
+}
+
+// Serve works once for each raise, until ctx ends. With a pause, it rests between two, and for longer when the work is long.
+func (s Signal) Serve(ctx context.Context, pause time.Duration, work func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s:
+		}
+		began := time.Now()
+		work()
+		if pause > 0 {
+			select {
+			case <-ctx.Done():
+			case <-time.After(max(pause, 4*time.Since(began))):
+			}
+		}
 	}
 }
 

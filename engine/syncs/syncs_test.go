@@ -3,6 +3,7 @@ package syncs
 import (
 	"math"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -21,4 +22,20 @@ func TestBackoffDoublesUpToItsLongestAndNeverOverflows(t *testing.T) {
 			t.Errorf("after %d failures: %s", failures, got)
 		}
 	}
+}
+
+func TestABurstIsServedOnceMoreAfterTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, began := NewSignal(), time.Now()
+		served := make(chan time.Duration, 8)
+		go s.Serve(t.Context(), time.Second, func() { served <- time.Since(began) })
+		for range 3 {
+			s.Raise()
+			synctest.Wait()
+		}
+		time.Sleep(time.Minute)
+		if first, second := <-served, <-served; first != 0 || second != time.Second || len(served) > 0 {
+			t.Errorf("served at %s, %s and %d more times", first, second, len(served))
+		}
+	})
 }

@@ -3,6 +3,9 @@
 package live
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -18,6 +21,8 @@ type Snapshot struct {
 	Catalog   *catalog.Catalog
 	Policy    *policy.Set
 	Placement *placement.Table
+	// TargetDigests identifies each target's definition, and LaunchDigests all that shapes each MCP's cloud server.
+	TargetDigests, LaunchDigests map[string]string
 }
 
 // NewSnapshot compiles a sealed catalog.
@@ -26,7 +31,40 @@ func NewSnapshot(version int64, cat *catalog.Catalog) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Snapshot{Version: version, Catalog: cat, Policy: set, Placement: placement.Compile(cat)}, nil
+	s := &Snapshot{
+		Version: version, Catalog: cat, Policy: set, Placement: placement.Compile(cat),
+		TargetDigests: map[string]string{}, LaunchDigests: map[string]string{},
+	}
+	for name, target := range cat.Targets {
+		s.TargetDigests[name] = target.Digest()
+	}
+	for name, mcp := range cat.MCPs {
+		s.LaunchDigests[name] = launchDigest(cat, mcp)
+	}
+	return s, nil
+}
+
+// launchDigest covers no more than it must, since a change to it replaces the server.
+func launchDigest(cat *catalog.Catalog, mcp *catalog.MCP) string {
+	secrets := map[string]catalog.Secret{}
+	for part := range mcp.Recipe.References() {
+		for _, part := range append(slices.Concat(mcp.CloudValues[part.Setup]...), part) {
+			secrets[part.Secret] = cat.Secrets[part.Secret]
+		}
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q", mcp.Recipe.Digest(), mcp.Isolation, mcp.CallTimeout, mcp.CloudValues, secrets)))
+}
+
+// Viewer is one subject under one Snapshot.
+type Viewer struct {
+	*Snapshot
+	Subject catalog.Subject
+	Rights  *policy.View
+}
+
+// For returns the Snapshot as a subject sees it.
+func (s *Snapshot) For(subject catalog.Subject) Viewer {
+	return Viewer{s, subject, s.Policy.For(subject)}
 }
 
 // current is the snapshot being served, and who wants to hear of the next.
