@@ -132,9 +132,9 @@ func (a *agent) connect() error {
 	return nil
 }
 
-func acknowledge(ctx context.Context, link *edgeproto.Link, desired edgeproto.Desired, statusOf func(edgeproto.Deployment) edgeproto.DeploymentStatus) {
-	status := &edgeproto.Status{DesiredVersion: desired.Version}
-	for _, deployment := range desired.Deployments {
+func acknowledge(ctx context.Context, link *edgeproto.Link, wanted edgeproto.Desired, statusOf func(edgeproto.Deployment) edgeproto.DeploymentStatus) {
+	status := &edgeproto.Status{DesiredVersion: wanted.Version}
+	for _, deployment := range wanted.Deployments {
 		state := statusOf(deployment)
 		if status.Deployments = append(status.Deployments, state); state.Readiness == edgeproto.Ready {
 			_ = link.Send(ctx, edgeproto.Message{Manifest: &edgeproto.Manifest{MCP: state.MCP, Digest: state.Digest, Content: jsontext.Value(oneTool)}})

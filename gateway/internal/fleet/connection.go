@@ -211,9 +211,9 @@ func (c *connection) push() {
 		if !again {
 			return
 		}
-		if desired := c.nextDesired(c.fleet.currentWorld()); desired != nil {
-			c.detail("device.desired", slog.Int64("version", desired.Version), slog.Int("deployments", len(desired.Deployments)))
-			if err := c.send(edgeproto.Message{Desired: desired}); err != nil && c.link.Err() == nil {
+		if next := c.nextDesired(c.fleet.currentWorld()); next != nil {
+			c.detail("device.desired", slog.Int64("version", next.Version), slog.Int("deployments", len(next.Deployments)))
+			if err := c.send(edgeproto.Message{Desired: next}); err != nil && c.link.Err() == nil {
 				c.warn("device.desired_failed", slog.Any("error", err))
 			}
 		}
@@ -232,11 +232,11 @@ func (c *connection) nextDesired(w *world) *edgeproto.Desired {
 	if assigned.hash != e.report.DesiredHash {
 		e.report.DesiredHash, e.report.DesiredVersion = assigned.hash, c.fleet.options.DB.Advance(e.report.DesiredVersion)
 	}
-	desired := &edgeproto.Desired{Version: e.report.DesiredVersion}
+	next := &edgeproto.Desired{Version: e.report.DesiredVersion}
 	c.sent = map[string]*offer{}
 	for _, o := range assigned.offers {
 		if o.suits(assigned.protocol) {
-			c.sent[o.name], desired.Deployments = o, append(desired.Deployments, o.deployment(now))
+			c.sent[o.name], next.Deployments = o, append(next.Deployments, o.deployment(now))
 		}
 	}
 	for _, mcp := range slices.Collect(maps.Keys(e.report.Manifests)) {
@@ -246,7 +246,7 @@ func (c *connection) nextDesired(w *world) *edgeproto.Desired {
 			c.fleet.saver.manifest(e.id, mcp, nil)
 		}
 	}
-	return desired
+	return next
 }
 
 // send ends the link of an agent that keeps it alive and takes no control messages.

@@ -13,6 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/manifestcache"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
@@ -68,7 +69,7 @@ type Fleet struct {
 	options Options
 	tables
 	roster    roster
-	manifests manifests
+	manifests *manifestcache.Cache
 	saver     saver
 	// nonceKey authenticates challenges, so that issuing one stores nothing.
 	nonceKey []byte
@@ -90,12 +91,9 @@ type Fleet struct {
 // Open loads the devices and starts to follow the catalog.
 func Open(ctx context.Context, options Options) (*Fleet, error) {
 	options.Timings = options.Timings.withDefaults()
-	if options.Cache == nil {
-		options.Cache = storedManifests{records.NewTable[[]byte](options.DB, "device_manifest")}
-	}
 	f := &Fleet{
 		options: options, roster: newRoster(), saver: newSaver(), enrolling: make(chan struct{}, 1),
-		manifests:    manifests{cache: options.Cache, known: map[string]*manifest{}, checked: map[string]string{}},
+		manifests:    manifestcache.New(options.DB, options.Cache),
 		usersChanged: make(chan struct{}, 1), worldChanged: make(chan struct{}, 1),
 	}
 	f.listeners.Store(new([]func(string)))

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/plan"
 	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
@@ -170,4 +173,33 @@ func (f *Fleet) PlanDevices() []plan.Device {
 		devices = append(devices, device)
 	}
 	return devices
+}
+
+// Manifest returns what an MCP offers on a device, online or not. It is nil unless the device should hold the MCP and
+// has sent a manifest for a recipe that may serve. Equal manifests are the same value, which must not be changed.
+func (f *Fleet) Manifest(deviceID, mcp string) *upstream.Manifest {
+	content, _ := f.ManifestAndRecipe(deviceID, mcp)
+	return content
+}
+
+// ManifestAndRecipe is Manifest, with the digest of the recipe that the device says it is for.
+func (f *Fleet) ManifestAndRecipe(deviceID, mcp string) (_ *upstream.Manifest, recipe string) {
+	e := f.roster.get(deviceID)
+	if e == nil {
+		return nil, ""
+	}
+	w, hash := f.currentWorld(), ""
+	e.mu.Lock()
+	if o := e.assignment(w).offer(mcp); o != nil {
+		hash, recipe = listed(o, &e.report), e.report.Manifests[mcp].Digest
+	}
+	e.mu.Unlock()
+	if hash == "" {
+		return nil, ""
+	}
+	content, err := f.manifests.Get(f.ctx, adapter.CapabilityKey{DeviceID: deviceID, MCP: mcp}, hash)
+	if err != nil {
+		f.options.Observer.Warn("device.manifest_unavailable", slog.String("device", e.name()), slog.String("mcp", mcp), slog.Any("error", err))
+	}
+	return content, recipe
 }

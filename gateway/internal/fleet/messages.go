@@ -88,7 +88,7 @@ func (c *connection) manifest(sent *edgeproto.Manifest) {
 	if c.offered(sent.MCP) == nil {
 		return // It may have crossed the desired state that took the MCP away.
 	}
-	hash, encoded, err := c.fleet.manifests.take(sent.Content)
+	hash, encoded, err := c.fleet.manifests.Add(sent.Content)
 	ref := manifestRef{Digest: edgeproto.Detail(sent.Digest, maxWord), Hash: hash}
 	if err != nil {
 		ref.Problem = err.Error()

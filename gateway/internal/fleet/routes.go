@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/gateway/internal/peer"
@@ -130,5 +131,5 @@ func writeJSON[T any](w http.ResponseWriter, status int, value T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
-	_ = json.MarshalWrite(w, value, lenientText) // The device has gone, and will ask again.
+	_ = json.MarshalWrite(w, value, jsontext.AllowInvalidUTF8(true)) // The device has gone, and will ask again.
 }

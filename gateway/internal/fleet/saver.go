@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -93,7 +92,10 @@ func (f *Fleet) flush(ctx context.Context, timeout time.Duration) error {
 	puts.SetLimit(32)
 	for key, encoded := range manifests {
 		puts.Go(func() error {
-			err := f.saveManifest(ctx, key, encoded)
+			if _, enrolled := f.Identity(key.DeviceID); !enrolled {
+				encoded = nil
+			}
+			err := f.manifests.Save(ctx, key, encoded)
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if _, newer := s.manifests[key]; err != nil && !newer {
@@ -112,16 +114,6 @@ func (f *Fleet) flush(ctx context.Context, timeout time.Duration) error {
 		}
 	}
 	return failure
-}
-
-func (f *Fleet) saveManifest(ctx context.Context, key adapter.CapabilityKey, encoded []byte) error {
-	if _, enrolled := f.Identity(key.DeviceID); encoded == nil || !enrolled {
-		return f.options.Cache.Delete(ctx, key)
-	}
-	if stored, err := f.options.Cache.Get(ctx, key); err == nil && bytes.Equal(stored, encoded) {
-		return nil
-	}
-	return f.options.Cache.Put(ctx, key, encoded)
 }
 
 func (f *Fleet) saveReports(ctx context.Context, entries []*entry) error {
@@ -157,7 +149,7 @@ func (f *Fleet) tidy() {
 		}
 		e.mu.Unlock()
 	}
-	f.manifests.sweep(used, now.Add(-time.Second))
+	f.manifests.Sweep(used, now)
 
 	published, _ := f.loads.Lookup(f.options.Node.ID())
 	if f.options.DB.Shared() && (!maps.Equal(load, published.Workloads) || (len(load) > 0 && published.Expires.Sub(now) < loadKept/2)) {
