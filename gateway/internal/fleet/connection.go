@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/desired"
 )
 
 const (
@@ -37,7 +38,7 @@ type connection struct {
 	leaving atomic.Bool
 
 	// The entry's lock guards the rest. sent is the last desired state on this link.
-	sent          map[string]*offer
+	sent          map[string]*desired.Deployment
 	pushing, redo bool
 	// saved marks the MCPs for which a manifest from this link has gone to the cache.
 	saved map[string]bool
@@ -211,7 +212,7 @@ func (c *connection) push() {
 		if !again {
 			return
 		}
-		if next := c.nextDesired(c.fleet.currentWorld()); next != nil {
+		if next := c.nextDesired(c.fleet.tracker.current()); next != nil {
 			c.detail("device.desired", slog.Int64("version", next.Version), slog.Int("deployments", len(next.Deployments)))
 			if err := c.send(edgeproto.Message{Desired: next}); err != nil && c.link.Err() == nil {
 				c.warn("device.desired_failed", slog.Any("error", err))
@@ -221,22 +222,22 @@ func (c *connection) push() {
 }
 
 // nextDesired returns what to send, or nil, and notes it as sent.
-func (c *connection) nextDesired(w *world) *edgeproto.Desired {
+func (c *connection) nextDesired(state *desired.State) *edgeproto.Desired {
 	e, now := c.entry, time.Now()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	assigned := e.assignment(w)
-	if e.conn != c || (c.sent != nil && assigned.hash == e.report.DesiredHash) {
+	assigned := e.assignment(state)
+	if e.conn != c || (c.sent != nil && assigned.Hash == e.report.DesiredHash) {
 		return nil
 	}
-	if assigned.hash != e.report.DesiredHash {
-		e.report.DesiredHash, e.report.DesiredVersion = assigned.hash, c.fleet.options.DB.Advance(e.report.DesiredVersion)
+	if assigned.Hash != e.report.DesiredHash {
+		e.report.DesiredHash, e.report.DesiredVersion = assigned.Hash, c.fleet.options.DB.Advance(e.report.DesiredVersion)
 	}
 	next := &edgeproto.Desired{Version: e.report.DesiredVersion}
-	c.sent = map[string]*offer{}
-	for _, o := range assigned.offers {
-		if o.suits(assigned.protocol) {
-			c.sent[o.name], next.Deployments = o, append(next.Deployments, o.deployment(now))
+	c.sent = map[string]*desired.Deployment{}
+	for _, want := range assigned.Deployments {
+		if want.SupportedBy(e.report.Protocol) {
+			c.sent[want.Name], next.Deployments = want, append(next.Deployments, want.Message(now))
 		}
 	}
 	for _, mcp := range slices.Collect(maps.Keys(e.report.Manifests)) {

@@ -23,20 +23,20 @@ func (f *Fleet) Check(deviceID, mcp string) (edgeproto.Route, error) {
 		return edgeproto.Route{}, fault.New(fault.Unavailable, "this session's device is no longer enrolled: start a new session.").
 			With(fault.Details{Reason: string(Revoked), MCP: mcp})
 	}
-	w := f.currentWorld()
+	state := f.tracker.current()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if status := f.status(e); status != Online {
 		return edgeproto.Route{}, away(status, e.name(), mcp)
 	}
-	o := e.assignment(w).offer(mcp)
-	if o == nil {
+	want := e.assignment(state).Find(mcp)
+	if want == nil {
 		return edgeproto.Route{}, fault.New(fault.Unavailable, "%s is not assigned to %q: try again, and then ask your operator.", mcp, e.name()).
 			With(fault.Details{Reason: "unassigned", MCP: mcp, Device: e.name()})
 	}
-	deployment := assess(o, &e.report)
+	deployment := evaluate(want, &e.report)
 	if deployment.Serving == "" {
-		return edgeproto.Route{}, withheld(deployment, e.name())
+		return edgeproto.Route{}, errNotServing(deployment, e.name())
 	}
 	return edgeproto.Route{DeviceID: deviceID, Generation: e.report.Generation, MCP: mcp, Digest: deployment.Serving}, nil
 }

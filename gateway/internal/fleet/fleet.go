@@ -76,10 +76,7 @@ type Fleet struct {
 	// enrolling is held for an enrolment, so that the users of one join token queue and do not collide.
 	enrolling chan struct{}
 
-	building sync.Mutex
-	world    atomic.Pointer[world]
-	// usersChanged and worldChanged wake the goroutine that reconciles.
-	usersChanged, worldChanged chan struct{}
+	tracker *tracker
 
 	listeners atomic.Pointer[[]func(deviceID string)]
 	draining  atomic.Bool
@@ -93,8 +90,7 @@ func Open(ctx context.Context, options Options) (*Fleet, error) {
 	options.Timings = options.Timings.withDefaults()
 	f := &Fleet{
 		options: options, roster: newRoster(), saver: newSaver(), enrolling: make(chan struct{}, 1),
-		manifests:    manifestcache.New(options.DB, options.Cache),
-		usersChanged: make(chan struct{}, 1), worldChanged: make(chan struct{}, 1),
+		manifests: manifestcache.New(options.DB, options.Cache),
 	}
 	f.listeners.Store(new([]func(string)))
 	var err error
@@ -106,7 +102,7 @@ func Open(ctx context.Context, options Options) (*Fleet, error) {
 	}
 	f.ctx, f.stop = context.WithCancel(context.WithoutCancel(ctx))
 	f.followRecords()
-	f.followCatalog()
+	f.tracker = newTracker(options, f.history)
 	options.Node.Handle(relayService, f.relay)
 	options.Node.OnLost(f.gatewayChanged)
 	options.Node.OnMet(f.gatewayChanged)
@@ -184,13 +180,6 @@ func pause(ctx context.Context, d time.Duration) bool {
 		return true
 	case <-ctx.Done():
 		return false
-	}
-}
-
-func wake(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
 	}
 }
 

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -45,11 +46,11 @@ func (f *Fleet) status(e *entry) Status {
 }
 
 func (f *Fleet) describe(e *entry) Device {
-	w := f.currentWorld()
+	state := f.tracker.current()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	assigned := e.assignment(w)
-	enrolled := assigned.enrolment
+	assigned := e.assignment(state)
+	enrolled := e.assignedFrom.enrolment
 	d := Device{
 		Device: identityOf(e.id, enrolled), Description: enrolled.Description, Tags: enrolled.Tags,
 		Fingerprint: edgeproto.Fingerprint(enrolled.PublicKey), InventoryVersion: enrolled.Version,
@@ -68,8 +69,8 @@ func (f *Fleet) describe(e *entry) Device {
 	case e.report.Presence == Online:
 		d.Since = e.orphanedSince()
 	}
-	for _, o := range assigned.offers {
-		d.Deployments = append(d.Deployments, assess(o, &e.report))
+	for _, want := range assigned.Deployments {
+		d.Deployments = append(d.Deployments, evaluate(want, &e.report))
 	}
 	return d
 }
@@ -188,10 +189,10 @@ func (f *Fleet) ManifestAndRecipe(deviceID, mcp string) (_ *upstream.Manifest, r
 	if e == nil {
 		return nil, ""
 	}
-	w, hash := f.currentWorld(), ""
+	state, hash := f.tracker.current(), ""
 	e.mu.Lock()
-	if o := e.assignment(w).offer(mcp); o != nil {
-		hash, recipe = listed(o, &e.report), e.report.Manifests[mcp].Digest
+	if want := e.assignment(state).Find(mcp); want != nil {
+		hash, recipe = listedManifest(want, &e.report), e.report.Manifests[mcp].Digest
 	}
 	e.mu.Unlock()
 	if hash == "" {
@@ -202,4 +203,41 @@ func (f *Fleet) ManifestAndRecipe(deviceID, mcp string) (_ *upstream.Manifest, r
 		f.options.Observer.Warn("device.manifest_unavailable", slog.String("device", e.name()), slog.String("mcp", mcp), slog.Any("error", err))
 	}
 	return content, recipe
+}
+
+// Recipes returns the digests of the recipes that may serve an MCP, the newest first.
+func (f *Fleet) Recipes(mcp string) []string {
+	want := f.tracker.current().Deployments[mcp]
+	if want == nil {
+		return nil
+	}
+	digests := []string{want.Digest}
+	for _, earlier := range want.Previous {
+		digests = append(digests, earlier.Digest)
+	}
+	return digests
+}
+
+// UpgradeDue says what is due while a device serves an earlier recipe under upgrade_grace, and is "" otherwise. None
+// of its words are the device's.
+func (f *Fleet) UpgradeDue(deviceID, mcp string) string {
+	e, state := f.roster.get(deviceID), f.tracker.current()
+	want := state.Deployments[mcp]
+	if e == nil || want == nil || len(want.Previous) == 0 {
+		return ""
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	d := evaluate(want, &e.report)
+	for _, earlier := range want.Previous {
+		if earlier.Digest != d.Serving {
+			continue
+		}
+		next := fmt.Sprintf("The new one is %s: see `fentaris edge status` there.", d.Readiness)
+		if d.Readiness == edgeproto.SetupRequired || d.Readiness == edgeproto.InstallRequired {
+			next = fmt.Sprintf("Its owner's consent to the new one is due: run `fentaris edge setup %s` there.", mcp)
+		}
+		return fmt.Sprintf("%q runs an earlier version of %s, until %s. %s", e.name(), mcp, want.GraceEnd(earlier).UTC().Format(time.RFC3339), next)
+	}
+	return ""
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/desired"
 )
 
 // handle takes in one control message. Whatever it says is about the device that the link belongs to, and counts only
@@ -27,7 +28,7 @@ func (c *connection) handle(message edgeproto.Message) error {
 	return nil
 }
 
-func (c *connection) offered(mcp string) *offer {
+func (c *connection) sentDeployment(mcp string) *desired.Deployment {
 	c.entry.mu.Lock()
 	defer c.entry.mu.Unlock()
 	return c.sent[mcp]
@@ -47,8 +48,8 @@ func (c *connection) status(status *edgeproto.Status) (err error) {
 	statuses := map[string]edgeproto.DeploymentStatus{}
 	for _, reported := range status.Deployments {
 		if _, repeated := statuses[reported.MCP]; !repeated {
-			if o := c.offered(reported.MCP); o != nil {
-				statuses[o.name] = bounded(o, reported)
+			if want := c.sentDeployment(reported.MCP); want != nil {
+				statuses[want.Name] = sanitise(want, reported)
 			}
 		}
 	}
@@ -85,7 +86,7 @@ func (c *connection) status(status *edgeproto.Status) (err error) {
 }
 
 func (c *connection) manifest(sent *edgeproto.Manifest) {
-	if c.offered(sent.MCP) == nil {
+	if c.sentDeployment(sent.MCP) == nil {
 		return // It may have crossed the desired state that took the MCP away.
 	}
 	hash, encoded, err := c.fleet.manifests.Add(sent.Content)
@@ -110,7 +111,7 @@ func (c *connection) manifest(sent *edgeproto.Manifest) {
 }
 
 func (c *connection) lifecycle(news *edgeproto.Lifecycle) {
-	if news.MCP != "" && c.offered(news.MCP) == nil {
+	if news.MCP != "" && c.sentDeployment(news.MCP) == nil {
 		return
 	}
 	// The names label a metric, so only known ones pass.

@@ -7,18 +7,19 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/desired"
 )
 
-// assess decides what a device's report makes of an MCP that it should hold. A recipe serves only when the catalog,
+// evaluate decides what a device's report makes of an MCP that it should hold. A recipe serves only when the catalog,
 // the device's status and its manifest all name it.
-func assess(o *offer, r *report) Deployment {
-	d := Deployment{MCP: o.name, Digest: o.digest, Readiness: edgeproto.Pending}
-	if !o.suits(r.Protocol) {
+func evaluate(want *desired.Deployment, r *report) Deployment {
+	d := Deployment{MCP: want.Name, Digest: want.Digest, Readiness: edgeproto.Pending}
+	if !want.SupportedBy(r.Protocol) {
 		d.Readiness, d.Detail = edgeproto.UpgradeRequired, "managed installation needs an agent that speaks protocol 3"
 		return d
 	}
-	status, manifest := r.Statuses[o.name], r.Manifests[o.name]
-	if status.Digest == o.digest {
+	status, manifest := r.Statuses[want.Name], r.Manifests[want.Name]
+	if status.Digest == want.Digest {
 		d.Readiness, d.Detail, d.Installations = status.Readiness, status.Detail, status.Installations
 	}
 	candidate := status.Serving
@@ -28,13 +29,13 @@ func assess(o *offer, r *report) Deployment {
 	var problem string
 	readiness := edgeproto.Rejected
 	switch {
-	case !o.allows(candidate):
+	case !want.Allows(candidate):
 		return d
 	case manifest.Digest != candidate:
 		readiness, problem = edgeproto.Pending, "its manifest has not arrived"
 	case manifest.Problem != "":
 		problem = manifest.Problem
-	case o.needsInstall() && status.Digest == o.digest && candidate == o.digest && status.LaunchDigest != o.launchDigest:
+	case want.LaunchDigest != "" && status.Digest == want.Digest && candidate == want.Digest && status.LaunchDigest != want.LaunchDigest:
 		problem = "the agent reports another launch than the recipe's"
 	default:
 		d.Serving = candidate
@@ -46,19 +47,19 @@ func assess(o *offer, r *report) Deployment {
 	return d
 }
 
-// listed returns the hash of the manifest that clients may see, or "". It outlasts a restart or a failure of the
+// listedManifest returns the hash of the manifest that clients may see, or "". It outlasts a restart or a failure of the
 // server, and not a refusal by its owner.
-func listed(o *offer, r *report) string {
-	status, manifest := r.Statuses[o.name], r.Manifests[o.name]
+func listedManifest(want *desired.Deployment, r *report) string {
+	status, manifest := r.Statuses[want.Name], r.Manifests[want.Name]
 	refused := status.Readiness == edgeproto.Denied || status.Readiness == edgeproto.Blocked
-	if !o.suits(r.Protocol) || !o.allows(manifest.Digest) || (refused && status.Serving != manifest.Digest) {
+	if !want.SupportedBy(r.Protocol) || !want.Allows(manifest.Digest) || (refused && status.Serving != manifest.Digest) {
 		return ""
 	}
 	return manifest.Hash
 }
 
-// withheld explains to a caller why a deployment serves nothing.
-func withheld(d Deployment, device string) *fault.Error {
+// errNotServing explains to a caller why a deployment serves nothing.
+func errNotServing(d Deployment, device string) *fault.Error {
 	setup, why := fmt.Sprintf("run `fentaris edge setup %s` on %q", d.MCP, device), ""
 	if d.Detail != "" {
 		why = " (" + d.Detail + ")"
@@ -97,17 +98,17 @@ var reportable = []edgeproto.Readiness{
 
 const maxWord = 80
 
-// bounded returns a status with no more than the recipe calls for, and with the device's text made safe to show.
-func bounded(o *offer, reported edgeproto.DeploymentStatus) edgeproto.DeploymentStatus {
+// sanitise returns a status with no more than the recipe calls for, and with the device's text made safe to show.
+func sanitise(want *desired.Deployment, reported edgeproto.DeploymentStatus) edgeproto.DeploymentStatus {
 	word := func(text string) string { return edgeproto.Detail(text, maxWord) }
 	status := edgeproto.DeploymentStatus{
-		MCP: o.name, Digest: word(reported.Digest), Readiness: reported.Readiness, Serving: word(reported.Serving),
+		MCP: want.Name, Digest: word(reported.Digest), Readiness: reported.Readiness, Serving: word(reported.Serving),
 		Detail: edgeproto.Detail(reported.Detail, edgeproto.MaxDetail), LaunchDigest: word(reported.LaunchDigest),
 	}
 	if !slices.Contains(reportable, status.Readiness) {
 		status.Readiness, status.Detail = edgeproto.Failed, cmp.Or(status.Detail, word(string(reported.Readiness)))
 	}
-	for field := range o.Recipe.Setup {
+	for field := range want.Recipe.Setup {
 		if reference := reported.Grants[field]; reference != "" {
 			if status.Grants == nil {
 				status.Grants = map[string]string{}
@@ -115,7 +116,7 @@ func bounded(o *offer, reported edgeproto.DeploymentStatus) edgeproto.Deployment
 			status.Grants[field] = word(reference)
 		}
 	}
-	for name, install := range o.Recipe.Installs {
+	for name, install := range want.Recipe.Installs {
 		digest := install.Digest()
 		if i := slices.IndexFunc(reported.Installations, func(s edgeproto.InstallationStatus) bool { return s.Digest == digest }); i >= 0 {
 			found := reported.Installations[i]

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/desired"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -22,7 +23,7 @@ type tables struct {
 	claims     *records.Cache[claim]
 	reports    *records.Cache[report]
 	loads      *records.Cache[gatewayLoad]
-	history    *records.Cache[history]
+	history    *records.Cache[desired.History]
 	// names maps the folded name of each device that is not revoked to its id, and so keeps names unique.
 	names       *records.Table[string]
 	credentials *records.Table[credentials]
@@ -49,7 +50,7 @@ func openTables(ctx context.Context, db *records.DB) (tables, error) {
 	t.claims, errs[1] = records.NewCache[claim](ctx, db, "device_claim")
 	t.reports, errs[2] = records.NewCache[report](ctx, db, "device_report")
 	t.loads, errs[3] = records.NewCache[gatewayLoad](ctx, db, "gateway_load")
-	t.history, errs[4] = records.NewCache[history](ctx, db, "recipe_history")
+	t.history, errs[4] = records.NewCache[desired.History](ctx, db, "recipe_history")
 	return t, errors.Join(errs[:]...)
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/placement"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/desired"
 )
 
 // entry is one device in memory.
@@ -33,7 +34,8 @@ type entry struct {
 	conn *connection
 	// workloads is the device's own last count, and openedThen what opened was at that time.
 	workloads, openedThen int
-	assigned              assignment
+	assigned              desired.Assignment
+	assignedFrom          assignmentKey
 	// announced is the hash of the assignment that listeners last heard of.
 	announced string
 	// orphaned is when this gateway found that the holder of the reported connection was gone.
@@ -46,6 +48,24 @@ func (e *entry) identity() placement.Device { return identityOf(e.id, e.enrolmen
 
 func identityOf(id string, enrolled *enrolment) placement.Device {
 	return placement.Device{ID: id, Name: enrolled.Name, Owner: enrolled.Owner, Pools: enrolled.Pools, Enrolled: enrolled.Enrolled, Default: enrolled.Default}
+}
+
+// assignmentKey is what a device's assignment follows from.
+type assignmentKey struct {
+	state     *desired.State
+	enrolment *enrolment
+	protocol  edgeproto.Version
+}
+
+// assignment is remembered until something that it follows from changes. The caller holds e.mu.
+func (e *entry) assignment(state *desired.State) desired.Assignment {
+	if key := (assignmentKey{state, e.enrolment.Load(), e.report.Protocol}); key != e.assignedFrom {
+		e.assigned, e.assignedFrom = desired.Assignment{}, key
+		if !key.enrolment.revoked() {
+			e.assigned = state.Assign(identityOf(e.id, key.enrolment), key.protocol)
+		}
+	}
+	return e.assigned
 }
 
 func (e *entry) connection() *connection {

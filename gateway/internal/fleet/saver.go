@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
@@ -26,7 +27,7 @@ const (
 // saver writes what devices report, in batches and off their links. An agent repeats all of it when it connects, so
 // what a crash loses comes back.
 type saver struct {
-	due     chan struct{}
+	due     syncs.Signal
 	failing atomic.Bool
 
 	mu      sync.Mutex
@@ -36,21 +37,21 @@ type saver struct {
 }
 
 func newSaver() saver {
-	return saver{due: make(chan struct{}, 1), reports: map[*entry]bool{}, manifests: map[adapter.CapabilityKey][]byte{}}
+	return saver{due: syncs.NewSignal(), reports: map[*entry]bool{}, manifests: map[adapter.CapabilityKey][]byte{}}
 }
 
 func (s *saver) report(e *entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reports[e] = true
-	wake(s.due)
+	s.due.Raise()
 }
 
 func (s *saver) manifest(deviceID, mcp string, encoded []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.manifests[adapter.CapabilityKey{DeviceID: deviceID, MCP: mcp}] = encoded
-	wake(s.due)
+	s.due.Raise()
 }
 
 // save runs until the fleet closes, and then writes once more.
@@ -72,7 +73,7 @@ func (f *Fleet) save() {
 				f.options.Observer.Warn("device.save_failed", slog.Any("error", err))
 			}
 			pause(f.ctx, time.Second)
-			wake(f.saver.due)
+			f.saver.due.Raise()
 		}
 	}
 	_ = f.flush(context.Background(), 2*time.Second) // Devices say it all again.
@@ -104,7 +105,7 @@ func (f *Fleet) flush(ctx context.Context, timeout time.Duration) error {
 			return err
 		})
 	}
-	failure := errors.Join(puts.Wait(), f.saveHistory(ctx))
+	failure := errors.Join(puts.Wait(), f.tracker.saveHistory(ctx))
 	for batch := range slices.Chunk(entries, reportsPerCommit) {
 		if err := f.saveReports(ctx, batch); err != nil {
 			failure = err

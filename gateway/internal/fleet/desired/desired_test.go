@@ -1,0 +1,130 @@
+package desired
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/placement"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+)
+
+const common = `
+install "tool" {
+  node_package {
+    package = "tool"
+    version = "1.0.0"
+  }
+  output "server" { path = "node_modules/.bin/tool" }
+}
+mcp "tool" {
+  stdio { command = install.tool.server }
+}
+mcp "hosted" {
+  stdio { command = "hosted" }
+}
+target "personal" { device = user_default_device() }
+placement "files" { target = "personal" }
+placement "tool" { target = "personal" }
+policy "all" {
+  allow "*" {}
+}
+user "carol" { disabled = true }
+`
+
+var (
+	start  = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	laptop = placement.Device{ID: "1", Name: "laptop", Owner: "alice"}
+)
+
+// stateAt returns the state, some time after the start, of a catalog whose files has a command and more attributes.
+func stateAt(t *testing.T, after time.Duration, past History, command, more string) *State {
+	t.Helper()
+	hcl := fmt.Sprintf("mcp \"files\" {\nstdio { command = %q }\n%s\n}%s", command, more, common)
+	compiled := config.Compile(&config.Sources{Files: map[string]string{"main.hcl": hcl}})
+	if err := compiled.Err(); err != nil {
+		t.Fatal(err)
+	}
+	snapshot, err := live.NewSnapshot(past.CatalogVersion+1, compiled.Catalog)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return New(snapshot, nil, past, start.Add(after))
+}
+
+func TestADeviceIsAssignedWhatItsOwnerReachesOnIt(t *testing.T) {
+	s := stateAt(t, 0, History{}, "one", "")
+	if a := s.Assign(laptop, edgeproto.V3); len(a.Deployments) != 2 || a.Find("files") == nil || a.Find("tool") == nil || a.Find("hosted") != nil {
+		t.Errorf("got %+v", a)
+	}
+	if a := s.Assign(placement.Device{ID: "2", Owner: "carol"}, edgeproto.V3); len(a.Deployments) > 0 {
+		t.Errorf("a disabled owner's device has %+v", a)
+	}
+}
+
+func TestTheHashCoversWhatAnAgentIsSentAndNothingElse(t *testing.T) {
+	base := stateAt(t, 0, History{}, "one", "")
+	for _, c := range []struct {
+		command, more string
+		protocol      edgeproto.Version
+		same          bool
+	}{
+		{"one", `isolation = "user"`, edgeproto.V3, true},
+		{"one", `upgrade_grace = "1h"`, edgeproto.V3, true},
+		{"one", "", 0, true},
+		{"one", "", edgeproto.V2, false}, // It cannot install the tool.
+		{"two", "", edgeproto.V3, false},
+		{"one", `description = "new"`, edgeproto.V3, false},
+		{"one", `call_timeout = "1s"`, edgeproto.V3, false},
+	} {
+		hash := stateAt(t, time.Hour, base.History, c.command, c.more).Assign(laptop, c.protocol).Hash
+		if same := hash == base.Assign(laptop, edgeproto.V3).Hash; same != c.same {
+			t.Errorf("%+v: same is %t", c, same)
+		}
+	}
+}
+
+func TestEachEarlierRecipeServesUntilItsOwnGraceEnds(t *testing.T) {
+	const grace = `upgrade_grace = "3h"`
+	one := stateAt(t, 0, History{}, "one", grace)
+	two := stateAt(t, time.Hour, one.History, "two", grace)
+	three := stateAt(t, 2*time.Hour, two.History, "three", grace)
+	first, second := one.Deployments["files"].Digest, two.Deployments["files"].Digest
+	want := []edgeproto.Grace{{Digest: second, Remaining: edgeproto.ToMillis(2 * time.Hour)}, {Digest: first, Remaining: edgeproto.ToMillis(time.Hour)}}
+	if got := three.Deployments["files"].Message(start.Add(3 * time.Hour)).Grace; !slices.Equal(got, want) {
+		t.Errorf("the agent is sent %+v", got)
+	}
+	for _, c := range []struct {
+		after         time.Duration
+		first, second bool
+		expires       time.Time
+	}{
+		{4*time.Hour - 1, true, true, start.Add(4 * time.Hour)},
+		{4 * time.Hour, false, true, start.Add(5 * time.Hour)},
+		{5 * time.Hour, false, false, time.Time{}},
+	} {
+		s := stateAt(t, c.after, three.History, "three", grace)
+		unchanged := s.Assign(laptop, edgeproto.V3).Hash == three.Assign(laptop, edgeproto.V3).Hash
+		if d := s.Deployments["files"]; d.Allows(first) != c.first || d.Allows(second) != c.second || !s.Expires.Equal(c.expires) || unchanged != c.first {
+			t.Errorf("after %s: %+v, expires %s", c.after, d.Previous, s.Expires)
+		}
+	}
+	if stateAt(t, 2*time.Hour, two.History, "three", "").Deployments["files"].Allows(second) {
+		t.Error("an earlier recipe serves without upgrade_grace")
+	}
+}
+
+func TestTheHistoryIsBoundedAndARollbackIsCurrentAgain(t *testing.T) {
+	var versions []RecipeVersion
+	for i := range 40 {
+		versions = withCurrent(versions, strconv.Itoa(i), start)
+	}
+	versions = withCurrent(versions, "38", start)
+	if len(versions) != 17 || versions[0] != (RecipeVersion{Digest: "38"}) || versions[1].Digest != "39" || versions[2].Digest != "37" {
+		t.Errorf("got %+v", versions)
+	}
+}
