@@ -13,29 +13,30 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 )
 
 func (s *Server) serveDevices() {
 	handle(s, adminapi.GetEnrolment, users, func(ctx context.Context, who auth.Principal, ref adminapi.EnrolmentRef) (adminapi.Enrolment, error) {
-		return describeApplicant(s.Fleet.Pending(ctx, who, ref.Code))
+		return describePending(s.Fleet.Enrolment.Pending(ctx, who, ref.Code))
 	})
 	handle(s, adminapi.ApproveEnrolment, users, func(ctx context.Context, who auth.Principal, grant adminapi.EnrolmentGrant) (adminapi.Enrolment, error) {
-		return describeApplicant(s.Fleet.Approve(ctx, who, grant.Code, fleet.Grant{Owner: grant.Owner, Pools: grant.Pools}))
+		return describePending(s.Fleet.Enrolment.Approve(ctx, who, grant.Code, enrol.Grant{Owner: grant.Owner, Pools: grant.Pools}))
 	})
 	handle(s, adminapi.DenyEnrolment, users, func(ctx context.Context, who auth.Principal, ref adminapi.EnrolmentRef) (adminapi.Enrolment, error) {
-		return describeApplicant(s.Fleet.Deny(ctx, who, ref.Code))
+		return describePending(s.Fleet.Enrolment.Deny(ctx, who, ref.Code))
 	})
 	handle(s, adminapi.CreateJoinToken, users, s.createJoinToken)
 	handle(s, adminapi.ListJoinTokens, users, func(ctx context.Context, who auth.Principal, _ adminapi.None) ([]adminapi.JoinTokenInfo, error) {
-		return s.Fleet.JoinTokens(ctx, who)
+		return s.Fleet.Enrolment.JoinTokens(ctx, who)
 	})
 	handle(s, adminapi.RevokeJoinToken, users, func(ctx context.Context, who auth.Principal, ref adminapi.JoinTokenRef) (adminapi.JoinTokenInfo, error) {
-		return s.Fleet.RevokeJoinToken(ctx, who, ref.ID)
+		return s.Fleet.Enrolment.RevokeJoinToken(ctx, who, ref.ID)
 	})
 	handle(s, adminapi.ListDevices, users, s.listDevices)
 	handle(s, adminapi.GetDevice, users, s.getDevice)
 	handle(s, adminapi.UpdateDevice, users, func(ctx context.Context, who auth.Principal, update adminapi.DeviceUpdate) (adminapi.Device, error) {
-		return s.changedDevice(s.Fleet.Update(ctx, who, update.Name, fleet.Edit{
+		return s.changedDevice(s.Fleet.Update(ctx, who, update.Name, enrol.Edit{
 			Name: update.NewName, Description: update.Description, Tags: update.Tags, Pools: update.Pools, ExpectedVersion: update.ExpectedVersion,
 		}))
 	})
@@ -57,7 +58,7 @@ func (s *Server) serveDevices() {
 	}
 }
 
-func describeApplicant(a fleet.Applicant, err error) (adminapi.Enrolment, error) {
+func describePending(a enrol.PendingDevice, err error) (adminapi.Enrolment, error) {
 	return adminapi.Enrolment{
 		Name: a.Name, Description: a.Description, Tags: a.Tags, Platform: a.Platform, Address: a.Address, Fingerprint: a.Fingerprint,
 		Owner: a.Owner, Pools: a.Pools,
@@ -67,8 +68,8 @@ func describeApplicant(a fleet.Applicant, err error) (adminapi.Enrolment, error)
 func (s *Server) createJoinToken(ctx context.Context, who auth.Principal, request adminapi.JoinTokenRequest) (adminapi.JoinToken, error) {
 	uses, life := cmp.Or(request.Uses, 1), cmp.Or(time.Duration(request.Expires), time.Hour)
 	expires := time.Now().Add(life).UTC().Truncate(time.Second)
-	token, err := s.Fleet.CreateJoinToken(ctx, who, fleet.Grant{Owner: request.Owner, Pools: request.Pools}, uses, life)
-	return adminapi.JoinToken{Token: token, Uses: uses, ExpiresAt: expires, ID: fleet.JoinTokenID(token)}, err
+	token, err := s.Fleet.Enrolment.CreateJoinToken(ctx, who, enrol.Grant{Owner: request.Owner, Pools: request.Pools}, uses, life)
+	return adminapi.JoinToken{Token: token, Uses: uses, ExpiresAt: expires, ID: enrol.JoinTokenID(token)}, err
 }
 
 // mayUse returns the test of whether a user may use a device, or could before it was revoked.
@@ -111,7 +112,7 @@ func (s *Server) getDevice(ctx context.Context, who auth.Principal, ref adminapi
 		}
 	}
 	if !found || (!who.IsAdmin() && !s.mayUse(who.User)(device)) {
-		return adminapi.Device{}, fleet.ErrNoSuchDevice(ref.Name)
+		return adminapi.Device{}, enrol.ErrNoSuchDevice(ref.Name)
 	}
 	return s.deviceDescriber()(device), nil
 }

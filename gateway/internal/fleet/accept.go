@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
-	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
 const (
@@ -23,45 +21,15 @@ const (
 )
 
 var (
-	errRevoked     = edgeproto.Refuse(edgeproto.ReasonRevoked, "this device was revoked: run `fentaris edge join` to enrol it again")
-	errUnknown     = edgeproto.Refuse(edgeproto.ReasonUnknownDevice, "the gateway does not know this device: run `fentaris edge join` to enrol it")
 	errReplaced    = edgeproto.Refuse(edgeproto.ReasonReplaced, "a newer connection of this device took over")
 	errDraining    = edgeproto.Refuse(edgeproto.ReasonDraining, "the gateway is stopping")
 	errPartitioned = edgeproto.Refuse(edgeproto.ReasonDraining, "the gateway is cut off from the others")
 )
 
-// standing says why a device may not be connected or get tokens, or returns nil.
-func standing(enrolled *enrolment, snapshot *live.Snapshot) *edgeproto.Refusal {
-	switch {
-	case enrolled.revoked():
-		return errRevoked
-	case snapshot.Catalog.Users[enrolled.Owner].Disabled:
-		return edgeproto.Refuse(edgeproto.ReasonDisabled, "this device's owner is disabled: ask an administrator")
-	}
-	return nil
-}
-
-// member returns a device in good standing, even one that another gateway has only just enrolled.
-func (f *Fleet) member(ctx context.Context, id string) (*entry, error) {
-	e := f.roster.get(id)
-	if e == nil {
-		if err := f.options.DB.Sync(ctx); err != nil {
-			return nil, err
-		}
-		if e = f.roster.get(id); e == nil {
-			return nil, errUnknown
-		}
-	}
-	if refusal := standing(e.enrolment.Load(), f.options.Catalog.Current()); refusal != nil {
-		return e, refusal
-	}
-	return e, nil
-}
-
 // serveLink turns a request into a device's connection.
 func (f *Fleet) serveLink(w http.ResponseWriter, r *http.Request) {
 	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	e, err := f.bearer(r.Context(), token)
+	device, err := f.Enrolment.Authenticate(r.Context(), token)
 	if f.draining.Load() {
 		err = errDraining
 	} else if f.options.Node.Partitioned() {
@@ -75,6 +43,7 @@ func (f *Fleet) serveLink(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
+	e := f.roster.entryOf(device)
 	var hello edgeproto.Hello
 	link, err := edgeproto.Admit(f.ctx, conn, func(said edgeproto.Hello, version edgeproto.Version) (edgeproto.Welcome, error) {
 		hello = said

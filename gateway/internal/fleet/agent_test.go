@@ -13,6 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 )
 
 const oneTool = `{"tools":[{"name":"read","definition":{"name":"read"}}],"resources":[{"name":"file:///private","definition":{"uri":"file:///private"}}]}`
@@ -66,7 +67,7 @@ func (a *agent) join(name, token string) error {
 }
 
 func (g *gateway) token(owner string, uses int) string {
-	return must(g.CreateJoinToken(g.t.Context(), operator, Grant{Owner: owner}, uses, time.Hour))
+	return must(g.Enrolment.CreateJoinToken(g.t.Context(), operator, enrol.Grant{Owner: owner}, uses, time.Hour))
 }
 
 // enrolled returns a device of alice's that has not connected.
@@ -189,13 +190,13 @@ func (g *gateway) startHanging(a *agent) <-chan error {
 // decide approves the device that waits with a code for some pools, or denies it if there are none.
 func (g *gateway) decide(code string, pools ...string) {
 	if len(pools) == 0 {
-		must(g.Deny(g.t.Context(), operator, code))
+		must(g.Enrolment.Deny(g.t.Context(), operator, code))
 		return
 	}
-	must(g.Approve(g.t.Context(), operator, code, Grant{Owner: "alice", Pools: pools}))
+	must(g.Enrolment.Approve(g.t.Context(), operator, code, enrol.Grant{Owner: "alice", Pools: pools}))
 }
 
 // tokenBy returns a join token for a user's own devices.
 func (g *gateway) tokenBy(who auth.Principal, uses int) string {
-	return must(g.CreateJoinToken(g.t.Context(), who, Grant{}, uses, time.Hour))
+	return must(g.Enrolment.CreateJoinToken(g.t.Context(), who, enrol.Grant{}, uses, time.Hour))
 }

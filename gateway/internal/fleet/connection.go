@@ -71,7 +71,7 @@ func (f *Fleet) attach(e *entry, link *edgeproto.Link, hello edgeproto.Hello) *c
 	if current && old != nil {
 		old.dismiss(errReplaced)
 	}
-	switch refusal := standing(e.enrolment.Load(), f.options.Catalog.Current()); {
+	switch refusal := e.enrolment.Load().Refusal(f.options.Catalog.Current().Catalog); {
 	case refusal != nil:
 		c.dismiss(refusal)
 	case !current:

@@ -3,6 +3,8 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"sync"
 	"time"
@@ -58,7 +60,8 @@ func away(status Status, device, mcp string) *fault.Error {
 // generation only, and must be closed. Session takes what belongs to no call.
 func (f *Fleet) Workload(route edgeproto.Route, session upstream.Peer) upstream.Server {
 	// A session's id is a secret of its client, and the device may be someone else's.
-	route.Session = hashOf([]byte(route.Subject + "\n" + route.Session))[:32]
+	sum := sha256.Sum256([]byte(route.Subject + "\n" + route.Session))
+	route.Session = hex.EncodeToString(sum[:16])
 	remote := &edgeproto.Remote{Route: route, Session: session, Open: func(ctx context.Context, purpose edgeproto.Purpose) (*edgeproto.Stream, error) {
 		return f.openStream(ctx, relayRequest{DeviceID: route.DeviceID, Generation: route.Generation, Purpose: purpose}, true)
 	}}

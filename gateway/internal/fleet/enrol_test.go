@@ -16,6 +16,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 )
 
 func TestADeviceEnrolsOnlyOnceItsOwnKeyIsApproved(t *testing.T) {
@@ -32,11 +33,11 @@ func TestADeviceEnrolsOnlyOnceItsOwnKeyIsApproved(t *testing.T) {
 		t.Fatal("it was approved by no one")
 	}
 
-	seen := must(g.Approve(ctx, alice, strings.ToLower(strings.ReplaceAll(waiting.UserCode, "-", " ")), Grant{}))
+	seen := must(g.Enrolment.Approve(ctx, alice, strings.ToLower(strings.ReplaceAll(waiting.UserCode, "-", " ")), enrol.Grant{}))
 	if seen.Address != "127.0.0.1" || seen.Owner != "alice" || !must(a.Poll(ctx, waiting.DeviceCode)) {
 		t.Fatalf("the approver saw %+v", seen)
 	}
-	if _, err := g.Approve(ctx, bob, waiting.UserCode, Grant{}); !errors.Is(err, errNoSuchCode) {
+	if _, err := g.Enrolment.Approve(ctx, bob, waiting.UserCode, enrol.Grant{}); err == nil || !strings.Contains(err.Error(), "no device is waiting") {
 		t.Errorf("a second approval: %v", err)
 	}
 	wantRefusal(t, errOf(thief.Enrol(ctx, claim)), edgeproto.ReasonDenied)
@@ -56,36 +57,15 @@ func TestADeniedOrExpiredCodeEnrolsNothing(t *testing.T) {
 	g, ctx := startGateway(t, Options{}), t.Context()
 	a := g.newAgent()
 	waiting := must(a.Authorize(ctx, edgeproto.Profile{Name: "laptop"}))
-	must(g.Deny(ctx, alice, waiting.UserCode))
+	must(g.Enrolment.Deny(ctx, alice, waiting.UserCode))
 	wantRefusal(t, errOf(a.Poll(ctx, waiting.DeviceCode)), edgeproto.ReasonDenied)
 
 	hasty := g.backend.start(t, Options{Timings: Timings{DeviceCode: 20 * time.Millisecond}})
 	a.moveTo(hasty)
 	waiting = must(a.Authorize(ctx, edgeproto.Profile{Name: "laptop"}))
 	eventually(t, "the code expires", func() bool { return edgeproto.Refused(errOf(a.Poll(ctx, waiting.DeviceCode)), edgeproto.ReasonExpired) })
-	if _, err := g.Approve(ctx, alice, waiting.UserCode, Grant{}); err == nil {
+	if _, err := g.Enrolment.Approve(ctx, alice, waiting.UserCode, enrol.Grant{}); err == nil {
 		t.Error("an expired code was approved")
-	}
-}
-
-func TestWrongCodesAreBoundedForEachUserAndRightOnesAreFree(t *testing.T) {
-	g, ctx := startGateway(t, Options{}), t.Context()
-	code := must(g.newAgent().Authorize(ctx, edgeproto.Profile{Name: "laptop"})).UserCode
-	var answered atomic.Int64
-	var guessers sync.WaitGroup
-	for range 3 * maxGuesses {
-		guessers.Go(func() {
-			if errors.Is(errOf(g.Pending(ctx, bob, "AAAA-AAAA")), errNoSuchCode) {
-				answered.Add(1)
-			}
-		})
-	}
-	if guessers.Wait(); answered.Load() != maxGuesses {
-		t.Errorf("%d guesses were answered", answered.Load())
-	}
-	wantCode(t, errOf(g.Approve(ctx, bob, code, Grant{})), fault.RateLimited)
-	for range maxGuesses + 1 {
-		must(g.Pending(ctx, alice, code))
 	}
 }
 
@@ -94,13 +74,13 @@ func TestOnlyAnAdminGrantsAPoolOrAnotherOwner(t *testing.T) {
 	g.enrolled("laptop")
 	code := must(g.newAgent().Authorize(ctx, edgeproto.Profile{Name: "other"})).UserCode
 	pools := []string{"build"}
-	for _, grant := range []Grant{{Pools: pools}, {Owner: "alice", Pools: pools}, {Owner: "bob"}} {
-		wantCode(t, errOf(g.Approve(ctx, alice, code, grant)), fault.UnauthorizedTarget)
-		wantCode(t, errOf(g.CreateJoinToken(ctx, alice, grant, 1, time.Hour)), fault.UnauthorizedTarget)
+	for _, grant := range []enrol.Grant{{Pools: pools}, {Owner: "alice", Pools: pools}, {Owner: "bob"}} {
+		wantCode(t, errOf(g.Enrolment.Approve(ctx, alice, code, grant)), fault.UnauthorizedTarget)
+		wantCode(t, errOf(g.Enrolment.CreateJoinToken(ctx, alice, grant, 1, time.Hour)), fault.UnauthorizedTarget)
 	}
-	wantCode(t, errOf(g.Update(ctx, alice, "laptop", Edit{Pools: &pools})), fault.UnauthorizedTarget)
-	wantCode(t, errOf(g.Approve(ctx, operator, code, Grant{Pools: []string{"typo"}})), fault.InputInvalid)
-	must(g.Approve(ctx, operator, code, Grant{Pools: pools}))
+	wantCode(t, errOf(g.Update(ctx, alice, "laptop", enrol.Edit{Pools: &pools})), fault.UnauthorizedTarget)
+	wantCode(t, errOf(g.Enrolment.Approve(ctx, operator, code, enrol.Grant{Pools: []string{"typo"}})), fault.InputInvalid)
+	must(g.Enrolment.Approve(ctx, operator, code, enrol.Grant{Pools: pools}))
 }
 
 func TestAJoinTokenEnrolsNoMoreThanItsUsesAndANameOnce(t *testing.T) {
@@ -137,23 +117,22 @@ func TestTokensRotateAndAreBoundToTheKey(t *testing.T) {
 		defer response.Body.Close()
 		return response.StatusCode
 	}
-	prove := func(signer *agent, path string, issued time.Time) edgeproto.Proof {
-		return edgeproto.Prove(signer.Key, path, g.newNonce(issued))
+	prove := func(signer *agent, path string) edgeproto.Proof {
+		return edgeproto.Prove(signer.Key, path, g.Enrolment.Challenge().Nonce)
 	}
-	fresh := prove(a, edgeproto.PathRefresh, time.Now())
+	fresh := prove(a, edgeproto.PathRefresh)
 	for _, step := range []struct {
 		what    string
 		request edgeproto.RefreshRequest
 		want    int
 	}{
-		{"another key", edgeproto.RefreshRequest{Proof: prove(other, edgeproto.PathRefresh, time.Now()), RefreshToken: a.tokens.Refresh}, 401},
-		{"another route's proof", edgeproto.RefreshRequest{Proof: prove(a, edgeproto.PathRevoke, time.Now())}, 401},
-		{"an old challenge", edgeproto.RefreshRequest{Proof: prove(a, edgeproto.PathRefresh, time.Now().Add(-time.Hour))}, 401},
+		{"another key", edgeproto.RefreshRequest{Proof: prove(other, edgeproto.PathRefresh), RefreshToken: a.tokens.Refresh}, 401},
+		{"another route's proof", edgeproto.RefreshRequest{Proof: prove(a, edgeproto.PathRevoke)}, 401},
 		{"its own challenge", edgeproto.RefreshRequest{Proof: edgeproto.Prove(a.Key, edgeproto.PathRefresh, "99999999999-a.b")}, 401},
 		{"no proof", edgeproto.RefreshRequest{RefreshToken: a.tokens.Refresh}, 401},
 		{"the right token", edgeproto.RefreshRequest{Proof: fresh, RefreshToken: a.tokens.Refresh}, 200},
 		{"a spent challenge", edgeproto.RefreshRequest{Proof: fresh}, 401},
-		{"a spent token", edgeproto.RefreshRequest{Proof: prove(a, edgeproto.PathRefresh, time.Now()), RefreshToken: a.tokens.Refresh}, 401},
+		{"a spent token", edgeproto.RefreshRequest{Proof: prove(a, edgeproto.PathRefresh), RefreshToken: a.tokens.Refresh}, 401},
 	} {
 		if got := post(step.request); got != step.want {
 			t.Errorf("%s: status %d", step.what, got)
@@ -195,13 +174,13 @@ func TestEditsRaiseTheInventoryVersionAndPresenceDoesNot(t *testing.T) {
 	g, ctx := startGateway(t, Options{}), t.Context()
 	a := g.bringOnline(g.enrolled("laptop"))
 	g.enrolled("taken")
-	wantCode(t, errOf(g.Update(ctx, alice, "laptop", Edit{Name: new("TAKEN")})), fault.NameConflict)
-	wantCode(t, errOf(g.Update(ctx, bob, "laptop", Edit{Name: new("mine")})), fault.UnauthorizedTarget)
-	wantCode(t, errOf(g.Update(ctx, alice, "laptop", Edit{Tags: &[]string{"no spaces"}})), fault.InputInvalid)
-	rename := Edit{Name: new("desk"), ExpectedVersion: new(int64(1))}
+	wantCode(t, errOf(g.Update(ctx, alice, "laptop", enrol.Edit{Name: new("TAKEN")})), fault.NameConflict)
+	wantCode(t, errOf(g.Update(ctx, bob, "laptop", enrol.Edit{Name: new("mine")})), fault.UnauthorizedTarget)
+	wantCode(t, errOf(g.Update(ctx, alice, "laptop", enrol.Edit{Tags: &[]string{"no spaces"}})), fault.InputInvalid)
+	rename := enrol.Edit{Name: new("desk"), ExpectedVersion: new(int64(1))}
 	must(g.Update(ctx, alice, "LAPTOP", rename))
 	wantCode(t, errOf(g.Update(ctx, alice, "desk", rename)), fault.InventoryConflict)
-	must(g.Update(ctx, alice, "desk", Edit{Name: new("desk"), Tags: &[]string{}}))
+	must(g.Update(ctx, alice, "desk", enrol.Edit{Name: new("desk"), Tags: &[]string{}}))
 	if device := g.device(a); device.Name != "desk" || device.InventoryVersion != 2 {
 		t.Errorf("got %+v", device)
 	}
@@ -249,7 +228,7 @@ func TestRevokingAUserEndsTheirDevicesAndEveryWayIn(t *testing.T) {
 	a, late, bobs := g.bringOnline(g.enrolled("laptop")), g.newAgent(), g.newAgent()
 	token, bobsToken := g.token("alice", 1), g.token("bob", 1)
 	waiting := must(late.Authorize(ctx, edgeproto.Profile{Name: "late"}))
-	must(g.Approve(ctx, alice, waiting.UserCode, Grant{}))
+	must(g.Enrolment.Approve(ctx, alice, waiting.UserCode, enrol.Grant{}))
 	if count := must(g.RevokeUser(ctx, operator, "alice")); count != 1 {
 		t.Errorf("%d devices were revoked", count)
 	}

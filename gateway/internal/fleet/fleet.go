@@ -13,6 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet/manifestcache"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
@@ -56,25 +57,16 @@ type Timings struct {
 	AccessToken, RefreshToken, DeviceCode time.Duration
 }
 
-func (t Timings) withDefaults() Timings {
-	return Timings{
-		Heartbeat: cmp.Or(t.Heartbeat, edgeproto.HeartbeatInterval), StaleAfter: cmp.Or(t.StaleAfter, edgeproto.StaleAfter),
-		AccessToken: cmp.Or(t.AccessToken, 15*time.Minute), RefreshToken: cmp.Or(t.RefreshToken, 30*24*time.Hour),
-		DeviceCode: cmp.Or(t.DeviceCode, 10*time.Minute),
-	}
-}
-
 // Fleet is the devices of one tenant, as one gateway sees them. What a call needs is read from memory.
 type Fleet struct {
+	// Enrolment has the operations on codes and join tokens.
+	Enrolment *enrol.Service
+
 	options Options
 	tables
 	roster    roster
 	manifests *manifestcache.Cache
 	saver     saver
-	// nonceKey authenticates challenges, so that issuing one stores nothing.
-	nonceKey []byte
-	// enrolling is held for an enrolment, so that the users of one join token queue and do not collide.
-	enrolling chan struct{}
 
 	tracker *tracker
 
@@ -87,9 +79,10 @@ type Fleet struct {
 
 // Open loads the devices and starts to follow the catalog.
 func Open(ctx context.Context, options Options) (*Fleet, error) {
-	options.Timings = options.Timings.withDefaults()
+	timings := &options.Timings
+	timings.Heartbeat, timings.StaleAfter = cmp.Or(timings.Heartbeat, edgeproto.HeartbeatInterval), cmp.Or(timings.StaleAfter, edgeproto.StaleAfter)
 	f := &Fleet{
-		options: options, roster: newRoster(), saver: newSaver(), enrolling: make(chan struct{}, 1),
+		options: options, roster: roster{byID: map[string]*entry{}}, saver: newSaver(),
 		manifests: manifestcache.New(options.DB, options.Cache),
 	}
 	f.listeners.Store(new([]func(string)))
@@ -97,7 +90,11 @@ func Open(ctx context.Context, options Options) (*Fleet, error) {
 	if f.tables, err = openTables(ctx, options.DB); err != nil {
 		return nil, err
 	}
-	if f.nonceKey, err = f.loadNonceKey(ctx); err != nil {
+	f.Enrolment, err = enrol.Open(ctx, enrol.Options{
+		DB: options.DB, Catalog: options.Catalog, Standing: options.Users.Standing, Observer: options.Observer, Audit: f.record,
+		AccessToken: timings.AccessToken, RefreshToken: timings.RefreshToken, DeviceCode: timings.DeviceCode,
+	})
+	if err != nil {
 		return nil, err
 	}
 	f.ctx, f.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -105,13 +105,11 @@ func check(name string, degraded bool, format string, args ...any) telemetry.Che
 
 // canYield reports whether a selector has a device to give. One that depends on who asks always may.
 func (f *Fleet) canYield(selector catalog.Selector) bool {
-	f.roster.mu.RLock()
-	defer f.roster.mu.RUnlock()
 	switch selector.Kind {
 	case catalog.SelectNamed:
-		return f.roster.byName[fold(selector.Name)] != nil
+		return f.Enrolment.Named(selector.Name) != nil
 	case catalog.SelectPool:
-		return len(f.roster.byPool[selector.Name]) > 0
+		return f.Enrolment.HasPool(selector.Name)
 	}
 	return true
 }

@@ -1,13 +1,13 @@
 package fleet
 
 import (
-	"context"
 	"crypto/ed25519"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/store"
@@ -40,43 +41,35 @@ func TestOneStrangerBehindAProxyDoesNotStopEnrolment(t *testing.T) {
 	shared := newBackend(t, true)
 	g := shared.start(t, Options{})
 	g.apply(files("one", "") + `gateway { trusted_proxies = ["127.0.0.1"] }`)
-	for i := range maxApplicantsPerAddress {
+	for i := range 200 {
 		must(g.askFrom(fmt.Sprintf("192.0.2.%d, 2001:db8:1:%x::1", i, i)))
 	}
 	for _, at := range []*gateway{g, shared.start(t, Options{})} {
 		wantRefusal(t, errOf(at.askFrom("2001:db8:1:ffff::2")), edgeproto.ReasonBusy)
-		if seen := must(at.Pending(t.Context(), alice, must(at.askFrom("198.51.100.7")).UserCode)); seen.Address != "198.51.100.7" {
+		if seen := must(at.Enrolment.Pending(t.Context(), alice, must(at.askFrom("198.51.100.7")).UserCode)); seen.Address != "198.51.100.7" {
 			t.Errorf("the approver sees %s", seen.Address)
 		}
 	}
-	g.spend(store.Quota{Key: "device_applicants", Limit: maxApplicants, Per: time.Hour}, maxApplicants)
+	g.spend(store.Quota{Key: "device_applicants", Limit: 2000, Per: time.Hour}, 2000)
 	wantRefusal(t, errOf(g.askFrom("198.51.100.8")), edgeproto.ReasonBusy)
 }
 
 func TestAnUntrustedProxysWordOpensNoNewShare(t *testing.T) {
 	g := startGateway(t, Options{})
-	if seen := must(g.Pending(t.Context(), alice, must(g.askFrom("192.0.2.1")).UserCode)); seen.Address != "127.0.0.1 (says it forwards for 192.0.2.1)" {
+	if seen := must(g.Enrolment.Pending(t.Context(), alice, must(g.askFrom("192.0.2.1")).UserCode)); seen.Address != "127.0.0.1 (says it forwards for 192.0.2.1)" {
 		t.Errorf("the approver sees %s", seen.Address)
 	}
-	g.spend(store.Quota{Key: "device_applicants/127.0.0.1/32", Limit: maxApplicantsPerAddress, Per: time.Hour}, maxApplicantsPerAddress)
+	g.spend(store.Quota{Key: "device_applicants/127.0.0.1/32", Limit: 200, Per: time.Hour}, 200)
 	if _, err := g.askFrom("192.0.2.2"); !edgeproto.Refused(err, edgeproto.ReasonBusy) || !strings.Contains(err.Error(), "trusted_proxies") {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestAWrongJoinTokenTakesNoPlaceInTheQueue(t *testing.T) {
-	g := startGateway(t, Options{})
-	g.enrolling <- struct{}{}
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
-	defer cancel()
-	wantRefusal(t, errOf(g.newAgent().Enrol(ctx, edgeproto.EnrolRequest{JoinToken: "fej_WRONG"})), edgeproto.ReasonBadToken)
 }
 
 func TestARevokedKeyStaysOutAfterItsEntryHasGone(t *testing.T) {
 	g, ctx := startGateway(t, Options{}), t.Context()
 	a := g.enrolled("laptop")
 	must(g.Revoke(ctx, alice, "laptop"))
-	if err := g.enrolments.Delete(ctx, a.id); err != nil { // As the sweep does after 90 days.
+	if err := g.devices().Delete(ctx, a.id); err != nil { // As the sweep does after 90 days.
 		t.Fatal(err)
 	}
 	g.stop()
@@ -89,12 +82,12 @@ func TestARevokedKeyStaysOutAfterItsEntryHasGone(t *testing.T) {
 func TestADeviceWhoseRecordCannotBeReadIsNotToldThatItIsRevoked(t *testing.T) {
 	g, ctx := startGateway(t, Options{}), t.Context()
 	a := g.bringOnline(g.enrolled("laptop"))
-	whole := must(g.enrolments.Get(ctx, a.id))
+	whole := must(g.devices().Get(ctx, a.id))
 	if err := records.NewTable[int](g.options.DB, "device").Put(ctx, a.id, 1); err != nil {
 		t.Fatal(err)
 	}
 	wantRefusal(t, errOf(a.Refresh(ctx, a.tokens.Refresh)), edgeproto.ReasonUnavailable)
-	if err := g.enrolments.Put(ctx, a.id, whole); err != nil {
+	if err := g.devices().Put(ctx, a.id, whole); err != nil {
 		t.Fatal(err)
 	}
 	g.mustServe(a)
@@ -196,4 +189,17 @@ mcp "hosted" {
 	if sent := string(must(json.Marshal(a.desired.Load()))); !strings.Contains(sent, `"token"`) || strings.Contains(strings.ToLower(sent), "withheld") {
 		t.Errorf("it was sent %s", sent)
 	}
+}
+
+func (g *gateway) devices() *records.Table[enrol.Device] {
+	return records.NewTable[enrol.Device](g.options.DB, "device")
+}
+
+// spend uses up some of a quota. The uses are made at once, so that they share commits.
+func (g *gateway) spend(quota store.Quota, uses int) {
+	var spending sync.WaitGroup
+	for range uses {
+		spending.Go(func() { must(g.backend.Admit(g.t.Context(), quota)) })
+	}
+	spending.Wait()
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/plan"
-	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
@@ -23,7 +23,7 @@ const staleSpans = 10
 // isOnline reports whether the device's current connection has reported and is held by a living gateway. The caller
 // holds e.mu.
 func (f *Fleet) isOnline(e *entry) bool {
-	if e.report.Presence != Online || e.report.Generation != e.claim.Generation || e.claim.Disconnected || e.enrolment.Load().revoked() {
+	if e.report.Presence != Online || e.report.Generation != e.claim.Generation || e.claim.Disconnected || e.enrolment.Load().Revoked() {
 		return false
 	}
 	if e.claim.Gateway == f.options.Node.ID() {
@@ -37,7 +37,7 @@ func (f *Fleet) status(e *entry) Status {
 	switch {
 	case f.isOnline(e):
 		return Online
-	case e.enrolment.Load().revoked():
+	case e.enrolment.Load().Revoked():
 		return Revoked
 	case e.report.Presence == Stale && time.Since(e.report.Since) < staleSpans*f.options.Timings.StaleAfter:
 		return Stale
@@ -52,7 +52,7 @@ func (f *Fleet) describe(e *entry) Device {
 	assigned := e.assignment(state)
 	enrolled := e.assignedFrom.enrolment
 	d := Device{
-		Device: identityOf(e.id, enrolled), Description: enrolled.Description, Tags: enrolled.Tags,
+		Device: enrolled.Identity(), Description: enrolled.Description, Tags: enrolled.Tags,
 		Fingerprint: edgeproto.Fingerprint(enrolled.PublicKey), InventoryVersion: enrolled.Version,
 		Status: f.status(e), Since: e.report.Since, Generation: e.report.Generation, Protocol: e.report.Protocol, Facts: e.report.Facts,
 		CloneSeen: e.claim.CloneSeen, DesiredVersion: e.report.DesiredVersion, AckedVersion: e.report.AckedVersion,
@@ -65,7 +65,7 @@ func (f *Fleet) describe(e *entry) Device {
 		opened := int(e.opened.Load())
 		d.Workloads = max(opened, e.workloads+opened-e.openedThen)
 	case d.Status == Revoked:
-		d.Since = enrolled.Revoked
+		d.Since = enrolled.RevokedAt
 	case e.report.Presence == Online:
 		d.Since = e.orphanedSince()
 	}
@@ -76,16 +76,21 @@ func (f *Fleet) describe(e *entry) Device {
 }
 
 // Device returns a device by its id, even a revoked one.
-func (f *Fleet) Device(id string) (Device, bool) { return f.describeAny(f.roster.get(id)) }
-
-// Named returns the enrolled device with this name, whatever its letter case.
-func (f *Fleet) Named(name string) (Device, bool) { return f.describeAny(f.roster.named(name)) }
-
-func (f *Fleet) describeAny(e *entry) (Device, bool) {
+func (f *Fleet) Device(id string) (Device, bool) {
+	e := f.roster.get(id)
 	if e == nil {
 		return Device{}, false
 	}
 	return f.describe(e), true
+}
+
+// Named returns the enrolled device with this name, whatever its letter case.
+func (f *Fleet) Named(name string) (Device, bool) {
+	device := f.Enrolment.Named(name)
+	if device == nil {
+		return Device{}, false
+	}
+	return f.Device(device.ID)
 }
 
 // Devices returns every device, revoked ones too, in order of name and then newest first.
@@ -95,7 +100,7 @@ func (f *Fleet) Devices() []Device {
 		devices = append(devices, f.describe(e))
 	}
 	slices.SortFunc(devices, func(a, b Device) int {
-		return cmp.Or(cmp.Compare(fold(a.Name), fold(b.Name)), b.Enrolled.Compare(a.Enrolled))
+		return cmp.Or(cmp.Compare(enrol.Fold(a.Name), enrol.Fold(b.Name)), b.Enrolled.Compare(a.Enrolled))
 	})
 	return devices
 }
@@ -103,39 +108,22 @@ func (f *Fleet) Devices() []Device {
 // Identity returns what placement needs of a device, unless it is unknown or revoked. It is cheap enough for every call.
 func (f *Fleet) Identity(id string) (placement.Device, bool) {
 	e := f.roster.get(id)
-	if e == nil || e.enrolment.Load().revoked() {
+	if e == nil || e.enrolment.Load().Revoked() {
 		return placement.Device{}, false
 	}
-	return e.identity(), true
+	return e.enrolment.Load().Identity(), true
 }
 
 // Usable returns the devices that the subject may use, online or not, in order of id.
 func (f *Fleet) Usable(snapshot *live.Snapshot, subject catalog.Subject) []placement.Device {
-	var devices []placement.Device
-	add := func(entries map[*entry]bool) {
-		for e := range entries {
-			if device := e.identity(); snapshot.Placement.MayUse(subject, device) {
-				devices = append(devices, device)
-			}
-		}
-	}
-	f.roster.mu.RLock()
-	add(f.roster.byOwner[subject.ID])
-	for pool, entries := range f.roster.byPool {
-		if policy.Includes(snapshot.Catalog.Pools[pool], subject) {
-			add(entries)
-		}
-	}
-	f.roster.mu.RUnlock()
-	slices.SortFunc(devices, func(a, b placement.Device) int { return cmp.Compare(a.ID, b.ID) })
-	return slices.CompactFunc(devices, func(a, b placement.Device) bool { return a.ID == b.ID })
+	return f.Enrolment.Usable(snapshot, subject)
 }
 
 // Owned returns a user's own devices.
 func (f *Fleet) Owned(user string) []placement.Device {
 	var devices []placement.Device
-	for _, e := range f.roster.ownedBy(user) {
-		devices = append(devices, e.identity())
+	for _, device := range f.Enrolment.OwnedBy(user) {
+		devices = append(devices, device.Identity())
 	}
 	return devices
 }
@@ -148,7 +136,7 @@ func (f *Fleet) Counts() (enrolled, online int) {
 			online++
 		}
 		e.mu.Unlock()
-		if !e.enrolment.Load().revoked() {
+		if !e.enrolment.Load().Revoked() {
 			enrolled++
 		}
 	}
@@ -159,11 +147,11 @@ func (f *Fleet) Counts() (enrolled, online int) {
 func (f *Fleet) PlanDevices() []plan.Device {
 	var devices []plan.Device
 	for _, e := range f.roster.all() {
-		if e.enrolment.Load().revoked() {
+		if e.enrolment.Load().Revoked() {
 			continue
 		}
 		e.mu.Lock()
-		device := plan.Device{Device: e.identity(), CannotInstall: e.report.Protocol != 0 && e.report.Protocol < edgeproto.V3}
+		device := plan.Device{Device: e.enrolment.Load().Identity(), CannotInstall: e.report.Protocol != 0 && e.report.Protocol < edgeproto.V3}
 		for mcp, manifest := range e.report.Manifests {
 			// A device sends a manifest only for a recipe that its owner has accepted.
 			if e.report.Statuses[mcp].Readiness != edgeproto.Denied {

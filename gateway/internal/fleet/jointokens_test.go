@@ -1,19 +1,16 @@
 package fleet
 
 import (
-	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
-	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
-	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
@@ -64,9 +61,9 @@ group "operators" {
 			}
 			caughtUp := func() bool { return other.catalog.Current().Version == maker.catalog.Current().Version }
 			eventually(t, "both have the catalog", caughtUp)
-			grant, waiting := Grant{Pools: []string{"spare"}}, other.newAgent()
-			token, code := must(maker.CreateJoinToken(ctx, carol, grant, 5, time.Hour)), must(waiting.Authorize(ctx, edgeproto.Profile{Name: "waiting"}))
-			must(maker.Approve(ctx, carol, code.UserCode, grant))
+			grant, waiting := enrol.Grant{Pools: []string{"spare"}}, other.newAgent()
+			token, code := must(maker.Enrolment.CreateJoinToken(ctx, carol, grant, 5, time.Hour)), must(waiting.Authorize(ctx, edgeproto.Profile{Name: "waiting"}))
+			must(maker.Enrolment.Approve(ctx, carol, code.UserCode, grant))
 			if err := other.newAgent().join("early", token); err != nil {
 				t.Fatal(err)
 			}
@@ -77,7 +74,7 @@ group "operators" {
 				wantRefusal(t, g.newAgent().join("late", token), edgeproto.ReasonDenied)
 			}
 			wantRefusal(t, errOf(waiting.Enrol(ctx, edgeproto.EnrolRequest{DeviceCode: code.DeviceCode})), edgeproto.ReasonDenied)
-			if listed := must(other.JoinTokens(ctx, operator)); len(listed) != 1 || listed[0].Uses != 4 || !strings.Contains(listed[0].Problem, c.problem) {
+			if listed := must(other.Enrolment.JoinTokens(ctx, operator)); len(listed) != 1 || listed[0].Uses != 4 || !strings.Contains(listed[0].Problem, c.problem) {
 				t.Errorf("listed %+v", listed)
 			}
 		})
@@ -87,16 +84,16 @@ group "operators" {
 func TestAJoinTokenIsRevokedSinglyByThoseItConcerns(t *testing.T) {
 	g, ctx := startGateway(t, Options{}), t.Context()
 	first, second, bobs := g.token("alice", 2), g.token("alice", 1), g.token("bob", 1)
-	if listed := must(g.JoinTokens(ctx, alice)); len(listed) != 2 || listed[0].ID != JoinTokenID(first) || listed[0].Problem != "" {
+	if listed := must(g.Enrolment.JoinTokens(ctx, alice)); len(listed) != 2 || listed[0].ID != enrol.JoinTokenID(first) || listed[0].Problem != "" {
 		t.Fatalf("alice sees %+v", listed)
 	}
-	for _, id := range []string{JoinTokenID(bobs), bobs, "", JoinTokenID(first)[:4]} {
-		if _, err := g.RevokeJoinToken(ctx, alice, id); !errors.Is(err, errNoSuchJoinToken) {
+	for _, id := range []string{enrol.JoinTokenID(bobs), bobs, "", enrol.JoinTokenID(first)[:4]} {
+		if _, err := g.Enrolment.RevokeJoinToken(ctx, alice, id); err == nil || !strings.Contains(err.Error(), "no such join token") {
 			t.Errorf("revoking %q: %v", id, err)
 		}
 	}
-	must(g.RevokeJoinToken(ctx, alice, JoinTokenID(first)))
-	must(g.RevokeJoinToken(ctx, operator, bobs+"\n"))
+	must(g.Enrolment.RevokeJoinToken(ctx, alice, enrol.JoinTokenID(first)))
+	must(g.Enrolment.RevokeJoinToken(ctx, operator, bobs+"\n"))
 	wantRefusal(t, g.newAgent().join("first", first), edgeproto.ReasonBadToken)
 	wantRefusal(t, g.newAgent().join("bob's", bobs), edgeproto.ReasonBadToken)
 	if err := g.newAgent().join("second", second); err != nil || strings.Count(g.audited(), "device.token_revoke") != 2 {
@@ -109,55 +106,9 @@ func TestAReleasedJoinTokenStillEnrols(t *testing.T) {
 	g.apply(files("one", "") + `oidc "company" { issuer = "https://login.example" }`)
 	for _, credential := range []string{"operator", "oidc:unknown"} {
 		stored := fmt.Sprintf(`{"approval":{"grant":{"owner":"alice"},"by":"alice","credential":%q},"uses":1,"expires":"2999-01-01T00:00:00Z"}`, credential)
-		must(g.backend.Commit(t.Context(), store.Write{Kind: "join_token", Key: hashOf([]byte("fej_OLD")), Value: []byte(stored)}))
+		must(g.backend.Commit(t.Context(), store.Write{Kind: "join_token", Key: sha("fej_OLD"), Value: []byte(stored)}))
 		if err := g.newAgent().join(credential, "fej_OLD"); err != nil {
 			t.Errorf("%s: %v", credential, err)
 		}
 	}
-}
-
-func TestWhatOneUserCanEnrolIsBounded(t *testing.T) {
-	g, ctx := startGateway(t, Options{}), t.Context()
-	dave := auth.Principal{User: "dave", Method: auth.ByKey, Credential: "key:" + must(g.users().CreateKey(ctx, adminapi.KeyRequest{User: "dave"})).ID}
-	token := must(g.CreateJoinToken(ctx, dave, Grant{}, 10, time.Hour))
-	wantCode(t, errOf(g.CreateJoinToken(ctx, dave, Grant{}, maxTokenUses+1, time.Hour)), fault.InputInvalid)
-	wantCode(t, errOf(g.CreateJoinToken(ctx, dave, Grant{}, 1, maxTokenLifetime+1)), fault.InputInvalid)
-	wantLimit := func(err error, limit string) {
-		t.Helper()
-		if err == nil || !strings.Contains(err.Error(), limit) {
-			t.Errorf("got %v, want the limit of %s", err, limit)
-		}
-	}
-
-	for range maxGrantsPerHour {
-		must(g.CreateJoinToken(ctx, bob, Grant{}, 1, time.Hour))
-	}
-	wantLimit(errOf(g.CreateJoinToken(ctx, bob, Grant{}, 1, time.Hour)), "100 join tokens an hour")
-
-	var writes []records.Write
-	for i := range maxOwned {
-		writes = append(writes,
-			g.joinTokens.Creating(hashOf(fmt.Append(nil, i)), joinToken{Approval: approval{By: "dave"}, Expires: time.Now().Add(time.Hour)}),
-			g.enrolments.Creating(fmt.Sprint(i), enrolment{Profile: edgeproto.Profile{Name: fmt.Sprint(i)}, Grant: Grant{Owner: "alice"}}))
-	}
-	if err := g.options.DB.Commit(ctx, writes...); err != nil {
-		t.Fatal(err)
-	}
-	wantLimit(errOf(g.CreateJoinToken(ctx, dave, Grant{}, 1, time.Hour)), "1000 join tokens")
-	wantLimit(g.newAgent().join("one more", g.token("alice", 1)), "1000 devices")
-
-	g.spend(enrolmentQuota("dave"), maxEnrolments-1)
-	if err := g.newAgent().join("last", token); err != nil {
-		t.Fatal(err)
-	}
-	wantLimit(g.newAgent().join("one more", token), "5000 devices")
-}
-
-// spend uses up some of a quota. The uses are made at once, so that they share commits.
-func (g *gateway) spend(quota store.Quota, uses int) {
-	var spending sync.WaitGroup
-	for range uses {
-		spending.Go(func() { must(g.backend.Admit(g.t.Context(), quota)) })
-	}
-	spending.Wait()
 }

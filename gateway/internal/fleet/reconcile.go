@@ -38,7 +38,7 @@ func (f *Fleet) reconcileDevice(e *entry, state *desired.State) {
 	news, unsent := hash != e.announced, hash != e.report.DesiredHash
 	e.announced = hash
 	e.mu.Unlock()
-	if refusal := standing(e.enrolment.Load(), state.Snapshot); c != nil && refusal != nil {
+	if refusal := e.enrolment.Load().Refusal(state.Snapshot.Catalog); c != nil && refusal != nil {
 		c.dismiss(refusal)
 	} else if c != nil && unsent {
 		c.reconcile()

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -10,18 +11,16 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
-	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet/desired"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 )
 
 // entry is one device in memory.
 type entry struct {
 	id        string
-	enrolment atomic.Pointer[enrolment]
+	enrolment atomic.Pointer[enrol.Device]
 	// opened counts the workloads that this gateway has on the device.
 	opened atomic.Int64
-	// requests bounds how often the device may make the gateway write.
-	requests *rate.Limiter
 	// messages paces what it sends and events what it can put in the log. Connecting again refills neither.
 	messages, events *rate.Limiter
 	// unreported counts the events that were dropped since the last one that was not.
@@ -42,18 +41,18 @@ type entry struct {
 	orphaned time.Time
 }
 
-func (e *entry) name() string { return e.enrolment.Load().Name }
-
-func (e *entry) identity() placement.Device { return identityOf(e.id, e.enrolment.Load()) }
-
-func identityOf(id string, enrolled *enrolment) placement.Device {
-	return placement.Device{ID: id, Name: enrolled.Name, Owner: enrolled.Owner, Pools: enrolled.Pools, Enrolled: enrolled.Enrolled, Default: enrolled.Default}
+func newEntry(device *enrol.Device) *entry {
+	e := &entry{id: device.ID, messages: rate.NewLimiter(messageRate, messageBurst), events: rate.NewLimiter(eventRate, eventBurst)}
+	e.enrolment.Store(device)
+	return e
 }
+
+func (e *entry) name() string { return e.enrolment.Load().Name }
 
 // assignmentKey is what a device's assignment follows from.
 type assignmentKey struct {
 	state     *desired.State
-	enrolment *enrolment
+	enrolment *enrol.Device
 	protocol  edgeproto.Version
 }
 
@@ -61,8 +60,8 @@ type assignmentKey struct {
 func (e *entry) assignment(state *desired.State) desired.Assignment {
 	if key := (assignmentKey{state, e.enrolment.Load(), e.report.Protocol}); key != e.assignedFrom {
 		e.assigned, e.assignedFrom = desired.Assignment{}, key
-		if !key.enrolment.revoked() {
-			e.assigned = state.Assign(identityOf(e.id, key.enrolment), key.protocol)
+		if !key.enrolment.Revoked() {
+			e.assigned = state.Assign(key.enrolment.Identity(), key.protocol)
 		}
 	}
 	return e.assigned
@@ -88,30 +87,10 @@ func (e *entry) setWorkloads(count int) {
 	e.workloads, e.openedThen = min(max(count, 0), 1<<20), int(e.opened.Load())
 }
 
-// roster indexes the entries. Only byID has the revoked ones.
+// roster has an entry for each device of the directory.
 type roster struct {
-	mu              sync.RWMutex
-	byID, byName    map[string]*entry
-	byOwner, byPool index
-}
-
-type index map[string]map[*entry]bool
-
-func (x index) set(key string, e *entry, member bool) {
-	if !member {
-		if delete(x[key], e); len(x[key]) == 0 {
-			delete(x, key)
-		}
-		return
-	}
-	if x[key] == nil {
-		x[key] = map[*entry]bool{}
-	}
-	x[key][e] = true
-}
-
-func newRoster() roster {
-	return roster{byID: map[string]*entry{}, byName: map[string]*entry{}, byOwner: index{}, byPool: index{}}
+	mu   sync.RWMutex
+	byID map[string]*entry
 }
 
 func (r *roster) get(id string) *entry {
@@ -120,83 +99,60 @@ func (r *roster) get(id string) *entry {
 	return r.byID[id]
 }
 
-func (r *roster) named(name string) *entry {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.byName[fold(name)]
-}
-
 func (r *roster) all() []*entry {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return slices.Collect(maps.Values(r.byID))
 }
 
-func (r *roster) ownedBy(user string) []*entry {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return slices.Collect(maps.Keys(r.byOwner[user]))
-}
-
-// refresh files a device as lookup now has it, and returns its entry if it ever had one.
-func (r *roster) refresh(id string, lookup func(string) (enrolment, bool)) (e *entry, found bool) {
+// entryOf never returns nil, not even for a device that the directory is just reporting.
+func (r *roster) entryOf(device *enrol.Device) *entry {
+	if e := r.get(device.ID); e != nil {
+		return e
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	enrolled, found := lookup(id)
-	if e = r.byID[id]; e != nil {
-		r.file(e, false)
-	}
-	if !found {
-		delete(r.byID, id)
-		return e, false
-	}
-	if e == nil {
-		e = &entry{id: id, requests: rate.NewLimiter(5, 50), messages: rate.NewLimiter(messageRate, messageBurst), events: rate.NewLimiter(eventRate, eventBurst)}
-		r.byID[id] = e
-	}
-	e.enrolment.Store(&enrolled)
-	r.file(e, !enrolled.revoked())
-	return e, true
+	r.byID[device.ID] = cmp.Or(r.byID[device.ID], newEntry(device))
+	return r.byID[device.ID]
 }
 
-func (r *roster) file(e *entry, member bool) {
-	enrolled := e.enrolment.Load()
-	if name := fold(enrolled.Name); member {
-		r.byName[name] = e
-	} else if r.byName[name] == e {
-		delete(r.byName, name)
+// refresh gives a device's entry the record that lookup now has, and returns the entry if it ever had one.
+func (r *roster) refresh(id string, lookup func(string) *enrol.Device) (e *entry, found bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e, device := r.byID[id], lookup(id)
+	switch {
+	case device == nil:
+		delete(r.byID, id)
+	case e == nil:
+		e = newEntry(device)
+		r.byID[id] = e
+	default:
+		e.enrolment.Store(device)
 	}
-	if enrolled.Owner != "" {
-		r.byOwner.set(enrolled.Owner, e, member)
-	}
-	for _, pool := range enrolled.Pools {
-		r.byPool.set(pool, e, member)
-	}
+	return e, device != nil
 }
 
 // followRecords keeps the roster equal to the caches. Each step reads the cache afresh, so the first load and the
 // listeners may run in any order.
 func (f *Fleet) followRecords() {
-	f.enrolments.OnChange(func(id string, _, _ *enrolment) { f.enrolmentChanged(id) })
 	f.claims.OnChange(func(id string, _, _ *claim) { f.linkChanged(id) })
 	f.reports.OnChange(func(id string, _, _ *report) { f.linkChanged(id) })
 	f.loads.OnChange(f.loadChanged)
-	for id := range f.enrolments.All() {
-		f.enrolmentChanged(id)
-	}
+	f.Enrolment.Follow(f.enrolmentChanged)
 	for gateway, load := range f.loads.All() {
 		f.loadChanged(gateway, nil, &load)
 	}
 }
 
 func (f *Fleet) enrolmentChanged(id string) {
-	e, found := f.roster.refresh(id, f.enrolments.Lookup)
+	e, found := f.roster.refresh(id, f.Enrolment.Get)
 	if e == nil {
 		return
 	}
 	f.linkChanged(id)
-	if c := e.connection(); c != nil && (!found || e.enrolment.Load().revoked()) {
-		c.dismiss(errRevoked)
+	if c := e.connection(); c != nil && (!found || e.enrolment.Load().Revoked()) {
+		c.dismiss(enrol.ErrRevoked)
 	} else if c != nil {
 		c.reconcile()
 	}

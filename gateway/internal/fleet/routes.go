@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 )
 
@@ -54,40 +54,32 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		fmt.Fprintln(w, "To approve a device, run this with the code that it shows:\n\n    fentaris edge approve CODE")
 	case "POST " + edgeproto.PathChallenge:
-		writeJSON(w, http.StatusOK, edgeproto.Challenge{Nonce: f.newNonce(time.Now())})
+		writeJSON(w, http.StatusOK, f.Enrolment.Challenge())
 	case "POST " + edgeproto.PathAuthorize:
 		serveJSON(f, w, r, func(ctx context.Context, request edgeproto.AuthorizeRequest) (edgeproto.Authorization, error) {
-			return f.authorize(ctx, request, f.senderOf(r))
+			answer, err := f.Enrolment.Authorize(ctx, request, f.senderOf(r))
+			answer.VerificationURL = f.baseURL() + edgeproto.PathVerify
+			return answer, err
 		})
 	case "POST " + edgeproto.PathPoll:
-		serveJSON(f, w, r, f.poll)
+		serveJSON(f, w, r, f.Enrolment.Poll)
 	case "POST " + edgeproto.PathEnrol:
-		serveJSON(f, w, r, f.enrol)
+		serveJSON(f, w, r, f.Enrolment.Enrol)
 	case "POST " + edgeproto.PathRefresh:
-		serveJSON(f, w, r, f.refresh)
+		serveJSON(f, w, r, f.Enrolment.Refresh)
 	case "POST " + edgeproto.PathRevoke:
-		serveJSON(f, w, r, f.leave)
+		serveJSON(f, w, r, f.revokeSelf)
 	default:
 		writeJSON(w, http.StatusNotFound, edgeproto.Refuse(edgeproto.ReasonBadRequest, "there is no such device route"))
 	}
 }
 
-// sender is where a request came from. What an untrusted proxy claims is shown to the approver, and not believed.
-type sender struct{ address, claimed netip.Addr }
-
-func (f *Fleet) senderOf(r *http.Request) sender {
-	from := sender{address: peer.Address(r, f.options.Catalog.Current().Catalog.Gateway.TrustedProxies)}
-	if from.address == peer.Address(r, nil) {
-		from.claimed, _ = peer.Claimed(r)
+func (f *Fleet) senderOf(r *http.Request) enrol.Sender {
+	from := enrol.Sender{Address: peer.Address(r, f.options.Catalog.Current().Catalog.Gateway.TrustedProxies)}
+	if from.Address == peer.Address(r, nil) {
+		from.Claimed, _ = peer.Claimed(r)
 	}
 	return from
-}
-
-func (s sender) String() string {
-	if !s.claimed.IsValid() || s.claimed == s.address {
-		return s.address.String()
-	}
-	return fmt.Sprintf("%s (says it forwards for %s)", s.address, s.claimed)
 }
 
 func serveJSON[In, Out any](f *Fleet, w http.ResponseWriter, r *http.Request, serve func(context.Context, In) (Out, error)) {

@@ -123,7 +123,7 @@ func (f *Fleet) saveReports(ctx context.Context, entries []*entry) error {
 		e.mu.Lock()
 		latest, superseded := e.report, e.report.Generation != e.claim.Generation || e.claim.Gateway != f.options.Node.ID()
 		e.mu.Unlock()
-		if e.enrolment.Load().revoked() {
+		if e.enrolment.Load().Revoked() {
 			writes = append(writes, f.reports.Deleting(e.id))
 		} else if !superseded {
 			writes = append(writes, f.reports.Putting(e.id, latest))
@@ -143,7 +143,7 @@ func (f *Fleet) tidy() {
 		if e.conn != nil && e.workloads > 0 {
 			load[e.id] = e.workloads
 		}
-		if !e.enrolment.Load().revoked() {
+		if !e.enrolment.Load().Revoked() {
 			for _, manifest := range e.report.Manifests {
 				used[manifest.Hash] = true
 			}

@@ -26,6 +26,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/mcphttp"
@@ -145,7 +146,7 @@ func (r *rig) startDevice(name string) (stop func()) {
 		r.t.Fatal(err)
 	}
 	operator := auth.Principal{User: "test", Role: catalog.RoleAdmin, Method: auth.ByOperator}
-	token := must(r.Fleet.CreateJoinToken(r.t.Context(), operator, fleet.Grant{Pools: []string{"build"}}, 1, time.Hour))
+	token := must(r.Fleet.Enrolment.CreateJoinToken(r.t.Context(), operator, enrol.Grant{Pools: []string{"build"}}, 1, time.Hour))
 	agent := must(edgeagent.New(edgeagent.Options{StateDir: state, Credentials: edgeagent.FileCredentials(state),
 		Setup: edgeagent.TerminalSetup(strings.NewReader(""), io.Discard)}))
 	must(agent.Join(r.t.Context(), edgeagent.JoinRequest{URL: r.url, Name: name, Token: token}))
