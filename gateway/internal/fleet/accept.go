@@ -47,7 +47,7 @@ func (f *Fleet) serveLink(w http.ResponseWriter, r *http.Request) {
 	var hello edgeproto.Hello
 	link, err := edgeproto.Admit(f.ctx, conn, func(said edgeproto.Hello, version edgeproto.Version) (edgeproto.Welcome, error) {
 		hello = said
-		generation, err := f.claimLink(e, hello)
+		generation, err := f.acquireLease(e, hello)
 		if err != nil {
 			return edgeproto.Welcome{}, f.refusalFor(err)
 		}
@@ -65,8 +65,8 @@ func (f *Fleet) serveLink(w http.ResponseWriter, r *http.Request) {
 	go f.attach(e, link, hello).serve()
 }
 
-// claimLink makes a connection the device's current one, and returns its generation.
-func (f *Fleet) claimLink(e *entry, hello edgeproto.Hello) (int64, error) {
+// acquireLease makes a connection the device's current one, and returns its generation.
+func (f *Fleet) acquireLease(e *entry, hello edgeproto.Hello) (int64, error) {
 	switch {
 	case !e.enrolment.Load().PublicKey.Equal(hello.Proof.PublicKey):
 		return 0, edgeproto.Refuse(edgeproto.ReasonBadProof, "the access token belongs to another device's key")
@@ -77,7 +77,7 @@ func (f *Fleet) claimLink(e *entry, hello edgeproto.Hello) (int64, error) {
 	occupied := f.isOnline(e)
 	e.mu.Unlock()
 	var clone, firstSeen bool
-	held, err := f.claims.Upsert(f.ctx, e.id, func(held *claim, _ bool) error {
+	held, err := f.leases.Upsert(f.ctx, e.id, func(held *lease, _ bool) error {
 		rival := occupied && hello.Instance != held.Instance
 		clone, firstSeen = rival && slices.Contains(held.Displaced, hello.Instance), false
 		// A copy that keeps changing its instance pushes the real one off that list, but cannot hide the connections it made.
@@ -95,7 +95,7 @@ func (f *Fleet) claimLink(e *entry, hello edgeproto.Hello) (int64, error) {
 		return nil
 	})
 	if err == nil && firstSeen {
-		f.record(auth.Principal{}, "device.clone", e.name(), "two running agents have this device's key")
+		f.audit(auth.Principal{}, "device.clone", e.name(), "two running agents have this device's key")
 	}
 	if err != nil || !clone {
 		return held.Generation, err
@@ -113,4 +113,39 @@ func (f *Fleet) refusalFor(err error) *edgeproto.Refusal {
 	}
 	f.options.Observer.Detail("device.request_failed", slog.Any("error", err))
 	return edgeproto.Refuse(edgeproto.ReasonUnavailable, "the gateway cannot use its database: try again shortly")
+}
+
+// attach makes a welcomed link the device's connection, unless something has happened since it took the lease.
+func (f *Fleet) attach(e *entry, link *edgeproto.Link, hello edgeproto.Hello) *connection {
+	c := &connection{fleet: f, entry: e, link: link, ended: make(chan struct{}), saved: map[string]bool{}}
+	e.mu.Lock()
+	old, current := e.conn, e.lease.Generation == c.generation()
+	if current {
+		if e.report.Presence == Online {
+			e.report.Presence, e.report.Since = Offline, time.Now()
+		}
+		e.conn, e.workloads, e.openedThen, e.orphaned = c, 0, 0, time.Time{}
+		e.report.Generation, e.report.Protocol, e.report.Facts = c.generation(), link.Welcome.Version, hello.Facts
+		if seen := max(hello.DesiredVersion, f.options.DB.Epoch()); seen > e.report.DesiredVersion {
+			// A crash or a restore has lost what that version held.
+			e.report.DesiredVersion, e.report.DesiredHash = seen, ""
+		}
+	}
+	e.mu.Unlock()
+	if current && old != nil {
+		old.shutdown(errReplaced)
+	}
+	switch refusal := e.enrolment.Load().Refusal(f.options.Catalog.Current().Catalog); {
+	case refusal != nil:
+		c.shutdown(refusal)
+	case !current:
+		c.shutdown(errReplaced)
+	case f.draining.Load():
+		c.shutdown(errDraining)
+	case f.options.Node.Partitioned():
+		c.shutdown(errPartitioned)
+	default:
+		c.reconcile()
+	}
+	return c
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// farewell is how long an agent has to read a goodbye.
-	farewell = 300 * time.Millisecond
+	// goodbyeTimeout is how long an agent has to read a goodbye.
+	goodbyeTimeout = 300 * time.Millisecond
 	// A device's control messages are taken in at a bounded rate. A manifest counts once more for each manifestUnit.
 	messageRate, messageBurst = 200, 4000
 	manifestUnit              = 16 << 10
@@ -32,8 +32,8 @@ type connection struct {
 	entry *entry
 	link  *edgeproto.Link
 	// ended is closed when the link has ended and that has been noted.
-	ended     chan struct{}
-	dismissed sync.Once
+	ended   chan struct{}
+	closing sync.Once
 	// leaving is set when the link takes no more calls.
 	leaving atomic.Bool
 
@@ -47,43 +47,9 @@ type connection struct {
 func (c *connection) generation() int64 { return c.link.Welcome.Generation }
 
 func (c *connection) awaitCalls(ctx context.Context) {
-	for c.link.Calls() > 0 && c.link.Err() == nil && pause(ctx, 20*time.Millisecond) {
+	for c.link.Calls() > 0 && c.link.Err() == nil && ctx.Err() == nil {
+		sleep(ctx, 20*time.Millisecond)
 	}
-}
-
-// attach makes a welcomed link the device's connection, unless something has happened since it was claimed.
-func (f *Fleet) attach(e *entry, link *edgeproto.Link, hello edgeproto.Hello) *connection {
-	c := &connection{fleet: f, entry: e, link: link, ended: make(chan struct{}), saved: map[string]bool{}}
-	e.mu.Lock()
-	old, current := e.conn, e.claim.Generation == c.generation()
-	if current {
-		if e.report.Presence == Online {
-			e.report.Presence, e.report.Since = Offline, time.Now()
-		}
-		e.conn, e.workloads, e.openedThen, e.orphaned = c, 0, 0, time.Time{}
-		e.report.Generation, e.report.Protocol, e.report.Facts = c.generation(), link.Welcome.Version, hello.Facts
-		if seen := max(hello.DesiredVersion, f.options.DB.Epoch()); seen > e.report.DesiredVersion {
-			// A crash or a restore has lost what that version held.
-			e.report.DesiredVersion, e.report.DesiredHash = seen, ""
-		}
-	}
-	e.mu.Unlock()
-	if current && old != nil {
-		old.dismiss(errReplaced)
-	}
-	switch refusal := e.enrolment.Load().Refusal(f.options.Catalog.Current().Catalog); {
-	case refusal != nil:
-		c.dismiss(refusal)
-	case !current:
-		c.dismiss(errReplaced)
-	case f.draining.Load():
-		c.dismiss(errDraining)
-	case f.options.Node.Partitioned():
-		c.dismiss(errPartitioned)
-	default:
-		c.reconcile()
-	}
-	return c
 }
 
 // update changes the device's report, if this is still its connection, and passes the change on.
@@ -97,38 +63,26 @@ func (c *connection) update(change func(*report)) {
 	same := reflect.DeepEqual(before, e.report)
 	e.mu.Unlock()
 	if !same {
-		c.fleet.saver.report(e)
+		c.fleet.saver.queueReport(e)
 		c.fleet.changed(e.id)
 	}
 }
 
-// about starts the attributes of an event.
-func (c *connection) about(attrs ...slog.Attr) []slog.Attr {
-	return append([]slog.Attr{slog.String("device", c.entry.name()), slog.Int64("generation", c.generation())}, attrs...)
+// attrs starts the attributes of an event.
+func (c *connection) attrs(more ...slog.Attr) []slog.Attr {
+	return append([]slog.Attr{slog.String("device", c.entry.name()), slog.Int64("generation", c.generation())}, more...)
 }
 
-// emit reports an event that the device caused, unless it has caused too many. The next one says how many were dropped.
-func (e *entry) emit(report func(string, ...slog.Attr), name string, attrs ...slog.Attr) {
-	if !e.events.Allow() {
-		e.unreported.Add(1)
-		return
-	}
-	if dropped := e.unreported.Swap(0); dropped > 0 {
-		attrs = append(attrs, slog.Int64("dropped", dropped))
-	}
-	report(name, attrs...)
-}
-
-func (c *connection) inform(name string, attrs ...slog.Attr) {
-	c.entry.emit(c.fleet.options.Observer.Event, name, c.about(attrs...)...)
+func (c *connection) info(name string, attrs ...slog.Attr) {
+	c.entry.emit(c.fleet.options.Observer.Event, name, c.attrs(attrs...)...)
 }
 
 func (c *connection) warn(name string, attrs ...slog.Attr) {
-	c.entry.emit(c.fleet.options.Observer.Warn, name, c.about(attrs...)...)
+	c.entry.emit(c.fleet.options.Observer.Warn, name, c.attrs(attrs...)...)
 }
 
-func (c *connection) detail(name string, attrs ...slog.Attr) {
-	c.fleet.options.Observer.Detail(name, c.about(attrs...)...)
+func (c *connection) debug(name string, attrs ...slog.Attr) {
+	c.fleet.options.Observer.Detail(name, c.attrs(attrs...)...)
 }
 
 // detach takes the device offline, the first time that it is called for the current connection.
@@ -141,15 +95,15 @@ func (c *connection) detach(presence Status, reason string) {
 		c.entry.conn, current = nil, true
 	})
 	if current {
-		c.inform("device.disconnected", slog.String("reason", reason))
+		c.info("device.disconnected", slog.String("reason", reason))
 	}
 }
 
-// dismiss stops using the link at once, and ends it when the agent has had time to read why. It does not wait.
-func (c *connection) dismiss(why *edgeproto.Refusal) {
+// shutdown stops using the link at once, and ends it when the agent has had time to read why. It does not wait.
+func (c *connection) shutdown(why *edgeproto.Refusal) {
 	c.detach(Offline, string(why.Reason))
-	c.dismissed.Do(func() {
-		time.AfterFunc(farewell, func() { _ = c.link.Close() })
+	c.closing.Do(func() {
+		time.AfterFunc(goodbyeTimeout, func() { _ = c.link.Close() })
 		go func() { _ = c.link.Send(context.Background(), edgeproto.Message{Goodbye: why}) }() // If it is lost, the next attempt is refused.
 	})
 }
@@ -183,7 +137,7 @@ func (c *connection) end(cause error) {
 	switch {
 	case errors.Is(cause, edgeproto.ErrProtocol):
 		c.warn("device.misbehaved", slog.Any("error", cause))
-		c.dismiss(edgeproto.Refuse(edgeproto.ReasonProtocol, "%v", cause))
+		c.shutdown(edgeproto.Refuse(edgeproto.ReasonProtocol, "%v", cause))
 		<-c.link.Done()
 	case errors.Is(cause, edgeproto.ErrSilent):
 		c.detach(Stale, "silent")
@@ -197,7 +151,8 @@ func (c *connection) end(cause error) {
 func (c *connection) reconcile() {
 	c.entry.mu.Lock()
 	defer c.entry.mu.Unlock()
-	if c.redo = true; !c.pushing {
+	c.redo = true
+	if !c.pushing {
 		c.pushing = true
 		go c.push()
 	}
@@ -213,7 +168,7 @@ func (c *connection) push() {
 			return
 		}
 		if next := c.nextDesired(c.fleet.tracker.current()); next != nil {
-			c.detail("device.desired", slog.Int64("version", next.Version), slog.Int("deployments", len(next.Deployments)))
+			c.debug("device.desired", slog.Int64("version", next.Version), slog.Int("deployments", len(next.Deployments)))
 			if err := c.send(edgeproto.Message{Desired: next}); err != nil && c.link.Err() == nil {
 				c.warn("device.desired_failed", slog.Any("error", err))
 			}
@@ -244,7 +199,7 @@ func (c *connection) nextDesired(state *desired.State) *edgeproto.Desired {
 		if c.sent[mcp] == nil {
 			e.report.Manifests = maps.Clone(e.report.Manifests)
 			delete(e.report.Manifests, mcp)
-			c.fleet.saver.manifest(e.id, mcp, nil)
+			c.fleet.saver.queueManifest(e.id, mcp, nil)
 		}
 	}
 	return next

@@ -1,5 +1,3 @@
-// Package fleet is the gateway's side of devices: who is enrolled, who is connected, what each should hold and has
-// ready, and the way to a workload on one.
 package fleet
 
 import (

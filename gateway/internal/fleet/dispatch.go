@@ -29,7 +29,7 @@ func (f *Fleet) Check(deviceID, mcp string) (edgeproto.Route, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if status := f.status(e); status != Online {
-		return edgeproto.Route{}, away(status, e.name(), mcp)
+		return edgeproto.Route{}, errNotOnline(status, e.name(), mcp)
 	}
 	want := e.assignment(state).Find(mcp)
 	if want == nil {
@@ -43,7 +43,7 @@ func (f *Fleet) Check(deviceID, mcp string) (edgeproto.Route, error) {
 	return edgeproto.Route{DeviceID: deviceID, Generation: e.report.Generation, MCP: mcp, Digest: deployment.Serving}, nil
 }
 
-func away(status Status, device, mcp string) *fault.Error {
+func errNotOnline(status Status, device, mcp string) *fault.Error {
 	err := fault.New(fault.Unavailable, "%q is offline: unless it is just reconnecting, start its agent there with `fentaris edge run` or `fentaris edge service start`.", device)
 	switch status {
 	case Revoked:
@@ -117,15 +117,15 @@ func (f *Fleet) openStream(ctx context.Context, request relayRequest, mayRelay b
 		return nil, edgeproto.ErrClosed
 	}
 	e.mu.Lock()
-	status, held, c := f.status(e), e.claim, e.conn
+	status, held, c := f.status(e), e.lease, e.conn
 	e.mu.Unlock()
 	switch {
 	case status != Online || held.Generation != request.Generation:
-		return nil, away(status, e.name(), "")
+		return nil, errNotOnline(status, e.name(), "")
 	case c != nil && c.generation() == request.Generation:
 		return c.open(request.Purpose)
 	case !mayRelay:
-		return nil, away(Offline, e.name(), "")
+		return nil, errNotOnline(Offline, e.name(), "")
 	}
 	prelude, err := json.Marshal(request)
 	if err != nil {

@@ -1,3 +1,5 @@
+// Package fleet is the gateway's side of devices' connections: who is connected, what each has been sent and has
+// ready, and the way to a workload on one.
 package fleet
 
 import (
@@ -66,9 +68,8 @@ type Fleet struct {
 	tables
 	roster    roster
 	manifests *manifestcache.Cache
-	saver     saver
-
-	tracker *tracker
+	saver     *saver
+	tracker   *tracker
 
 	listeners atomic.Pointer[[]func(deviceID string)]
 	draining  atomic.Bool
@@ -81,31 +82,30 @@ type Fleet struct {
 func Open(ctx context.Context, options Options) (*Fleet, error) {
 	timings := &options.Timings
 	timings.Heartbeat, timings.StaleAfter = cmp.Or(timings.Heartbeat, edgeproto.HeartbeatInterval), cmp.Or(timings.StaleAfter, edgeproto.StaleAfter)
-	f := &Fleet{
-		options: options, roster: roster{byID: map[string]*entry{}}, saver: newSaver(),
-		manifests: manifestcache.New(options.DB, options.Cache),
-	}
+	f := &Fleet{options: options, manifests: manifestcache.New(options.DB, options.Cache)}
 	f.listeners.Store(new([]func(string)))
 	var err error
 	if f.tables, err = openTables(ctx, options.DB); err != nil {
 		return nil, err
 	}
 	f.Enrolment, err = enrol.Open(ctx, enrol.Options{
-		DB: options.DB, Catalog: options.Catalog, Standing: options.Users.Standing, Observer: options.Observer, Audit: f.record,
+		DB: options.DB, Catalog: options.Catalog, Standing: options.Users.Standing, Observer: options.Observer, Audit: f.audit,
 		AccessToken: timings.AccessToken, RefreshToken: timings.RefreshToken, DeviceCode: timings.DeviceCode,
 	})
 	if err != nil {
 		return nil, err
 	}
+	f.roster = roster{directory: f.Enrolment.Directory, byID: map[string]*entry{}}
 	f.ctx, f.stop = context.WithCancel(context.WithoutCancel(ctx))
-	f.followRecords()
 	f.tracker = newTracker(options, f.history)
+	f.saver = newSaver(options, f.tables, &f.roster, f.tracker, f.manifests)
+	f.followRecords()
 	options.Node.Handle(relayService, f.relay)
 	options.Node.OnLost(f.gatewayChanged)
 	options.Node.OnMet(f.gatewayChanged)
-	options.Node.OnPartitioned(f.sendAgentsAway)
+	options.Node.OnPartitioned(f.shedLinks)
 	f.loops.Go(f.reconcile)
-	f.loops.Go(f.save)
+	f.loops.Go(func() { f.saver.run(f.ctx) })
 	return f, nil
 }
 
@@ -144,7 +144,7 @@ func (f *Fleet) Drain(ctx context.Context) {
 				c.awaitCalls(serving)
 				c.leaving.Store(true)
 				c.awaitCalls(ctx)
-				c.dismiss(errDraining)
+				c.shutdown(errDraining)
 				<-c.ended
 			})
 		}
@@ -152,11 +152,11 @@ func (f *Fleet) Drain(ctx context.Context) {
 	leaving.Wait()
 }
 
-// sendAgentsAway has them connect to another gateway, since the others cannot reach them through this one.
-func (f *Fleet) sendAgentsAway() {
+// shedLinks has agents connect to another gateway, since the others cannot reach them through this one.
+func (f *Fleet) shedLinks() {
 	for _, e := range f.roster.all() {
 		if c := e.connection(); c != nil {
-			c.dismiss(errPartitioned)
+			c.shutdown(errPartitioned)
 		}
 	}
 }
@@ -170,18 +170,16 @@ func (f *Fleet) Close() {
 	f.loops.Wait()
 }
 
-// pause waits, and reports whether ctx lasted.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep ends early with ctx.
+func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
-		return true
 	case <-ctx.Done():
-		return false
 	}
 }
 
-// record writes an operation to the audit log and reports it as an event.
-func (f *Fleet) record(who auth.Principal, action, device, detail string) {
+// audit writes an operation to the audit log and reports it as an event.
+func (f *Fleet) audit(who auth.Principal, action, device, detail string) {
 	f.options.Audit.Record(store.AuditEntry{
 		Time: time.Now(), Action: action, User: who.User, Credential: who.Credential, Name: device, Device: device,
 		Outcome: observe.OK, Detail: detail, CatalogVersion: f.options.Catalog.Current().Version,

@@ -8,13 +8,14 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 )
 
 // oldManifest is how long a device may be away before the tools that are listed for it count as old.
 const oldManifest = 30 * 24 * time.Hour
 
-// census counts the fleet for the health checks.
-type census struct {
+// healthCounts counts the fleet for the health checks.
+type healthCounts struct {
 	devices                         map[Status]int
 	protocols                       [edgeproto.Latest + 1]int
 	poolsOnline                     map[string]bool
@@ -22,7 +23,7 @@ type census struct {
 	unacknowledged, clones, old     int
 }
 
-func (c *census) count(d Device, now time.Time) {
+func (c *healthCounts) count(d Device, now time.Time) {
 	c.devices[d.Status]++
 	if d.Status == Revoked {
 		return
@@ -57,14 +58,17 @@ func (c *census) count(d Device, now time.Time) {
 	}
 }
 
-// Health reports on the fleet in counts. No device can make a gateway worse than degraded, and one that is merely
+// healthChecks reports on the fleet in counts. No device can make a gateway worse than degraded, and one that is merely
 // switched off or awaits its owner does not do that.
-func (f *Fleet) Health() []telemetry.Check {
-	c, now := census{devices: map[Status]int{}, poolsOnline: map[string]bool{}}, time.Now()
-	for _, e := range f.roster.all() {
-		c.count(f.describe(e), now)
+func healthChecks(devices []Device, directory *enrol.Directory, cat *catalog.Catalog, saveFailing bool, now time.Time) []telemetry.Check {
+	c := healthCounts{devices: map[Status]int{}, poolsOnline: map[string]bool{}}
+	for _, device := range devices {
+		c.count(device, now)
 	}
-	cat := f.options.Catalog.Current().Catalog
+	// A selector that depends on who asks may always have a device to give.
+	hasDevice := func(s catalog.Selector) bool {
+		return (s.Kind != catalog.SelectNamed || directory.Named(s.Name) != nil) && (s.Kind != catalog.SelectPool || directory.HasPool(s.Name))
+	}
 	deadPools, deadTargets := 0, 0
 	for pool := range cat.Pools {
 		if !c.poolsOnline[pool] {
@@ -72,12 +76,12 @@ func (f *Fleet) Health() []telemetry.Check {
 		}
 	}
 	for _, target := range cat.Targets {
-		if !slices.ContainsFunc(target.Device, f.canYield) {
+		if !slices.ContainsFunc(target.Device, hasDevice) {
 			deadTargets++
 		}
 	}
 	saving := "device state is being saved"
-	if f.saver.failing.Load() {
+	if saveFailing {
 		saving = "device state cannot be saved: check the database and the capability cache"
 	}
 	return []telemetry.Check{
@@ -88,7 +92,7 @@ func (f *Fleet) Health() []telemetry.Check {
 		check("deployments", c.broken > 0, "%d ready, %d waiting, %d failed", c.ready, c.awaiting, c.broken),
 		check("stale_readiness", c.unacknowledged > 0, "%d online devices have not acknowledged their desired state", c.unacknowledged),
 		check("capability_cache", c.old > 0, "%d devices have manifests over 30 days old", c.old),
-		check("inventory", f.saver.failing.Load(), "%s", saving),
+		check("inventory", saveFailing, "%s", saving),
 		check("protocols", false, "version 1: %d, version 2: %d, version 3: %d", c.protocols[edgeproto.V1], c.protocols[edgeproto.V2], c.protocols[edgeproto.V3]),
 		check("agent_upgrade", c.tooOld > 0, "%d deployments need a newer agent", c.tooOld),
 		check("clones", c.clones > 0, "%d devices had a second machine use their key within the hour", c.clones),
@@ -101,15 +105,4 @@ func check(name string, degraded bool, format string, args ...any) telemetry.Che
 		result.Status = telemetry.Degraded
 	}
 	return result
-}
-
-// canYield reports whether a selector has a device to give. One that depends on who asks always may.
-func (f *Fleet) canYield(selector catalog.Selector) bool {
-	switch selector.Kind {
-	case catalog.SelectNamed:
-		return f.Enrolment.Named(selector.Name) != nil
-	case catalog.SelectPool:
-		return f.Enrolment.HasPool(selector.Name)
-	}
-	return true
 }

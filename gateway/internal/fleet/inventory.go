@@ -11,6 +11,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/plan"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
@@ -23,13 +24,13 @@ const staleSpans = 10
 // isOnline reports whether the device's current connection has reported and is held by a living gateway. The caller
 // holds e.mu.
 func (f *Fleet) isOnline(e *entry) bool {
-	if e.report.Presence != Online || e.report.Generation != e.claim.Generation || e.claim.Disconnected || e.enrolment.Load().Revoked() {
+	if e.report.Presence != Online || e.report.Generation != e.lease.Generation || e.lease.Disconnected || e.enrolment.Load().Revoked() {
 		return false
 	}
-	if e.claim.Gateway == f.options.Node.ID() {
+	if e.lease.Gateway == f.options.Node.ID() {
 		return e.conn != nil
 	}
-	return f.options.Node.Alive(e.claim.Gateway)
+	return f.options.Node.Alive(e.lease.Gateway)
 }
 
 // status is for a caller who holds e.mu.
@@ -55,7 +56,7 @@ func (f *Fleet) describe(e *entry) Device {
 		Device: enrolled.Identity(), Description: enrolled.Description, Tags: enrolled.Tags,
 		Fingerprint: edgeproto.Fingerprint(enrolled.PublicKey), InventoryVersion: enrolled.Version,
 		Status: f.status(e), Since: e.report.Since, Generation: e.report.Generation, Protocol: e.report.Protocol, Facts: e.report.Facts,
-		CloneSeen: e.claim.CloneSeen, DesiredVersion: e.report.DesiredVersion, AckedVersion: e.report.AckedVersion,
+		CloneSeen: e.lease.CloneSeen, DesiredVersion: e.report.DesiredVersion, AckedVersion: e.report.AckedVersion,
 	}
 	d.Facts.Platform = cmp.Or(d.Facts.Platform, enrolled.Platform)
 	switch {
@@ -73,6 +74,18 @@ func (f *Fleet) describe(e *entry) Device {
 		d.Deployments = append(d.Deployments, evaluate(want, &e.report))
 	}
 	return d
+}
+
+func (f *Fleet) describeAll() (devices []Device) {
+	for _, e := range f.roster.all() {
+		devices = append(devices, f.describe(e))
+	}
+	return devices
+}
+
+// Health reports on the fleet.
+func (f *Fleet) Health() []telemetry.Check {
+	return healthChecks(f.describeAll(), f.Enrolment.Directory, f.options.Catalog.Current().Catalog, f.saver.failing.Load(), time.Now())
 }
 
 // Device returns a device by its id, even a revoked one.
@@ -95,10 +108,7 @@ func (f *Fleet) Named(name string) (Device, bool) {
 
 // Devices returns every device, revoked ones too, in order of name and then newest first.
 func (f *Fleet) Devices() []Device {
-	var devices []Device
-	for _, e := range f.roster.all() {
-		devices = append(devices, f.describe(e))
-	}
+	devices := f.describeAll()
 	slices.SortFunc(devices, func(a, b Device) int {
 		return cmp.Or(cmp.Compare(enrol.Fold(a.Name), enrol.Fold(b.Name)), b.Enrolled.Compare(a.Enrolled))
 	})

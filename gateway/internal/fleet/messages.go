@@ -60,7 +60,8 @@ func (c *connection) status(status *edgeproto.Status) (err error) {
 			err = fmt.Errorf("%w: it acknowledged a desired state that it was never sent", edgeproto.ErrProtocol)
 			return
 		}
-		if before, taken = *r, c.sent != nil; !taken {
+		before, taken = *r, c.sent != nil
+		if !taken {
 			return
 		}
 		r.Statuses, r.AckedVersion = statuses, max(status.DesiredVersion, 0)
@@ -72,14 +73,14 @@ func (c *connection) status(status *edgeproto.Status) (err error) {
 		return err
 	}
 	if before.Presence != Online {
-		c.inform("device.connected", slog.Int("protocol", int(c.link.Welcome.Version)))
+		c.info("device.connected", slog.Int("protocol", int(c.link.Welcome.Version)))
 	}
 	if before.AckedVersion != status.DesiredVersion {
-		c.detail("device.reconciled", slog.Int64("version", status.DesiredVersion))
+		c.debug("device.reconciled", slog.Int64("version", status.DesiredVersion))
 	}
 	for mcp, now := range statuses {
 		if now.Readiness != before.Statuses[mcp].Readiness {
-			c.detail("deployment.changed", slog.String("mcp", mcp), slog.String("readiness", string(now.Readiness)), slog.String("detail", now.Detail))
+			c.debug("deployment.changed", slog.String("mcp", mcp), slog.String("readiness", string(now.Readiness)), slog.String("detail", now.Detail))
 		}
 	}
 	return nil
@@ -102,7 +103,7 @@ func (c *connection) manifest(sent *edgeproto.Manifest) {
 		// The first on each link is saved even if it is not new, which mends a cache that has lost it.
 		if !c.saved[sent.MCP] || r.Manifests[sent.MCP].Hash != hash {
 			c.saved[sent.MCP] = true
-			c.fleet.saver.manifest(c.entry.id, sent.MCP, encoded)
+			c.fleet.saver.queueManifest(c.entry.id, sent.MCP, encoded)
 		}
 		refs := map[string]manifestRef{}
 		maps.Copy(refs, r.Manifests)
@@ -110,21 +111,21 @@ func (c *connection) manifest(sent *edgeproto.Manifest) {
 	})
 }
 
-func (c *connection) lifecycle(news *edgeproto.Lifecycle) {
-	if news.MCP != "" && c.sentDeployment(news.MCP) == nil {
+func (c *connection) lifecycle(event *edgeproto.Lifecycle) {
+	if event.MCP != "" && c.sentDeployment(event.MCP) == nil {
 		return
 	}
 	// The names label a metric, so only known ones pass.
-	emit := c.inform
-	switch news.Event {
+	emit := c.info
+	switch event.Event {
 	case edgeproto.WorkloadStarted, edgeproto.WorkloadStopped:
-		emit = c.detail
+		emit = c.debug
 	case edgeproto.WorkloadFailed, edgeproto.InstallationFailed:
 		emit = c.warn
 	case edgeproto.InstallationActivated, edgeproto.InstallationRemoved:
 	default:
 		return
 	}
-	emit(string(news.Event), slog.String("mcp", news.MCP), slog.String("digest", edgeproto.Detail(news.Digest, maxWord)),
-		slog.String("detail", edgeproto.Detail(news.Detail, edgeproto.MaxDetail)))
+	emit(string(event.Event), slog.String("mcp", event.MCP), slog.String("digest", edgeproto.Detail(event.Digest, maxWord)),
+		slog.String("detail", edgeproto.Detail(event.Detail, edgeproto.MaxDetail)))
 }

@@ -35,14 +35,14 @@ func (f *Fleet) Disconnect(ctx context.Context, who auth.Principal, name string)
 	if err != nil {
 		return Device{}, err
 	}
-	_, err = f.claims.Update(ctx, enrolled.ID, func(held *claim) error {
+	_, err = f.leases.Update(ctx, enrolled.ID, func(held *lease) error {
 		held.Disconnected = true
 		return nil
 	})
 	if err != nil && !errors.Is(err, records.ErrNotFound) {
 		return Device{}, err
 	}
-	f.record(who, "device.disconnect", enrolled.Name, "")
+	f.audit(who, "device.disconnect", enrolled.Name, "")
 	return f.outcome(enrolled, nil)
 }
 
@@ -55,7 +55,7 @@ func (f *Fleet) Command(ctx context.Context, who auth.Principal, name, mcp strin
 	device := f.describe(f.roster.entryOf(enrolled))
 	deployment, _ := device.Deployment(mcp)
 	if device.Status != Online {
-		return Device{}, away(device.Status, device.Name, mcp)
+		return Device{}, errNotOnline(device.Status, device.Name, mcp)
 	}
 	if len(deployment.Installations) == 0 {
 		return Device{}, fmt.Errorf("%.70q has no managed installation on %q: see `fentaris edge get`", mcp, device.Name)
@@ -63,7 +63,7 @@ func (f *Fleet) Command(ctx context.Context, who auth.Principal, name, mcp strin
 	if action == edgeproto.RetryInstallation && deployment.Readiness != edgeproto.InstallFailed {
 		return Device{}, fmt.Errorf("no installation of %.70q has failed on %q: see `fentaris edge get`", mcp, device.Name)
 	}
-	_, err = f.claims.Update(ctx, enrolled.ID, func(held *claim) error {
+	_, err = f.leases.Update(ctx, enrolled.ID, func(held *lease) error {
 		held.Commanded, held.Commands = held.Commanded+1, nil
 		for _, installation := range deployment.Installations {
 			held.Commands = append(held.Commands, edgeproto.InstallationCommand{Action: action, Digest: installation.Digest})
@@ -73,7 +73,7 @@ func (f *Fleet) Command(ctx context.Context, who auth.Principal, name, mcp strin
 	if err != nil {
 		return Device{}, err
 	}
-	f.record(who, "device.installation", device.Name, string(action)+" for "+mcp)
+	f.audit(who, "device.installation", device.Name, string(action)+" for "+mcp)
 	return device, nil
 }
 
@@ -110,7 +110,7 @@ func (f *Fleet) RevokeUser(ctx context.Context, who auth.Principal, user string)
 // revoke is one commit. Every gateway follows from it: the holder ends the link, and all stop listing its tools.
 func (f *Fleet) revoke(ctx context.Context, who auth.Principal, enrolled *enrol.Device) error {
 	e := f.roster.entryOf(enrolled)
-	if err := f.Enrolment.Revoke(ctx, who, enrolled, f.claims.Deleting(e.id), f.reports.Deleting(e.id)); errors.Is(err, enrol.ErrRevoked) {
+	if err := f.Enrolment.Revoke(ctx, who, enrolled, f.leases.Deleting(e.id), f.reports.Deleting(e.id)); errors.Is(err, enrol.ErrRevoked) {
 		return nil
 	} else if err != nil {
 		return err
@@ -118,7 +118,7 @@ func (f *Fleet) revoke(ctx context.Context, who auth.Principal, enrolled *enrol.
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for mcp := range e.report.Manifests {
-		f.saver.manifest(e.id, mcp, nil)
+		f.saver.queueManifest(e.id, mcp, nil)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 
 // tables is what the fleet stores about connections. A device's records are keyed by its id.
 type tables struct {
-	claims  *records.Cache[claim]
+	leases  *records.Cache[lease]
 	reports *records.Cache[report]
 	loads   *records.Cache[gatewayLoad]
 	history *records.Cache[desired.History]
@@ -21,16 +21,16 @@ type tables struct {
 func openTables(ctx context.Context, db *records.DB) (tables, error) {
 	var t tables
 	var errs [4]error
-	t.claims, errs[0] = records.NewCache[claim](ctx, db, "device_claim")
+	t.leases, errs[0] = records.NewCache[lease](ctx, db, "device_claim")
 	t.reports, errs[1] = records.NewCache[report](ctx, db, "device_report")
 	t.loads, errs[2] = records.NewCache[gatewayLoad](ctx, db, "gateway_load")
 	t.history, errs[3] = records.NewCache[desired.History](ctx, db, "recipe_history")
 	return t, errors.Join(errs[:]...)
 }
 
-// claim says which connection of a device is the current one. It is written by compare-and-set before that connection
+// lease says which connection of a device is the current one. It is written by compare-and-set before that connection
 // is welcomed.
-type claim struct {
+type lease struct {
 	Generation int64  `json:"generation"`
 	Gateway    string `json:"gateway"`
 	Instance   string `json:"instance"`

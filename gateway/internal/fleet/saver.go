@@ -14,6 +14,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
+	"github.com/fentaris/fentaris-go/gateway/internal/fleet/manifestcache"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -27,76 +28,85 @@ const (
 // saver writes what devices report, in batches and off their links. An agent repeats all of it when it connects, so
 // what a crash loses comes back.
 type saver struct {
+	options Options
+	tables
+	roster  *roster
+	tracker *tracker
+	cache   *manifestcache.Cache
+
 	due     syncs.Signal
 	failing atomic.Bool
 
 	mu      sync.Mutex
-	reports map[*entry]bool
+	entries map[*entry]bool
 	// manifests holds nil for one that is to be deleted.
 	manifests map[adapter.CapabilityKey][]byte
 }
 
-func newSaver() saver {
-	return saver{due: syncs.NewSignal(), reports: map[*entry]bool{}, manifests: map[adapter.CapabilityKey][]byte{}}
+func newSaver(options Options, t tables, roster *roster, tracker *tracker, cache *manifestcache.Cache) *saver {
+	return &saver{
+		options: options, tables: t, roster: roster, tracker: tracker, cache: cache,
+		due: syncs.NewSignal(), entries: map[*entry]bool{}, manifests: map[adapter.CapabilityKey][]byte{},
+	}
 }
 
-func (s *saver) report(e *entry) {
+func (s *saver) queueReport(e *entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.reports[e] = true
+	s.entries[e] = true
 	s.due.Raise()
 }
 
-func (s *saver) manifest(deviceID, mcp string, encoded []byte) {
+func (s *saver) queueManifest(deviceID, mcp string, encoded []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.manifests[adapter.CapabilityKey{DeviceID: deviceID, MCP: mcp}] = encoded
 	s.due.Raise()
 }
 
-// save runs until the fleet closes, and then writes once more.
-func (f *Fleet) save() {
-	tick := time.NewTicker(f.options.Timings.Heartbeat)
+// run works until ctx ends, and then writes once more.
+func (s *saver) run(ctx context.Context) {
+	tick := time.NewTicker(s.options.Timings.Heartbeat)
 	defer tick.Stop()
-	for f.ctx.Err() == nil {
+	for ctx.Err() == nil {
 		select {
-		case <-f.saver.due:
+		case <-s.due:
 		case <-tick.C:
-			f.tidy()
+			s.housekeep(ctx)
 			continue
-		case <-f.ctx.Done():
+		case <-ctx.Done():
 			continue
 		}
-		err := f.flush(f.ctx, saveTimeout)
-		if wasFailing := f.saver.failing.Swap(err != nil); err != nil && f.ctx.Err() == nil {
+		err := s.flush(ctx, saveTimeout)
+		wasFailing := s.failing.Swap(err != nil)
+		if err != nil && ctx.Err() == nil {
 			if !wasFailing {
-				f.options.Observer.Warn("device.save_failed", slog.Any("error", err))
+				s.options.Observer.Warn("device.save_failed", slog.Any("error", err))
 			}
-			pause(f.ctx, time.Second)
-			f.saver.due.Raise()
+			sleep(ctx, time.Second)
+			s.due.Raise()
 		}
 	}
-	_ = f.flush(context.Background(), 2*time.Second) // Devices say it all again.
+	_ = s.flush(context.Background(), 2*time.Second) // Devices say it all again.
 }
 
 // flush writes manifests before the reports that refer to them. What fails stays due.
-func (f *Fleet) flush(ctx context.Context, timeout time.Duration) error {
+func (s *saver) flush(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	s := &f.saver
 	s.mu.Lock()
-	entries, manifests := slices.Collect(maps.Keys(s.reports)), s.manifests
-	s.reports, s.manifests = map[*entry]bool{}, map[adapter.CapabilityKey][]byte{}
+	entries, manifests := slices.Collect(maps.Keys(s.entries)), s.manifests
+	s.entries, s.manifests = map[*entry]bool{}, map[adapter.CapabilityKey][]byte{}
 	s.mu.Unlock()
 
 	var puts errgroup.Group
 	puts.SetLimit(32)
 	for key, encoded := range manifests {
 		puts.Go(func() error {
-			if _, enrolled := f.Identity(key.DeviceID); !enrolled {
+			if e := s.roster.get(key.DeviceID); e == nil || e.enrolment.Load().Revoked() {
 				encoded = nil
 			}
-			err := f.manifests.Save(ctx, key, encoded)
+			err := s.cache.Save(ctx, key, encoded)
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if _, newer := s.manifests[key]; err != nil && !newer {
@@ -105,40 +115,40 @@ func (f *Fleet) flush(ctx context.Context, timeout time.Duration) error {
 			return err
 		})
 	}
-	failure := errors.Join(puts.Wait(), f.tracker.saveHistory(ctx))
+	failure := errors.Join(puts.Wait(), s.tracker.saveHistory(ctx))
 	for batch := range slices.Chunk(entries, reportsPerCommit) {
-		if err := f.saveReports(ctx, batch); err != nil {
+		if err := s.saveReports(ctx, batch); err != nil {
 			failure = err
 			for _, e := range batch {
-				s.report(e)
+				s.queueReport(e)
 			}
 		}
 	}
 	return failure
 }
 
-func (f *Fleet) saveReports(ctx context.Context, entries []*entry) error {
+func (s *saver) saveReports(ctx context.Context, entries []*entry) error {
 	var writes []records.Write
 	for _, e := range entries {
 		e.mu.Lock()
-		latest, superseded := e.report, e.report.Generation != e.claim.Generation || e.claim.Gateway != f.options.Node.ID()
+		latest, superseded := e.report, e.report.Generation != e.lease.Generation || e.lease.Gateway != s.options.Node.ID()
 		e.mu.Unlock()
 		if e.enrolment.Load().Revoked() {
-			writes = append(writes, f.reports.Deleting(e.id))
+			writes = append(writes, s.reports.Deleting(e.id))
 		} else if !superseded {
-			writes = append(writes, f.reports.Putting(e.id, latest))
+			writes = append(writes, s.reports.Putting(e.id, latest))
 		}
 	}
 	if len(writes) == 0 {
 		return nil
 	}
-	return f.options.DB.Commit(ctx, writes...)
+	return s.options.DB.Commit(ctx, writes...)
 }
 
-// tidy runs once a heartbeat. It frees the manifests that no one uses, and tells other gateways of any change in load.
-func (f *Fleet) tidy() {
+// housekeep runs once a heartbeat. It frees the manifests that no one uses, and tells other gateways of any change in load.
+func (s *saver) housekeep(ctx context.Context) {
 	now, used, load := time.Now(), map[string]bool{}, map[string]int{}
-	for _, e := range f.roster.all() {
+	for _, e := range s.roster.all() {
 		e.mu.Lock()
 		if e.conn != nil && e.workloads > 0 {
 			load[e.id] = e.workloads
@@ -150,10 +160,10 @@ func (f *Fleet) tidy() {
 		}
 		e.mu.Unlock()
 	}
-	f.manifests.Sweep(used, now)
+	s.cache.Sweep(used, now)
 
-	published, _ := f.loads.Lookup(f.options.Node.ID())
-	if f.options.DB.Shared() && (!maps.Equal(load, published.Workloads) || (len(load) > 0 && published.Expires.Sub(now) < loadKept/2)) {
-		_ = f.loads.Put(f.ctx, f.options.Node.ID(), gatewayLoad{Workloads: load, Expires: now.Add(loadKept)}) // The next tick tries again.
+	published, _ := s.loads.Lookup(s.options.Node.ID())
+	if s.options.DB.Shared() && (!maps.Equal(load, published.Workloads) || (len(load) > 0 && published.Expires.Sub(now) < loadKept/2)) {
+		_ = s.loads.Put(ctx, s.options.Node.ID(), gatewayLoad{Workloads: load, Expires: now.Add(loadKept)}) // The next tick tries again.
 	}
 }
