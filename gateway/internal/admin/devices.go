@@ -18,13 +18,13 @@ import (
 
 func (s *Server) serveDevices() {
 	handle(s, adminapi.GetEnrolment, users, func(ctx context.Context, who auth.Principal, ref adminapi.EnrolmentRef) (adminapi.Enrolment, error) {
-		return describePending(s.Fleet.Enrolment.Pending(ctx, who, ref.Code))
+		return s.Fleet.Enrolment.Pending(ctx, who, ref.Code)
 	})
 	handle(s, adminapi.ApproveEnrolment, users, func(ctx context.Context, who auth.Principal, grant adminapi.EnrolmentGrant) (adminapi.Enrolment, error) {
-		return describePending(s.Fleet.Enrolment.Approve(ctx, who, grant.Code, enrol.Grant{Owner: grant.Owner, Pools: grant.Pools}))
+		return s.Fleet.Enrolment.Approve(ctx, who, grant.Code, enrol.Grant{Owner: grant.Owner, Pools: grant.Pools})
 	})
 	handle(s, adminapi.DenyEnrolment, users, func(ctx context.Context, who auth.Principal, ref adminapi.EnrolmentRef) (adminapi.Enrolment, error) {
-		return describePending(s.Fleet.Enrolment.Deny(ctx, who, ref.Code))
+		return s.Fleet.Enrolment.Deny(ctx, who, ref.Code)
 	})
 	handle(s, adminapi.CreateJoinToken, users, s.createJoinToken)
 	handle(s, adminapi.ListJoinTokens, users, func(ctx context.Context, who auth.Principal, _ adminapi.None) ([]adminapi.JoinTokenInfo, error) {
@@ -36,9 +36,7 @@ func (s *Server) serveDevices() {
 	handle(s, adminapi.ListDevices, users, s.listDevices)
 	handle(s, adminapi.GetDevice, users, s.getDevice)
 	handle(s, adminapi.UpdateDevice, users, func(ctx context.Context, who auth.Principal, update adminapi.DeviceUpdate) (adminapi.Device, error) {
-		return s.changedDevice(s.Fleet.Update(ctx, who, update.Name, enrol.Edit{
-			Name: update.NewName, Description: update.Description, Tags: update.Tags, Pools: update.Pools, ExpectedVersion: update.ExpectedVersion,
-		}))
+		return s.changedDevice(s.Fleet.Update(ctx, who, update))
 	})
 	for route, action := range map[adminapi.Route[adminapi.DeploymentRef, adminapi.Device]]edgeproto.InstallationAction{
 		adminapi.RetryInstall: edgeproto.RetryInstallation, adminapi.PruneInstall: edgeproto.RemoveInstallation,
@@ -56,13 +54,6 @@ func (s *Server) serveDevices() {
 			return s.changedDevice(act(s.Fleet, ctx, who, ref.Name))
 		})
 	}
-}
-
-func describePending(a enrol.PendingDevice, err error) (adminapi.Enrolment, error) {
-	return adminapi.Enrolment{
-		Name: a.Name, Description: a.Description, Tags: a.Tags, Platform: a.Platform, Address: a.Address, Fingerprint: a.Fingerprint,
-		Owner: a.Owner, Pools: a.Pools,
-	}, err
 }
 
 func (s *Server) createJoinToken(ctx context.Context, who auth.Principal, request adminapi.JoinTokenRequest) (adminapi.JoinToken, error) {

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -195,7 +194,7 @@ func (c *connection) nextDesired(state *desired.State) *edgeproto.Desired {
 			c.sent[want.Name], next.Deployments = want, append(next.Deployments, want.Message(now))
 		}
 	}
-	for _, mcp := range slices.Collect(maps.Keys(e.report.Manifests)) {
+	for mcp := range e.report.Manifests {
 		if c.sent[mcp] == nil {
 			e.report.Manifests = maps.Clone(e.report.Manifests)
 			delete(e.report.Manifests, mcp)

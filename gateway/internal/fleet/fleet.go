@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,8 +56,7 @@ type Options struct {
 
 // Timings are left zero for the documented values.
 type Timings struct {
-	Heartbeat, StaleAfter                 time.Duration
-	AccessToken, RefreshToken, DeviceCode time.Duration
+	Heartbeat, StaleAfter time.Duration
 }
 
 // Fleet is the devices of one tenant, as one gateway sees them. What a call needs is read from memory.
@@ -90,7 +90,6 @@ func Open(ctx context.Context, options Options) (*Fleet, error) {
 	}
 	f.Enrolment, err = enrol.Open(ctx, enrol.Options{
 		DB: options.DB, Catalog: options.Catalog, Standing: options.Users.Standing, Observer: options.Observer, Audit: f.audit,
-		AccessToken: timings.AccessToken, RefreshToken: timings.RefreshToken, DeviceCode: timings.DeviceCode,
 	})
 	if err != nil {
 		return nil, err
@@ -114,7 +113,7 @@ func Open(ctx context.Context, options Options) (*Fleet, error) {
 func (f *Fleet) OnChange(listener func(deviceID string)) {
 	for {
 		old := f.listeners.Load()
-		next := append((*old)[:len(*old):len(*old)], listener)
+		next := append(slices.Clip(*old), listener)
 		if f.listeners.CompareAndSwap(old, &next) {
 			return
 		}

@@ -16,9 +16,10 @@ const oldManifest = 30 * 24 * time.Hour
 
 // healthCounts counts the fleet for the health checks.
 type healthCounts struct {
-	devices                         map[Status]int
-	protocols                       [edgeproto.Latest + 1]int
-	poolsOnline                     map[string]bool
+	devices   map[Status]int
+	protocols [edgeproto.Latest + 1]int
+	// names holds folded names, and pools says of each pool that has a device whether one is online.
+	names, pools                    map[string]bool
 	ready, awaiting, broken, tooOld int
 	unacknowledged, clones, old     int
 }
@@ -27,6 +28,10 @@ func (c *healthCounts) count(d Device, now time.Time) {
 	c.devices[d.Status]++
 	if d.Status == Revoked {
 		return
+	}
+	c.names[enrol.Fold(d.Name)] = true
+	for _, pool := range d.Pools {
+		c.pools[pool] = c.pools[pool] || d.Status == Online
 	}
 	if now.Sub(d.CloneSeen) < time.Hour {
 		c.clones++
@@ -38,9 +43,6 @@ func (c *healthCounts) count(d Device, now time.Time) {
 		return
 	}
 	c.protocols[min(d.Protocol, edgeproto.Latest)]++
-	for _, pool := range d.Pools {
-		c.poolsOnline[pool] = true
-	}
 	if d.AckedVersion != d.DesiredVersion {
 		c.unacknowledged++
 	}
@@ -60,18 +62,19 @@ func (c *healthCounts) count(d Device, now time.Time) {
 
 // healthChecks reports on the fleet in counts. No device can make a gateway worse than degraded, and one that is merely
 // switched off or awaits its owner does not do that.
-func healthChecks(devices []Device, directory *enrol.Directory, cat *catalog.Catalog, saveFailing bool, now time.Time) []telemetry.Check {
-	c := healthCounts{devices: map[Status]int{}, poolsOnline: map[string]bool{}}
+func healthChecks(devices []Device, cat *catalog.Catalog, saveFailing bool, now time.Time) []telemetry.Check {
+	c := healthCounts{devices: map[Status]int{}, names: map[string]bool{}, pools: map[string]bool{}}
 	for _, device := range devices {
 		c.count(device, now)
 	}
 	// A selector that depends on who asks may always have a device to give.
 	hasDevice := func(s catalog.Selector) bool {
-		return (s.Kind != catalog.SelectNamed || directory.Named(s.Name) != nil) && (s.Kind != catalog.SelectPool || directory.HasPool(s.Name))
+		_, hasMembers := c.pools[s.Name]
+		return (s.Kind != catalog.SelectNamed || c.names[enrol.Fold(s.Name)]) && (s.Kind != catalog.SelectPool || hasMembers)
 	}
 	deadPools, deadTargets := 0, 0
 	for pool := range cat.Pools {
-		if !c.poolsOnline[pool] {
+		if !c.pools[pool] {
 			deadPools++
 		}
 	}

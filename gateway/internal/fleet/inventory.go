@@ -24,7 +24,7 @@ const staleSpans = 10
 // isOnline reports whether the device's current connection has reported and is held by a living gateway. The caller
 // holds e.mu.
 func (f *Fleet) isOnline(e *entry) bool {
-	if e.report.Presence != Online || e.report.Generation != e.lease.Generation || e.lease.Disconnected || e.enrolment.Load().Revoked() {
+	if e.report.Presence != Online || e.report.Generation != e.lease.Generation || e.lease.Disconnected || e.revoked() {
 		return false
 	}
 	if e.lease.Gateway == f.options.Node.ID() {
@@ -38,7 +38,7 @@ func (f *Fleet) status(e *entry) Status {
 	switch {
 	case f.isOnline(e):
 		return Online
-	case e.enrolment.Load().Revoked():
+	case e.revoked():
 		return Revoked
 	case e.report.Presence == Stale && time.Since(e.report.Since) < staleSpans*f.options.Timings.StaleAfter:
 		return Stale
@@ -68,7 +68,8 @@ func (f *Fleet) describe(e *entry) Device {
 	case d.Status == Revoked:
 		d.Since = enrolled.RevokedAt
 	case e.report.Presence == Online:
-		d.Since = e.orphanedSince()
+		e.orphaned = cmp.Or(e.orphaned, time.Now()) // Its gateway did not live to note the time.
+		d.Since = e.orphaned
 	}
 	for _, want := range assigned.Deployments {
 		d.Deployments = append(d.Deployments, evaluate(want, &e.report))
@@ -85,7 +86,7 @@ func (f *Fleet) describeAll() (devices []Device) {
 
 // Health reports on the fleet.
 func (f *Fleet) Health() []telemetry.Check {
-	return healthChecks(f.describeAll(), f.Enrolment.Directory, f.options.Catalog.Current().Catalog, f.saver.failing.Load(), time.Now())
+	return healthChecks(f.describeAll(), f.options.Catalog.Current().Catalog, f.saver.failing.Load(), time.Now())
 }
 
 // Device returns a device by its id, even a revoked one.
@@ -118,7 +119,7 @@ func (f *Fleet) Devices() []Device {
 // Identity returns what placement needs of a device, unless it is unknown or revoked. It is cheap enough for every call.
 func (f *Fleet) Identity(id string) (placement.Device, bool) {
 	e := f.roster.get(id)
-	if e == nil || e.enrolment.Load().Revoked() {
+	if e == nil || e.revoked() {
 		return placement.Device{}, false
 	}
 	return e.enrolment.Load().Identity(), true
@@ -146,7 +147,7 @@ func (f *Fleet) Counts() (enrolled, online int) {
 			online++
 		}
 		e.mu.Unlock()
-		if !e.enrolment.Load().Revoked() {
+		if !e.revoked() {
 			enrolled++
 		}
 	}
@@ -157,7 +158,7 @@ func (f *Fleet) Counts() (enrolled, online int) {
 func (f *Fleet) PlanDevices() []plan.Device {
 	var devices []plan.Device
 	for _, e := range f.roster.all() {
-		if e.enrolment.Load().Revoked() {
+		if e.revoked() {
 			continue
 		}
 		e.mu.Lock()

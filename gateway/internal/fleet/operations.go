@@ -6,14 +6,15 @@ import (
 	"fmt"
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
 // Update edits a device's entry in the inventory.
-func (f *Fleet) Update(ctx context.Context, who auth.Principal, name string, edit enrol.Edit) (Device, error) {
-	return f.outcome(f.Enrolment.Update(ctx, who, name, edit))
+func (f *Fleet) Update(ctx context.Context, who auth.Principal, edit adminapi.DeviceUpdate) (Device, error) {
+	return f.outcome(f.Enrolment.Update(ctx, who, edit))
 }
 
 // SetDefault makes a device its owner's default.

@@ -94,7 +94,7 @@ func (f *Fleet) enrolmentChanged(id string) {
 		return
 	}
 	f.linkChanged(id)
-	if c := e.connection(); c != nil && (!found || e.enrolment.Load().Revoked()) {
+	if c := e.connection(); c != nil && (!found || e.revoked()) {
 		c.shutdown(enrol.ErrRevoked)
 	} else if c != nil {
 		c.reconcile()

@@ -42,7 +42,8 @@ type entry struct {
 	orphaned time.Time
 }
 
-func (e *entry) name() string { return e.enrolment.Load().Name }
+func (e *entry) name() string  { return e.enrolment.Load().Name }
+func (e *entry) revoked() bool { return e.enrolment.Load().Revoked() }
 
 // assignmentKey is what a device's assignment follows from.
 type assignmentKey struct {
@@ -66,14 +67,6 @@ func (e *entry) connection() *connection {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.conn
-}
-
-// orphanedSince stands in for the time that a gateway did not live to note. The caller holds e.mu.
-func (e *entry) orphanedSince() time.Time {
-	if e.orphaned.IsZero() {
-		e.orphaned = time.Now()
-	}
-	return e.orphaned
 }
 
 func (e *entry) setWorkloads(count int) {

@@ -103,7 +103,7 @@ func (s *saver) flush(ctx context.Context, timeout time.Duration) error {
 	puts.SetLimit(32)
 	for key, encoded := range manifests {
 		puts.Go(func() error {
-			if e := s.roster.get(key.DeviceID); e == nil || e.enrolment.Load().Revoked() {
+			if e := s.roster.get(key.DeviceID); e == nil || e.revoked() {
 				encoded = nil
 			}
 			err := s.cache.Save(ctx, key, encoded)
@@ -133,7 +133,7 @@ func (s *saver) saveReports(ctx context.Context, entries []*entry) error {
 		e.mu.Lock()
 		latest, superseded := e.report, e.report.Generation != e.lease.Generation || e.lease.Gateway != s.options.Node.ID()
 		e.mu.Unlock()
-		if e.enrolment.Load().Revoked() {
+		if e.revoked() {
 			writes = append(writes, s.reports.Deleting(e.id))
 		} else if !superseded {
 			writes = append(writes, s.reports.Putting(e.id, latest))
@@ -153,7 +153,7 @@ func (s *saver) housekeep(ctx context.Context) {
 		if e.conn != nil && e.workloads > 0 {
 			load[e.id] = e.workloads
 		}
-		if !e.enrolment.Load().Revoked() {
+		if !e.revoked() {
 			for _, manifest := range e.report.Manifests {
 				used[manifest.Hash] = true
 			}

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -63,22 +62,17 @@ func (t *tracker) rebuild(always bool) *desired.State {
 	return state
 }
 
-var errUpToDate = errors.New("nothing to write")
-
+// saveHistory never replaces the history of a later catalog.
 func (t *tracker) saveHistory(ctx context.Context) error {
 	latest := t.state.Load().History
 	if stored, _ := t.history.Lookup(historyKey); stored.CatalogVersion >= latest.CatalogVersion {
 		return nil
 	}
 	_, err := t.history.Upsert(ctx, historyKey, func(stored *desired.History, _ bool) error {
-		if stored.CatalogVersion >= latest.CatalogVersion {
-			return errUpToDate
+		if stored.CatalogVersion < latest.CatalogVersion {
+			*stored = latest
 		}
-		*stored = latest
 		return nil
 	})
-	if errors.Is(err, errUpToDate) {
-		return nil
-	}
 	return err
 }

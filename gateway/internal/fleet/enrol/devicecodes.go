@@ -14,6 +14,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
@@ -24,6 +25,7 @@ const (
 	// codeLetters has no vowels, so that a code spells no word and reads aloud without doubt.
 	codeLetters = "BCDFGHJKLMNPQRSTVWXZ"
 	codeLength  = 8
+	codeLife    = 10 * time.Minute
 
 	// These bound what starts within the life of one code: enrolments, in all and from one address, and one user's
 	// wrong guesses.
@@ -46,19 +48,20 @@ type joinRequest struct {
 
 func (r joinRequest) Expiry() time.Time { return r.DeviceCode.Expires }
 
+// describe returns what an approver sees.
+func (r joinRequest) describe() adminapi.Enrolment {
+	return adminapi.Enrolment{
+		Name: r.Profile.Name, Description: r.Profile.Description, Tags: r.Profile.Tags, Platform: r.Profile.Platform,
+		Address: r.Address, Fingerprint: edgeproto.Fingerprint(r.PublicKey),
+	}
+}
+
 type guesses struct {
 	Count int       `json:"count"`
 	Until time.Time `json:"until"`
 }
 
 func (g guesses) Expiry() time.Time { return g.Until }
-
-// PendingDevice is what an approver sees of a waiting device. Grant is set once it is approved.
-type PendingDevice struct {
-	edgeproto.Profile
-	Grant
-	Address, Fingerprint string
-}
 
 func newUserCode() string {
 	code := make([]byte, codeLength)
@@ -91,10 +94,9 @@ func (s *Service) Authorize(ctx context.Context, request edgeproto.AuthorizeRequ
 	if err := s.checkNeverRevoked(ctx, id); err != nil {
 		return none, err
 	}
-	life := s.options.DeviceCode
 	full, err := s.options.DB.Admit(ctx,
-		store.Quota{Key: "device_applicants", Limit: maxRequests, Per: life},
-		store.Quota{Key: "device_applicants/" + peer.Network(from.Address).String(), Limit: maxRequestsPerAddress, Per: life})
+		store.Quota{Key: "device_applicants", Limit: maxRequests, Per: codeLife},
+		store.Quota{Key: "device_applicants/" + peer.Network(from.Address).String(), Limit: maxRequestsPerAddress, Per: codeLife})
 	if err != nil {
 		return none, err
 	}
@@ -110,13 +112,13 @@ func (s *Service) Authorize(ctx context.Context, request edgeproto.AuthorizeRequ
 	if taken := s.Named(request.Profile.Name); taken != nil && taken.ID != id {
 		return none, errNameTaken(request.Profile.Name)
 	}
-	answer := edgeproto.Authorization{ExpiresIn: edgeproto.ToMillis(life), Interval: edgeproto.ToMillis(pollInterval)}
+	answer := edgeproto.Authorization{ExpiresIn: edgeproto.ToMillis(codeLife), Interval: edgeproto.ToMillis(pollInterval)}
 	err = records.Retry(ctx, func() error {
 		answer.UserCode = newUserCode()
 		answer.DeviceCode = answer.UserCode + "." + rand.Text()
 		return s.requests.Create(ctx, codeKey(answer.UserCode), joinRequest{
 			Profile: request.Profile, PublicKey: request.Proof.PublicKey, Address: from.String(),
-			DeviceCode: hashedToken{hashOf(answer.DeviceCode), time.Now().Add(life)},
+			DeviceCode: hashedToken{hashOf(answer.DeviceCode), time.Now().Add(codeLife)},
 		})
 	})
 	return answer, err
@@ -150,15 +152,15 @@ func (s *Service) Poll(ctx context.Context, request edgeproto.PollRequest) (edge
 var errNoSuchCode = errors.New("no device is waiting with that code: check it, or run `fentaris edge join` again for a new one")
 
 // Pending returns the device that waits with a code. It, Approve and Deny count a wrong code against the caller.
-func (s *Service) Pending(ctx context.Context, who auth.Principal, code string) (PendingDevice, error) {
+func (s *Service) Pending(ctx context.Context, who auth.Principal, code string) (adminapi.Enrolment, error) {
 	return s.decide(ctx, who, code, nil)
 }
 
 // Approve lets the device that waits with a code enrol.
-func (s *Service) Approve(ctx context.Context, who auth.Principal, code string, grant Grant) (PendingDevice, error) {
+func (s *Service) Approve(ctx context.Context, who auth.Principal, code string, grant Grant) (adminapi.Enrolment, error) {
 	approved, err := s.newApproval(who, grant)
 	if err != nil {
-		return PendingDevice{}, err
+		return adminapi.Enrolment{}, err
 	}
 	found, err := s.decide(ctx, who, code, func(r *joinRequest) error {
 		if taken := s.Named(r.Profile.Name); taken != nil && taken.ID != edgeproto.DeviceID(r.PublicKey) {
@@ -168,14 +170,14 @@ func (s *Service) Approve(ctx context.Context, who auth.Principal, code string, 
 		return nil
 	})
 	if err == nil {
-		found.Grant = approved.Grant
+		found.Owner, found.Pools = approved.Grant.Owner, approved.Grant.Pools
 		s.options.Audit(who, "device.approve", found.Name, fmt.Sprintf("%s, key %s, from %s", approved.Grant.describe(), found.Fingerprint, found.Address))
 	}
 	return found, err
 }
 
 // Deny turns away the device that waits with a code.
-func (s *Service) Deny(ctx context.Context, who auth.Principal, code string) (PendingDevice, error) {
+func (s *Service) Deny(ctx context.Context, who auth.Principal, code string) (adminapi.Enrolment, error) {
 	found, err := s.decide(ctx, who, code, func(r *joinRequest) error {
 		r.Denied = true
 		return nil
@@ -188,10 +190,10 @@ func (s *Service) Deny(ctx context.Context, who auth.Principal, code string) (Pe
 
 // decide finds an undecided request and applies the decision, if there is one. Each attempt is charged first and
 // refunded if the code is right, so that guesses made at the same time are bounded too.
-func (s *Service) decide(ctx context.Context, who auth.Principal, code string, decision func(*joinRequest) error) (PendingDevice, error) {
+func (s *Service) decide(ctx context.Context, who auth.Principal, code string, decision func(*joinRequest) error) (adminapi.Enrolment, error) {
 	_, err := s.guesses.Upsert(ctx, who.User, func(g *guesses, found bool) error {
 		if !found {
-			g.Until = time.Now().Add(s.options.DeviceCode)
+			g.Until = time.Now().Add(codeLife)
 		}
 		g.Count++
 		if g.Count > maxGuesses {
@@ -202,11 +204,11 @@ func (s *Service) decide(ctx context.Context, who auth.Principal, code string, d
 		return nil
 	})
 	if err != nil {
-		return PendingDevice{}, err
+		return adminapi.Enrolment{}, err
 	}
 	row, err := s.requests.Row(ctx, codeKey(code))
 	if errors.Is(err, records.ErrNotFound) || row.Value.Denied || row.Value.Approval != nil {
-		return PendingDevice{}, errNoSuchCode
+		return adminapi.Enrolment{}, errNoSuchCode
 	}
 	_, _ = s.guesses.Update(ctx, who.User, func(g *guesses) error { // At worst a right code counts as wrong.
 		g.Count = max(g.Count-1, 0)
@@ -221,9 +223,9 @@ func (s *Service) decide(ctx context.Context, who auth.Principal, code string, d
 		err = errNoSuchCode
 	}
 	if err != nil {
-		return PendingDevice{}, err
+		return adminapi.Enrolment{}, err
 	}
-	return PendingDevice{Profile: row.Value.Profile, Address: row.Value.Address, Fingerprint: edgeproto.Fingerprint(row.Value.PublicKey)}, nil
+	return row.Value.describe(), nil
 }
 
 // Sender is where a request came from. What an untrusted proxy claims is shown to the approver, and not believed.

@@ -82,13 +82,6 @@ func (d *Directory) OwnedBy(user string) []*Device {
 	return slices.Collect(maps.Keys(d.byOwner[user]))
 }
 
-// HasPool reports whether any device is in a pool.
-func (d *Directory) HasPool(pool string) bool {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return len(d.byPool[pool]) > 0
-}
-
 // Usable returns the devices that the subject may use, online or not, in order of id.
 func (d *Directory) Usable(snapshot *live.Snapshot, subject catalog.Subject) []placement.Device {
 	var devices []placement.Device

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
@@ -29,21 +30,15 @@ func (s *Service) Manageable(ctx context.Context, who auth.Principal, name strin
 	return device, nil
 }
 
-// Edit changes the fields that are set. With ExpectedVersion, it applies only to that inventory version.
-type Edit struct {
-	Name, Description *string
-	Tags, Pools       *[]string
-	ExpectedVersion   *int64
-}
-
-func (edit Edit) applyTo(before Device) (Device, error) {
+// applyEdit changes the fields that are set. With ExpectedVersion, it applies only to that inventory version.
+func applyEdit(before Device, edit adminapi.DeviceUpdate) (Device, error) {
 	if edit.ExpectedVersion != nil && *edit.ExpectedVersion != before.Version {
 		return before, fault.New(fault.InventoryConflict, "%q is at inventory version %d, not %d: look at it again with `fentaris edge get`.",
 			before.Name, before.Version, *edit.ExpectedVersion).With(fault.Details{Device: before.Name})
 	}
 	after := before
-	if edit.Name != nil {
-		after.Name = *edit.Name
+	if edit.NewName != nil {
+		after.Name = *edit.NewName
 	}
 	if edit.Description != nil {
 		after.Description = *edit.Description
@@ -64,8 +59,8 @@ func (edit Edit) applyTo(before Device) (Device, error) {
 }
 
 // Update edits a device's record.
-func (s *Service) Update(ctx context.Context, who auth.Principal, name string, edit Edit) (*Device, error) {
-	device, err := s.Manageable(ctx, who, name)
+func (s *Service) Update(ctx context.Context, who auth.Principal, edit adminapi.DeviceUpdate) (*Device, error) {
+	device, err := s.Manageable(ctx, who, edit.Name)
 	if err == nil && edit.Pools != nil {
 		_, err = s.checkPools(who, *edit.Pools)
 	}
@@ -74,7 +69,7 @@ func (s *Service) Update(ctx context.Context, who auth.Principal, name string, e
 	}
 	after, err := s.rewrite(ctx, device, func(next *Device) (also []records.Write, err error) {
 		oldKey := Fold(next.Name)
-		*next, err = edit.applyTo(*next)
+		*next, err = applyEdit(*next, edit)
 		if err != nil || Fold(next.Name) == oldKey {
 			return nil, err
 		}
@@ -86,7 +81,7 @@ func (s *Service) Update(ctx context.Context, who auth.Principal, name string, e
 	if err != nil {
 		return nil, err
 	}
-	s.options.Audit(who, "device.update", after.Name, fmt.Sprintf("was %q; now %s, tags %q", name, after.describe(), after.Tags))
+	s.options.Audit(who, "device.update", after.Name, fmt.Sprintf("was %q; now %s, tags %q", edit.Name, after.describe(), after.Tags))
 	return after, nil
 }
 

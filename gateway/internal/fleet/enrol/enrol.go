@@ -118,7 +118,7 @@ func (s *Service) create(ctx context.Context, id string, request edgeproto.Enrol
 		return device, tokens, err
 	}
 	var stored credentials
-	if tokens, err = stored.rotate(id, request.Proof.Nonce, s.options, now); err != nil {
+	if tokens, err = stored.rotate(id, request.Proof.Nonce, now); err != nil {
 		return device, tokens, err
 	}
 	err = s.options.DB.Commit(ctx, permitted.spend,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
@@ -46,7 +47,7 @@ func TestADeviceThatAsksTooOftenWaitsEvenAfterAnEdit(t *testing.T) {
 		for range 50 {
 			must(r.Authenticate(r.ctx, access))
 		}
-		must(r.Update(r.ctx, alice, "laptop", Edit{Name: new("desk")}))
+		must(r.Update(r.ctx, alice, adminapi.DeviceUpdate{Name: "laptop", NewName: new("desk")}))
 		wantRefusal(t, errOf(r.Authenticate(r.ctx, access)), edgeproto.ReasonBusy)
 		time.Sleep(time.Second)
 		must(r.Authenticate(r.ctx, access))

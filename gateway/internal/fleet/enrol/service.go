@@ -3,7 +3,6 @@
 package enrol
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -22,8 +21,6 @@ type Options struct {
 	Standing func(user, credential string, decided time.Time) (catalog.Role, error)
 	Observer *observe.Observer
 	Audit    func(who auth.Principal, action, device, detail string)
-	// The lifetimes are left zero for the documented values.
-	AccessToken, RefreshToken, DeviceCode time.Duration
 }
 
 // Service enrols devices.
@@ -45,9 +42,6 @@ type Service struct {
 
 // Open loads the devices.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	options.AccessToken = cmp.Or(options.AccessToken, 15*time.Minute)
-	options.RefreshToken = cmp.Or(options.RefreshToken, 30*24*time.Hour)
-	options.DeviceCode = cmp.Or(options.DeviceCode, 10*time.Minute)
 	db := options.DB
 	devices, err := records.NewCache[Device](ctx, db, "device")
 	if err != nil {

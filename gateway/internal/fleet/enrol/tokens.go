@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	accessPrefix  = "fea_"
-	refreshPrefix = "fer_"
+	accessPrefix, accessLife   = "fea_", 15 * time.Minute
+	refreshPrefix, refreshLife = "fer_", 30 * 24 * time.Hour
 )
 
 // credentials are the hashes of a device's tokens, and the challenges that it has spent and that have not expired.
@@ -44,7 +44,7 @@ var (
 )
 
 // rotate spends a challenge and replaces both tokens.
-func (c *credentials) rotate(deviceID, nonce string, lifetimes Options, now time.Time) (edgeproto.Tokens, error) {
+func (c *credentials) rotate(deviceID, nonce string, now time.Time) (edgeproto.Tokens, error) {
 	// Spent challenges are kept past their expiry, for a gateway whose clock is behind.
 	maps.DeleteFunc(c.Spent, func(_ string, expiry time.Time) bool { return now.Sub(expiry) > nonceLife })
 	if _, spent := c.Spent[nonce]; spent {
@@ -55,11 +55,11 @@ func (c *credentials) rotate(deviceID, nonce string, lifetimes Options, now time
 	}
 	c.Spent[nonce] = nonceExpiry(nonce)
 	tokens := edgeproto.Tokens{
-		Access: accessPrefix + deviceID + "_" + rand.Text(), AccessExpiresIn: edgeproto.ToMillis(lifetimes.AccessToken),
-		Refresh: refreshPrefix + rand.Text(), RefreshExpiresIn: edgeproto.ToMillis(lifetimes.RefreshToken),
+		Access: accessPrefix + deviceID + "_" + rand.Text(), AccessExpiresIn: edgeproto.ToMillis(accessLife),
+		Refresh: refreshPrefix + rand.Text(), RefreshExpiresIn: edgeproto.ToMillis(refreshLife),
 	}
-	c.Access = hashedToken{hashOf(tokens.Access), now.Add(lifetimes.AccessToken)}
-	c.Refresh = hashedToken{hashOf(tokens.Refresh), now.Add(lifetimes.RefreshToken)}
+	c.Access = hashedToken{hashOf(tokens.Access), now.Add(accessLife)}
+	c.Refresh = hashedToken{hashOf(tokens.Refresh), now.Add(refreshLife)}
 	return tokens, nil
 }
 
@@ -149,7 +149,7 @@ func (s *Service) reissue(ctx context.Context, id, nonce, refreshToken string) (
 		if refreshToken != "" && !stored.Refresh.matches(refreshToken) {
 			return errBadToken
 		}
-		tokens, err = stored.rotate(id, nonce, s.options, time.Now())
+		tokens, err = stored.rotate(id, nonce, time.Now())
 		return err
 	})
 	if errors.Is(err, records.ErrNotFound) {
