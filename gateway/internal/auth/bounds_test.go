@@ -102,3 +102,21 @@ func TestAUserHasAThousandKeys(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestRefusalsAreLoggedAHundredAtOnceAndThenTwoASecond(t *testing.T) {
+	onFakeClock(t, "", func(t *testing.T, r *rig) {
+		for _, lines := range []int{100, 102} {
+			for range 110 {
+				wantRefusal(t, errOf(r.onMCP("nonsense")), http.StatusUnauthorized, "neither")
+			}
+			if got := r.log.count("auth.refused check=format"); got != lines {
+				t.Errorf("the log has %d lines, not %d", got, lines)
+			}
+			time.Sleep(time.Second)
+		}
+		if r.log.count(" dropped=10\n") != 1 || r.log.count(" dropped=") != 1 {
+			t.Error("the log does not say once what it left out")
+		}
+		must(r.onMCP(r.token(nil)))
+	})
+}

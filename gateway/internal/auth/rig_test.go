@@ -1,9 +1,12 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/ed25519"
+	"crypto/rand"
 	"encoding/base64"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -12,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -45,7 +49,30 @@ func newSigningKey(id string) *signingKey {
 	return &signingKey{id, private}
 }
 
-// provider is an identity provider on loopback.
+// providers stands in for the network, on which a fake clock cannot wait. It holds a handler for each host.
+type providers struct{ byHost sync.Map }
+
+var network providers
+
+func TestMain(m *testing.M) {
+	http.DefaultTransport = &network
+	m.Run()
+}
+
+// RoundTrip fails like a connection that was cut if the handler writes nothing.
+func (p *providers) RoundTrip(r *http.Request) (*http.Response, error) {
+	answer := httptest.NewRecorder()
+	answer.Code = 0
+	if handler, found := p.byHost.Load(r.URL.Host); found {
+		handler.(http.Handler).ServeHTTP(answer, r)
+	}
+	if answer.Code == 0 {
+		return nil, cmp.Or(r.Context().Err(), io.ErrUnexpectedEOF)
+	}
+	return answer.Result(), nil
+}
+
+// provider is an identity provider.
 type provider struct {
 	url string
 	key atomic.Pointer[signingKey]
@@ -58,7 +85,7 @@ func startProvider(t *testing.T) *provider {
 	p, mux := &provider{}, http.NewServeMux()
 	p.key.Store(newSigningKey("first"))
 	mux.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, `{"issuer":"http://%s","jwks_uri":"http://%[1]s/keys"}`, r.Host)
+		fmt.Fprintf(w, `{"issuer":"%s","jwks_uri":"%[1]s/keys","authorization_endpoint":"%[1]s/authorize"}`, p.url)
 	})
 	mux.HandleFunc("/keys", func(w http.ResponseWriter, r *http.Request) {
 		p.fetches.Add(1)
@@ -70,9 +97,10 @@ func startProvider(t *testing.T) *provider {
 		fmt.Fprintf(w, `{"keys":[{"kty":"unheard of"},{"kty":"OKP","crv":"Ed25519","kid":%q,"x":%q}]}`,
 			key.id, base64.RawURLEncoding.EncodeToString(key.Public().(ed25519.PublicKey)))
 	})
-	server := httptest.NewServer(mux)
-	t.Cleanup(server.Close)
-	p.url = server.URL
+	host := strings.ToLower(rand.Text()) + ".example"
+	network.byHost.Store(host, mux)
+	t.Cleanup(func() { network.byHost.Delete(host) })
+	p.url = "https://" + host
 	return p
 }
 
@@ -117,6 +145,16 @@ func (l *logBuffer) count(text string) int {
 
 func newRig(t *testing.T, attributes string) *rig {
 	t.Parallel()
+	return openRig(t, attributes)
+}
+
+// onFakeClock is newRig for a test in which time passes. It starts at midnight on 2000-01-01.
+func onFakeClock(t *testing.T, attributes string, test func(t *testing.T, r *rig)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) { test(t, openRig(t, attributes)) })
+}
+
+func openRig(t *testing.T, attributes string) *rig {
 	log := &logBuffer{}
 	options := Options{DB: recordstest.New(t), Observer: observe.New(slog.New(slog.NewTextHandler(log, nil)), nil, nil), Origin: func() string { return origin }}
 	options.Catalog = must(live.Open(t.Context(), live.Options{DB: options.DB, Observer: options.Observer}))
