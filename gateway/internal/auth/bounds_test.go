@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -20,9 +21,9 @@ func TestATokenIsKeptOnceAndOnlyForItsOwnEndpoint(t *testing.T) {
 	for i := range 50 {
 		must(r.Authenticate(r.request(fmt.Sprint(long[:5+i*2000], i), whole)))
 	}
-	for _, known := range r.tokens.accepted {
-		if len(r.tokens.accepted) != 1 || known.endpoint != "" {
-			t.Fatalf("%d entries are kept, one with a path of %d bytes", len(r.tokens.accepted), len(known.endpoint))
+	for _, known := range r.tokens.Values() {
+		if r.tokens.Len() != 1 || known.endpoint != "" {
+			t.Fatalf("%d entries are kept, one with a path of %d bytes", r.tokens.Len(), len(known.endpoint))
 		}
 	}
 
@@ -40,12 +41,12 @@ func TestATokenIsKeptOnceAndOnlyForItsOwnEndpoint(t *testing.T) {
 }
 
 func TestAFullCacheLosesOneToken(t *testing.T) {
-	cache := tokenCache{accepted: map[tokenHash]acceptance{}}
+	r := newRig(t, "")
 	for i := range maxCachedTokens + 10 {
-		cache.remember(tokenHash{byte(i), byte(i >> 8)}, acceptance{})
+		r.tokens.Add([sha256.Size]byte{byte(i), byte(i >> 8)}, cachedToken{})
 	}
-	if len(cache.accepted) != maxCachedTokens {
-		t.Errorf("it holds %d", len(cache.accepted))
+	if r.tokens.Len() != maxCachedTokens {
+		t.Errorf("it holds %d", r.tokens.Len())
 	}
 }
 

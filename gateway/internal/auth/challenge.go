@@ -65,7 +65,7 @@ func (s *Service) metadata(path string) adminapi.ResourceMetadata {
 		Resource: s.Origin() + escaped(path), ResourceName: "Fentaris", BearerMethods: []string{"header"},
 		ClientIDs: map[string]string{}, MCPClientIDs: map[string]string{},
 	}
-	issuers := s.Catalog.Current().Catalog.OIDC
+	issuers := s.served().OIDC
 	for _, name := range slices.Sorted(maps.Keys(issuers)) {
 		spec := issuers[name]
 		if !slices.Contains(metadata.AuthorizationServers, spec.Issuer) {

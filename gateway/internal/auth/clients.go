@@ -48,10 +48,8 @@ func checkClient(cat *catalog.Catalog, who Principal) error {
 		return forbidden("client", "the token names no client, and only those of `login_client_id` and `operator_clients` act as operators: "+
 			"use `fentaris login URL` or a key, or have the identity provider add the azp claim")
 	}
-	for _, spec := range cat.OIDC {
-		if spec.Issuer == accepting.Issuer && spec.Operates(client) {
-			return nil
-		}
+	if anyValue(cat.OIDC, func(spec *catalog.OIDC) bool { return spec.Issuer == accepting.Issuer && spec.Operates(client) }) {
+		return nil
 	}
 	return forbidden("client", "the token was issued to the client %.200q, and only those of `login_client_id` and `operator_clients` act as operators: "+
 		"use `fentaris login URL` or a key", client)
@@ -59,8 +57,12 @@ func checkClient(cat *catalog.Catalog, who Principal) error {
 
 // anyOperates looks at every issuer, since one provider may appear as two with the same clients.
 func anyOperates(issuers map[string]*catalog.OIDC, client string) bool {
-	for _, spec := range issuers {
-		if spec.Operates(client) {
+	return anyValue(issuers, func(spec *catalog.OIDC) bool { return spec.Operates(client) })
+}
+
+func anyValue[V any](named map[string]V, matches func(V) bool) bool {
+	for _, value := range named {
+		if matches(value) {
 			return true
 		}
 	}

@@ -75,7 +75,7 @@ func FuzzGroupsAreNeverMissed(f *testing.F) {
 		if err != nil {
 			return
 		}
-		id, err := claims.identify(&catalog.OIDC{UserClaim: "sub", GroupsClaim: path}, []string{"us"}, time.Unix(2, 0))
+		id, err := claims.validate(&catalog.OIDC{UserClaim: "sub", GroupsClaim: path}, []string{"us"}, time.Unix(2, 0))
 		if err != nil {
 			return
 		}

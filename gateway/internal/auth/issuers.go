@@ -63,14 +63,14 @@ func (s *Service) issuer(url string) *issuer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.issuers[url] == nil {
-		i := &issuer{url: url, client: &http.Client{Timeout: issuerTimeout, Transport: bounded{}}, observer: s.Observer, pace: rate.NewLimiter(2, 10)}
+		i := &issuer{url: url, client: &http.Client{Timeout: issuerTimeout, Transport: limitedTransport{}}, observer: s.Observer, pace: rate.NewLimiter(2, 10)}
 		i.state.Store(&issuerState{})
 		s.issuers[url] = i
 	}
 	return s.issuers[url]
 }
 
-// checkSignature verifies that the issuer signed the token. The claims are judged by identify.
+// checkSignature verifies that the issuer signed the token. It does not look at the claims.
 func (i *issuer) checkSignature(ctx context.Context, token string) error {
 	signed, err := jose.ParseSignedCompact(token, signingAlgorithms)
 	if err != nil {
@@ -119,7 +119,8 @@ func (i *issuer) unavailable(cause error) error {
 // current returns the state, and whether it had to be renewed. No one waits for a provider that is known to be failing
 // while its last keys are there to use.
 func (i *issuer) current(ctx context.Context) (state *issuerState, renewed bool) {
-	switch state = i.state.Load(); {
+	state = i.state.Load()
+	switch {
 	case state.err == nil && time.Since(state.fetched) < refetchAfter:
 	case state.err == nil || len(state.keys) == 0:
 		return i.refresh(ctx), true
@@ -150,7 +151,8 @@ func (i *issuer) startFetch(ctx context.Context) <-chan singleflight.Result {
 		time.Sleep(i.pace.Reserve().Delay())
 		before := i.state.Load()
 		next := *before
-		if next.err = i.fetch(ctx, &next); next.err != nil {
+		next.err = i.fetch(ctx, &next)
+		if next.err != nil {
 			next.err = errors.New(redact.Line(redact.Clip(next.err.Error(), 300))) // It may hold a whole page.
 		}
 		next.tried = time.Now()
@@ -173,7 +175,8 @@ func (i *issuer) fetch(ctx context.Context, state *issuerState) error {
 	if err != nil {
 		return err
 	}
-	if state.keys, state.fetched = keys, time.Now(); len(keys) == 0 {
+	state.keys, state.fetched = keys, time.Now()
+	if len(keys) == 0 {
 		return errors.New("it lists no signing key that can be used")
 	}
 	return nil
@@ -230,10 +233,10 @@ func readKeys(body io.Reader) (keys []jose.JSONWebKey, _ error) {
 	return keys, nil
 }
 
-// bounded is a transport that limits the size of its answers.
-type bounded struct{}
+// limitedTransport limits the size of its answers.
+type limitedTransport struct{}
 
-func (bounded) RoundTrip(request *http.Request) (*http.Response, error) {
+func (limitedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := http.DefaultTransport.RoundTrip(request)
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxIssuerAnswer)

@@ -119,22 +119,3 @@ func (s *Service) byKey(ctx context.Context, token string) (Principal, error) {
 		User: record.User, Role: record.Role, Method: ByKey, Credential: keyCredential + id, Issued: record.CreatedAt, Expires: record.ExpiresAt,
 	}, nil
 }
-
-// checkKey says why a key that once worked no longer does.
-func (s *Service) checkKey(who Principal, cat *catalog.Catalog, user userRecord) error {
-	record, found := s.keys.Lookup(strings.TrimPrefix(who.Credential, keyCredential))
-	if !found {
-		return errUnknownKey
-	}
-	if !record.ExpiresAt.IsZero() && time.Now().After(record.ExpiresAt) {
-		return refused("expiry", "the key expired on %s: ask for a new one", record.ExpiresAt.Format(time.DateOnly))
-	}
-	return checkClaimsAge(who.User, cat, user)
-}
-
-func checkClaimsAge(name string, cat *catalog.Catalog, user userRecord) error {
-	if issuer := cat.OIDC[user.Issuer]; issuer != nil && issuer.ClaimsMaxAge > 0 && time.Since(user.SignedInAt) > time.Duration(issuer.ClaimsMaxAge) {
-		return refused("claims_max_age", "%s has not signed in for %s, so their keys and join tokens are paused: run `fentaris login URL` once", name, issuer.ClaimsMaxAge)
-	}
-	return nil
-}

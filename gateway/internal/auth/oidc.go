@@ -14,24 +14,44 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
+const (
+	maxCachedTokens = 50_000
+	// recheckAfter bounds how long a token is taken on trust from the cache.
+	recheckAfter = 5 * time.Minute
+)
+
+// cachedToken is a token that was lately accepted: a signature check costs more than a whole call.
+type cachedToken struct {
+	who   Principal
+	spec  *catalog.OIDC
+	until time.Time
+	// endpoint is the only path at which this holds, when that path was the token's audience.
+	endpoint string
+}
+
+func (c cachedToken) holds(cat *catalog.Catalog, path string) bool {
+	return c.spec == cat.OIDC[c.who.Issuer] && time.Now().Before(c.until) && (c.endpoint == "" || c.endpoint == path)
+}
+
 func (s *Service) byToken(ctx context.Context, cat *catalog.Catalog, token, path string) (Principal, error) {
 	hash := sha256.Sum256([]byte(token))
-	if who, found := s.tokens.recall(hash, path, cat); found {
-		return who, nil
+	// Peek lets requests share the lock. Use does not extend an entry's life, so the oldest is the one to evict.
+	if known, found := s.tokens.Peek(hash); found && known.holds(cat, path) {
+		return known.who, nil
 	}
 	claims, err := readClaims(token)
 	if err != nil {
 		return Principal{}, err
 	}
-	who, err := s.accept(ctx, cat, token, claims, func(spec *catalog.OIDC) []string { return s.audiences(spec, path) })
+	who, err := s.verifyToken(ctx, cat, token, claims, func(spec *catalog.OIDC) []string { return s.audiences(spec, path) })
 	if err != nil {
 		return Principal{}, err
 	}
-	known := acceptance{who: who, spec: cat.OIDC[who.Issuer], until: time.Now().Add(min(recheckAfter, time.Until(who.Expires)))}
+	known := cachedToken{who: who, spec: cat.OIDC[who.Issuer], until: time.Now().Add(min(recheckAfter, time.Until(who.Expires)))}
 	if isEndpoint(path) && slices.Contains(claims.audiences(), s.Origin()+path) {
 		known.endpoint = strings.Clone(path)
 	}
-	s.tokens.remember(hash, known)
+	s.tokens.Add(hash, known)
 	return who, nil
 }
 
@@ -53,8 +73,8 @@ func (s *Service) audiences(spec *catalog.OIDC, path string) []string {
 	return audiences
 }
 
-// accept verifies a token against the oidc blocks of its issuer, and stores its claims.
-func (s *Service) accept(ctx context.Context, cat *catalog.Catalog, token string, claims tokenClaims, audiences func(*catalog.OIDC) []string) (Principal, error) {
+// verifyToken checks a token against the oidc blocks of its issuer, and stores its claims.
+func (s *Service) verifyToken(ctx context.Context, cat *catalog.Catalog, token string, claims tokenClaims, audiences func(*catalog.OIDC) []string) (Principal, error) {
 	err := refused("issuer", "the token is from %.200q, which no oidc block names: sign in with this gateway's identity provider", claims.Issuer)
 	for _, name := range slices.Sorted(maps.Keys(cat.OIDC)) {
 		spec := cat.OIDC[name]
@@ -65,12 +85,12 @@ func (s *Service) accept(ctx context.Context, cat *catalog.Catalog, token string
 			break
 		}
 		var id identity
-		if id, err = claims.identify(spec, audiences(spec), time.Now()); err == nil {
+		if id, err = claims.validate(spec, audiences(spec), time.Now()); err == nil {
 			s.noteGroups(cat, name, id)
 			who := Principal{
 				User: id.user, Method: ByOIDC, Credential: oidcCredential + id.client, Issued: id.issued, Expires: id.expires, Issuer: name, IssuerURL: spec.Issuer,
 			}
-			return who, s.rememberSignIn(ctx, name, spec, id)
+			return who, s.storeSignIn(ctx, name, spec, id)
 		}
 	}
 	return Principal{}, err
@@ -89,8 +109,8 @@ func (s *Service) SignIn(r *http.Request, idToken, nonce string) (Principal, err
 	if err != nil || claims.text("nonce") != nonce {
 		return s.conclude(r, Principal{}, refused("nonce", "the ID token is not the one that this sign-in asked for: sign in again"))
 	}
-	cat := s.Catalog.Current().Catalog
-	who, err := s.accept(r.Context(), cat, idToken, claims, func(spec *catalog.OIDC) []string {
+	cat := s.served()
+	who, err := s.verifyToken(r.Context(), cat, idToken, claims, func(spec *catalog.OIDC) []string {
 		return slices.DeleteFunc([]string{spec.ClientID}, func(id string) bool { return id == "" })
 	})
 	if err == nil {

@@ -30,11 +30,13 @@ var errNoCredential = refused("credential",
 
 // StatusOf returns the HTTP status for an error from authentication. One that is no refusal means that the gateway
 // could not tell, and the caller should try again with the same credential.
-func StatusOf(err error) int {
+func StatusOf(err error) int { return refusalOf(err).status }
+
+func refusalOf(err error) *refusal {
 	if known, ok := errors.AsType[*refusal](err); ok {
-		return known.status
+		return known
 	}
-	return http.StatusServiceUnavailable
+	return &refusal{status: http.StatusServiceUnavailable, check: "unavailable"}
 }
 
 func (s *Service) logRefusal(r *http.Request, err error) {
@@ -46,11 +48,7 @@ func (s *Service) logRefusal(r *http.Request, err error) {
 		s.unlogged.Add(1)
 		return
 	}
-	check := "unavailable"
-	if known, ok := errors.AsType[*refusal](err); ok {
-		check = known.check
-	}
-	attrs := []slog.Attr{slog.String("check", check), slog.Any("error", err), slog.String("address", from.String())}
+	attrs := []slog.Attr{slog.String("check", refusalOf(err).check), slog.Any("error", err), slog.String("address", from.String())}
 	if dropped := s.unlogged.Swap(0); dropped > 0 {
 		attrs = append(attrs, slog.Int64("dropped", dropped))
 	}

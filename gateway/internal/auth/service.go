@@ -3,6 +3,7 @@ package auth
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"net"
 	"net/http"
@@ -12,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -37,7 +40,7 @@ type Service struct {
 	Options
 	keys   *records.Cache[keyRecord]
 	users  *records.Cache[userRecord]
-	tokens tokenCache
+	tokens *lru.Cache[[sha256.Size]byte, cachedToken]
 	// refusalLog keeps strangers from filling the log, and from hiding each other. unlogged counts what it kept out.
 	refusalLog *peer.Limiter
 	unlogged   atomic.Int64
@@ -58,9 +61,10 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
+	tokens, _ := lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens) // Only a size below one fails.
 	return &Service{
-		Options: options, keys: keys, users: users, refusalLog: peer.NewLimiter(2, 100),
-		tokens: tokenCache{accepted: map[tokenHash]acceptance{}}, issuers: map[string]*issuer{}, grouped: map[groupsSource]bool{},
+		Options: options, keys: keys, users: users, tokens: tokens, refusalLog: peer.NewLimiter(2, 100),
+		issuers: map[string]*issuer{}, grouped: map[groupsSource]bool{},
 	}, nil
 }
 
@@ -79,9 +83,11 @@ func (s *Service) OnChange(listener func()) {
 	})
 }
 
+func (s *Service) served() *catalog.Catalog { return s.Catalog.Current().Catalog }
+
 // anonymous returns the user that a request with no credential acts as, if there is one.
 func (s *Service) anonymous() string {
-	return cmp.Or(s.AnonymousUser, s.Catalog.Current().Catalog.Gateway.AnonymousUser)
+	return cmp.Or(s.AnonymousUser, s.served().Gateway.AnonymousUser)
 }
 
 type operatorKey struct{}
@@ -137,7 +143,7 @@ var errNotAdmin = forbidden("role", "acting as another user needs the admin role
 func (s *Service) AuthenticateOperator(r *http.Request) (Principal, error) {
 	who, err := s.identify(r)
 	if err == nil && who.Method == ByOIDC {
-		err = checkClient(s.Catalog.Current().Catalog, who)
+		err = checkClient(s.served(), who)
 	}
 	return s.conclude(r, who, err)
 }
@@ -155,12 +161,8 @@ func (s *Service) Resume(r *http.Request, who Principal) (Principal, error) {
 
 // Sender returns the address that a request came from, behind any trusted proxies.
 func (s *Service) Sender(r *http.Request) netip.Addr {
-	return peer.Address(r, s.Catalog.Current().Catalog.Gateway.TrustedProxies)
+	return peer.Address(r, s.served().Gateway.TrustedProxies)
 }
-
-// Valid reports whether a principal that was authenticated earlier may still act. It does not look at a token's
-// expiry, since it is also asked about sessions whose client has renewed its token.
-func (s *Service) Valid(who Principal) bool { return s.check(who) == nil }
 
 func (s *Service) identify(r *http.Request) (Principal, error) {
 	if name, local := r.Context().Value(operatorKey{}).(string); local {
@@ -168,7 +170,8 @@ func (s *Service) identify(r *http.Request) (Principal, error) {
 	}
 	header := r.Header.Get("Authorization")
 	scheme, token, _ := strings.Cut(header, " ")
-	switch token = strings.TrimSpace(token); {
+	token = strings.TrimSpace(token)
+	switch {
 	case header == "":
 		return Principal{}, errNoCredential
 	case !strings.EqualFold(scheme, "Bearer"):
@@ -176,7 +179,7 @@ func (s *Service) identify(r *http.Request) (Principal, error) {
 	case strings.HasPrefix(token, keyPrefix):
 		return s.byKey(r.Context(), token)
 	}
-	return s.byToken(r.Context(), s.Catalog.Current().Catalog, token, r.URL.Path)
+	return s.byToken(r.Context(), s.served(), token, r.URL.Path)
 }
 
 // conclude makes the checks that every credential must pass at every use, gives a signed-in user their role, and
@@ -196,57 +199,6 @@ func (s *Service) conclude(r *http.Request, who Principal, err error) (Principal
 		who.Role = s.roleOf(who.User)
 	}
 	return who, nil
-}
-
-func (s *Service) check(who Principal) error {
-	cat, holder := s.Catalog.Current().Catalog, who.User
-	if who.Actor != "" {
-		if holder = who.Actor; cat.Users[who.User].Disabled {
-			return errDisabled(who.User)
-		}
-	}
-	if who.Method == ByOperator {
-		return nil
-	}
-	record, _ := s.users.Lookup(holder)
-	switch {
-	case cat.Users[holder].Disabled:
-		return errDisabled(holder)
-	case who.Method == ByAnonymous:
-		if s.anonymous() != who.User {
-			return errNoCredential
-		}
-	case !record.RevokedAt.IsZero() && !who.Issued.After(record.RevokedAt):
-		return errRevoked(holder)
-	case who.Method == ByKey:
-		return s.checkKey(who, cat, record)
-	default:
-		return s.checkToken(who, cat)
-	}
-	return nil
-}
-
-// checkToken says why a sign-in that once worked no longer does.
-func (s *Service) checkToken(who Principal, cat *catalog.Catalog) error {
-	switch spec := cat.OIDC[who.Issuer]; {
-	case spec == nil, who.IssuerURL != "" && who.IssuerURL != spec.Issuer:
-		return errIssuerGone
-	case who.Actor == "":
-		return nil
-	case s.roleOf(who.Actor) != catalog.RoleAdmin:
-		return errNotAdmin
-	}
-	return checkClient(cat, who)
-}
-
-var errIssuerGone = refused("issuer", "this gateway no longer accepts that identity provider: sign in again")
-
-func errRevoked(user string) error {
-	return refused("revoked", "the credentials of %s were revoked: ask an administrator", user)
-}
-
-func errDisabled(user string) error {
-	return forbidden("disabled", "the user %s is disabled: ask an administrator", user)
 }
 
 // fromThisMachine reports whether a request came over loopback, not through a proxy, and names a loopback host. A web

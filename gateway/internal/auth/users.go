@@ -57,8 +57,8 @@ func (s *Service) RevokeUser(ctx context.Context, user string) (int, error) {
 	return len(keys), err
 }
 
-// rememberSignIn stores a token's claims, unless a newer token has been seen: an old one brings no group back.
-func (s *Service) rememberSignIn(ctx context.Context, issuer string, spec *catalog.OIDC, id identity) error {
+// storeSignIn stores a token's claims, unless a newer token has been seen: an old one brings no group back.
+func (s *Service) storeSignIn(ctx context.Context, issuer string, spec *catalog.OIDC, id identity) error {
 	precision := signInPrecision
 	if spec.ClaimsMaxAge > 0 {
 		precision = min(precision, time.Duration(spec.ClaimsMaxAge)/10)

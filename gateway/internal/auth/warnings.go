@@ -31,17 +31,12 @@ func (s *Service) noteGroups(cat *catalog.Catalog, block string, id identity) {
 }
 
 func usesClaims(cat *catalog.Catalog) bool {
-	for _, group := range cat.Groups {
-		if len(group.Claims) > 0 {
-			return true
-		}
-	}
-	return false
+	return anyValue(cat.Groups, func(group *catalog.Group) bool { return len(group.Claims) > 0 })
 }
 
 // Warnings say what an operator should put right about sign-in.
 func (s *Service) Warnings() (warnings []string) {
-	cat := s.Catalog.Current().Catalog
+	cat := s.served()
 	for _, name := range slices.Sorted(maps.Keys(cat.OIDC)) {
 		spec := cat.OIDC[name]
 		warn := func(format string, args ...any) {

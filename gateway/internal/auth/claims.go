@@ -59,8 +59,8 @@ func readClaims(token string) (tokenClaims, error) {
 	return claims, refused("format", "the credential is neither a Fentaris key nor a JWT of at most %d KiB: check that it was copied whole", maxTokenSize>>10)
 }
 
-// identify judges the claims of a token whose signature is good.
-func (c tokenClaims) identify(spec *catalog.OIDC, audiences []string, now time.Time) (identity, error) {
+// validate checks the claims of a token whose signature is good.
+func (c tokenClaims) validate(spec *catalog.OIDC, audiences []string, now time.Time) (identity, error) {
 	claim, reachable := claimAt(c.all, spec.GroupsClaim)
 	groups, readable := stringsOf(claim)
 	id := identity{
