@@ -62,13 +62,8 @@ func (a approval) state() string {
 	return pending
 }
 
-// awaited names who can give the next approval.
-func (a approval) awaited() string {
-	if len(a.Missing) == 0 {
-		return ""
-	}
-	return cmp.Or(strings.Join(a.Missing[0], " or "), a.User)
-}
+// awaited names who can give the next approval of a call that is pending.
+func (a approval) awaited() string { return cmp.Or(strings.Join(a.Missing[0], " or "), a.User) }
 
 // Approver is someone who looks at waiting calls.
 type Approver struct {
@@ -78,21 +73,22 @@ type Approver struct {
 	Admin bool
 }
 
+func (a approval) isCaller(user string) bool { return user == a.User || user == a.Actor }
+
 // meets reports whether the approver may give the approval that a rule asks of these groups.
 func (a approval) meets(by []string, approver Approver) bool {
 	if len(by) == 0 {
 		return approver.ID == a.User
 	}
-	isCaller := approver.ID == a.User || approver.ID == a.Actor
-	return !isCaller && slices.ContainsFunc(by, func(group string) bool { return slices.Contains(approver.Groups, group) })
+	return !a.isCaller(approver.ID) && slices.ContainsFunc(by, func(group string) bool { return slices.Contains(approver.Groups, group) })
 }
 
 func (a approval) approvableBy(approver Approver) bool {
 	return slices.ContainsFunc(a.Missing, func(by []string) bool { return a.meets(by, approver) })
 }
 
-func (a approval) visibleTo(approver Approver) bool {
-	return approver.Admin || approver.ID == a.User || a.approvableBy(approver)
+func (a approval) isOpenTo(approver Approver) bool {
+	return a.state() == pending && (approver.Admin || approver.ID == a.User || a.approvableBy(approver))
 }
 
 var errNotWaiting = errors.New("no such call is waiting: it was decided, cancelled or has expired; see `fentaris approvals list`")
@@ -100,13 +96,13 @@ var errNotWaiting = errors.New("no such call is waiting: it was decided, cancell
 // decide returns the approval after an approver's verdict.
 func (a approval) decide(approver Approver, approve bool) (approval, error) {
 	switch {
-	case a.state() != pending || !a.visibleTo(approver):
+	case !a.isOpenTo(approver):
 		return a, errNotWaiting
 	case !approve:
 		a.DeniedBy = approver.ID
 	case a.approvableBy(approver):
 		a.Missing = slices.DeleteFunc(slices.Clone(a.Missing), func(by []string) bool { return a.meets(by, approver) })
-	case approver.ID == a.User || approver.ID == a.Actor:
+	case a.isCaller(approver.ID):
 		return a, fmt.Errorf("no one approves their own call: ask someone else in %s", a.awaited())
 	default:
 		return a, fmt.Errorf("only %s may approve this call", a.awaited())

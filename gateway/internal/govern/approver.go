@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,26 +24,22 @@ func (g *Gate) Waiting(ctx context.Context, approver Approver) ([]adminapi.Appro
 	if err := g.DB.Sync(ctx); err != nil {
 		return nil, err
 	}
-	type row struct {
-		id string
-		approval
+	open := maps.Collect(g.approvals.All())
+	maps.DeleteFunc(open, func(_ string, a approval) bool { return !a.isOpenTo(approver) })
+	byAge := func(a, b string) int {
+		return cmp.Or(open[a].RequestedAt.Compare(open[b].RequestedAt), cmp.Compare(a, b))
 	}
-	var rows []row
-	for id, a := range g.approvals.All() {
-		if a.state() == pending && a.visibleTo(approver) {
-			rows = append(rows, row{id, a})
-		}
-	}
-	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(a.RequestedAt.Compare(b.RequestedAt), cmp.Compare(a.id, b.id)) })
 	var listed []adminapi.Approval
 	silent := map[string]bool{}
-	for _, row := range rows {
-		if silent[row.Gateway] || len(listed) == maxListed {
+	for _, id := range slices.SortedFunc(maps.Keys(open), byAge) {
+		a := open[id]
+		if silent[a.Gateway] || len(listed) == maxListed {
 			continue
 		}
-		arguments, err := g.argumentsOf(ctx, row.id, row.Gateway)
-		if silent[row.Gateway] = errors.Is(err, context.DeadlineExceeded); err == nil {
-			listed = append(listed, row.describe(row.id, arguments, approver))
+		arguments, err := g.argumentsOf(ctx, id, a.Gateway)
+		silent[a.Gateway] = errors.Is(err, context.DeadlineExceeded)
+		if err == nil {
+			listed = append(listed, a.describe(id, arguments, approver))
 		}
 	}
 	return listed, nil

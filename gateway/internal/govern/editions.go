@@ -45,22 +45,22 @@ func scopeOf(rule *policy.Rule) string {
 func FollowEditions(ctx context.Context, served *live.Catalog) (*Editions, error) {
 	e := &Editions{byScope: map[string][]edition{}}
 	served.OnChange(func(old, next *live.Snapshot) {
-		e.note(old.Catalog, time.Now())
-		e.note(next.Catalog, time.Time{})
+		e.add(old.Catalog, time.Now())
+		e.add(next.Catalog, time.Time{})
 	})
 	current := served.Current()
 	for past, err := range served.StillCounting(ctx, current) {
 		if err != nil {
 			return nil, err
 		}
-		e.note(past.Catalog, past.Replaced)
+		e.add(past.Catalog, past.Replaced)
 	}
-	e.note(current.Catalog, time.Time{})
+	e.add(current.Catalog, time.Time{})
 	return e, nil
 }
 
-// note takes in the limits of a catalog that is later than any before it.
-func (e *Editions) note(cat *catalog.Catalog, replaced time.Time) {
+// add takes in the limits of a catalog that is later than any before it.
+func (e *Editions) add(cat *catalog.Catalog, replaced time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for name, written := range cat.Policies {
@@ -75,8 +75,8 @@ func (e *Editions) note(cat *catalog.Catalog, replaced time.Time) {
 	}
 	now := time.Now()
 	for scope, editions := range e.byScope {
-		editions = slices.DeleteFunc(editions, func(known edition) bool { return !known.mayBeOpen(now, known.per) })
-		if e.byScope[scope] = editions; len(editions) == 0 {
+		e.byScope[scope] = slices.DeleteFunc(editions, func(known edition) bool { return !known.mayBeOpen(now, known.per) })
+		if len(e.byScope[scope]) == 0 {
 			delete(e.byScope, scope)
 		}
 	}

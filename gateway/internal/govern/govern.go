@@ -35,7 +35,7 @@ type Options struct {
 type Gate struct {
 	Options
 	approvals *records.Cache[approval]
-	reviewed  reviewedTools
+	digests   *digestCache
 
 	mu sync.Mutex
 	// waiting holds this gateway's waiting calls by id, and waitingOf counts them by user.
@@ -49,7 +49,7 @@ func Open(ctx context.Context, options Options) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gate{Options: options, approvals: approvals, waiting: map[string]*waiter{}, waitingOf: map[string]int{}}
+	g := &Gate{Options: options, approvals: approvals, digests: newDigestCache(), waiting: map[string]*waiter{}, waitingOf: map[string]int{}}
 	approvals.OnChange(g.wakeWaiter)
 	options.Peers.Answer(argumentsService, g.answerArguments)
 	return g, nil
@@ -80,8 +80,8 @@ type Admission struct {
 	Approval string
 }
 
-// Admit counts the call against its limits, and then waits for its approvals. After a wait, the caller must judge the
-// call again.
+// Admit counts the call against its limits, and then waits for its approvals. After a wait, the caller must authorize
+// the call again.
 func (g *Gate) Admit(ctx context.Context, call Call) (admission Admission, err error) {
 	if admission.Spent, err = g.count(ctx, call); err != nil || len(call.Decision.Approvals) == 0 {
 		return admission, err

@@ -5,11 +5,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"hash/maphash"
+	"math"
 	"regexp"
 	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
@@ -52,7 +54,7 @@ func (g *Gate) Reviewed(snapshot *live.Snapshot, mcp string, d Definition) bool 
 	if !isLocked || !covers(locked, d.Kind) {
 		return true
 	}
-	_, found := reviewedAs(locked, d, func(digest string) bool { return g.reviewed.holds(digest, d) })
+	_, found := reviewedAs(locked, d, func(digest string) bool { return g.digests.matches(digest, d.lockedValue()) })
 	return found
 }
 
@@ -99,7 +101,7 @@ func entries(locked *catalog.LockedMCP, kind Kind) *map[string]catalog.LockedToo
 // entryOf returns what one version in a lock holds under a definition's name, and the key that it has there.
 func entryOf(locked catalog.LockedMCP, d Definition) (entry catalog.LockedTool, key string, found bool) {
 	held := *entries(&locked, d.Kind)
-	key = legible(d.Name)
+	key = validUTF8(d.Name)
 	if entry, found = held[key]; found || d.Kind != Template {
 		return entry, key, found
 	}
@@ -121,33 +123,38 @@ func reviewedAs(locked catalog.LockedMCP, d Definition, matches func(digest stri
 	return catalog.LockedTool{}, false
 }
 
-// maxRememberedBytes bounds the definitions that reviewedTools keeps.
-const maxRememberedBytes = 32 << 20
+// maxCachedBytes bounds the definitions in a digestCache.
+const maxCachedBytes = 32 << 20
 
-// reviewedTools remembers a definition that matched each digest, so that a call compares bytes and hashes nothing.
-type reviewedTools struct {
-	mu          sync.RWMutex
-	definitions map[string][]byte
-	size        int
+// digestCache keeps a definition that matched each digest, so that a call compares bytes and hashes nothing.
+type digestCache struct {
+	values *lru.Cache[string, []byte]
+	// mu is held to change values, and guards size.
+	mu   sync.Mutex
+	size int
 }
 
-func (r *reviewedTools) holds(digest string, d Definition) bool {
-	value := d.lockedValue()
-	r.mu.RLock()
-	known, found := r.definitions[digest]
-	r.mu.RUnlock()
-	if found && bytes.Equal(known, value) {
+func newDigestCache() *digestCache {
+	c := &digestCache{}
+	c.values, _ = lru.NewWithEvict(math.MaxInt, func(_ string, value []byte) { c.size -= len(value) }) // Only a size below one fails.
+	return c
+}
+
+func (c *digestCache) matches(digest string, value jsontext.Value) bool {
+	if known, found := c.values.Get(digest); found && bytes.Equal(known, value) {
 		return true
 	}
 	if digestOf(value) != digest {
 		return false
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.size += len(value); r.definitions == nil || r.size > maxRememberedBytes {
-		r.definitions, r.size = map[string][]byte{}, len(value)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.values.Remove(digest) // Add would replace it without an eviction.
+	c.values.Add(digest, bytes.Clone(value))
+	c.size += len(value)
+	for c.size > maxCachedBytes {
+		c.values.RemoveOldest()
 	}
-	r.definitions[digest] = bytes.Clone(value)
 	return true
 }
 
@@ -177,23 +184,23 @@ func shortDigest(value jsontext.Value) string { return digestOf(value)[:len(dige
 
 func privateKey(name string) string { return shortDigest(mcpwire.Quote(name)) }
 
-// legible lets a server's text into a review and a lock file, which take only UTF-8.
-func legible(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+// validUTF8 lets a server's text into a review and a lock file, which take only UTF-8.
+func validUTF8(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // entry returns a definition as a lock holds it. The digest alone decides: the rest only helps to show a change.
 func (d Definition) entry() catalog.LockedTool {
 	value := d.lockedValue()
 	entry := catalog.LockedTool{Digest: digestOf(value)}
 	if value.Kind() == '"' {
-		entry.Description = legible(mcpwire.String(value))
+		entry.Description = validUTF8(mcpwire.String(value))
 		return entry
 	}
 	entry.Members = map[string]string{}
 	for key, member := range mcpwire.Members(value) {
-		switch name := legible(string(key)); {
+		switch name := validUTF8(string(key)); {
 		case name == "name" && (d.Kind == Tool || d.Kind == Prompt): // It is the key.
 		case name == "description" && !d.Private:
-			entry.Description = legible(mcpwire.String(member))
+			entry.Description = validUTF8(mcpwire.String(member))
 		default:
 			entry.Members[name] = shortDigest(member)
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -117,5 +118,17 @@ func TestTheHashOfTemplatesFollowsTemplatesAlone(t *testing.T) {
 		hash(at("a", "2", files), at("b", "1", described(Template, files.Name, "earlier")))}
 	if len(slices.Compact(slices.Sorted(slices.Values(hashes)))) != len(hashes) {
 		t.Errorf("different templates have the same hash: %d", hashes)
+	}
+}
+
+func TestAFullDigestCacheLosesWhatWasUsedLeastLately(t *testing.T) {
+	cache, padding := newDigestCache(), strings.Repeat(" ", maxCachedBytes/3)
+	for _, value := range []string{"1" + padding, "2", "2" + padding, "1" + padding, "3" + padding} {
+		if !cache.matches(digestOf([]byte(value[:1])), []byte(value)) {
+			t.Fatalf("%.1s does not match its digest", value)
+		}
+	}
+	if kept := cache.values.Keys(); !slices.Equal(kept, []string{digestOf([]byte("1")), digestOf([]byte("3"))}) || cache.size != 2*(1+len(padding)) {
+		t.Errorf("it keeps %s in %d bytes", kept, cache.size)
 	}
 }

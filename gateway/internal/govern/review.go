@@ -39,7 +39,7 @@ func (v variant) key() string {
 	if v.Private {
 		return privateKey(v.Name)
 	}
-	return legible(v.Name)
+	return validUTF8(v.Name)
 }
 
 // version is what all the places that run one recipe define.
@@ -50,7 +50,7 @@ type version struct {
 	listed, templatesUnknown bool
 }
 
-// versionsOf groups offers by recipe, and keeps their order.
+// versionsOf groups tool sets by recipe, and keeps their order.
 func versionsOf(sets []ToolSet) (versions []*version) {
 	type name struct {
 		recipe, name string
@@ -64,9 +64,9 @@ func versionsOf(sets []ToolSet) (versions []*version) {
 		v := versions[len(versions)-1]
 		v.listed, v.templatesUnknown = v.listed || !set.Partial, v.templatesUnknown || set.TemplatesUnknown
 		for _, d := range set.Definitions {
-			found := variant{d, d.entry(), set.Place}
-			if i, seen := index[name{set.Recipe, d.Name, d.Kind}]; !seen {
-				index[name{set.Recipe, d.Name, d.Kind}], v.names = len(v.names), append(v.names, []variant{found})
+			found, key := variant{d, d.entry(), set.Place}, name{set.Recipe, d.Name, d.Kind}
+			if i, seen := index[key]; !seen {
+				index[key], v.names = len(v.names), append(v.names, []variant{found})
 			} else if !slices.ContainsFunc(v.names[i], func(other variant) bool { return found.is(other.entry.Digest) }) {
 				v.names[i] = append(v.names[i], found)
 			}
@@ -80,9 +80,12 @@ func Withheld(lock map[string]catalog.LockedMCP, sets map[string][]ToolSet) (cha
 	for mcp, locked := range lock {
 		r := reviewer{mcp: mcp, before: locked}
 		for i, v := range versionsOf(sets[mcp]) {
+			if i == 0 {
+				v.recipe = "" // A change names only an earlier recipe.
+			}
 			for _, variants := range v.names {
-				if at := slices.IndexFunc(variants, r.isNew); at >= 0 && covers(locked, variants[at].Kind) {
-					r.report(variants[at], earlierOnly(i, v), "")
+				if covers(locked, variants[0].Kind) {
+					r.reportNew(variants, v.recipe, "")
 				}
 			}
 		}
@@ -91,14 +94,7 @@ func Withheld(lock map[string]catalog.LockedMCP, sets map[string][]ToolSet) (cha
 	return sorted(changes)
 }
 
-func earlierOnly(i int, v *version) string {
-	if i == 0 {
-		return ""
-	}
-	return v.recipe
-}
-
-// Review compares what each MCP offers, the newest recipe first, with a lock. One device must not get its own words
+// Review compares what each MCP defines, the newest recipe first, with a lock. One device must not get its own words
 // reviewed for all: so the places that run one recipe must agree, and an earlier recipe only keeps what it had.
 func Review(lock map[string]catalog.LockedMCP, sets map[string][]ToolSet, showPrivate bool) adminapi.ToolReview {
 	review := adminapi.ToolReview{Lock: map[string]catalog.LockedMCP{}, Unknown: map[string]string{}}
@@ -116,10 +112,11 @@ func Review(lock map[string]catalog.LockedMCP, sets map[string][]ToolSet, showPr
 				review.Changes = append(review.Changes, change)
 			}
 		}
-		if r.unsettled == "" {
+		if r.unsettled != "" {
+			review.Unknown[mcp], r.after = r.unsettled, before
+		}
+		if r.unsettled == "" || wasLocked {
 			review.Lock[mcp] = r.after
-		} else if review.Unknown[mcp] = r.unsettled; wasLocked {
-			review.Lock[mcp] = before
 		}
 	}
 	review.Changes, review.Uncovered = sorted(review.Changes), sorted(review.Uncovered)
@@ -136,11 +133,6 @@ type reviewer struct {
 	changes []adminapi.ToolChange
 	// unsettled says why the entry must stay as it was.
 	unsettled string
-}
-
-func (r *reviewer) isNew(v variant) bool {
-	_, reviewed := reviewedAs(r.before, v.Definition, v.is)
-	return !reviewed
 }
 
 func (r *reviewer) review(versions []*version) {
@@ -165,19 +157,17 @@ func (r *reviewer) review(versions []*version) {
 }
 
 func (r *reviewer) reviewNewest(v *version) {
-	offered := map[Kind]map[string]bool{Tool: {}, Prompt: {}, Template: {}, Server: {}}
+	defined := map[Kind]map[string]bool{Tool: {}, Prompt: {}, Template: {}, Server: {}}
 	for _, variants := range v.names {
 		first := variants[0]
 		old, key, wasLocked := entryOf(r.before, first.Definition)
-		offered[first.Kind][key] = true
+		defined[first.Kind][key] = true
 		if len(variants) > 1 {
 			dispute := disputeOf(variants)
 			if first.Kind == Tool {
 				r.unsettled = dispute
 			}
-			if at := slices.IndexFunc(variants, r.isNew); at >= 0 {
-				r.report(variants[at], "", dispute)
-			}
+			r.reportNew(variants, "", dispute)
 			if wasLocked {
 				put(&r.after, first.Kind, key, old)
 			}
@@ -190,9 +180,9 @@ func (r *reviewer) reviewNewest(v *version) {
 	}
 	for _, kind := range kinds {
 		for key, old := range *entries(&r.before, kind) {
-			if kind == Template && v.templatesUnknown && !offered[kind][key] {
+			if kind == Template && v.templatesUnknown && !defined[kind][key] {
 				put(&r.after, kind, key, old)
-			} else if !offered[kind][key] {
+			} else if !defined[kind][key] {
 				r.changes = append(r.changes, adminapi.ToolChange{MCP: r.mcp, Kind: string(kind), Tool: key, Change: "removed"})
 			}
 		}
@@ -253,6 +243,16 @@ func put(locked *catalog.LockedMCP, kind Kind, key string, entry catalog.LockedT
 	(*held)[key] = entry
 }
 
+// reportNew reports the first variant that no version in the lock holds.
+func (r *reviewer) reportNew(variants []variant, earlier, refused string) {
+	for _, v := range variants {
+		if _, reviewed := reviewedAs(r.before, v.Definition, v.is); !reviewed {
+			r.report(v, earlier, refused)
+			return
+		}
+	}
+}
+
 // report notes how a variant differs from the newest version in the lock.
 func (r *reviewer) report(v variant, earlier, refused string) {
 	change := adminapi.ToolChange{MCP: r.mcp, Kind: string(v.Kind), Tool: v.key(), Change: "added", Place: v.place, Earlier: earlier, Refused: refused}
@@ -263,11 +263,11 @@ func (r *reviewer) report(v variant, earlier, refused string) {
 		}
 	}
 	if !v.Private || r.showPrivate {
-		public := v.Definition
-		public.Private = false
-		change.Tool, change.Description = legible(v.Name), public.entry().Description
+		v.Private = false
+		change.Tool, change.Description = validUTF8(v.Name), v.Definition.entry().Description
 		// Broken Unicode becomes U+FFFD, so that it cannot keep the rest from the reviewer.
-		if shown := v.Value.Clone(); shown.Format(jsontext.AllowInvalidUTF8(true)) == nil && shown.IsValid() {
+		shown := v.Value.Clone()
+		if err := shown.Format(jsontext.AllowInvalidUTF8(true)); err == nil && shown.IsValid() {
 			change.Definition = shown
 		}
 	}

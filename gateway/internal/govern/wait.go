@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 const (
@@ -23,15 +25,15 @@ const (
 // waiter is a call that waits on this gateway. Its arguments live here alone, and never reach the store.
 type waiter struct {
 	arguments []byte
-	changed   chan struct{}
+	changed   syncs.Signal
 }
 
 func (g *Gate) await(ctx context.Context, id string, call Call) error {
-	w, err := g.enter(id, call)
+	w, err := g.addWaiter(id, call)
 	if err != nil {
 		return err
 	}
-	defer g.leave(ctx, id, call.Subject.ID)
+	defer g.removeWaiter(ctx, id, call.Subject.ID)
 	asked := newApproval(call, g.Peers.ID(), time.Now().UTC())
 	if g.approvals.Create(ctx, id, asked) != nil {
 		return unrecorded("request for approval")
@@ -40,25 +42,25 @@ func (g *Gate) await(ctx context.Context, id string, call Call) error {
 
 	expiry := time.NewTimer(time.Until(asked.ExpiresAt))
 	defer expiry.Stop()
-	for now := asked; ; {
+	for latest := asked; ; {
 		if call.Progress != nil {
-			call.Progress(fmt.Sprintf("Waiting for approval by %s: `fentaris approvals approve %s`, or the console.", now.awaited(), id))
+			call.Progress(fmt.Sprintf("Waiting for approval by %s: `fentaris approvals approve %s`, or the console.", latest.awaited(), id))
 		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-expiry.C:
 			return fault.New(fault.ApprovalTimeout, "no approval came from %s within %s, so the call did not run: ask them, and call again.",
-				now.awaited(), asked.ExpiresAt.Sub(asked.RequestedAt)).With(fault.Details{MCP: call.MCP})
+				latest.awaited(), asked.ExpiresAt.Sub(asked.RequestedAt)).With(fault.Details{MCP: call.MCP})
 		case <-time.After(progressEvery):
 		case <-w.changed:
 		}
 		if stored, found := g.approvals.Lookup(id); found {
-			now = stored
+			latest = stored
 		}
-		switch now.state() {
+		switch latest.state() {
 		case denied:
-			return fault.New(fault.ApprovalDenied, "%s denied the call, so it did not run: ask them why before you call again.", now.DeniedBy).
+			return fault.New(fault.ApprovalDenied, "%s denied the call, so it did not run: ask them why before you call again.", latest.DeniedBy).
 				With(fault.Details{MCP: call.MCP})
 		case approved:
 			return context.Cause(ctx) // Nil, unless the caller gave up at the same moment.
@@ -66,7 +68,7 @@ func (g *Gate) await(ctx context.Context, id string, call Call) error {
 	}
 }
 
-func (g *Gate) enter(id string, call Call) (*waiter, error) {
+func (g *Gate) addWaiter(id string, call Call) (*waiter, error) {
 	refuse := func(format string, limit int) error {
 		return fault.New(fault.ApprovalDenied, format, limit).With(fault.Details{MCP: call.MCP, Reason: "limit"})
 	}
@@ -80,16 +82,17 @@ func (g *Gate) enter(id string, call Call) (*waiter, error) {
 	case len(g.waiting) >= maxWaiting:
 		return nil, refuse("%d calls wait for approval on this gateway already: call again later.", maxWaiting)
 	}
-	w := &waiter{arguments: append([]byte(nil), call.Args...), changed: make(chan struct{}, 1)}
+	w := &waiter{arguments: slices.Clone(call.Args), changed: syncs.NewSignal()}
 	g.waiting[id] = w
 	g.waitingOf[call.Subject.ID]++
 	return w, nil
 }
 
-func (g *Gate) leave(ctx context.Context, id, user string) {
+func (g *Gate) removeWaiter(ctx context.Context, id, user string) {
 	g.mu.Lock()
 	delete(g.waiting, id)
-	if g.waitingOf[user]--; g.waitingOf[user] == 0 {
+	g.waitingOf[user]--
+	if g.waitingOf[user] == 0 {
 		delete(g.waitingOf, user)
 	}
 	g.mu.Unlock()
@@ -99,11 +102,8 @@ func (g *Gate) leave(ctx context.Context, id, user string) {
 func (g *Gate) wakeWaiter(id string, before, after *approval) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if w := g.waiting[id]; w != nil && before != nil || w != nil && after != nil && after.state() != pending {
-		select {
-		case w.changed <- struct{}{}:
-		default:
-		}
+	if w := g.waiting[id]; w != nil && (before != nil || after != nil && after.state() != pending) {
+		w.changed.Raise()
 	}
 }
 
