@@ -223,7 +223,7 @@ func TestAMisbehavingAgentHarmsOnlyItself(t *testing.T) {
 	g := startGateway(t, Options{})
 	good, bad := g.bringOnline(g.enrolled("good")), g.bringOnline(g.enrolled("bad"))
 	digest := bad.desired.Load().Deployments[0].Digest
-	offer := func(mcp, content string) {
+	send := func(mcp, content string) {
 		bad.send(edgeproto.Message{Manifest: &edgeproto.Manifest{MCP: mcp, Digest: digest, Content: jsontext.Value(content)}})
 	}
 	const tool = `{"name":"a","definition":{"name":"a"}}`
@@ -233,13 +233,13 @@ func TestAMisbehavingAgentHarmsOnlyItself(t *testing.T) {
 		"not named":  `{"tools":[{"name":"read","definition":{"name":"delete"}}]}`,
 		"malformed":  `[]`,
 	} {
-		offer("files", content)
+		send("files", content)
 		if deployment := g.awaitReadiness(bad, edgeproto.Rejected); !strings.Contains(deployment.Detail, problem) || g.Manifest(bad.id, "files") != nil {
 			t.Errorf("got %+v, want %s", deployment, problem)
 		}
 		wantCode(t, errOf(g.call(bad, `{}`)), fault.Protocol)
-		offer("unassigned", oneTool)
-		offer("files", oneTool)
+		send("unassigned", oneTool)
+		send("files", oneTool)
 		g.awaitReadiness(bad, edgeproto.Ready)
 	}
 	if len(g.device(bad).Deployments) != 1 || g.Manifest(bad.id, "unassigned") != nil {

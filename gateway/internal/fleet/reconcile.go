@@ -89,7 +89,7 @@ func (f *Fleet) followRecords() {
 }
 
 func (f *Fleet) enrolmentChanged(id string) {
-	e, found := f.roster.refresh(id, f.roster.directory.Get)
+	e, found := f.roster.refresh(id, nil)
 	if e == nil {
 		return
 	}

@@ -75,6 +75,18 @@ func (e *entry) setWorkloads(count int) {
 	e.workloads, e.openedThen = min(max(count, 0), 1<<20), int(e.opened.Load())
 }
 
+// emit reports an event that the device caused, unless it has caused too many. The next one says how many were dropped.
+func (e *entry) emit(log func(string, ...slog.Attr), name string, attrs ...slog.Attr) {
+	if !e.events.Allow() {
+		e.unreported.Add(1)
+		return
+	}
+	if dropped := e.unreported.Swap(0); dropped > 0 {
+		attrs = append(attrs, slog.Int64("dropped", dropped))
+	}
+	log(name, attrs...)
+}
+
 // roster has an entry for each device of the directory.
 type roster struct {
 	directory *enrol.Directory
@@ -95,11 +107,12 @@ func (r *roster) all() []*entry {
 	return slices.Collect(maps.Values(r.byID))
 }
 
-// refresh gives a device's entry the record that lookup now has, and returns the entry if it ever had one.
-func (r *roster) refresh(id string, lookup func(string) *enrol.Device) (e *entry, found bool) {
+// refresh gives a device's entry the record that the directory now has, or else fallback. It returns the entry if
+// the device ever had one.
+func (r *roster) refresh(id string, fallback *enrol.Device) (e *entry, found bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e, device := r.byID[id], lookup(id)
+	e, device := r.byID[id], cmp.Or(r.directory.Get(id), fallback)
 	if device == nil {
 		delete(r.byID, id)
 		return e, false
@@ -116,19 +129,7 @@ func (r *roster) refresh(id string, lookup func(string) *enrol.Device) (e *entry
 func (r *roster) entryOf(device *enrol.Device) *entry {
 	e := r.get(device.ID)
 	if e == nil {
-		e, _ = r.refresh(device.ID, func(id string) *enrol.Device { return cmp.Or(r.directory.Get(id), device) })
+		e, _ = r.refresh(device.ID, device)
 	}
 	return e
-}
-
-// emit reports an event that the device caused, unless it has caused too many. The next one says how many were dropped.
-func (e *entry) emit(log func(string, ...slog.Attr), name string, attrs ...slog.Attr) {
-	if !e.events.Allow() {
-		e.unreported.Add(1)
-		return
-	}
-	if dropped := e.unreported.Swap(0); dropped > 0 {
-		attrs = append(attrs, slog.Int64("dropped", dropped))
-	}
-	log(name, attrs...)
 }

@@ -1,8 +1,6 @@
 package desired
 
-import (
-	"time"
-)
+import "time"
 
 // maxRetired bounds the earlier recipes of one MCP that are remembered.
 const maxRetired = 16

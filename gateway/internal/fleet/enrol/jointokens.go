@@ -97,7 +97,8 @@ var errNoSuchJoinToken = errors.New("there is no such join token among yours: `f
 // RevokeJoinToken ends a token, and leaves the devices that it enrolled. It takes the id, or the whole token: whoever
 // finds a leaked one has only that.
 func (s *Service) RevokeJoinToken(ctx context.Context, who auth.Principal, id string) (none adminapi.JoinTokenInfo, _ error) {
-	if id = strings.TrimSpace(id); strings.HasPrefix(id, joinPrefix) {
+	id = strings.TrimSpace(id)
+	if strings.HasPrefix(id, joinPrefix) {
 		id = JoinTokenID(id)
 	}
 	if len(id) != joinIDLength {
