@@ -3,7 +3,6 @@ package fleet
 import (
 	"crypto/ed25519"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -113,11 +112,16 @@ func TestACopyThatKeepsChangingItsInstanceIsStillReported(t *testing.T) {
 	}
 }
 
-type eventCount struct{ failures atomic.Int64 }
+type eventCount struct{ failures, dropped atomic.Int64 }
 
 func (c *eventCount) Emit(event telemetry.Event) {
 	if event.Name == string(edgeproto.WorkloadFailed) {
 		c.failures.Add(1)
+	}
+	for _, attr := range event.Attrs {
+		if attr.Key == "dropped" {
+			c.dropped.Add(attr.Value.Int64())
+		}
 	}
 }
 
@@ -138,11 +142,10 @@ func TestADeviceCannotFillTheLog(t *testing.T) {
 	}
 	e := g.roster.get(a.id)
 	e.events.SetLimit(1e9)
-	e.emit(func(_ string, attrs ...slog.Attr) {
-		if len(attrs) != 1 || attrs[0].Value.Int64() < 2*eventBurst {
-			t.Errorf("the next event says %v", attrs)
-		}
-	}, "next")
+	e.emit(g.options.Observer.Event, "next")
+	if reported, dropped := count.failures.Load(), count.dropped.Load(); reported+dropped < 3*2*eventBurst {
+		t.Errorf("%d failures were reported and %d events counted as dropped, so some are lost", reported, dropped)
+	}
 }
 
 func TestAnAgentThatTakesNoMessagesLosesItsLink(t *testing.T) {

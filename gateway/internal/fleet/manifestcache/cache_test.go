@@ -98,7 +98,7 @@ func TestAFailedLoadIsBoundedAndNotRepeatedAtOnce(t *testing.T) {
 			if manifest, err := c.Get(t.Context(), key, hash); manifest != nil || err != nil || store.gets != 1 {
 				t.Errorf("%s: too soon, got %+v, %v", name, manifest, err)
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			if manifest, err := c.Get(t.Context(), key, hash); manifest == nil {
 				t.Errorf("%s: it was not tried again: %v", name, err)
 			}
