@@ -7,11 +7,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/engine/atomicfile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/store"
 	"github.com/fentaris/fentaris-go/gateway/store/postgres"
@@ -148,16 +148,11 @@ func saveBackup(cmd *cobra.Command, path string, source store.Store) (info store
 	if err := checkReplaceable(path); err != nil {
 		return info, err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".fentaris-backup-*")
-	if err != nil {
-		return info, fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(file.Name())
-	info, err = store.WriteBackup(cmd.Context(), file, source)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return info, err
-	}
-	return info, os.Rename(file.Name(), path)
+	err = atomicfile.Write(path, 0o600, func(w io.Writer) (err error) {
+		info, err = store.WriteBackup(cmd.Context(), w, source)
+		return err
+	})
+	return info, err
 }
 
 func checkReplaceable(path string) error {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/engine/atomicfile"
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
@@ -61,14 +61,5 @@ func replaceFile(path, text string) error {
 	if err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".fentaris-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.WriteString(text)
-	if err := errors.Join(err, temp.Chmod(info.Mode().Perm()), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
+	return atomicfile.WriteFile(path, []byte(text), info.Mode().Perm())
 }

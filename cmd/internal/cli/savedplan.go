@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/fentaris/fentaris-go/engine/atomicfile"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
@@ -26,15 +26,9 @@ func savePlan(path string, request adminapi.ApplyRequest) error {
 	if filepath.Ext(path) == ".hcl" {
 		return fmt.Errorf("%s would be read as configuration: give the plan another name, such as next.plan", path)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".fentaris-plan-")
-	if err != nil {
-		return fmt.Errorf("save the plan: %w", err)
-	}
-	defer os.Remove(file.Name())
-	err = errors.Join(json.MarshalWrite(file, savedPlan{savedPlanFormat, request}, json.Deterministic(true)), file.Close())
-	if err == nil {
-		err = os.Rename(file.Name(), path)
-	}
+	err := atomicfile.Write(path, 0o600, func(w io.Writer) error {
+		return json.MarshalWrite(w, savedPlan{savedPlanFormat, request}, json.Deterministic(true))
+	})
 	if err != nil {
 		return fmt.Errorf("save the plan: %w", err)
 	}

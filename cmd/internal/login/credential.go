@@ -13,6 +13,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/gofrs/flock"
 	"golang.org/x/oauth2"
+
+	"github.com/fentaris/fentaris-go/engine/atomicfile"
 )
 
 // Credential is a sign-in to one gateway.
@@ -139,8 +141,5 @@ func (f Folder) write(credential *Credential) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(f.file()+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(f.file()+".new", f.file())
+	return atomicfile.WriteFile(f.file(), data, 0o600)
 }

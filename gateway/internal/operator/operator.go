@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/fentaris/fentaris-go/engine/atomicfile"
 )
 
 const (
@@ -84,13 +86,10 @@ func Listen(ctx context.Context, stateDir string) (*Listener, error) {
 
 func publish(file string, channel Channel) error {
 	data, err := json.Marshal(channel)
-	if err == nil {
-		err = os.WriteFile(file+".new", data, 0o600)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = os.Rename(file+".new", file)
-	}
-	return err
+	return atomicfile.WriteFile(file, data, 0o600)
 }
 
 // publishElsewhere makes file a link into the temporary folder. A short link takes no room on its disk.
@@ -100,7 +99,7 @@ func (l *Listener) publishElsewhere(file string, channel Channel) error {
 		return err
 	}
 	elsewhere := filepath.Join(dir, fileName)
-	l.litter = append(l.litter, elsewhere, elsewhere+".new", dir)
+	l.litter = append(l.litter, elsewhere, dir)
 	if err := publish(elsewhere, channel); err != nil {
 		return err
 	}
