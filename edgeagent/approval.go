@@ -44,7 +44,7 @@ func (a *Agent) installationReview(need install.Need) adapter.Review {
 	review := adapter.Review{
 		MCP: need.Name, Description: "an installation for " + need.MCP, Digest: need.Recipe.Digest(), Terms: install.Terms(need.Name, need.Recipe),
 	}
-	if enforcement := a.judge.Enforcement(); !enforcement.Files && need.Recipe.Container == nil {
+	if enforcement := a.admitter.Enforcement(); !enforcement.Files && need.Recipe.Container == nil {
 		review.Warnings = append(review.Warnings, "the sandbox is "+enforcement.String()+". What the installation runs can touch all that you can.")
 	}
 	a.reviewApproval(&review, need)
@@ -53,7 +53,7 @@ func (a *Agent) installationReview(need install.Need) adapter.Review {
 
 // reviewApproval makes a review ask for what an installation lacks.
 func (a *Agent) reviewApproval(review *adapter.Review, need install.Need) {
-	status := a.judge.Installs.Status(need.Name, need.Recipe)
+	status := a.admitter.Installs.Status(need.Name, need.Recipe)
 	review.NeedsConsent = review.NeedsConsent || !status.Approved
 	review.NeedsSetup = review.NeedsSetup || status.Serving == ""
 	review.Denied = review.Denied || status.State == adapter.InstallDenied || status.State == adapter.InstallRevoked
@@ -72,7 +72,7 @@ func (a *Agent) ApproveInstallation(ctx context.Context, request ApprovalRequest
 	if request.Digest != "" && request.Digest != review.Digest {
 		return Installation{}, fmt.Errorf("%s has changed since it was reviewed: review it again", need.Name)
 	}
-	if err := a.judge.Installs.Check(need.Name, need.Recipe); err != nil {
+	if err := a.admitter.Installs.Check(need.Name, need.Recipe); err != nil {
 		return Installation{}, fmt.Errorf("%s cannot be installed here: %w", need.Name, err)
 	}
 	if err := a.present(ctx, review, request.Agreed); err != nil {
@@ -86,7 +86,7 @@ func (a *Agent) ApproveInstallation(ctx context.Context, request ApprovalRequest
 
 // approve records an approval, asking for a grant source if none is given or known.
 func (a *Agent) approve(ctx context.Context, need install.Need, source string) error {
-	status := a.judge.Installs.Status(need.Name, need.Recipe)
+	status := a.admitter.Installs.Status(need.Name, need.Recipe)
 	if source == "" && status.Source == "" && install.NeedsGrant(need.Recipe) {
 		answer, err := a.options.Setup.Ask(ctx, adapter.Question{
 			MCP: need.MCP, Name: sourceField(need), Check: a.checkSource,
@@ -108,19 +108,19 @@ func (a *Agent) approve(ctx context.Context, need install.Need, source string) e
 	} else if status.Approved {
 		return nil
 	}
-	return a.judge.Installs.Approve(ctx, need.Name, need.Recipe, source)
+	return a.admitter.Installs.Approve(ctx, need.Name, need.Recipe, source)
 }
 
 func (a *Agent) checkSource(path string) (string, error) {
-	if file, err := a.judge.Store.Check(catalog.Field{Kind: catalog.FieldFile, Access: catalog.Read}, path); err == nil {
+	if file, err := a.admitter.Store.Check(catalog.Field{Kind: catalog.FieldFile, Access: catalog.Read}, path); err == nil {
 		return file, nil
 	}
-	return a.judge.Store.Check(catalog.Field{Kind: catalog.FieldFolder, Access: catalog.Read}, path)
+	return a.admitter.Store.Check(catalog.Field{Kind: catalog.FieldFolder, Access: catalog.Read}, path)
 }
 
 // installApproved also tries again after a failure, since the owner has just asked for it.
 func (a *Agent) installApproved(ctx context.Context, need install.Need, progress func(string)) error {
-	return a.install(ctx, need, a.judge.Installs.Status(need.Name, need.Recipe).State == adapter.InstallFailed, progress)
+	return a.install(ctx, need, a.admitter.Installs.Status(need.Name, need.Recipe).State == adapter.InstallFailed, progress)
 }
 
 // sourceField is the name under which a setup takes an installation's grant source. No setup field has a dot.
@@ -149,7 +149,7 @@ func (a *Agent) agreeAndInstall(ctx context.Context, request SetupRequest, deplo
 			return err
 		}
 	}
-	if err := a.judge.Store.Agree(ctx, request.MCP, deployment.Recipe, values); err != nil {
+	if err := a.admitter.Store.Agree(ctx, request.MCP, deployment.Recipe, values); err != nil {
 		return err
 	}
 	for _, need := range needs {

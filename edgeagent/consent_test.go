@@ -282,7 +282,7 @@ func TestPolicyBindsARunningAgent(t *testing.T) {
 	r.gateway.session("files", recipe()).refused(fault.Capacity, "max_workloads")
 
 	r.writePolicy(owners, `allow_executables = ["/**"]`)
-	r.writePolicy(r.judge.Machine.PolicyFile, `allow_executables = ["/nowhere/*"]`)
+	r.writePolicy(r.admitter.Machine.PolicyFile, `allow_executables = ["/nowhere/*"]`)
 	r.gateway.await("files", edgeproto.Blocked)
 	s.refused(fault.Workload, "allow_executables")
 	eventually(t, "the blocked server ends", func() bool { return !alive(pid) })
@@ -290,7 +290,7 @@ func TestPolicyBindsARunningAgent(t *testing.T) {
 		t.Errorf("setup against the machine's policy: %v", err)
 	}
 
-	must(t, os.Remove(r.judge.Machine.PolicyFile))
+	must(t, os.Remove(r.admitter.Machine.PolicyFile))
 	r.gateway.await("files", edgeproto.Ready)
 	r.writePolicy(owners, "require_sandbx = true")
 	r.gateway.await("files", edgeproto.Blocked)

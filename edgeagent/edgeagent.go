@@ -60,7 +60,7 @@ type Agent struct {
 	options  Options
 	log      *slog.Logger
 	identity identity.Folder
-	judge    supervisor.Judge
+	admitter supervisor.Admitter
 
 	// backoff is the first wait before reconnecting, and recheck the pace at which local changes are noticed.
 	backoff, recheck time.Duration
@@ -102,10 +102,10 @@ func New(options Options) (*Agent, error) {
 	a := &Agent{
 		options: options, log: telemetry.CleanLogger(options.Logger),
 		identity: identity.Folder{Dir: options.StateDir, Credentials: options.Credentials},
-		judge:    supervisor.Judge{Store: store, Machine: machine, Executables: options.Executables},
+		admitter: supervisor.Admitter{Store: store, Machine: machine, Executables: options.Executables},
 		backoff:  500 * time.Millisecond, recheck: 10 * time.Second,
 	}
-	a.judge.Installs = a.newCoordinator()
+	a.admitter.Installs = a.newCoordinator()
 	return a, nil
 }
 

@@ -57,9 +57,9 @@ func newInstallation(s install.Status) Installation {
 func (a *Agent) newCoordinator() *install.Coordinator {
 	return install.New(install.Options{
 		StateDir: a.options.StateDir, Adapters: a.options.Installers, Events: installEvents{a.log, a.options.Installers.Telemetry},
-		Policy:  func() (install.Policy, error) { return a.judge.Policy() },
+		Policy:  func() (install.Policy, error) { return a.admitter.Policy() },
 		Client:  func() (*http.Client, error) { return a.httpClient(nil) },
-		Support: a.judge.Enforcement,
+		Support: a.admitter.Enforcement,
 	})
 }
 
@@ -121,7 +121,7 @@ func (a *Agent) known(ctx context.Context, fresh bool) (desired supervisor.Desir
 	}
 	if err == nil && !desired.Received.IsZero() {
 		// A full disk must not keep the owner from the status or from a cleanup.
-		if err := a.judge.Installs.Retain(a.judge.Needs(desired.Desired)); err != nil {
+		if err := a.admitter.Installs.Retain(a.admitter.Needs(desired.Desired)); err != nil {
 			a.log.Warn("installation.unretained", "error", err)
 		}
 	}
@@ -135,7 +135,7 @@ func (a *Agent) Installations(ctx context.Context, name string) ([]Installation,
 	if err != nil {
 		return nil, err
 	}
-	all, err := a.judge.Installs.All()
+	all, err := a.admitter.Installs.All()
 	list := []Installation{}
 	for _, status := range all {
 		if name == "" || name == status.Name {
@@ -149,7 +149,7 @@ func (a *Agent) Installations(ctx context.Context, name string) ([]Installation,
 }
 
 // InstallationHealth returns the checks of managed installation.
-func (a *Agent) InstallationHealth() []telemetry.Check { return a.judge.Installs.Health(time.Now()) }
+func (a *Agent) InstallationHealth() []telemetry.Check { return a.admitter.Installs.Health(time.Now()) }
 
 // DenyInstallation refuses the desired version of an installation until it is approved, and stops what runs from it.
 func (a *Agent) DenyInstallation(ctx context.Context, name string) (Installation, error) {
@@ -157,7 +157,7 @@ func (a *Agent) DenyInstallation(ctx context.Context, name string) (Installation
 	if err != nil {
 		return Installation{}, err
 	}
-	return a.afterInstalling(ctx, need, a.judge.Installs.Deny(name, need.Recipe))
+	return a.afterInstalling(ctx, need, a.admitter.Installs.Deny(name, need.Recipe))
 }
 
 // RevokeInstallation withdraws the approval of every version of an installation, stops what runs from them and removes
@@ -167,10 +167,10 @@ func (a *Agent) RevokeInstallation(ctx context.Context, name string) (Installati
 	if err != nil || name == "" || len(versions) == 0 {
 		return Installation{}, cmp.Or(err, errUnnamed)
 	}
-	if err := a.thenReload(ctx, a.judge.Installs.Revoke(name)); err != nil {
+	if err := a.thenReload(ctx, a.admitter.Installs.Revoke(name)); err != nil {
 		return Installation{}, err
 	}
-	_, err = a.judge.Installs.Cleanup(ctx, name)
+	_, err = a.admitter.Installs.Cleanup(ctx, name)
 	last := versions[0]
 	return Installation{Name: name, Digest: last.Digest, Summary: last.Summary, State: adapter.InstallRevoked, Attempts: last.Attempts, MCPs: last.MCPs}, err
 }
@@ -181,7 +181,7 @@ func (a *Agent) RollbackInstallation(ctx context.Context, name string) (Installa
 	if err != nil {
 		return Installation{}, err
 	}
-	return a.afterInstalling(ctx, need, a.judge.Installs.Rollback(ctx, name, need.Recipe))
+	return a.afterInstalling(ctx, need, a.admitter.Installs.Rollback(ctx, name, need.Recipe))
 }
 
 // RetryInstallation installs an approved version again after a failure, an alteration or a rollback. progress may be nil.
@@ -205,7 +205,7 @@ func (a *Agent) CleanupInstallations(ctx context.Context, name string) ([]Remova
 	if err != nil {
 		return nil, err
 	}
-	removed, err := a.judge.Installs.Cleanup(ctx, name)
+	removed, err := a.admitter.Installs.Cleanup(ctx, name)
 	removals := make([]Removal, len(removed))
 	for i, removal := range removed {
 		removals[i] = Removal(removal)
@@ -216,15 +216,15 @@ func (a *Agent) CleanupInstallations(ctx context.Context, name string) ([]Remova
 // install makes the attempt in this process, where its owner can watch. A running agent is told once it has begun, so
 // that the gateway hears of it and the agent takes over if this process dies.
 func (a *Agent) install(ctx context.Context, need install.Need, again bool, progress func(string)) error {
-	run := a.judge.Installs.Ensure
+	run := a.admitter.Installs.Ensure
 	if again {
-		run = a.judge.Installs.Retry
+		run = a.admitter.Installs.Retry
 	}
 	var begun sync.Once
-	var telling sync.WaitGroup
-	defer telling.Wait()
+	var reloading sync.WaitGroup
+	defer reloading.Wait()
 	return run(ctx, need.Name, need.Recipe, func(phase string) {
-		begun.Do(func() { telling.Go(func() { _ = a.thenReload(ctx, nil) }) }) // It is told again at the end.
+		begun.Do(func() { reloading.Go(func() { _ = a.thenReload(ctx, nil) }) }) // It is told again at the end.
 		if progress != nil {
 			progress(need.Name + ": " + phase)
 		}
@@ -244,5 +244,5 @@ func (a *Agent) afterInstalling(ctx context.Context, need install.Need, failure 
 	if failure = a.thenReload(ctx, failure); failure == nil {
 		_, _ = a.ask(ctx, command{Verb: verbSettle, MCP: need.MCP}) // How the server fares is for `status` to say.
 	}
-	return newInstallation(a.judge.Installs.Status(need.Name, need.Recipe)), failure
+	return newInstallation(a.admitter.Installs.Status(need.Name, need.Recipe)), failure
 }

@@ -130,7 +130,7 @@ func (a *Agent) stopAndErase(ctx context.Context) error {
 
 // erase drops all that belonged to an enrolment, apart from the identity. The caller holds the run lock.
 func (a *Agent) erase() error {
-	return errors.Join(a.judge.Store.Clear(), supervisor.Erase(a.options.StateDir), link.Erase(a.options.StateDir), a.judge.Installs.Clear(context.Background()))
+	return errors.Join(a.admitter.Store.Clear(), supervisor.Erase(a.options.StateDir), link.Erase(a.options.StateDir), a.admitter.Installs.Clear(context.Background()))
 }
 
 // httpClient trusts the given authorities, or else those that an earlier join saved.

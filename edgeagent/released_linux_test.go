@@ -105,10 +105,10 @@ func FuzzStateFiles(f *testing.F) {
 
 		_, _ = r.Logs("")
 		_, _ = r.device()
-		_, _ = r.judge.Installs.All()
+		_, _ = r.admitter.Installs.All()
 		r.InstallationHealth()
 		for _, deployment := range supervisor.LoadDesired(r.options.StateDir).Deployments {
-			if record, err := r.judge.Store.Get(deployment.MCP); err == nil && deployment.Verify() == nil {
+			if record, err := r.admitter.Store.Get(deployment.MCP); err == nil && deployment.Verify() == nil {
 				r.review(deployment, record, nil)
 			}
 		}

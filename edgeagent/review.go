@@ -21,7 +21,7 @@ func (a *Agent) Reviews(ctx context.Context) ([]adapter.Review, error) {
 	}
 	var reviews []adapter.Review
 	for _, deployment := range desired.Deployments {
-		record, err := a.judge.Store.Get(deployment.MCP)
+		record, err := a.admitter.Store.Get(deployment.MCP)
 		if err != nil {
 			return nil, err
 		}
@@ -35,20 +35,20 @@ func (a *Agent) Reviews(ctx context.Context) ([]adapter.Review, error) {
 // review describes a deployment as it would be with values that are not stored yet.
 func (a *Agent) review(deployment edgeproto.Deployment, record consent.Record, values map[string][]string) adapter.Review {
 	recipe := deployment.Recipe
-	review := a.judge.Store.Review(record, recipe)
+	review := a.admitter.Store.Review(record, recipe)
 	review.Description = deployment.Description
 	for _, need := range install.NeedsOf(deployment.MCP, recipe) {
 		a.reviewApproval(&review, need)
 	}
 	add := func(label, text string) { review.Terms = append(review.Terms, adapter.Term{Label: label, Text: text}) }
-	switch enforcement := a.judge.Enforcement(); {
+	switch enforcement := a.admitter.Enforcement(); {
 	case recipe.Stdio == nil:
 	case install.IsContainer(recipe):
 		add("Other files", "only its image's, enforced by the container engine")
 	case !enforcement.Files:
 		review.Warnings = append(review.Warnings, "these limits are "+enforcement.String()+". The server can touch all that you can.")
 	default:
-		for _, folder := range a.judge.Projects(record, recipe, values) {
+		for _, folder := range a.admitter.Projects(record, recipe, values) {
 			add(projectLabel, "reads anything in "+folder+", where its script lies")
 		}
 		add("Other files", "only the system's and its own, "+enforcement.String())

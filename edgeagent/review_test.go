@@ -33,7 +33,7 @@ func TestConsentNamesTheProjectThatAScriptOpens(t *testing.T) {
 	t.Parallel()
 	owner := &waryOwner{}
 	r := startRig(t, func(o *Options) { o.Setup = owner })
-	if enforcement := r.judge.Enforcement(); !enforcement.Files && os.Getenv("CI") == "" {
+	if enforcement := r.admitter.Enforcement(); !enforcement.Files && os.Getenv("CI") == "" {
 		t.Skip("the sandbox is", enforcement)
 	}
 	script := filepath.Join(r.folder, "src", "server.sh")

@@ -40,7 +40,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		return err
 	}
 	defer device.Client.HTTP.CloseIdleConnections()
-	if _, err := a.judge.Policy(); err != nil {
+	if _, err := a.admitter.Policy(); err != nil {
 		a.log.Error("policy.broken", "error", err, "next", "mend it; no server starts until then")
 	}
 	return a.conclude(a.serve(ctx, device))
@@ -50,7 +50,7 @@ func (a *Agent) serve(ctx context.Context, device *identity.Device) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	running := &running{link: a.newLink(device), stop: stop, workloads: supervisor.Start(supervisor.Config{
-		Judge: a.judge, Processes: a.options.Processes, HTTP: device.Client.HTTP, Log: a.log, Recheck: a.recheck,
+		Admitter: a.admitter, Processes: a.options.Processes, HTTP: device.Client.HTTP, Log: a.log, Recheck: a.recheck,
 	})}
 	defer running.workloads.Close()
 	closeControl, err := control.Serve(a.options.StateDir, running.answer)
@@ -86,8 +86,8 @@ func (a *Agent) newLink(device *identity.Device) *link.Link {
 }
 
 func (a *Agent) facts() edgeproto.Facts {
-	facts := edgeproto.Facts{Platform: a.judge.Machine.OS + "/" + a.judge.Machine.Arch, Sandbox: "not enforced", Features: []string{"stdio", "http"}}
-	if enforcement := a.judge.Enforcement(); enforcement.Files {
+	facts := edgeproto.Facts{Platform: a.admitter.Machine.OS + "/" + a.admitter.Machine.Arch, Sandbox: "not enforced", Features: []string{"stdio", "http"}}
+	if enforcement := a.admitter.Enforcement(); enforcement.Files {
 		facts.Sandbox, facts.Features = enforcement.Mechanism, append(facts.Features, "sandbox")
 	}
 	facts.AgentVersion = telemetry.Version()

@@ -30,8 +30,8 @@ func (a *Agent) Service(user string) (*Service, error) {
 		return nil, err
 	}
 	dir := a.options.StateDir
-	spec := service.Spec{Executable: executable, StateDir: dir, Enrolment: identity.EnrolmentPath(dir), Home: a.judge.Machine.Home, User: user}
-	manager, err := service.For(a.judge.Machine.OS, spec)
+	spec := service.Spec{Executable: executable, StateDir: dir, Enrolment: identity.EnrolmentPath(dir), Home: a.admitter.Machine.Home, User: user}
+	manager, err := service.For(a.admitter.Machine.OS, spec)
 	return &Service{spec, manager}, err
 }
 

@@ -52,17 +52,17 @@ func (a *Agent) Setup(ctx context.Context, request SetupRequest) (Deployment, er
 	if request.Digest != "" && request.Digest != deployment.Digest {
 		return Deployment{}, fmt.Errorf("%s has changed since it was reviewed: review it again", request.MCP)
 	}
-	if blocked := a.judge.Assess(deployment); blocked != nil && blocked.Readiness == edgeproto.Rejected {
+	if blocked := a.admitter.Assess(deployment); blocked != nil && blocked.Readiness == edgeproto.Rejected {
 		return newDeployment(request.MCP, blocked), fault.New(fault.Protocol, "%s", blocked.Detail)
 	}
-	if err := a.judge.Allows(deployment.Recipe); err != nil {
+	if err := a.admitter.Allows(deployment.Recipe); err != nil {
 		return Deployment{}, fmt.Errorf("%s cannot run here: %w", request.MCP, err)
 	}
 	values, err := a.checkValues(withoutSources(request, install.NeedsOf(request.MCP, deployment.Recipe)), deployment.Recipe)
 	if err != nil {
 		return Deployment{}, err
 	}
-	record, err := a.judge.Store.Get(request.MCP)
+	record, err := a.admitter.Store.Get(request.MCP)
 	if err != nil {
 		return Deployment{}, err
 	}
@@ -95,7 +95,7 @@ func (a *Agent) checkValues(request SetupRequest, recipe catalog.Recipe) (map[st
 			return nil, fault.New(fault.InputInvalid, "%s has no field %q: it has %s.", request.MCP, name, listed(consent.Fields(recipe)))
 		}
 		var err error
-		if values[name], err = a.judge.Store.CheckAll(field, request.Values[name]); err != nil {
+		if values[name], err = a.admitter.Store.CheckAll(field, request.Values[name]); err != nil {
 			return nil, invalid(request.MCP, name, field, err)
 		}
 	}
@@ -104,7 +104,7 @@ func (a *Agent) checkValues(request SetupRequest, recipe catalog.Recipe) (map[st
 
 // askValues adds the answers to values.
 func (a *Agent) askValues(ctx context.Context, request SetupRequest, recipe catalog.Recipe, record consent.Record, values map[string][]string) error {
-	store := a.judge.Store
+	store := a.admitter.Store
 	for _, name := range consent.Fields(recipe) {
 		field := recipe.Setup[name]
 		current, missing := store.Current(record, name, field)
@@ -144,7 +144,7 @@ func invalid(mcp, name string, field catalog.Field, cause error) error {
 func (a *Agent) settle(ctx context.Context, desired edgeproto.Deployment) (Deployment, error) {
 	now, err := a.ask(ctx, command{Verb: verbSettle, MCP: desired.MCP})
 	if errors.Is(err, control.ErrNoAgent) {
-		now.Deployments = []Deployment{newDeployment(desired.MCP, a.judge.Assess(desired))}
+		now.Deployments = []Deployment{newDeployment(desired.MCP, a.admitter.Assess(desired))}
 	} else if err != nil {
 		return Deployment{}, fmt.Errorf("your answers are saved, but %w", err)
 	}
@@ -167,7 +167,7 @@ func (a *Agent) Deny(ctx context.Context, mcp string) error {
 		return err
 	}
 	_, unknown := find(supervisor.LoadDesired(a.options.StateDir), mcp)
-	record, err := a.judge.Store.Update(ctx, mcp, func(record *consent.Record) bool {
+	record, err := a.admitter.Store.Update(ctx, mcp, func(record *consent.Record) bool {
 		// A name that means nothing here is more likely a slip than a wish, and must not look like a success.
 		record.Denied = record.Denied || unknown == nil || len(record.Consents) > 0
 		return record.Denied

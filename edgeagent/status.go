@@ -68,7 +68,7 @@ func newDeployment(mcp string, blocked *supervisor.Obstacle) Deployment {
 // Status reports on the device. It never touches the network.
 func (a *Agent) Status(ctx context.Context) (Status, error) {
 	enrolment, err := a.identity.Enrolment()
-	enforcement := a.judge.Enforcement()
+	enforcement := a.admitter.Enforcement()
 	status := Status{Enrolment: publicEnrolment(enrolment), Credentials: a.options.Credentials.Kind(), Sandbox: enforcement.String(), StateDir: a.options.StateDir}
 	if enforcement.Files {
 		status.SandboxGaps = enforcement.Gaps
@@ -83,7 +83,7 @@ func (a *Agent) Status(ctx context.Context) (Status, error) {
 	case err != nil:
 		return Status{}, err
 	}
-	if _, err := a.judge.Policy(); err != nil {
+	if _, err := a.admitter.Policy(); err != nil {
 		status.Problem = err.Error()
 	}
 	now, err := a.ask(ctx, command{Verb: verbStatus})
@@ -91,7 +91,7 @@ func (a *Agent) Status(ctx context.Context) (Status, error) {
 	case errors.Is(err, control.ErrNoAgent):
 		status.Connection, status.Next = Stopped, "run `fentaris edge run`, or `fentaris edge service install` to keep it running"
 		for _, desired := range supervisor.LoadDesired(a.options.StateDir).Deployments {
-			status.Deployments = append(status.Deployments, newDeployment(desired.MCP, a.judge.Assess(desired)))
+			status.Deployments = append(status.Deployments, newDeployment(desired.MCP, a.admitter.Assess(desired)))
 		}
 		return status, nil
 	case err != nil:

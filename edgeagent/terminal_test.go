@@ -112,9 +112,9 @@ func TestSetupAtATerminal(t *testing.T) {
 	owner.see("hidden", "> ").press(secret + "\r")
 	owner.see("Enter keeps false", "> ").press("\r")
 	must(t, <-done)
-	record, err := r.judge.Store.Get("files")
+	record, err := r.admitter.Store.Get("files")
 	must(t, err)
-	local, err := r.judge.Store.Resolve(record, wide)
+	local, err := r.admitter.Store.Resolve(record, wide)
 	must(t, err)
 	for name, want := range map[string][]string{
 		"repos": {one, two}, "workspace": {r.folder}, "depth": {"7"}, "region": {"us"}, "token": {secret}, "verbose": {"false"},

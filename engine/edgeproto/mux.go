@@ -208,7 +208,7 @@ func (m *Mux) admit(f frame) (*Stream, error) {
 	case len(m.notices) > 2*m.options.MaxStreams:
 		return nil, violation("it opens streams and reads nothing")
 	case len(m.theirs) >= m.options.MaxStreams:
-		m.owe(frame{kind: frameClose, stream: f.stream})
+		m.enqueue(frame{kind: frameClose, stream: f.stream})
 		return nil, nil
 	}
 	s := newStream(m, f.stream, false)
@@ -233,11 +233,11 @@ func (m *Mux) forget(s *Stream) {
 func (m *Mux) notify(f frame) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.owe(f)
+	m.enqueue(f)
 }
 
-// owe is notify for one who holds the lock.
-func (m *Mux) owe(f frame) {
+// enqueue is notify for one who holds the lock.
+func (m *Mux) enqueue(f frame) {
 	if m.ctx.Err() != nil {
 		return
 	}

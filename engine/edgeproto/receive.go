@@ -50,14 +50,14 @@ func (s *Stream) awaitArrival(ctx context.Context) error {
 
 // take returns a whole message if there is one, or else shows the unfinished one. Only a receiver who has admitted
 // that, and waits, lets more of it come.
-func (s *Stream) take() (next parcel, whole bool, err error) {
+func (s *Stream) take() (next message, whole bool, err error) {
 	s.mu.Lock()
 	defer s.creditAndUnlock()
 	if len(s.inbox) > 0 {
 		return s.pop(), true, nil
 	}
 	if err := context.Cause(s.ctx); err != nil {
-		return parcel{}, false, err
+		return message{}, false, err
 	}
 	if s.partial.admitted {
 		s.consumed, s.partial.cost = s.consumed+s.partial.cost, 0
@@ -65,8 +65,8 @@ func (s *Stream) take() (next parcel, whole bool, err error) {
 	return s.partial, false, nil
 }
 
-func (s *Stream) pop() (first parcel) {
-	first, s.inbox[0], s.inbox = s.inbox[0], parcel{}, s.inbox[1:]
+func (s *Stream) pop() (first message) {
+	first, s.inbox[0], s.inbox = s.inbox[0], message{}, s.inbox[1:]
 	s.consumed += first.cost
 	return first
 }
@@ -101,7 +101,7 @@ func (s *Stream) receive(f frame) error {
 		return violation("the chunks of a message are out of order")
 	}
 	if f.has(flagStart) {
-		s.partial, s.missing = parcel{size: f.size}, f.size
+		s.partial, s.missing = message{size: f.size}, f.size
 	}
 	cost := len(f.payload) + frameCost
 	if s.unpaid += cost; s.unpaid > window || len(f.payload) > s.missing {
@@ -112,7 +112,7 @@ func (s *Stream) receive(f frame) error {
 	}
 	s.partial.data, s.partial.cost = append(s.partial.data, f.payload...), s.partial.cost+cost
 	if s.missing -= len(f.payload); s.missing == 0 {
-		s.inbox, s.partial = append(s.inbox, s.partial), parcel{}
+		s.inbox, s.partial = append(s.inbox, s.partial), message{}
 	}
 	s.heard.Store(s.mux.lastRead.Load())
 	s.arrived.Raise()
@@ -130,7 +130,7 @@ func Splice(a, b *Stream) {
 // passTo sends on each piece of a message as it arrives.
 func (s *Stream) passTo(to *Stream) {
 	defer to.Close()
-	for owed, ctx := 0, context.Background(); ; {
+	for remaining, ctx := 0, context.Background(); ; {
 		piece, found, err := s.takePiece()
 		if err != nil {
 			return
@@ -140,17 +140,17 @@ func (s *Stream) passTo(to *Stream) {
 			continue
 		}
 		f := frame{kind: frameData, flags: to.side(), stream: to.id}
-		if owed == 0 {
-			f.flags, f.size, owed = f.flags|flagStart, piece.size, piece.size
+		if remaining == 0 {
+			f.flags, f.size, remaining = f.flags|flagStart, piece.size, piece.size
 		}
-		if owed -= len(piece.data); to.sendChunks(ctx, f, 0, len(piece.data), [][]byte{piece.data}) != nil {
+		if remaining -= len(piece.data); to.sendChunks(ctx, f, 0, len(piece.data), [][]byte{piece.data}) != nil {
 			return
 		}
 	}
 }
 
 // takePiece returns what has arrived of the next message and has not been taken.
-func (s *Stream) takePiece() (piece parcel, found bool, err error) {
+func (s *Stream) takePiece() (piece message, found bool, err error) {
 	s.mu.Lock()
 	defer s.creditAndUnlock()
 	if len(s.inbox) > 0 {

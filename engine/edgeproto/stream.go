@@ -43,15 +43,15 @@ type Stream struct {
 	known  bool
 	credit int
 	// inbox holds whole messages, and partial the one of which missing bytes are still to come.
-	inbox   []parcel
-	partial parcel
+	inbox   []message
+	partial message
 	missing int
 	// unpaid is the cost of all that has arrived and not been credited; consumed is the part that may be.
 	unpaid, consumed int
 }
 
-// parcel is a message, and what its frames cost that does not count as consumed yet.
-type parcel struct {
+// message is what has arrived of one, and what its frames cost that does not count as consumed yet.
+type message struct {
 	data []byte
 	cost int
 	// size is the whole message's. Data has less while more is to come, and once a part has been passed on.

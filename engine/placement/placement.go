@@ -12,8 +12,8 @@ import (
 
 // Table is the compiled placements of one catalog. It is safe for concurrent use.
 type Table struct {
-	catalog  *catalog.Catalog
-	bindings map[binding]*catalog.Placement
+	catalog *catalog.Catalog
+	byKey   map[key]*catalog.Placement
 	// byTarget lists the placements that name each target.
 	byTarget map[string][]*catalog.Placement
 	// bySelector lists the targets that have a pool or name selector. Device names are in lower case.
@@ -25,7 +25,7 @@ type holder struct {
 	name  string
 }
 
-type binding struct {
+type key struct {
 	mcp string
 	holder
 }
@@ -34,13 +34,13 @@ type binding struct {
 func Compile(cat *catalog.Catalog) *Table {
 	t := &Table{
 		catalog:    cat,
-		bindings:   make(map[binding]*catalog.Placement, len(cat.Placements)),
+		byKey:      make(map[key]*catalog.Placement, len(cat.Placements)),
 		byTarget:   map[string][]*catalog.Placement{},
 		bySelector: map[catalog.Selector][]string{},
 	}
 	for i := range cat.Placements {
 		placement := &cat.Placements[i]
-		t.bindings[binding{placement.MCP, holder{placement.Scope, placement.Name}}] = placement
+		t.byKey[key{placement.MCP, holder{placement.Scope, placement.Name}}] = placement
 		for _, target := range choicesOf(placement) {
 			t.byTarget[target] = append(t.byTarget[target], placement)
 		}
@@ -102,16 +102,16 @@ func (t *Table) Resolve(subject catalog.Subject, mcp, choice string) (Result, er
 
 // Winners returns the placements of the strongest scope that has any for the subject. Only groups give more than one.
 func (t *Table) Winners(subject catalog.Subject, mcp string) []*catalog.Placement {
-	if own := t.bindings[binding{mcp, holder{catalog.ScopeUser, subject.ID}}]; own != nil {
+	if own := t.byKey[key{mcp, holder{catalog.ScopeUser, subject.ID}}]; own != nil {
 		return []*catalog.Placement{own}
 	}
 	var winners []*catalog.Placement
 	for _, group := range subject.Groups {
-		if shared := t.bindings[binding{mcp, holder{catalog.ScopeGroup, group}}]; shared != nil {
+		if shared := t.byKey[key{mcp, holder{catalog.ScopeGroup, group}}]; shared != nil {
 			winners = append(winners, shared)
 		}
 	}
-	if global := t.bindings[binding{mcp, holder{scope: catalog.ScopeGlobal}}]; global != nil && winners == nil {
+	if global := t.byKey[key{mcp, holder{scope: catalog.ScopeGlobal}}]; global != nil && winners == nil {
 		return []*catalog.Placement{global}
 	}
 	return winners

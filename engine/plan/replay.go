@@ -102,7 +102,7 @@ func (r *Replayer) Add(call Call) {
 	verdict, known := r.verdicts[key]
 	if !known {
 		var lasting bool
-		if verdict, lasting = r.judge(call); lasting && len(r.verdicts) < maxReplayVerdicts {
+		if verdict, lasting = r.verdictOn(call); lasting && len(r.verdicts) < maxReplayVerdicts {
 			r.verdicts[key] = verdict
 		}
 	}
@@ -132,7 +132,7 @@ func (r *Replayer) Add(call Call) {
 	}
 }
 
-func (r *Replayer) judge(call Call) (verdict ReplayGroup, lasting bool) {
+func (r *Replayer) verdictOn(call Call) (verdict ReplayGroup, lasting bool) {
 	if call.Name == "" { // It stands for calls of many names.
 		return ReplayGroup{Verdict: Unjudged, User: call.User, MCP: call.MCP}, true
 	}

@@ -52,7 +52,7 @@ type Outcome struct {
 // Decide judges a call. A condition that fails makes an allow not apply, and any other rule apply.
 func (v *View) Decide(request Request) Decision {
 	var buffer [8]*Rule
-	rules, visible := v.judging(buffer[:0], request.MCP, request.Kind, request.Name)
+	rules, visible := v.rulesFor(buffer[:0], request.MCP, request.Kind, request.Name)
 	d := Decision{Effect: catalog.Deny, Hidden: !visible, Rules: make([]Outcome, len(rules))}
 
 	for i, rule := range rules {

@@ -33,8 +33,8 @@ type folder struct {
 
 // code is canonical text, and how tightly it binds.
 type code struct {
-	text    string
-	binding int
+	text       string
+	precedence int
 }
 
 const (
@@ -52,8 +52,8 @@ const (
 )
 
 // atLeast returns the text, in parentheses if it binds less tightly than needed.
-func (c code) atLeast(binding int) string {
-	if c.binding < binding {
+func (c code) atLeast(precedence int) string {
+	if c.precedence < precedence {
 		return "(" + c.text + ")"
 	}
 	return c.text
@@ -61,7 +61,7 @@ func (c code) atLeast(binding int) string {
 
 // isTest reports whether the code is a comparison or a logical operation, and so needs no conversion to a boolean.
 func (c code) isTest() bool {
-	return c.binding >= bindsOr && c.binding <= bindsComparison || c.text == "true" || c.text == "false"
+	return c.precedence >= bindsOr && c.precedence <= bindsComparison || c.text == "true" || c.text == "false"
 }
 
 var operators = map[*hclsyntax.Operation]code{
@@ -232,7 +232,7 @@ func (f *folder) chain(expr hclsyntax.Expression, item *hclsyntax.AnonSymbolExpr
 
 func (f *folder) binary(e *hclsyntax.BinaryOpExpr) code {
 	operator, operand := operators[e.Op], f.write
-	switch operator.binding {
+	switch operator.precedence {
 	case bindsOr, bindsAnd:
 		operand = func(expr hclsyntax.Expression) code {
 			if inner, ok := expr.(*hclsyntax.BinaryOpExpr); ok && inner.Op == e.Op {
@@ -248,17 +248,17 @@ func (f *folder) binary(e *hclsyntax.BinaryOpExpr) code {
 	}
 	left, right := operand(e.LHS), operand(e.RHS)
 	// A constant that settles && or || does so even if the other side fails.
-	if settled := map[int]string{bindsOr: "true", bindsAnd: "false"}[operator.binding]; settled != "" && (left.text == settled || right.text == settled) {
+	if settled := map[int]string{bindsOr: "true", bindsAnd: "false"}[operator.precedence]; settled != "" && (left.text == settled || right.text == settled) {
 		f.pruned = true
 		return code{settled, bindsTerm}
 	}
 	// A constant that settles nothing drops out.
-	if neutral := map[int]string{bindsOr: "false", bindsAnd: "true"}[operator.binding]; left.text == neutral && right.isTest() {
+	if neutral := map[int]string{bindsOr: "false", bindsAnd: "true"}[operator.precedence]; left.text == neutral && right.isTest() {
 		return right
 	} else if right.text == neutral && left.isTest() {
 		return left
 	}
-	return code{left.atLeast(operator.binding) + " " + operator.text + " " + right.atLeast(operator.binding+1), operator.binding}
+	return code{left.atLeast(operator.precedence) + " " + operator.text + " " + right.atLeast(operator.precedence+1), operator.precedence}
 }
 
 func (f *folder) conditional(e *hclsyntax.ConditionalExpr) code {

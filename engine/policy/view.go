@@ -70,7 +70,7 @@ func (v *View) MCPs() []string {
 // Visible reports whether some call to the tool, resource or prompt could be allowed, and so whether it is listed.
 func (v *View) Visible(mcp string, kind Kind, name string) bool {
 	var buffer [8]*Rule
-	_, visible := v.judging(buffer[:0], mcp, kind, name)
+	_, visible := v.rulesFor(buffer[:0], mcp, kind, name)
 	return visible
 }
 
@@ -86,8 +86,8 @@ func (v *View) VisibleTemplate(mcp, uriTemplate string) bool {
 	})
 }
 
-// judging appends the rules that judge a name, and reports whether they leave it visible.
-func (v *View) judging(rules []*Rule, mcp string, kind Kind, name string) ([]*Rule, bool) {
+// rulesFor appends the rules about a name, and reports whether they leave it visible.
+func (v *View) rulesFor(rules []*Rule, mcp string, kind Kind, name string) ([]*Rule, bool) {
 	if rules = v.matching(rules, mcp, kind, name); kind == Resource {
 		rules = v.reread(rules, mcp, name)
 	}

@@ -32,10 +32,10 @@ func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (tim
 	ctx, end := context.WithCancelCause(ctx)
 	desired := make(chan edgeproto.Desired, 1)
 	var running sync.WaitGroup
-	teller := &teller{Link: l, link: link, workloads: workloads, applied: syncs.NewSignal()}
+	reporter := &reporter{Link: l, link: link, workloads: workloads, applied: syncs.NewSignal()}
 	running.Go(func() {
 		// After a failed send, the reader may still find the gateway's reason waiting.
-		if err := teller.run(ctx); errors.Is(err, errSlept) {
+		if err := reporter.run(ctx); errors.Is(err, errSlept) {
 			end(err)
 		}
 		_ = link.Close()
@@ -47,7 +47,7 @@ func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (tim
 				end(err)
 				return
 			}
-			teller.applied.Raise()
+			reporter.applied.Raise()
 		}
 	}()
 	end(receive(ctx, link, desired, workloads))
@@ -83,8 +83,8 @@ func (l *Link) facts(report *supervisor.Report) edgeproto.Facts {
 	return facts
 }
 
-// teller sends all that the agent has to say on one connection.
-type teller struct {
+// reporter sends all that the agent has to say on one connection.
+type reporter struct {
 	*Link
 	link      *edgeproto.Link
 	workloads *supervisor.Supervisor
@@ -96,8 +96,8 @@ type teller struct {
 	capacity  int
 }
 
-func (t *teller) run(ctx context.Context) (err error) {
-	ticker := time.NewTicker(t.link.Welcome.Heartbeat.Duration())
+func (r *reporter) run(ctx context.Context) (err error) {
+	ticker := time.NewTicker(r.link.Welcome.Heartbeat.Duration())
 	defer ticker.Stop()
 	var outdated chan struct{} // Nil until the gateway has said what it desires.
 	for last := time.Now(); err == nil; {
@@ -107,51 +107,51 @@ func (t *teller) run(ctx context.Context) (err error) {
 		case <-ticker.C:
 			// Timers stand still while a machine sleeps, and the wall clock does not.
 			now := time.Now()
-			if now.Round(0).Sub(last.Round(0))-now.Sub(last) > t.link.Welcome.StaleAfter.Duration() {
+			if now.Round(0).Sub(last.Round(0))-now.Sub(last) > r.link.Welcome.StaleAfter.Duration() {
 				return errSlept
 			}
-			last, err = now, t.heartbeat(ctx)
-		case event := <-t.workloads.Events():
-			if err = t.link.Send(ctx, edgeproto.Message{Lifecycle: &event}); err == nil {
-				err = t.heartbeat(ctx) // The load has changed, and a pool's strategy should know.
+			last, err = now, r.heartbeat(ctx)
+		case event := <-r.workloads.Events():
+			if err = r.link.Send(ctx, edgeproto.Message{Lifecycle: &event}); err == nil {
+				err = r.heartbeat(ctx) // The load has changed, and a pool's strategy should know.
 			}
-		case <-t.applied:
-			outdated, err = t.report(ctx, true)
+		case <-r.applied:
+			outdated, err = r.report(ctx, true)
 		case <-outdated:
-			outdated, err = t.report(ctx, false)
+			outdated, err = r.report(ctx, false)
 		}
 	}
 	return err
 }
 
-func (t *teller) heartbeat(ctx context.Context) error {
+func (r *reporter) heartbeat(ctx context.Context) error {
 	var beat edgeproto.Heartbeat
-	for _, count := range t.workloads.Workloads() {
+	for _, count := range r.workloads.Workloads() {
 		beat.Workloads += count
 	}
-	if facts := t.facts(t.workloads.Report()); facts.Capacity != t.capacity {
-		beat.Facts, t.capacity = &facts, facts.Capacity
+	if facts := r.facts(r.workloads.Report()); facts.Capacity != r.capacity {
+		beat.Facts, r.capacity = &facts, facts.Capacity
 	}
-	return t.link.Send(ctx, edgeproto.Message{Heartbeat: &beat})
+	return r.link.Send(ctx, edgeproto.Message{Heartbeat: &beat})
 }
 
 // report sends the manifests that are new, and then the status, if it changed or must acknowledge a desired state.
-func (t *teller) report(ctx context.Context, acknowledge bool) (outdated chan struct{}, err error) {
-	report := t.workloads.Report()
+func (r *reporter) report(ctx context.Context, acknowledge bool) (outdated chan struct{}, err error) {
+	report := r.workloads.Report()
 	sent := map[*edgeproto.Manifest]bool{}
 	for _, manifest := range report.Manifests {
-		if sent[manifest] = true; !t.manifests[manifest] {
-			if err := t.link.Send(ctx, edgeproto.Message{Manifest: manifest}); err != nil {
+		if sent[manifest] = true; !r.manifests[manifest] {
+			if err := r.link.Send(ctx, edgeproto.Message{Manifest: manifest}); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if acknowledge || !reflect.DeepEqual(t.status, report.Status) {
-		if err := t.link.Send(ctx, edgeproto.Message{Status: &report.Status}); err != nil {
+	if acknowledge || !reflect.DeepEqual(r.status, report.Status) {
+		if err := r.link.Send(ctx, edgeproto.Message{Status: &report.Status}); err != nil {
 			return nil, err
 		}
 	}
-	t.status, t.manifests = report.Status, sent
-	t.update(func(s *State) { s.Synced, s.Reported = true, report })
+	r.status, r.manifests = report.Status, sent
+	r.update(func(s *State) { s.Synced, s.Reported = true, report })
 	return report.Outdated, nil
 }

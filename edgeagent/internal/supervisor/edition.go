@@ -59,20 +59,20 @@ type savedManifest struct {
 }
 
 func (s *Supervisor) manifestPath(mcp string) string {
-	return filepath.Join(s.Judge.Store.StateDir, manifestsFolder, consent.FileName(mcp)+".json")
+	return filepath.Join(s.Admitter.Store.StateDir, manifestsFolder, consent.FileName(mcp)+".json")
 }
 
-func (s *Supervisor) newEdition(mcp string, recipe catalog.Recipe, cleared clearance) *edition {
+func (s *Supervisor) newEdition(mcp string, recipe catalog.Recipe, admitted admission) *edition {
 	if s.logs[mcp] == nil {
-		s.logs[mcp] = &serverlog.Log{Path: LogPath(s.Judge.Store.StateDir, mcp)}
+		s.logs[mcp] = &serverlog.Log{Path: LogPath(s.Admitter.Store.StateDir, mcp)}
 	}
-	granted := slices.Concat(cleared.local.Read, cleared.local.Write)
+	granted := slices.Concat(admitted.local.Read, admitted.local.Write)
 	e := &edition{
-		mcp: mcp, digest: recipe.Digest(), fingerprint: cleared.fingerprint, recipe: recipe,
-		grants: cleared.record.Grants(recipe), privacy: cleared.privacy, log: s.logs[mcp], outputLimit: upstream.NewOutputLimit(),
-		values: cleared.record.Fingerprint(recipe),
+		mcp: mcp, digest: recipe.Digest(), fingerprint: admitted.fingerprint, recipe: recipe,
+		grants: admitted.record.Grants(recipe), privacy: admitted.privacy, log: s.logs[mcp], outputLimit: upstream.NewOutputLimit(),
+		values: admitted.record.Fingerprint(recipe),
 		// No root can mean anything to a server that the kernel confines and that has no grant.
-		granted: granted, anyRoot: len(granted) == 0 && recipe.Stdio != nil && s.Judge.Enforcement().Files,
+		granted: granted, anyRoot: len(granted) == 0 && recipe.Stdio != nil && s.Admitter.Enforcement().Files,
 	}
 	e.ctx, e.cancel = context.WithCancel(s.ctx)
 	if saved, _ := statefile.Load[savedManifest](s.manifestPath(mcp)); saved.Fingerprint == e.fingerprint {
@@ -86,7 +86,7 @@ func (s *Supervisor) open(e *edition, session upstream.Peer, callTimeout time.Du
 	return upstream.OpenMasked(s.Processes.Open, upstream.Config{
 		Name: e.mcp, Code: fault.Workload, Session: session, Stderr: e.log.Add, OutputLimit: e.outputLimit, HTTPClient: s.HTTP, CallTimeout: callTimeout,
 		Launch: func(ctx context.Context) (upstream.Launch, error) {
-			launch, blocked := s.Judge.launch(ctx, e.mcp, e.recipe, e.fingerprint)
+			launch, blocked := s.Admitter.launch(ctx, e.mcp, e.recipe, e.fingerprint)
 			if blocked != nil {
 				s.stale.Raise()
 				return launch, blocked.fault(e.mcp)

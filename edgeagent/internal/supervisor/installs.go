@@ -27,14 +27,14 @@ type installing struct {
 }
 
 // Needs lists the installations of the desired recipes, and of the earlier ones that may serve under grace.
-func (j Judge) Needs(desired edgeproto.Desired) (needs []install.Need) {
+func (a Admitter) Needs(desired edgeproto.Desired) (needs []install.Need) {
 	for _, deployment := range desired.Deployments {
 		if len(deployment.Recipe.Installs)+len(deployment.Grace) == 0 || deployment.Verify() != nil || deployment.Recipe.CheckInstalls() != nil {
 			continue
 		}
 		needs = append(needs, install.NeedsOf(deployment.MCP, deployment.Recipe)...)
 		for _, grace := range deployment.Grace {
-			record, _ := j.Store.Get(deployment.MCP) // Nothing serves from a damaged record.
+			record, _ := a.Store.Get(deployment.MCP) // Nothing serves from a damaged record.
 			if recipe, agreed := record.Recipe(grace.Digest); agreed {
 				needs = append(needs, install.NeedsOf(deployment.MCP, recipe)...)
 			}
@@ -44,8 +44,8 @@ func (j Judge) Needs(desired edgeproto.Desired) (needs []install.Need) {
 }
 
 // installed returns where a recipe's outputs are, or what the installations lack.
-func (j Judge) installed(mcp string, recipe catalog.Recipe) (*install.Use, *Obstacle) {
-	use, waiting := j.Installs.Resolve(mcp, recipe)
+func (a Admitter) installed(mcp string, recipe catalog.Recipe) (*install.Use, *Obstacle) {
+	use, waiting := a.Installs.Resolve(mcp, recipe)
 	switch waiting.State {
 	case "":
 		return use, nil
@@ -61,10 +61,10 @@ func (j Judge) installed(mcp string, recipe catalog.Recipe) (*install.Use, *Obst
 // reconciling.
 func (s *Supervisor) tend(desired edgeproto.Deployment, record consent.Record) {
 	agreed := slices.IndexFunc(record.Consents, func(c consent.Consent) bool { return c.Digest == desired.Digest })
-	if len(desired.Recipe.Installs) == 0 || agreed < 0 || record.Denied || s.Judge.Allows(desired.Recipe) != nil {
+	if len(desired.Recipe.Installs) == 0 || agreed < 0 || record.Denied || s.Admitter.Allows(desired.Recipe) != nil {
 		return
 	}
-	installs := s.Judge.Installs
+	installs := s.Admitter.Installs
 	for name, recipe := range desired.Recipe.Installs {
 		if record.Consents[agreed].Automatic {
 			if err := installs.ApproveByPolicy(name, recipe); err != nil {
@@ -133,7 +133,7 @@ func (s *Supervisor) retainInstalls() {
 	if s.desired.Received.IsZero() {
 		return // Not knowing what is desired is no reason to give anything up.
 	}
-	if err := s.Judge.Installs.Retain(s.Judge.Needs(s.desired.Desired)); err != nil {
+	if err := s.Admitter.Installs.Retain(s.Admitter.Needs(s.desired.Desired)); err != nil {
 		s.Log.Warn("installation.unretained", "error", err)
 	}
 }
@@ -145,7 +145,7 @@ func (s *Supervisor) reportInstalls(status *edgeproto.DeploymentStatus, desired 
 	}
 	status.LaunchDigest = edgeproto.LaunchDigest(desired.Recipe)
 	for _, need := range install.NeedsOf(desired.MCP, desired.Recipe) {
-		local := s.Judge.Installs.Status(need.Name, need.Recipe)
+		local := s.Admitter.Installs.Status(need.Name, need.Recipe)
 		now := edgeproto.InstallationStatus{
 			Name: local.Name, Digest: local.Digest, State: string(local.State), Approved: local.Approved,
 			Attempts: local.Attempts, Detail: edgeproto.Detail(local.Reason, edgeproto.MaxDetail),
@@ -156,7 +156,7 @@ func (s *Supervisor) reportInstalls(status *edgeproto.DeploymentStatus, desired 
 		status.Installations = append(status.Installations, now)
 		event, notable := installEvents[local.State]
 		if notable && before != nil && !slices.Contains(before.installations, now) {
-			s.tell(edgeproto.Lifecycle{Event: event, MCP: desired.MCP, Digest: now.Digest, Detail: now.Detail})
+			s.emit(edgeproto.Lifecycle{Event: event, MCP: desired.MCP, Digest: now.Digest, Detail: now.Detail})
 		}
 	}
 }
@@ -176,7 +176,7 @@ func (s *Supervisor) Command(command edgeproto.InstallationCommand) {
 }
 
 func (s *Supervisor) obey(command edgeproto.InstallationCommand) {
-	all, _ := s.Judge.Installs.All() // What cannot be read is left alone.
+	all, _ := s.Admitter.Installs.All() // What cannot be read is left alone.
 	for _, status := range all {
 		switch {
 		case status.Digest != command.Digest:
@@ -187,12 +187,12 @@ func (s *Supervisor) obey(command edgeproto.InstallationCommand) {
 				}
 			})
 		case command.Action == edgeproto.RemoveInstallation:
-			removals, err := s.Judge.Installs.Cleanup(s.ctx, status.Name)
+			removals, err := s.Admitter.Installs.Cleanup(s.ctx, status.Name)
 			if err != nil {
 				s.Log.Warn("installation.unpruned", "installation", status.Name, "error", err)
 			}
 			if len(removals) > 0 && removals[0].Folders > 0 {
-				s.tell(edgeproto.Lifecycle{Event: edgeproto.InstallationRemoved, Digest: status.Digest})
+				s.emit(edgeproto.Lifecycle{Event: edgeproto.InstallationRemoved, Digest: status.Digest})
 			}
 		}
 	}

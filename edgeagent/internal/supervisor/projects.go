@@ -11,11 +11,11 @@ import (
 
 // Projects returns the folders that the sandbox would open to a stdio recipe because its script lies there. It runs
 // before consent, so it makes do with the values known so far: those given, and else the stored ones.
-func (j Judge) Projects(record consent.Record, recipe catalog.Recipe, given map[string][]string) []string {
-	values, foreign := map[string][]string{}, []string{j.Store.StateDir}
+func (a Admitter) Projects(record consent.Record, recipe catalog.Recipe, given map[string][]string) []string {
+	values, foreign := map[string][]string{}, []string{a.Store.StateDir}
 	for name, field := range recipe.Setup {
 		if values[name] = given[name]; values[name] == nil {
-			values[name], _ = j.Store.Current(record, name, field) // One that is missing is asked for later.
+			values[name], _ = a.Store.Current(record, name, field) // One that is missing is asked for later.
 		}
 		if field.Kind == catalog.FieldFolder || field.Kind == catalog.FieldFile {
 			foreign = append(foreign, values[name]...)
@@ -26,7 +26,7 @@ func (j Judge) Projects(record consent.Record, recipe catalog.Recipe, given map[
 		case installed != nil && installed.Manual != nil:
 			return []string{installed.Outputs[part.Output]}, nil
 		case installed != nil:
-			return []string{filepath.Join(j.Store.StateDir, installed.Outputs[part.Output])}, nil // Only its name matters.
+			return []string{filepath.Join(a.Store.StateDir, installed.Outputs[part.Output])}, nil // Only its name matters.
 		case values[part.Setup] != nil:
 			return values[part.Setup], nil
 		}
@@ -36,7 +36,7 @@ func (j Judge) Projects(record consent.Record, recipe catalog.Recipe, given map[
 		return nil // It cannot start either.
 	}
 	if launch.Cwd == "" {
-		launch.Cwd = j.Store.StateDir // Its private home lies there.
+		launch.Cwd = a.Store.StateDir // Its private home lies there.
 	}
 	if command, err := upstream.LookPath(launch); err == nil {
 		launch.Command = command

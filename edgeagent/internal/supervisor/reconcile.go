@@ -72,7 +72,7 @@ func (s *Supervisor) reconcile(change func()) {
 	}
 	change()
 	s.policyStamp = s.stampPolicy()
-	policy, _ := s.Judge.Policy() // A broken policy blocks each deployment, which then says why.
+	policy, _ := s.Admitter.Policy() // A broken policy blocks each deployment, which then says why.
 	before := s.Report()
 	after := &Report{
 		Status: edgeproto.Status{DesiredVersion: s.desired.Version}, Capacity: policy.MaxWorkloads(),
@@ -118,13 +118,13 @@ func (s *Supervisor) withdrawForbidden() {
 	s.mu.Unlock()
 	for e := range finishing {
 		var why *fault.Error
-		_, blocked := s.Judge.clear(e.mcp, e.recipe)
+		_, blocked := s.Admitter.admit(e.mcp, e.recipe)
 		if blocked != nil && blocked.Readiness != edgeproto.Blocked {
-			_, blocked = s.Judge.installed(e.mcp, e.recipe)
+			_, blocked = s.Admitter.installed(e.mcp, e.recipe)
 		}
 		if blocked != nil && (blocked.Readiness == edgeproto.Blocked || blocked.Readiness == edgeproto.InstallRequired) {
 			why = blocked.fault(e.mcp)
-		} else if record, err := s.Judge.Store.Get(e.mcp); err == nil && record.Fingerprint(e.recipe) != e.values {
+		} else if record, err := s.Admitter.Store.Get(e.mcp); err == nil && record.Fingerprint(e.recipe) != e.values {
 			why = valuesChanged(e.mcp)
 		}
 		s.mu.Lock()
@@ -141,10 +141,10 @@ func valuesChanged(mcp string) *fault.Error {
 func (s *Supervisor) settle(desired edgeproto.Deployment, policy ownerpolicy.Policy, old *deployment) *deployment {
 	d := &deployment{digest: desired.Digest, callTimeout: desired.CallTimeout.Duration()}
 	if desired.Verify() != nil {
-		d.blocked = s.Judge.Assess(desired)
+		d.blocked = s.Admitter.Assess(desired)
 		return d
 	}
-	record, err := s.Judge.Store.Follow(s.ctx, desired.MCP, desired.Recipe, func(last catalog.Recipe) bool {
+	record, err := s.Admitter.Store.Follow(s.ctx, desired.MCP, desired.Recipe, func(last catalog.Recipe) bool {
 		return policy.AutoConsent(last, desired.Recipe)
 	})
 	if err != nil {
@@ -174,18 +174,18 @@ func (s *Supervisor) settle(desired edgeproto.Deployment, policy ownerpolicy.Pol
 // edition returns a recipe's edition if it may start, and an obstacle unless it is ready. An edition that the last
 // reconciliation had is kept, with its workloads.
 func (s *Supervisor) edition(mcp string, recipe catalog.Recipe, old *deployment) (*edition, *Obstacle) {
-	cleared, blocked := s.Judge.clear(mcp, recipe)
+	admitted, blocked := s.Admitter.admit(mcp, recipe)
 	if blocked != nil {
 		return nil, blocked
 	}
 	var e *edition
 	for _, earlier := range old.editions() {
-		if earlier.fingerprint == cleared.fingerprint && !s.isWithdrawn(earlier) {
+		if earlier.fingerprint == admitted.fingerprint && !s.isWithdrawn(earlier) {
 			e = earlier
 		}
 	}
 	if e == nil {
-		e = s.newEdition(mcp, recipe, cleared)
+		e = s.newEdition(mcp, recipe, admitted)
 		s.probe(e)
 	}
 	switch {
@@ -210,14 +210,14 @@ func (s *Supervisor) isWithdrawn(e *edition) bool {
 // finish its calls.
 func (s *Supervisor) retire(e *edition) {
 	e.cancel()
-	cleared, blocked := s.Judge.clear(e.mcp, e.recipe)
+	admitted, blocked := s.Admitter.admit(e.mcp, e.recipe)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e.retired = true
 	switch {
 	case blocked != nil:
 		e.withdrawn = blocked.fault(e.mcp)
-	case cleared.fingerprint != e.fingerprint:
+	case admitted.fingerprint != e.fingerprint:
 		e.withdrawn = valuesChanged(e.mcp)
 	}
 	for i := range s.instances {

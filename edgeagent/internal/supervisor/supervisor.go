@@ -28,7 +28,7 @@ const (
 
 // Config is what a Supervisor needs.
 type Config struct {
-	Judge     Judge
+	Admitter  Admitter
 	Processes adapter.Processes
 	// HTTP reaches HTTP servers.
 	HTTP *http.Client
@@ -83,15 +83,15 @@ type Supervisor struct {
 // Start returns a supervisor that works from the saved desired state until the gateway sends one.
 func Start(config Config) *Supervisor {
 	s := &Supervisor{
-		Config: config, desired: LoadDesired(config.Judge.Store.StateDir),
+		Config: config, desired: LoadDesired(config.Admitter.Store.StateDir),
 		events: make(chan edgeproto.Lifecycle, maxEvents), probes: make(chan struct{}, maxProbes), stale: syncs.NewSignal(),
 		logs: map[string]*serverlog.Log{}, instances: map[*instance]struct{}{},
 		installing: map[string]*installing{}, installSlots: make(chan struct{}, maxInstalls), commands: make(chan edgeproto.InstallationCommand, maxEvents),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.report.Store(&Report{Outdated: make(chan struct{})})
-	emptyTemporaryFolders(config.Judge.Store.StateDir)
-	if err := s.Judge.Installs.Recover(s.ctx); err != nil {
+	emptyTemporaryFolders(config.Admitter.Store.StateDir)
+	if err := s.Admitter.Installs.Recover(s.ctx); err != nil {
 		s.Log.Warn("installation.unrecovered", "error", err)
 	}
 	s.Refresh()
@@ -113,7 +113,7 @@ func (s *Supervisor) Apply(desired edgeproto.Desired) (refusal error) {
 		}
 		s.Log.Info("desired.received", "version", desired.Version, "deployments", len(desired.Deployments))
 		var err error
-		if s.desired, err = SaveDesired(s.Judge.Store.StateDir, desired); err != nil {
+		if s.desired, err = SaveDesired(s.Admitter.Store.StateDir, desired); err != nil {
 			s.Log.Warn("desired.unsaved", "error", err)
 		}
 	})
@@ -128,7 +128,7 @@ func (s *Supervisor) Refresh() { s.reconcile(func() {}) }
 func (s *Supervisor) Reload(mcp string) {
 	// A denial waits for no reconciliation, which a keyring may be holding up. It also reaches the workloads that were
 	// finishing their calls after the gateway withdrew them.
-	if record, _ := s.Judge.Store.Get(mcp); record.Denied {
+	if record, _ := s.Admitter.Store.Get(mcp); record.Denied {
 		s.stop(func(i *instance) bool {
 			if i.edition.mcp == mcp {
 				i.edition.withdrawn = denial(mcp).fault(mcp)
@@ -198,7 +198,7 @@ func (s *Supervisor) mayHaveChanged() bool {
 }
 
 func (s *Supervisor) stampPolicy() (stamp string) {
-	for _, path := range s.Judge.policyFiles() {
+	for _, path := range s.Admitter.policyFiles() {
 		if info, err := os.Stat(path); err == nil {
 			stamp += fmt.Sprintln(path, info.ModTime(), info.Size(), info.Mode())
 		}
@@ -208,10 +208,10 @@ func (s *Supervisor) stampPolicy() (stamp string) {
 
 func (s *Supervisor) announce(event edgeproto.LifecycleEvent, e *edition, detail string) {
 	s.Log.Debug(string(event), "mcp", e.mcp)
-	s.tell(edgeproto.Lifecycle{Event: event, MCP: e.mcp, Digest: e.digest, Detail: detail})
+	s.emit(edgeproto.Lifecycle{Event: event, MCP: e.mcp, Digest: e.digest, Detail: detail})
 }
 
-func (s *Supervisor) tell(event edgeproto.Lifecycle) {
+func (s *Supervisor) emit(event edgeproto.Lifecycle) {
 	select {
 	case s.events <- event:
 	default:

@@ -17,12 +17,12 @@ type instance struct {
 	server  upstream.Server
 	probe   bool
 	calls   int
-	ending  sync.Once
+	endOnce sync.Once
 }
 
 // end returns once the instance's processes are gone.
 func (s *Supervisor) end(i *instance) {
-	i.ending.Do(func() {
+	i.endOnce.Do(func() {
 		_ = i.server.Close() // How a server took its end changes nothing.
 		s.mu.Lock()
 		delete(s.instances, i)
@@ -38,15 +38,15 @@ func (s *Supervisor) end(i *instance) {
 
 // stop ends the chosen instances together, and waits for them. Chosen runs under the lock.
 func (s *Supervisor) stop(chosen func(*instance) bool) {
-	var ending sync.WaitGroup
+	var stopping sync.WaitGroup
 	s.mu.Lock()
 	for i := range s.instances {
 		if chosen(i) {
-			ending.Go(func() { s.end(i) })
+			stopping.Go(func() { s.end(i) })
 		}
 	}
 	s.mu.Unlock()
-	ending.Wait()
+	stopping.Wait()
 }
 
 // workload is one session's use of one deployment. It outlives a change of the owner's values, by starting anew.

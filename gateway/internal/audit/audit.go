@@ -154,17 +154,17 @@ func (r *Recorder) Flush(ctx context.Context) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	r.mu.Lock()
-	owed := len(r.waiting.entries)
+	remaining := len(r.waiting.entries)
 	r.mu.Unlock()
-	for owed > 0 {
+	for remaining > 0 {
 		r.mu.Lock()
-		batch := r.waiting.batch(min(owed, r.batchSize))
+		batch := r.waiting.batch(min(remaining, r.batchSize))
 		r.mu.Unlock()
 		if err := r.write(ctx, batch); err != nil {
 			r.batchSize = max(1, len(batch)/8)
 			return err
 		}
-		owed, r.batchSize = owed-len(batch), min(2*r.batchSize, batchLoad.entries)
+		remaining, r.batchSize = remaining-len(batch), min(2*r.batchSize, batchLoad.entries)
 	}
 	return r.markGap(ctx)
 }

@@ -101,9 +101,9 @@ func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
 		err = checkForm(r, formToken)
 	}
 	if err == nil {
-		ending := hash("session", c.cookie(r, sessionCookie))
+		current := hash("session", c.cookie(r, sessionCookie))
 		_, err = c.sessions.Update(r.Context(), hash("user", who.User), func(user *userSessions) error {
-			user.Sessions = slices.DeleteFunc(user.Sessions, func(known session) bool { return known.Hash == ending })
+			user.Sessions = slices.DeleteFunc(user.Sessions, func(known session) bool { return known.Hash == current })
 			return nil
 		})
 	}

@@ -54,7 +54,7 @@ type DB struct {
 	cached sync.Map // the kinds in caches, for those who do not hold the turn
 
 	revision   atomic.Int64 // what the caches have seen
-	owed       atomic.Bool  // an own write may be missing from the caches
+	behind     atomic.Bool  // an own write may be missing from the caches
 	failing    atomic.Bool
 	unreadable atomic.Int64 // how many records the caches could not decode
 	restored   chan struct{}

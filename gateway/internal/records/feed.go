@@ -34,7 +34,7 @@ func (db *DB) Fresh() error {
 	if db.unreadable.Load() > 0 {
 		return ErrUnreadable
 	}
-	if db.owed.Load() {
+	if db.behind.Load() {
 		return fmt.Errorf("%w: this gateway could not read back its last change; try again shortly", ErrUnavailable)
 	}
 	if !db.shared {
@@ -80,7 +80,7 @@ func (db *DB) wrote(ctx context.Context, revision int64, err error) {
 		_ = db.options.Broker.Publish(changesTopic, binary.AppendVarint(nil, revision)) // polling covers a loss
 	}
 	if db.catchUp(context.WithoutCancel(ctx), func() bool { return db.revision.Load() >= revision }) != nil {
-		db.owed.Store(true)
+		db.behind.Store(true)
 		db.wake.Raise()
 	}
 }
@@ -141,7 +141,7 @@ func (db *DB) catchUp(ctx context.Context, needless func() bool) error {
 		if needless() {
 			return nil
 		}
-		began, owed := time.Since(db.opened), db.owed.Load()
+		began, behind := time.Since(db.opened), db.behind.Load()
 		changes, err := db.store.Changes(ctx, db.revision.Load(), slices.Collect(maps.Keys(db.caches)))
 		if errors.Is(err, store.ErrFeedGone) {
 			changes, err = db.reread(ctx)
@@ -169,8 +169,8 @@ func (db *DB) catchUp(ctx context.Context, needless func() bool) error {
 		}
 		db.revision.Store(changes.Revision)
 		db.readAt.Store(int64(began))
-		if owed {
-			db.owed.Store(false)
+		if behind {
+			db.behind.Store(false)
 		}
 		return nil
 	})

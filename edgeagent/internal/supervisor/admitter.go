@@ -18,9 +18,9 @@ import (
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
-// Judge decides what may run on this device, from the state folder as it is at that moment. It starts nothing, so the
+// Admitter decides what may run on this device, from the state folder as it is at that moment. It starts nothing, so the
 // owner's commands use it too.
-type Judge struct {
+type Admitter struct {
 	Store    consent.Store
 	Machine  adapter.Machine
 	Installs *install.Coordinator
@@ -88,41 +88,41 @@ func (o *Obstacle) fault(mcp string) *fault.Error {
 	return fault.New(code, "%s.", message).With(fault.Details{MCP: mcp, Reason: string(o.Readiness)})
 }
 
-func (j Judge) policyFiles() []string {
-	return []string{filepath.Join(j.Store.StateDir, "policy.hcl"), j.Machine.PolicyFile}
+func (a Admitter) policyFiles() []string {
+	return []string{filepath.Join(a.Store.StateDir, "policy.hcl"), a.Machine.PolicyFile}
 }
 
 // Policy reads the owner's policy and the machine's.
-func (j Judge) Policy() (ownerpolicy.Policy, error) { return ownerpolicy.Load(j.policyFiles()...) }
+func (a Admitter) Policy() (ownerpolicy.Policy, error) { return ownerpolicy.Load(a.policyFiles()...) }
 
 // Enforcement says how much of a grant the operating system enforces here.
-func (j Judge) Enforcement() sandbox.Enforcement {
-	if j.Machine.Unconfined {
+func (a Admitter) Enforcement() sandbox.Enforcement {
+	if a.Machine.Unconfined {
 		return sandbox.Enforcement{Gaps: []string{"this platform does not confine servers"}}
 	}
 	return sandbox.Support()
 }
 
 // Assess returns what keeps a deployment from starting, or nil.
-func (j Judge) Assess(deployment edgeproto.Deployment) *Obstacle {
+func (a Admitter) Assess(deployment edgeproto.Deployment) *Obstacle {
 	if err := deployment.Verify(); err != nil {
 		return obstacle(edgeproto.Rejected, "%s", fault.From(err, fault.Protocol).Message)
 	}
-	_, blocked := j.clear(deployment.MCP, deployment.Recipe)
+	_, blocked := a.admit(deployment.MCP, deployment.Recipe)
 	return blocked
 }
 
 // Allows returns why the policy would refuse a recipe whatever the owner answers, or nil.
-func (j Judge) Allows(recipe catalog.Recipe) error {
-	policy, err := j.Policy()
+func (a Admitter) Allows(recipe catalog.Recipe) error {
+	policy, err := a.Policy()
 	if err != nil {
 		return err
 	}
-	return j.allowRecipe(policy, recipe)
+	return a.allowRecipe(policy, recipe)
 }
 
-// clearance is a recipe that may start now, with its holes filled.
-type clearance struct {
+// admission is a recipe that may start now, with its holes filled.
+type admission struct {
 	record  consent.Record
 	local   consent.Resolved
 	launch  catalog.Launch
@@ -133,40 +133,40 @@ type clearance struct {
 	fingerprint string
 }
 
-// clear makes every check, in the order of who has the last word: denial, policy, consent, installation, values.
-func (j Judge) clear(mcp string, recipe catalog.Recipe) (cleared clearance, blocked *Obstacle) {
-	record, err := j.Store.Get(mcp)
-	hide := newPrivacy(consent.Resolved{}, j.Store.Ground).all.String
+// admit makes every check, in the order of who has the last word: denial, policy, consent, installation, values.
+func (a Admitter) admit(mcp string, recipe catalog.Recipe) (admitted admission, blocked *Obstacle) {
+	record, err := a.Store.Get(mcp)
+	hide := newPrivacy(consent.Resolved{}, a.Store.Ground).all.String
 	if err != nil {
-		return cleared, obstacle(edgeproto.Failed, "%s", hide(err.Error()))
+		return admitted, obstacle(edgeproto.Failed, "%s", hide(err.Error()))
 	}
 	if record.Denied {
-		return cleared, denial(mcp)
+		return admitted, denial(mcp)
 	}
-	policy, err := j.Policy()
+	policy, err := a.Policy()
 	if err == nil {
-		err = j.allowRecipe(policy, recipe)
+		err = a.allowRecipe(policy, recipe)
 	}
 	if err != nil {
-		return cleared, obstacle(edgeproto.Blocked, "%s", hide(err.Error()))
+		return admitted, obstacle(edgeproto.Blocked, "%s", hide(err.Error()))
 	}
 	if !record.Agreed(recipe.Digest()) {
 		if len(record.Consents) > 0 {
-			return cleared, obstacle(edgeproto.SetupRequired, "%s has changed since the device's owner agreed to it", mcp)
+			return admitted, obstacle(edgeproto.SetupRequired, "%s has changed since the device's owner agreed to it", mcp)
 		}
-		return cleared, obstacle(edgeproto.SetupRequired, "the device's owner has not agreed to %s yet", mcp)
+		return admitted, obstacle(edgeproto.SetupRequired, "the device's owner has not agreed to %s yet", mcp)
 	}
-	installs, blocked := j.installed(mcp, recipe)
+	installs, blocked := a.installed(mcp, recipe)
 	if blocked != nil {
-		return cleared, blocked
+		return admitted, blocked
 	}
-	local, err := j.Store.Resolve(record, recipe)
+	local, err := a.Store.Resolve(record, recipe)
 	if err != nil {
-		return cleared, obstacleOf(newPrivacy(local, j.Store.Ground).fault(err, fault.Workload))
+		return admitted, obstacleOf(newPrivacy(local, a.Store.Ground).fault(err, fault.Workload))
 	}
-	cleared = clearance{record: record, local: local, privacy: newPrivacy(local, j.Store.Ground)}
-	cleared.installs, cleared.fingerprint = installs, record.Fingerprint(recipe)+installs.Fingerprint()
-	cleared.launch, err = recipe.Expand(func(part catalog.Part) ([]string, error) {
+	admitted = admission{record: record, local: local, privacy: newPrivacy(local, a.Store.Ground)}
+	admitted.installs, admitted.fingerprint = installs, record.Fingerprint(recipe)+installs.Fingerprint()
+	admitted.launch, err = recipe.Expand(func(part catalog.Part) ([]string, error) {
 		if part.Install != "" {
 			return installs.Output(part)
 		}
@@ -176,24 +176,24 @@ func (j Judge) clear(mcp string, recipe catalog.Recipe) (cleared clearance, bloc
 		return nil, fmt.Errorf("%s has no value on a device: ask the operator to declare it as a setup field", part)
 	})
 	if err == nil && recipe.Stdio != nil {
-		cleared.launch.Command, err = upstream.LookPath(cleared.launch)
+		admitted.launch.Command, err = upstream.LookPath(admitted.launch)
 	}
 	if err != nil {
-		return clearance{}, obstacleOf(cleared.privacy.fault(err, fault.Workload))
+		return admission{}, obstacleOf(admitted.privacy.fault(err, fault.Workload))
 	}
 	if recipe.Stdio != nil {
-		if err = policy.AllowLaunch(cleared.launch); err == nil && j.Executables != nil {
-			err = j.Executables.Allow(mcp, cleared.launch)
+		if err = policy.AllowLaunch(admitted.launch); err == nil && a.Executables != nil {
+			err = a.Executables.Allow(mcp, admitted.launch)
 		}
 		if err != nil {
-			return clearance{}, obstacle(edgeproto.Blocked, "%s", cleared.privacy.all.String(err.Error()))
+			return admission{}, obstacle(edgeproto.Blocked, "%s", admitted.privacy.all.String(err.Error()))
 		}
 	}
-	return cleared, nil
+	return admitted, nil
 }
 
 // allowRecipe applies as much of the policy as needs no values, so that no one is asked about what cannot run.
-func (j Judge) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) error {
+func (a Admitter) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) error {
 	if recipe.Stdio == nil {
 		return nil
 	}
@@ -201,11 +201,11 @@ func (j Judge) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) err
 		return err
 	}
 	for _, need := range install.NeedsOf("", recipe) {
-		if err := j.Installs.Check(need.Name, need.Recipe); err != nil {
+		if err := a.Installs.Check(need.Name, need.Recipe); err != nil {
 			return err
 		}
 	}
-	if enforcement := j.Enforcement(); policy.RequireSandbox() && !install.IsContainer(recipe) && !enforcement.Covers(recipe.Sandbox.NoNetwork) {
+	if enforcement := a.Enforcement(); policy.RequireSandbox() && !install.IsContainer(recipe) && !enforcement.Covers(recipe.Sandbox.NoNetwork) {
 		return errors.New("policy.hcl sets require_sandbox, and this machine cannot enforce all of the sandbox: " + strings.Join(enforcement.Gaps, "; "))
 	}
 	launch, err := recipe.Expand(func(part catalog.Part) ([]string, error) { return []string{part.String()}, nil })
@@ -219,29 +219,29 @@ func (j Judge) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) err
 }
 
 // launch is the one way to a process or a connection. It is called for each start, and trusts nothing seen before.
-func (j Judge) launch(ctx context.Context, mcp string, recipe catalog.Recipe, fingerprint string) (upstream.Launch, *Obstacle) {
-	cleared, blocked := j.clear(mcp, recipe)
+func (a Admitter) launch(ctx context.Context, mcp string, recipe catalog.Recipe, fingerprint string) (upstream.Launch, *Obstacle) {
+	admitted, blocked := a.admit(mcp, recipe)
 	if blocked != nil {
 		return upstream.Launch{}, blocked
 	}
-	if cleared.fingerprint != fingerprint {
+	if admitted.fingerprint != fingerprint {
 		return upstream.Launch{}, obstacle(edgeproto.Starting, "the values of %s have just changed: try again", mcp)
 	}
 	if recipe.Stdio == nil {
-		return upstream.Launch{Launch: cleared.launch, Redactor: cleared.privacy.all}, nil
+		return upstream.Launch{Launch: admitted.launch, Redactor: admitted.privacy.all}, nil
 	}
-	private := filepath.Join(j.Store.StateDir, serversFolder, consent.FileName(mcp))
-	if err := cleared.installs.Hold(ctx); err != nil {
+	private := filepath.Join(a.Store.StateDir, serversFolder, consent.FileName(mcp))
+	if err := admitted.installs.Hold(ctx); err != nil {
 		return upstream.Launch{}, obstacle(edgeproto.InstallFailed, "%v", err)
 	}
-	launch, err := cleared.installs.Confine(cleared.launch, sandbox.Spec{
-		Read: cleared.local.Read, Write: cleared.local.Write, Declared: recipe.Sandbox.Read, NoNetwork: recipe.Sandbox.NoNetwork,
-		Home: filepath.Join(private, "home"), Temp: filepath.Join(private, "tmp"), Hidden: []string{j.Store.StateDir},
+	launch, err := admitted.installs.Confine(admitted.launch, sandbox.Spec{
+		Read: admitted.local.Read, Write: admitted.local.Write, Declared: recipe.Sandbox.Read, NoNetwork: recipe.Sandbox.NoNetwork,
+		Home: filepath.Join(private, "home"), Temp: filepath.Join(private, "tmp"), Hidden: []string{a.Store.StateDir},
 	})
 	if err != nil {
-		cleared.installs.Release()
-		return upstream.Launch{}, obstacleOf(cleared.privacy.fault(err, fault.Workload))
+		admitted.installs.Release()
+		return upstream.Launch{}, obstacleOf(admitted.privacy.fault(err, fault.Workload))
 	}
-	launch.Redactor, launch.Done = cleared.privacy.all, cleared.installs.Release
+	launch.Redactor, launch.Done = admitted.privacy.all, admitted.installs.Release
 	return launch, nil
 }
