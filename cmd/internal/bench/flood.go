@@ -98,7 +98,7 @@ func (c floodCase) measure(ctx context.Context, r *rig) error {
 	}
 
 	ended, after := time.Now(), before
-	if err := awaitFleet(ctx, "the memory is given back", func() bool {
+	if err := await(ctx, "the memory is given back", func() bool {
 		if after, err = footprintsOf(pids); err != nil {
 			return false
 		}

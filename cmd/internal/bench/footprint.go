@@ -31,7 +31,7 @@ func list(ctx context.Context, binary string, _ []string) error {
 			return err
 		}
 		request := []byte(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)
-		if err := awaitFleet(ctx, "2,000 tools are listed", func() bool {
+		if err := await(ctx, "2,000 tools are listed", func() bool {
 			return s.post(ctx, request, false) == nil && bytes.Count(s.answer.Bytes(), []byte(`"inputSchema"`)) == 2000
 		}); err != nil {
 			return err

@@ -15,47 +15,54 @@ import (
 
 // rig is the processes of one measurement, with their state in one folder.
 type rig struct {
-	binary, dir string
-	started     []*exec.Cmd
+	binary, self, dir string
+	serveFlags        []string
+	started           []*exec.Cmd
 
 	url, key       string
+	admin          *adminapi.Client
 	gateway, agent *exec.Cmd
 }
 
-// withRig starts a gateway on a configuration, in which %[1]q is this program, and stops everything after measure.
-func withRig(ctx context.Context, binary, config string, measure func(*rig) error) error {
-	dir, err := os.MkdirTemp("", "fentaris-bench")
-	if err != nil {
+// withRig starts a gateway on a configuration, with a key for alice, and stops everything after measure.
+func withRig(ctx context.Context, binary, config string, measure func(*rig) error, serveFlags ...string) (err error) {
+	r := &rig{binary: binary, serveFlags: serveFlags}
+	if r.self, err = os.Executable(); err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	r := &rig{binary: binary, dir: dir}
-	defer r.stop()
-	self, err := os.Executable()
-	if err != nil {
+	if r.dir, err = os.MkdirTemp("", "fentaris-bench"); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(dir, "main.hcl"), fmt.Appendf(nil, config, self), 0o600); err != nil {
+	defer os.RemoveAll(r.dir)
+	defer func() { kill(r.started...) }()
+	if err := os.WriteFile(filepath.Join(r.dir, "main.hcl"), []byte(r.fill(config)), 0o600); err != nil {
 		return err
 	}
-	if r.gateway, err = r.start(r.command(ctx, "serve", dir, "--listen", "127.0.0.1:0")); err != nil {
+	if err := r.serve(ctx, "127.0.0.1:0"); err != nil {
 		return err
 	}
-	err = awaitFleet(ctx, "the gateway serves", func() bool {
-		admin, err := adminapi.Local(filepath.Join(dir, ".gateway"))
-		if err == nil {
-			status, _ := adminapi.GetStatus.Call(ctx, admin, adminapi.None{})
-			r.url = status.URL
-		}
-		return r.url != ""
-	})
-	if err == nil {
-		r.key, err = r.run(ctx, "key", "create", "alice")
-	}
-	if err != nil {
+	if r.key, err = r.run(ctx, "key", "create", "alice"); err != nil {
 		return err
 	}
 	return measure(r)
+}
+
+// fill completes a configuration, in which %[1]q is this program and %[2]q the rig's folder.
+func (r *rig) fill(config string) string { return fmt.Sprintf(config, r.self, r.dir) }
+
+// serve starts the gateway, and waits until it answers.
+func (r *rig) serve(ctx context.Context, address string) (err error) {
+	if r.gateway, err = r.start(r.command(ctx, append([]string{"serve", r.dir, "--listen", address}, r.serveFlags...)...)); err != nil {
+		return err
+	}
+	return await(ctx, "the gateway serves", func() bool {
+		var status adminapi.Status
+		if r.admin, err = adminapi.Local(filepath.Join(r.dir, ".gateway")); err == nil {
+			status, _ = adminapi.GetStatus.Call(ctx, r.admin, adminapi.None{})
+		}
+		r.url = status.URL
+		return r.url != ""
+	})
 }
 
 func (r *rig) command(ctx context.Context, args ...string) *exec.Cmd {
@@ -81,8 +88,8 @@ func (r *rig) start(cmd *exec.Cmd) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
-func (r *rig) stop() {
-	for _, cmd := range r.started {
+func kill(processes ...*exec.Cmd) {
+	for _, cmd := range processes {
 		_, _ = cmd.Process.Kill(), cmd.Wait() // It may have ended already.
 	}
 }
@@ -107,7 +114,7 @@ func (r *rig) startDevice(ctx context.Context, mcp string, policy ...string) err
 	if r.agent, err = r.start(r.command(ctx, "edge", "run")); err != nil {
 		return err
 	}
-	return awaitFleet(ctx, "the device is ready", func() bool {
+	return await(ctx, "the device is ready", func() bool {
 		described, _ := r.run(ctx, "edge", "get", "bench", "--json")
 		return strings.Contains(described, `"readiness": "ready"`)
 	})
@@ -126,4 +133,13 @@ func (r *rig) startBaseline(ctx context.Context, role string) (string, error) {
 	}
 	url, err := bufio.NewReader(output).ReadString('\n')
 	return strings.TrimSpace(url), err
+}
+
+func await(ctx context.Context, what string, done func() bool) error {
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return fmt.Errorf("gave up waiting until %s", what)
+		}
+	}
+	return nil
 }

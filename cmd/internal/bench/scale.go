@@ -6,11 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"net"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,7 +39,7 @@ func scale(ctx context.Context, binary string, args []string) error {
 		if err != nil || count < 1 || count > maxSimulated {
 			return fmt.Errorf("-agents takes numbers from 1 to %d, not %q", maxSimulated, size)
 		}
-		if err := measureFleet(ctx, binary, count); err != nil {
+		if err := withRig(ctx, binary, fleetConfig(0), func(r *rig) error { return r.measureFleet(ctx, count) }, "--watch=false"); err != nil {
 			return fmt.Errorf("with %d agents: %w", count, err)
 		}
 	}
@@ -51,15 +47,15 @@ func scale(ctx context.Context, binary string, args []string) error {
 }
 
 // fleetConfig has one MCP on every device of a pool, whose recipe changes with the revision, and one in the cloud.
-func fleetConfig(folder string, revision int) string {
-	return fmt.Sprintf(`
+func fleetConfig(revision int) string {
+	return `
 mcp "build" {
-  stdio { command = "build-server-%d" }
+  stdio { command = "build-server-` + strconv.Itoa(revision) + `" }
 }
 mcp "files" {
   stdio {
     command = "fentaris"
-    args    = ["mcp", "files", %q]
+    args    = ["mcp", "files", %[2]q]
   }
 }
 pool "all" {}
@@ -68,45 +64,16 @@ placement "build" { target = "all" }
 policy "everyone" {
   allow "*" {}
 }
-`, revision, folder)
-}
-
-// fleetGateway is a `fentaris serve` process.
-type fleetGateway struct {
-	binary, dir, address string
-	process              *exec.Cmd
-	admin                *adminapi.Client
-}
-
-func (g *fleetGateway) start(ctx context.Context) error {
-	state := filepath.Join(g.dir, ".state")
-	g.process = exec.CommandContext(ctx, g.binary, "serve", g.dir, "--listen", g.address, "--watch=false")
-	g.process.Env = append(os.Environ(), "FENTARIS_STATE_DIR="+state)
-	if err := g.process.Start(); err != nil {
-		return err
-	}
-	return awaitFleet(ctx, "the gateway serves", func() bool {
-		var err error
-		if g.admin, err = adminapi.Local(state); err == nil {
-			_, err = adminapi.GetStatus.Call(ctx, g.admin, adminapi.None{})
-		}
-		return err == nil
-	})
-}
-
-func (g *fleetGateway) kill() {
-	if g.process.Process != nil {
-		_, _ = g.process.Process.Kill(), g.process.Wait() // It may have ended already.
-	}
+`
 }
 
 // usage returns the gateway's resident memory in bytes, and the seconds of CPU that it has used.
-func (g *fleetGateway) usage(ctx context.Context) (memory, cpu float64, _ error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, g.admin.URL()+"/metrics", nil)
+func (r *rig) usage(ctx context.Context) (memory, cpu float64, _ error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.admin.URL()+"/metrics", nil)
 	if err != nil {
 		return 0, 0, err
 	}
-	response, err := g.admin.HTTPClient().Do(request)
+	response, err := r.admin.HTTPClient().Do(request)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -122,69 +89,43 @@ func (g *fleetGateway) usage(ctx context.Context) (memory, cpu float64, _ error)
 	return values["process_resident_memory_bytes"], values["process_cpu_seconds_total"], nil
 }
 
-func (g *fleetGateway) awaitOnline(ctx context.Context, connected *atomic.Int64, count int) error {
-	return awaitFleet(ctx, "every agent is online", func() bool {
+func (r *rig) awaitOnline(ctx context.Context, connected *atomic.Int64, count int) error {
+	return await(ctx, "every agent is online", func() bool {
 		if connected.Load() < int64(count) {
 			return false // Asking the gateway would slow it down.
 		}
-		status, err := adminapi.GetStatus.Call(ctx, g.admin, adminapi.None{})
+		status, err := adminapi.GetStatus.Call(ctx, r.admin, adminapi.None{})
 		return err == nil && status.DevicesOnline == count
 	})
 }
 
-func awaitFleet(ctx context.Context, what string, done func() bool) error {
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if ctx.Err() != nil || time.Now().After(deadline) {
-			return fmt.Errorf("gave up waiting until %s", what)
-		}
-	}
-	return nil
-}
-
-func measureFleet(ctx context.Context, binary string, count int) error {
-	dir, err := os.MkdirTemp("", "fentaris-scale")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	g := &fleetGateway{binary: binary, dir: dir, address: free.Addr().String()}
-	if err := errors.Join(free.Close(), os.WriteFile(filepath.Join(dir, "main.hcl"), []byte(fleetConfig(dir, 0)), 0o600)); err != nil {
-		return err
-	}
+func (r *rig) measureFleet(ctx context.Context, count int) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer g.kill()
-	if err := g.start(ctx); err != nil {
-		return err
-	}
-	before, _, err := g.usage(ctx)
+	before, _, err := r.usage(ctx)
 	if err != nil {
 		return err
 	}
 
 	var connected atomic.Int64
-	err = g.enrol(ctx, count, func(a *simulatedAgent) { running.Go(func() { a.run(ctx, &connected) }) })
+	err = r.enrol(ctx, count, func(a *simulatedAgent) { running.Go(func() { a.run(ctx, &connected) }) })
 	if err == nil {
-		err = g.awaitOnline(ctx, &connected, count)
+		err = r.awaitOnline(ctx, &connected, count)
 	}
 	if err != nil {
 		return err
 	}
-	acknowledged, err := g.timeApplies(ctx)
+	acknowledged, err := r.timeApplies(ctx)
 	if err != nil {
 		return err
 	}
-	memory, busy, err := g.idle(ctx)
+	memory, busy, err := r.idleFleet(ctx)
 	if err != nil {
 		return err
 	}
-	back, calls, err := g.timeRestart(ctx, &connected, count)
+	back, calls, err := r.timeRestart(ctx, &connected, count)
 	if err != nil {
 		return err
 	}
@@ -193,14 +134,14 @@ func measureFleet(ctx context.Context, binary string, count int) error {
 	return nil
 }
 
-func (g *fleetGateway) enrol(ctx context.Context, count int, start func(*simulatedAgent)) error {
-	token, err := adminapi.CreateJoinToken.Call(ctx, g.admin, adminapi.JoinTokenRequest{Pools: []string{"all"}, Uses: count})
+func (r *rig) enrol(ctx context.Context, count int, start func(*simulatedAgent)) error {
+	token, err := adminapi.CreateJoinToken.Call(ctx, r.admin, adminapi.JoinTokenRequest{Pools: []string{"all"}, Uses: count})
 	if err != nil {
 		return err
 	}
 	const atOnce = 8
 	finder := edgeproto.Client{HTTP: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: atOnce}}}
-	if err := finder.Discover(ctx, "http://"+g.address); err != nil {
+	if err := finder.Discover(ctx, r.url); err != nil {
 		return err
 	}
 	var joining errgroup.Group
@@ -218,13 +159,13 @@ func (g *fleetGateway) enrol(ctx context.Context, count int, start func(*simulat
 }
 
 // timeApplies returns the median time from sending a change of every device's recipe until all have acknowledged it.
-func (g *fleetGateway) timeApplies(ctx context.Context) (time.Duration, error) {
+func (r *rig) timeApplies(ctx context.Context) (time.Duration, error) {
 	var times []time.Duration
 	for revision := 1; revision <= 5; revision++ {
 		time.Sleep(2 * time.Second) // The last round's reports are saved meanwhile.
 		began := time.Now()
-		applied, err := adminapi.Apply.Call(ctx, g.admin, adminapi.ApplyRequest{
-			Candidate: adminapi.Candidate{Sources: &config.Sources{Files: map[string]string{"main.hcl": fleetConfig(g.dir, revision)}}},
+		applied, err := adminapi.Apply.Call(ctx, r.admin, adminapi.ApplyRequest{
+			Candidate: adminapi.Candidate{Sources: &config.Sources{Files: map[string]string{"main.hcl": r.fill(fleetConfig(revision))}}},
 			Wait:      catalog.Duration(time.Minute),
 		})
 		if err != nil {
@@ -234,43 +175,38 @@ func (g *fleetGateway) timeApplies(ctx context.Context) (time.Duration, error) {
 		}
 		times = append(times, time.Since(began))
 	}
-	slices.Sort(times)
-	return times[len(times)/2], nil
+	return median(times), nil
 }
 
-// idle returns the gateway's memory and its share of a core, over one round of heartbeats.
-func (g *fleetGateway) idle(ctx context.Context) (memory, busy float64, _ error) {
+// idleFleet returns the gateway's memory and its share of a core, over one round of heartbeats.
+func (r *rig) idleFleet(ctx context.Context) (memory, busy float64, _ error) {
 	time.Sleep(3 * time.Second)
-	_, start, err := g.usage(ctx)
+	_, start, err := r.usage(ctx)
 	if err != nil {
 		return 0, 0, err
 	}
 	time.Sleep(edgeproto.HeartbeatInterval)
-	memory, end, err := g.usage(ctx)
+	memory, end, err := r.usage(ctx)
 	return memory, (end - start) / edgeproto.HeartbeatInterval.Seconds(), err
 }
 
 // timeRestart returns how long the fleet takes to come back from a crash, and how cloud calls fare once the gateway
 // serves again.
-func (g *fleetGateway) timeRestart(ctx context.Context, connected *atomic.Int64, count int) (time.Duration, string, error) {
-	key, err := adminapi.CreateKey.Call(ctx, g.admin, adminapi.KeyRequest{User: "alice"})
-	if err != nil {
-		return 0, "", err
-	}
-	user, err := adminapi.Remote("http://"+g.address, func(context.Context) (string, error) { return key.Token, nil })
+func (r *rig) timeRestart(ctx context.Context, connected *atomic.Int64, count int) (time.Duration, string, error) {
+	user, err := adminapi.Remote(r.url, func(context.Context) (string, error) { return r.key, nil })
 	if err != nil {
 		return 0, "", err
 	}
 	began := time.Now()
-	g.kill()
-	if err := g.start(ctx); err != nil {
+	kill(r.gateway)
+	if err := r.serve(ctx, strings.TrimPrefix(r.url, "http://")); err != nil {
 		return 0, "", err
 	}
 	var took atomic.Int64
 	var both errgroup.Group
 	both.Go(func() error {
 		defer func() { took.Store(int64(time.Since(began))) }()
-		return g.awaitOnline(ctx, connected, count)
+		return r.awaitOnline(ctx, connected, count)
 	})
 	var times []time.Duration
 	both.Go(func() error {
@@ -293,7 +229,6 @@ func (g *fleetGateway) timeRestart(ctx context.Context, connected *atomic.Int64,
 	if err := both.Wait(); err != nil {
 		return 0, "", err
 	}
-	slices.Sort(times)
 	return time.Duration(took.Load()), fmt.Sprintf("all %d answered; median %s, slowest %s",
-		len(times), times[len(times)/2].Round(100*time.Microsecond), times[len(times)-1].Round(time.Millisecond)), nil
+		len(times), median(times).Round(100*time.Microsecond), slices.Max(times).Round(time.Millisecond)), nil
 }
