@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/plan"
@@ -121,7 +123,7 @@ func (f *applyFlags) apply(cmd *cobra.Command, p *plan.Plan, request adminapi.Ap
 		}
 	}
 	request.Message, request.Wait = f.message, f.wait
-	applied, err := ask(cmd, adminapi.Apply, request)
+	applied, err := gatewayclient.Call(cmd.Context(), adminapi.Apply, request)
 	if _, answered := errors.AsType[*adminapi.Error](err); err != nil && !answered {
 		return fmt.Errorf("%w. The change was applied whole or not at all: `fentaris history` says which", err)
 	} else if err != nil {
@@ -149,11 +151,7 @@ func historyCommand() *cobra.Command {
 		Short: "List the catalog's versions, newest first",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			versions, err := ask(cmd, adminapi.History, request)
-			if err != nil {
-				return err
-			}
-			return report(cmd, versions, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.History, request, func(w io.Writer, versions []adminapi.Version) {
 				rows := make([][]string, len(versions))
 				for i, v := range versions {
 					origin := v.Origin
@@ -165,9 +163,9 @@ func historyCommand() *cobra.Command {
 						commit += "-dirty"
 					}
 					subject, _, _ := strings.Cut(v.Message, "\n")
-					rows[i] = []string{strconv.FormatInt(v.Version, 10), timestamp(v.Time), v.Author, origin, commit, subject}
+					rows[i] = []string{strconv.FormatInt(v.Version, 10), terminal.Time(v.Time), v.Author, origin, commit, subject}
 				}
-				printTable(w, []string{"VERSION", "TIME", "AUTHOR", "ORIGIN", "COMMIT", "MESSAGE"}, rows)
+				terminal.Table(w, []string{"VERSION", "TIME", "AUTHOR", "ORIGIN", "COMMIT", "MESSAGE"}, rows)
 			})
 		},
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -28,11 +29,7 @@ func approvalsListCommand() *cobra.Command {
 		Short: "Show each waiting call with its exact arguments",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			waiting, err := ask(cmd, adminapi.ListApprovals, adminapi.None{})
-			if err != nil {
-				return err
-			}
-			return report(cmd, waiting, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.ListApprovals, adminapi.None{}, func(w io.Writer, waiting []adminapi.Approval) {
 				if len(waiting) == 0 {
 					fmt.Fprintln(w, "No call is waiting.")
 				}
@@ -43,7 +40,7 @@ func approvalsListCommand() *cobra.Command {
 					} else if call.Target == catalog.Cloud {
 						where += " in the cloud"
 					}
-					fmt.Fprintln(w, paint(w, bold, redact.Line(call.ID)), redact.Line(fmt.Sprintf("%s calls %s of %s. It waits for %s, %s more.",
+					fmt.Fprintln(w, terminal.Paint(w, terminal.Bold, redact.Line(call.ID)), redact.Line(fmt.Sprintf("%s calls %s of %s. It waits for %s, %s more.",
 						call.User, call.Name, where, cmp.Or(strings.Join(call.By, " or "), call.User), time.Until(call.ExpiresAt).Round(time.Second))))
 					fmt.Fprintln(w, "  "+redact.Line(cmp.Or(string(call.Arguments), "no arguments")))
 				}
@@ -63,16 +60,12 @@ func verdictCommand(verb, short string, approve bool) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			call, err := ask(cmd, adminapi.DecideApproval, adminapi.ApprovalVerdict{ID: args[0], Approve: approve, As: user})
-			if err != nil {
-				return err
-			}
-			return report(cmd, call, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.DecideApproval, adminapi.ApprovalVerdict{ID: args[0], Approve: approve, As: user}, func(w io.Writer, call adminapi.Approval) {
 				state := call.State
 				if state == "pending" {
 					state = "still waiting, for " + cmp.Or(strings.Join(call.By, " or "), call.User)
 				}
-				fmt.Fprintln(w, redact.Line(fmt.Sprintf("The call of %s by %s is %s.", call.Name, call.User, state)))
+				terminal.Linef(w, "The call of %s by %s is %s.", call.Name, call.User, state)
 			})
 		},
 	}

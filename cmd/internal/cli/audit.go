@@ -12,6 +12,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -55,7 +57,7 @@ func auditCommand() *cobra.Command {
 				for i, entry := range entries {
 					rows[i] = auditCells(entry)
 				}
-				printTable(w, []string{"TIME", "USER", "ACTION", "WHAT", "WHERE", "OUTCOME", "TOOK", "VERSION", "RULE OR DETAIL"}, rows)
+				terminal.Table(w, []string{"TIME", "USER", "ACTION", "WHAT", "WHERE", "OUTCOME", "TOOK", "VERSION", "RULE OR DETAIL"}, rows)
 			})
 		},
 	}
@@ -73,7 +75,7 @@ func newestEntries(cmd *cobra.Command, query adminapi.AuditQuery, count int) ([]
 	var entries []store.AuditEntry
 	for query.NewestFirst = true; len(entries) < count; query.BeforeID = entries[len(entries)-1].ID {
 		query.Limit = min(count-len(entries), adminapi.MaxAuditPage)
-		page, err := ask(cmd, adminapi.ReadAudit, query)
+		page, err := gatewayclient.Call(cmd.Context(), adminapi.ReadAudit, query)
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +106,7 @@ func followAudit(cmd *cobra.Command, query adminapi.AuditQuery, entries []store.
 			}
 		}
 		var err error
-		if entries, err = ask(cmd, adminapi.ReadAudit, query); cmd.Context().Err() != nil {
+		if entries, err = gatewayclient.Call(cmd.Context(), adminapi.ReadAudit, query); cmd.Context().Err() != nil {
 			return nil
 		} else if err != nil {
 			return err
@@ -118,7 +120,7 @@ func auditCells(entry store.AuditEntry) []string {
 		took = entry.Duration.Round(10 * time.Microsecond).String()
 	}
 	return []string{
-		timestamp(entry.Time), entry.User, entry.Action, strings.TrimSpace(entry.MCP + " " + entry.Name), cmp.Or(entry.Device, entry.Target),
+		terminal.Time(entry.Time), entry.User, entry.Action, strings.TrimSpace(entry.MCP + " " + entry.Name), cmp.Or(entry.Device, entry.Target),
 		entry.Outcome, took, fmt.Sprint(entry.CatalogVersion), strings.TrimSpace(entry.Rule + " " + entry.Detail),
 	}
 }

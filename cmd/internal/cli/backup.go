@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/statedir"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/atomicfile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/store"
@@ -65,7 +67,7 @@ func restoreCommand() *cobra.Command {
 			if empty, err := isEmpty(cmd, target); err != nil {
 				return err
 			} else if !empty {
-				if err := confirm(cmd, fmt.Sprintf("Replace all of tenant %q with the backup of %s?", backup.Tenant, timestamp(backup.Created))); err != nil {
+				if err := confirm(cmd, fmt.Sprintf("Replace all of tenant %q with the backup of %s?", backup.Tenant, terminal.Time(backup.Created))); err != nil {
 					return err
 				}
 			}
@@ -73,7 +75,7 @@ func restoreCommand() *cobra.Command {
 				return err
 			}
 			note(cmd, "Warning: whatever was revoked or denied after %s works again. Repeat those key, user and device revocations, and apply the current configuration.",
-				timestamp(backup.Created))
+				terminal.Time(backup.Created))
 			return report(cmd, backup.BackupInfo, func(w io.Writer) { fmt.Fprintln(w, "Restored", describeBackup(backup.BackupInfo)) })
 		},
 	}
@@ -81,7 +83,7 @@ func restoreCommand() *cobra.Command {
 }
 
 func describeBackup(info store.BackupInfo) string {
-	return fmt.Sprintf("tenant %q as of %s: %d records and %d audit entries.", info.Tenant, timestamp(info.Created), info.Records, info.AuditEntries)
+	return fmt.Sprintf("tenant %q as of %s: %d records and %d audit entries.", info.Tenant, terminal.Time(info.Created), info.Records, info.AuditEntries)
 }
 
 // localState returns the state folder and its tenants.
@@ -90,7 +92,7 @@ func localState(cmd *cobra.Command) (dir string, tenants []string, err error) {
 		return "", nil, fmt.Errorf("`%s` works on the database itself, not through FENTARIS_URL: run it on the gateway's machine, or set %s",
 			cmd.CommandPath(), databaseSetting)
 	}
-	if dir, err = gatewayStateDir(); err != nil {
+	if dir, err = statedir.Gateway(); err != nil {
 		return "", nil, err
 	}
 	if tenants, err = sqlite.Tenants(cmd.Context(), dir); errors.Is(err, fs.ErrNotExist) {

@@ -12,6 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/process"
+	"github.com/fentaris/fentaris-go/cmd/internal/statedir"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/edgeagent"
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
@@ -26,7 +29,7 @@ func deviceCommands() []*cobra.Command {
 
 // agentOptions are those of this device's agent.
 func agentOptions(cmd *cobra.Command) (edgeagent.Options, error) {
-	dir, err := agentStateDir()
+	dir, err := statedir.Agent()
 	return edgeagent.Options{StateDir: dir, Setup: edgeagent.TerminalSetup(cmd.InOrStdin(), cmd.ErrOrStderr())}, err
 }
 
@@ -58,16 +61,16 @@ func deviceRunCommand() *cobra.Command {
 			if verbose {
 				level = slog.LevelDebug
 			}
-			logger, err := newLogger(cmd.ErrOrStderr(), level)
+			logger, err := process.NewLogger(cmd.ErrOrStderr(), level)
 			if err != nil {
 				return err
 			}
-			traces, flush, err := newTraces(cmd.Context(), "fentaris-edge")
+			traces, flush, err := process.NewTraces(cmd.Context(), "fentaris-edge")
 			if err != nil {
 				return err
 			}
 			defer flush()
-			collectForDaemon()
+			process.CollectForDaemon()
 			options, err := agentOptions(cmd)
 			options.ProtocolVersion, options.Logger, options.Traces = protocol, logger, traces
 			if serviceDir != "" {
@@ -146,7 +149,7 @@ func printDeviceStatus(w io.Writer, status edgeagent.Status) {
 		add("  except", gap)
 	}
 	add("State", status.StateDir)
-	printTable(w, nil, rows)
+	terminal.Table(w, nil, rows)
 
 	rows = nil
 	var steps []string
@@ -164,7 +167,7 @@ func printDeviceStatus(w io.Writer, status edgeagent.Status) {
 	}
 	if rows != nil {
 		fmt.Fprintln(w)
-		printTable(w, []string{"MCP", "READINESS", "RUNNING", "DETAIL"}, rows)
+		terminal.Table(w, []string{"MCP", "READINESS", "RUNNING", "DETAIL"}, rows)
 	} else if status.Connection == edgeagent.Online {
 		fmt.Fprintln(w, "\nThe gateway has placed no server on this device.")
 	}
@@ -172,7 +175,7 @@ func printDeviceStatus(w io.Writer, status edgeagent.Status) {
 		if i == 0 {
 			fmt.Fprintln(w)
 		}
-		fmt.Fprintln(w, paint(w, bold, "Next:"), redact.Line(step))
+		fmt.Fprintln(w, terminal.Paint(w, terminal.Bold, "Next:"), redact.Line(step))
 	}
 }
 
@@ -188,7 +191,7 @@ func deviceLogsCommand() *cobra.Command {
 			}
 			return report(cmd, lines, func(w io.Writer) {
 				for _, line := range lines {
-					fmt.Fprintln(w, paint(w, faint, timestamp(line.Time)+" "+redact.Line(line.MCP)), redact.Text(line.Text))
+					fmt.Fprintln(w, terminal.Paint(w, terminal.Faint, terminal.Time(line.Time)+" "+redact.Line(line.MCP)), redact.Text(line.Text))
 				}
 				if len(lines) == 0 {
 					note(cmd, "Nothing has been logged.")
@@ -251,7 +254,7 @@ func deviceJoinCommand() *cobra.Command {
 			if err := report(cmd, joined, func(w io.Writer) { printJoined(w, joined) }); err != nil {
 				return err
 			}
-			if !service && !noService && !joined.Unchanged && isTerminal(cmd.InOrStdin()) {
+			if !service && !noService && !joined.Unchanged && terminal.Is(cmd.InOrStdin()) {
 				service = confirm(cmd, "Keep the agent running in the background, as a service?") == nil
 			}
 			if !service {
@@ -281,7 +284,7 @@ func deviceJoinCommand() *cobra.Command {
 
 func showJoinCode(cmd *cobra.Command, code edgeagent.Code) {
 	w := cmd.ErrOrStderr()
-	fmt.Fprintf(w, "\nThis device's code is\n\n    %s\n\n", paint(w, bold, code.Code))
+	fmt.Fprintf(w, "\nThis device's code is\n\n    %s\n\n", terminal.Paint(w, terminal.Bold, code.Code))
 	note(cmd, "Type it at %s, or run `fentaris edge approve %s --subject USER`.", code.URL, code.Code)
 	note(cmd, "The approver should see the key %s.", code.Fingerprint)
 	note(cmd, "Waiting for approval, for up to %d minutes...", code.ExpiresIn.Round(time.Minute)/time.Minute)

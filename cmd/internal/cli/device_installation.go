@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,14 +10,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/edgeagent"
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 )
 
+// installationAction acts on the installation with a name, which is empty if none was given.
+type installationAction func(cmd *cobra.Command, agent *edgeagent.Agent, name string) error
+
 func deviceInstallationCommand() *cobra.Command {
-	command := func(use, short string, run func(*cobra.Command, *edgeagent.Agent, string) error) *cobra.Command {
+	command := func(use, short string, run installationAction) *cobra.Command {
 		return addJSONFlag(addYesFlag(&cobra.Command{
 			Use: use + " [NAME]", Short: short, Args: arguments(0, 1),
 			RunE: onDevice(func(cmd *cobra.Command, agent *edgeagent.Agent, args []string) error {
@@ -31,19 +36,14 @@ func deviceInstallationCommand() *cobra.Command {
 		command("status", "Show each installation, and the health checks", showInstallations),
 		command("review", "Show an installation's source, steps and scripts", reviewInstallations),
 		approve,
-		command("deny", "Refuse the desired version until it is approved", denyInstallation),
+		command("deny", "Refuse the desired version until it is approved", changeInstallation((*edgeagent.Agent).DenyInstallation, "")),
 		command("retry", "Install again after a failure, an alteration or a rollback", retryInstallations),
-		command("rollback", "Run the last good version, without downloading", rollbackInstallation),
-		command("revoke", "Withdraw every approval, stop its servers and remove its files", revokeInstallation),
+		command("rollback", "Run the last good version, without downloading",
+			changeInstallation((*edgeagent.Agent).RollbackInstallation, "Run the last good version of %s in place of the desired one?")),
+		command("revoke", "Withdraw every approval, stop its servers and remove its files",
+			changeInstallation((*edgeagent.Agent).RevokeInstallation, "Stop the servers of %s, and remove every version of it?")),
 		command("cleanup", "Remove the files that no server needs", cleanupInstallations),
 	)
-}
-
-// installProgress shows each phase on standard error.
-func installProgress(cmd *cobra.Command) func(string) {
-	return func(phase string) {
-		fmt.Fprintln(cmd.ErrOrStderr(), paint(cmd.ErrOrStderr(), faint, redact.Line(phase)+"..."))
-	}
 }
 
 func showInstallations(cmd *cobra.Command, agent *edgeagent.Agent, name string) error {
@@ -63,14 +63,14 @@ func showInstallations(cmd *cobra.Command, agent *edgeagent.Agent, name string) 
 		if rows == nil {
 			fmt.Fprintln(w, "No server on this device has an installation.")
 		} else {
-			printTable(w, []string{"NAME", "STATE", "DIGEST", "NEEDED BY", "WHAT"}, rows)
+			terminal.Table(w, []string{"NAME", "STATE", "DIGEST", "NEEDED BY", "WHAT"}, rows)
 		}
 		for _, i := range installations {
 			explainInstallation(w, i)
 		}
 		for _, check := range status.Health {
 			if check.Status != telemetry.Healthy {
-				fmt.Fprintln(w, "\n"+paint(w, yellow, check.Name+":"), redact.Line(check.Detail))
+				fmt.Fprintln(w, "\n"+terminal.Paint(w, terminal.Yellow, check.Name+":"), redact.Line(check.Detail))
 			}
 		}
 	})
@@ -87,7 +87,7 @@ func explainInstallation(w io.Writer, i edgeagent.Installation) {
 		fmt.Fprintln(w, "  |", strings.TrimSuffix(line, "\n"))
 	}
 	if i.Next != "" && len(i.MCPs) > 0 {
-		fmt.Fprintln(w, "\n"+paint(w, bold, "Next:"), redact.Line(i.Next))
+		fmt.Fprintln(w, "\n"+terminal.Paint(w, terminal.Bold, "Next:"), redact.Line(i.Next))
 	}
 }
 
@@ -158,13 +158,13 @@ func eachInstallation(cmd *cobra.Command, names []string, act func(string) (edge
 	}
 	return errors.Join(failures, report(cmd, done, func(w io.Writer) {
 		for _, i := range done {
-			fmt.Fprintf(w, "%s is %s.\n", paint(w, bold, redact.Line(i.Name)), strings.ReplaceAll(string(i.State), "-", " "))
+			fmt.Fprintf(w, "%s is %s.\n", terminal.Paint(w, terminal.Bold, redact.Line(i.Name)), strings.ReplaceAll(string(i.State), "-", " "))
 		}
 	}))
 }
 
 func approveInstallations(cmd *cobra.Command, agent *edgeagent.Agent, name string) error {
-	request := edgeagent.ApprovalRequest{Progress: installProgress(cmd)}
+	request := edgeagent.ApprovalRequest{Progress: terminal.Progress(cmd.ErrOrStderr())}
 	request.Agreed, _ = cmd.Flags().GetBool("yes")
 	request.Source, _ = cmd.Flags().GetString("source")
 	request.Digest, _ = cmd.Flags().GetString("digest")
@@ -194,38 +194,22 @@ func retryInstallations(cmd *cobra.Command, agent *edgeagent.Agent, name string)
 		return err
 	}
 	return eachInstallation(cmd, names, func(name string) (edgeagent.Installation, error) {
-		return agent.RetryInstallation(cmd.Context(), name, installProgress(cmd))
+		return agent.RetryInstallation(cmd.Context(), name, terminal.Progress(cmd.ErrOrStderr()))
 	})
 }
 
 // changeInstallation acts on one installation, after the question if there is one.
-func changeInstallation(cmd *cobra.Command, agent *edgeagent.Agent, name, question string, act func(string) (edgeagent.Installation, error)) error {
-	name, err := oneInstallation(cmd, agent, name)
-	if err == nil && question != "" {
-		err = confirm(cmd, fmt.Sprintf(question, redact.Line(name)))
+func changeInstallation(act func(*edgeagent.Agent, context.Context, string) (edgeagent.Installation, error), question string) installationAction {
+	return func(cmd *cobra.Command, agent *edgeagent.Agent, name string) error {
+		name, err := oneInstallation(cmd, agent, name)
+		if err == nil && question != "" {
+			err = confirm(cmd, fmt.Sprintf(question, redact.Line(name)))
+		}
+		if err != nil {
+			return err
+		}
+		return eachInstallation(cmd, []string{name}, func(name string) (edgeagent.Installation, error) { return act(agent, cmd.Context(), name) })
 	}
-	if err != nil {
-		return err
-	}
-	return eachInstallation(cmd, []string{name}, act)
-}
-
-func denyInstallation(cmd *cobra.Command, agent *edgeagent.Agent, name string) error {
-	return changeInstallation(cmd, agent, name, "", func(name string) (edgeagent.Installation, error) {
-		return agent.DenyInstallation(cmd.Context(), name)
-	})
-}
-
-func rollbackInstallation(cmd *cobra.Command, agent *edgeagent.Agent, name string) error {
-	return changeInstallation(cmd, agent, name, "Run the last good version of %s in place of the desired one?", func(name string) (edgeagent.Installation, error) {
-		return agent.RollbackInstallation(cmd.Context(), name)
-	})
-}
-
-func revokeInstallation(cmd *cobra.Command, agent *edgeagent.Agent, name string) error {
-	return changeInstallation(cmd, agent, name, "Stop the servers of %s, and remove every version of it?", func(name string) (edgeagent.Installation, error) {
-		return agent.RevokeInstallation(cmd.Context(), name)
-	})
 }
 
 func cleanupInstallations(cmd *cobra.Command, agent *edgeagent.Agent, name string) error {

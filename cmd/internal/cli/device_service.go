@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/user"
-	"path/filepath"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/statedir"
 	"github.com/fentaris/fentaris-go/edgeagent"
 )
 
@@ -25,7 +24,7 @@ func deviceServiceCommand() *cobra.Command {
 			}
 			options, err := agentOptions(cmd)
 			if system && os.Getenv("FENTARIS_EDGE_STATE_DIR") == "" {
-				options.StateDir, err = agentStateDirOf(account)
+				options.StateDir, err = statedir.AgentOf(account)
 			}
 			if err != nil {
 				return err
@@ -86,20 +85,4 @@ func installService(cmd *cobra.Command, agent *edgeagent.Agent, account string) 
 		note(cmd, "It stops when you log out, unless you run `loginctl enable-linger`.")
 	}
 	return nil
-}
-
-// agentStateDirOf is where another user's agent keeps its state by default.
-func agentStateDirOf(account string) (string, error) {
-	found, err := user.Lookup(account)
-	if err != nil {
-		return "", fmt.Errorf("%w: check --user, or set FENTARIS_EDGE_STATE_DIR to that user's state folder", err)
-	}
-	base := ".local/state"
-	switch runtime.GOOS {
-	case "darwin":
-		base = "Library/Application Support"
-	case "windows":
-		base = "AppData/Local"
-	}
-	return filepath.Join(found.HomeDir, filepath.FromSlash(base), "fentaris", "edge"), nil
 }

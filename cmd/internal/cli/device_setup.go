@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/edgeagent"
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
@@ -39,7 +39,7 @@ func deviceSetupCommand() *cobra.Command {
 			var done []edgeagent.Deployment
 			var failures error
 			for _, name := range names {
-				deployment, err := agent.Setup(cmd.Context(), edgeagent.SetupRequest{MCP: name, Values: values, Agreed: yes, Progress: installProgress(cmd)})
+				deployment, err := agent.Setup(cmd.Context(), edgeagent.SetupRequest{MCP: name, Values: values, Agreed: yes, Progress: terminal.Progress(cmd.ErrOrStderr())})
 				switch {
 				case err == nil:
 					done = append(done, deployment)
@@ -73,7 +73,7 @@ func reportSetup(cmd *cobra.Command, agent *edgeagent.Agent, done []edgeagent.De
 			outcome = "is set up, and will serve once the agent runs: " + status.Next + "."
 		}
 		for _, deployment := range done {
-			fmt.Fprintln(w, paint(w, green, redact.Line(deployment.MCP)), outcome)
+			fmt.Fprintln(w, terminal.Paint(w, terminal.Green, redact.Line(deployment.MCP)), outcome)
 		}
 	})
 }
@@ -118,17 +118,13 @@ func setupValues(cmd *cobra.Command, settings, files []string) (map[string][]str
 }
 
 // readValueFile returns the text of a file, or of standard input for "-", without what an editor adds around it.
-func readValueFile(cmd *cobra.Command, path string) (string, error) {
-	source := cmd.InOrStdin()
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return "", err
-		}
-		defer file.Close()
-		source = file
+func readValueFile(cmd *cobra.Command, path string) (_ string, err error) {
+	var data []byte
+	if path == "-" {
+		data, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxValueFile))
+	} else {
+		data, err = readAtMost(path, maxValueFile)
 	}
-	data, err := io.ReadAll(io.LimitReader(source, maxValueFile))
 	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
 	return strings.TrimSpace(text), err
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -34,15 +36,11 @@ func edgeApproveCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			grant.Code, grant.Owner = args[0], ownerOf(grant.Owner)
 			if deny {
-				denied, err := ask(cmd, adminapi.DenyEnrolment, adminapi.EnrolmentRef{Code: grant.Code})
-				if err != nil {
-					return err
-				}
-				return report(cmd, denied, func(w io.Writer) { fmt.Fprintf(w, "Denied %q.\n", denied.Name) })
+				return askAndReport(cmd, adminapi.DenyEnrolment, adminapi.EnrolmentRef{Code: grant.Code}, func(w io.Writer, denied adminapi.Enrolment) { fmt.Fprintf(w, "Denied %q.\n", denied.Name) })
 			}
-			asked := isTerminal(cmd.InOrStdin())
+			asked := terminal.Is(cmd.InOrStdin())
 			if asked {
-				waiting, err := ask(cmd, adminapi.GetEnrolment, adminapi.EnrolmentRef{Code: grant.Code})
+				waiting, err := gatewayclient.Call(cmd.Context(), adminapi.GetEnrolment, adminapi.EnrolmentRef{Code: grant.Code})
 				if err != nil {
 					return err
 				}
@@ -51,11 +49,7 @@ func edgeApproveCommand() *cobra.Command {
 					return err
 				}
 			}
-			approved, err := ask(cmd, adminapi.ApproveEnrolment, grant)
-			if err != nil {
-				return err
-			}
-			return report(cmd, approved, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.ApproveEnrolment, grant, func(w io.Writer, approved adminapi.Enrolment) {
 				if !asked {
 					printEnrolment(w, approved)
 				}
@@ -68,7 +62,7 @@ func edgeApproveCommand() *cobra.Command {
 }
 
 func printEnrolment(w io.Writer, enrolment adminapi.Enrolment) {
-	printTable(w, nil, [][]string{
+	terminal.Table(w, nil, [][]string{
 		{"Device", enrolment.Name}, {"Platform", enrolment.Platform}, {"Address", enrolment.Address}, {"Key", enrolment.Fingerprint},
 	})
 }
@@ -96,11 +90,7 @@ func edgeTokenCommand() *cobra.Command {
 				return errors.New("--uses and --expires must be more than zero")
 			}
 			request.Owner = ownerOf(request.Owner)
-			token, err := ask(cmd, adminapi.CreateJoinToken, request)
-			if err != nil {
-				return err
-			}
-			return report(cmd, token, func(w io.Writer) { fmt.Fprintln(w, redact.Line(token.Token)) })
+			return askAndReport(cmd, adminapi.CreateJoinToken, request, func(w io.Writer, token adminapi.JoinToken) { fmt.Fprintln(w, redact.Line(token.Token)) })
 		},
 	}
 	cmd.Flags().IntVar(&request.Uses, "uses", 1, "how many devices it enrols")
@@ -115,11 +105,7 @@ func edgeTokenListCommand() *cobra.Command {
 		Short: "List the join tokens that have uses left",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			tokens, err := ask(cmd, adminapi.ListJoinTokens, adminapi.None{})
-			if err != nil {
-				return err
-			}
-			return report(cmd, tokens, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.ListJoinTokens, adminapi.None{}, func(w io.Writer, tokens []adminapi.JoinTokenInfo) {
 				if len(tokens) == 0 {
 					note(cmd, "No join tokens. `fentaris edge token` makes one.")
 					return
@@ -127,10 +113,10 @@ func edgeTokenListCommand() *cobra.Command {
 				var rows [][]string
 				for _, token := range tokens {
 					rows = append(rows, []string{
-						token.ID, holders(token.Owner, token.Pools), strconv.Itoa(token.Uses), token.CreatedBy, timestamp(token.ExpiresAt), token.Problem,
+						token.ID, holders(token.Owner, token.Pools), strconv.Itoa(token.Uses), token.CreatedBy, terminal.Time(token.ExpiresAt), token.Problem,
 					})
 				}
-				printTable(w, []string{"ID", "FOR", "USES LEFT", "MADE BY", "EXPIRES", "PROBLEM"}, rows)
+				terminal.Table(w, []string{"ID", "FOR", "USES LEFT", "MADE BY", "EXPIRES", "PROBLEM"}, rows)
 			})
 		},
 	})
@@ -142,11 +128,7 @@ func edgeTokenRevokeCommand() *cobra.Command {
 		Short: "End a join token; the devices that it enrolled stay",
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			token, err := ask(cmd, adminapi.RevokeJoinToken, adminapi.JoinTokenRef{ID: args[0]})
-			if err != nil {
-				return err
-			}
-			return report(cmd, token, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.RevokeJoinToken, adminapi.JoinTokenRef{ID: args[0]}, func(w io.Writer, token adminapi.JoinTokenInfo) {
 				fmt.Fprintln(w, redact.Line("Revoked join token "+token.ID+" for "+holders(token.Owner, token.Pools)+"."))
 			})
 		},

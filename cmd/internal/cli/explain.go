@@ -12,11 +12,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/policy"
-	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
@@ -67,9 +67,9 @@ func explainCommand() *cobra.Command {
 }
 
 func printExplanation(w io.Writer, tool string, e config.Explanation) {
-	line := func(format string, args ...any) { fmt.Fprintln(w, redact.Line(fmt.Sprintf(format, args...))) }
-	colour := map[catalog.Effect]style{catalog.Allow: green, catalog.Approve: yellow, catalog.Deny: red}[e.Decision]
-	fmt.Fprint(w, paint(w, colour, string(e.Decision)), " ")
+	line := func(format string, args ...any) { terminal.Linef(w, format, args...) }
+	colour := map[catalog.Effect]terminal.Style{catalog.Allow: terminal.Green, catalog.Approve: terminal.Yellow, catalog.Deny: terminal.Red}[e.Decision]
+	fmt.Fprint(w, terminal.Paint(w, colour, string(e.Decision)), " ")
 	line("%s for %s (groups: %s)", tool, e.User, cmp.Or(strings.Join(e.Groups, ", "), "none"))
 	line("  %s", e.Reason)
 	if e.Hidden {
@@ -79,7 +79,7 @@ func printExplanation(w io.Writer, tool string, e config.Explanation) {
 	}
 
 	if len(e.Rules) > 0 {
-		fmt.Fprintln(w, "\n"+paint(w, bold, "Rules"))
+		fmt.Fprintln(w, "\n"+terminal.Paint(w, terminal.Bold, "Rules"))
 	}
 	for _, rule := range e.Rules {
 		verdict := "applies"
@@ -101,7 +101,7 @@ func printExplanation(w io.Writer, tool string, e config.Explanation) {
 	if e.Decision == catalog.Deny {
 		return
 	}
-	fmt.Fprintln(w, "\n"+paint(w, bold, "Placement"))
+	fmt.Fprintln(w, "\n"+terminal.Paint(w, terminal.Bold, "Placement"))
 	if len(e.Placements) == 0 {
 		line("  No placement covers %s, so it runs on %q, the gateway's own machine.", e.User, catalog.Cloud)
 	}
@@ -115,4 +115,25 @@ func printExplanation(w io.Writer, tool string, e config.Explanation) {
 		}
 		line("  %s:%d  runs on %q for %s%s", p.Pos.File, p.Pos.Line, p.Target, whom, choices)
 	}
+}
+
+// explainLive asks the daemon, which also knows of devices, servers and the lock.
+func explainLive(cmd *cobra.Command, question adminapi.Question) error {
+	return askAndReport(cmd, adminapi.Explain, question, func(w io.Writer, e adminapi.Explanation) {
+		printExplanation(w, question.Tool, e.Explanation)
+		fmt.Fprintln(w, "\n"+terminal.Paint(w, terminal.Bold, fmt.Sprintf("Now, on catalog %d", e.Version)))
+		if e.Listed {
+			fmt.Fprintln(w, "  The tool is listed.")
+		} else {
+			fmt.Fprintln(w, "  The tool is not listed.")
+		}
+		switch {
+		case e.Stage != "":
+			terminal.Linef(w, "  The first stage that fails is %q. %s", e.Stage, cmp.Or(e.Problem, e.Reason))
+		case e.Device != "":
+			terminal.Linef(w, "  A new session's call would run on %q.", e.Device)
+		default:
+			fmt.Fprintln(w, "  A call would run on the gateway.")
+		}
+	})
 }

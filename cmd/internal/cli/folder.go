@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/config"
 )
 
@@ -44,16 +46,25 @@ func loadConfig(cmd *cobra.Command, dir string) (*config.Result, error) {
 	return result, nil
 }
 
+// explainConfigError shows a configuration's errors with their source lines. It returns any other error as it is.
+func explainConfigError(cmd *cobra.Command, dir string, err error) error {
+	if diagnostics, ok := errors.AsType[config.Diagnostics](err); ok {
+		printDiagnostics(cmd.ErrOrStderr(), dir, diagnostics)
+		return exitStatus(1)
+	}
+	return err
+}
+
 // printDiagnostics shows diagnostics about the configuration in dir, with paths that an editor can open.
 func printDiagnostics(w io.Writer, dir string, diagnostics config.Diagnostics) {
 	for _, d := range diagnostics {
 		d.File = pathIn(dir, d.File)
-		colour := red
+		colour := terminal.Red
 		if d.Severity == config.Warning {
-			colour = yellow
+			colour = terminal.Yellow
 		}
 		label, rest, _ := strings.Cut(d.String(), " ")
-		fmt.Fprintln(w, paint(w, colour, label), rest)
+		fmt.Fprintln(w, terminal.Paint(w, colour, label), rest)
 	}
 }
 

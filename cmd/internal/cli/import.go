@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -20,12 +19,7 @@ func importCommand() *cobra.Command {
 		Example: "  fentaris import ~/.cursor/mcp.json > servers.hcl",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			file, err := os.Open(args[0])
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			data, err := io.ReadAll(io.LimitReader(file, maxImportBytes+1))
+			data, err := readAtMost(args[0], maxImportBytes+1)
 			if err != nil {
 				return err
 			}

@@ -1,13 +1,15 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
@@ -22,23 +24,13 @@ func confirm(cmd *cobra.Command, question string) error {
 	if yes, _ := cmd.Flags().GetBool("yes"); yes {
 		return nil
 	}
-	if !isTerminal(cmd.InOrStdin()) {
+	if !terminal.Is(cmd.InOrStdin()) {
 		return fmt.Errorf("there is no terminal to ask %q: pass --yes to agree", question)
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", question)
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		if word == "y" || word == "yes" {
-			return nil
-		}
-	case <-cmd.Context().Done():
+	if !terminal.Confirm(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr(), question) {
+		return errors.New("cancelled: nothing was changed")
 	}
-	return errors.New("cancelled: nothing was changed")
+	return nil
 }
 
 // durationFlag is a flag that also takes days, such as 90d.
@@ -62,4 +54,14 @@ func parseAs(as string) (user string, err error) {
 		return "", fmt.Errorf("--as takes user:NAME, such as user:alice, not %q", as)
 	}
 	return user, nil
+}
+
+// readAtMost returns the first bytes of a file, which may be endless.
+func readAtMost(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
 }

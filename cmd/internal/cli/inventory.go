@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
@@ -38,11 +39,7 @@ func edgeListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			devices, err := ask(cmd, adminapi.ListDevices, adminapi.UserRef{User: user})
-			if err != nil {
-				return err
-			}
-			return report(cmd, devices, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.ListDevices, adminapi.UserRef{User: user}, func(w io.Writer, devices []adminapi.Device) {
 				if len(devices) == 0 {
 					note(cmd, "No devices. Run `fentaris edge join URL --name NAME` on one.")
 					return
@@ -53,7 +50,7 @@ func edgeListCommand() *cobra.Command {
 						device.Name, device.Status, device.Owner, strings.Join(device.Pools, ","), device.Platform, deploymentSummary(device.Deployments),
 					})
 				}
-				printTable(w, []string{"NAME", "STATUS", "OWNER", "POOLS", "PLATFORM", "DEPLOYMENTS"}, rows)
+				terminal.Table(w, []string{"NAME", "STATUS", "OWNER", "POOLS", "PLATFORM", "DEPLOYMENTS"}, rows)
 			})
 		},
 	}
@@ -86,11 +83,7 @@ func edgeGetCommand() *cobra.Command {
 		Short: "Show one device",
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			device, err := ask(cmd, adminapi.GetDevice, adminapi.DeviceRef{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return report(cmd, device, func(w io.Writer) { printInventoryEntry(w, device) })
+			return askAndReport(cmd, adminapi.GetDevice, adminapi.DeviceRef{Name: args[0]}, printInventoryEntry)
 		},
 	})
 }
@@ -98,7 +91,7 @@ func edgeGetCommand() *cobra.Command {
 func printInventoryEntry(w io.Writer, device adminapi.Device) {
 	status, owner, agent, workloads := device.Status, device.Owner, "", ""
 	if !device.Since.IsZero() {
-		status += " since " + timestamp(device.Since)
+		status += " since " + terminal.Time(device.Since)
 	}
 	if device.Default {
 		owner += " (their default device)"
@@ -109,15 +102,15 @@ func printInventoryEntry(w io.Writer, device adminapi.Device) {
 	if device.Capacity > 0 {
 		workloads = fmt.Sprintf("%d of %d", device.Workloads, device.Capacity)
 	}
-	clone := timestamp(device.CloneSeenAt)
+	clone := terminal.Time(device.CloneSeenAt)
 	if clone != "" {
 		clone += ": another machine has this key. Revoke the device and join each machine again"
 	}
-	printTable(w, nil, slices.DeleteFunc([][]string{
+	terminal.Table(w, nil, slices.DeleteFunc([][]string{
 		{"Name", device.Name}, {"Description", device.Description}, {"Status", status}, {"Owner", owner},
 		{"Pools", strings.Join(device.Pools, ", ")}, {"Tags", strings.Join(device.Tags, ", ")}, {"Platform", device.Platform},
 		{"Agent", agent}, {"Sandbox", device.Sandbox}, {"Features", strings.Join(device.Features, ", ")}, {"Workloads", workloads},
-		{"Key", device.Fingerprint}, {"Enrolled", timestamp(device.EnrolledAt)},
+		{"Key", device.Fingerprint}, {"Enrolled", terminal.Time(device.EnrolledAt)},
 		{"Inventory version", strconv.FormatInt(device.InventoryVersion, 10)}, {"Clone seen", clone},
 	}, func(row []string) bool { return row[1] == "" }))
 
@@ -133,7 +126,7 @@ func printInventoryEntry(w io.Writer, device adminapi.Device) {
 	}
 	if len(rows) > 0 {
 		fmt.Fprintln(w)
-		printTable(w, []string{"MCP", "READINESS", "DETAIL"}, rows)
+		terminal.Table(w, []string{"MCP", "READINESS", "DETAIL"}, rows)
 	}
 }
 
@@ -156,11 +149,7 @@ func edgeUpdateCommand() *cobra.Command {
 		if update.NewName == nil && update.Description == nil && update.Tags == nil && update.Pools == nil {
 			return errors.New("nothing to change: pass --name, --description, --tag or --pool")
 		}
-		device, err := ask(cmd, adminapi.UpdateDevice, update)
-		if err != nil {
-			return err
-		}
-		return report(cmd, device, func(w io.Writer) {
+		return askAndReport(cmd, adminapi.UpdateDevice, update, func(w io.Writer, device adminapi.Device) {
 			fmt.Fprintf(w, "%q is at inventory version %d.\n", device.Name, device.InventoryVersion)
 		})
 	}
@@ -180,11 +169,7 @@ func remoteInstallCommand(verb, short string, route adminapi.Route[adminapi.Depl
 		Short: short,
 		Args:  arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			device, err := ask(cmd, route, adminapi.DeploymentRef{Name: args[0], MCP: args[1]})
-			if err != nil {
-				return err
-			}
-			return report(cmd, device, func(w io.Writer) {
+			return askAndReport(cmd, route, adminapi.DeploymentRef{Name: args[0], MCP: args[1]}, func(w io.Writer, device adminapi.Device) {
 				fmt.Fprintf(w, "Asked %q to %s. It does so in the background.\n", device.Name, verb)
 			})
 		},
@@ -203,11 +188,7 @@ func deviceActionCommand(verb, short string, route adminapi.Route[adminapi.Devic
 					return err
 				}
 			}
-			device, err := ask(cmd, route, adminapi.DeviceRef{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return report(cmd, device, func(w io.Writer) { fmt.Fprintf(w, done+"\n", device.Name) })
+			return askAndReport(cmd, route, adminapi.DeviceRef{Name: args[0]}, func(w io.Writer, device adminapi.Device) { fmt.Fprintf(w, done+"\n", device.Name) })
 		},
 	})
 	if question != "" {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
@@ -22,11 +23,7 @@ func keyCreateCommand() *cobra.Command {
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.User = args[0]
-			key, err := ask(cmd, adminapi.CreateKey, request)
-			if err != nil {
-				return err
-			}
-			return report(cmd, key, func(w io.Writer) { fmt.Fprintln(w, redact.Line(key.Token)) })
+			return askAndReport(cmd, adminapi.CreateKey, request, func(w io.Writer, key adminapi.NewKey) { fmt.Fprintln(w, redact.Line(key.Token)) })
 		},
 	}
 	cmd.Flags().StringVar(&request.Name, "name", "", "what the key is for")
@@ -42,16 +39,12 @@ func keyListCommand() *cobra.Command {
 		Short: "List the keys that work",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			keys, err := ask(cmd, adminapi.ListKeys, filter)
-			if err != nil {
-				return err
-			}
-			return report(cmd, keys, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.ListKeys, filter, func(w io.Writer, keys []adminapi.Key) {
 				var rows [][]string
 				for _, key := range keys {
-					rows = append(rows, []string{key.ID, key.User, key.Name, string(key.Role), timestamp(key.CreatedAt), timestamp(key.ExpiresAt)})
+					rows = append(rows, []string{key.ID, key.User, key.Name, string(key.Role), terminal.Time(key.CreatedAt), terminal.Time(key.ExpiresAt)})
 				}
-				printTable(w, []string{"ID", "USER", "NAME", "ROLE", "CREATED", "EXPIRES"}, rows)
+				terminal.Table(w, []string{"ID", "USER", "NAME", "ROLE", "CREATED", "EXPIRES"}, rows)
 			})
 		},
 	}
@@ -65,11 +58,9 @@ func keyRevokeCommand() *cobra.Command {
 		Short: "End a key, with its open sessions",
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			key, err := ask(cmd, adminapi.RevokeKey, adminapi.KeyRef{ID: args[0]})
-			if err != nil {
-				return err
-			}
-			return report(cmd, key, func(w io.Writer) { fmt.Fprintln(w, redact.Line("Revoked key "+key.ID+" of "+key.User+".")) })
+			return askAndReport(cmd, adminapi.RevokeKey, adminapi.KeyRef{ID: args[0]}, func(w io.Writer, key adminapi.Key) {
+				fmt.Fprintln(w, redact.Line("Revoked key "+key.ID+" of "+key.User+"."))
+			})
 		},
 	})
 }
@@ -83,11 +74,7 @@ func userCommand() *cobra.Command {
 			if err := confirm(cmd, "End every key, session and device of "+redact.Line(args[0])+"? No rollback brings them back."); err != nil {
 				return err
 			}
-			ended, err := ask(cmd, adminapi.RevokeUser, adminapi.UserRef{User: args[0]})
-			if err != nil {
-				return err
-			}
-			return report(cmd, ended, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.RevokeUser, adminapi.UserRef{User: args[0]}, func(w io.Writer, ended adminapi.UserRevocation) {
 				fmt.Fprintf(w, "Revoked %s: keys %d, devices %d, and every token issued so far.\n", redact.Line(args[0]), ended.Keys, ended.Devices)
 				note(cmd, "To also stop a new sign-in, remove them at the identity provider, or set `disabled = true` in their user block.")
 			})

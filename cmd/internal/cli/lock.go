@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -12,6 +13,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
@@ -31,7 +34,7 @@ func lockCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			review, err := ask(cmd, adminapi.ReviewTools, adminapi.ToolReviewRequest{Lock: loaded.Catalog.Lock})
+			review, err := gatewayclient.Call(cmd.Context(), adminapi.ReviewTools, adminapi.ToolReviewRequest{Lock: loaded.Catalog.Lock})
 			if err != nil {
 				return err
 			}
@@ -83,10 +86,7 @@ func checkLock(cmd *cobra.Command, review adminapi.ToolReview) error {
 			fmt.Fprintln(w, "Run `fentaris lock` to accept these.")
 		}
 	})
-	if err == nil && len(review.Changes) > 0 {
-		return exitStatus(1)
-	}
-	return err
+	return cmp.Or(err, exitIf(len(review.Changes) > 0, 1))
 }
 
 // writeLock locks the MCPs that the folder declares. One that the gateway does not serve yet keeps its entry. A file
@@ -125,21 +125,21 @@ func printLockChanges(w io.Writer, changes []adminapi.ToolChange) {
 		if change.Earlier != "" {
 			what += fmt.Sprintf(" (earlier recipe %.19s)", change.Earlier)
 		}
-		fmt.Fprintln(w, redact.Line(fmt.Sprintf("  %s %s %s   %s", marks[change.Change], change.MCP, name, what)))
+		terminal.Linef(w, "  %s %s %s   %s", marks[change.Change], change.MCP, name, what)
 		for member, now := range mcpwire.Members(change.Definition) {
 			isNew := change.Change == "added" && change.Kind != "" && change.Kind != "tool" && mcpwire.String(now) != change.Tool
 			if string(member) != "description" && (isNew || slices.Contains(change.Members, string(member))) {
-				fmt.Fprintln(w, paint(w, green, redact.Line(fmt.Sprintf("      %s now: %s", member, now))))
+				fmt.Fprintln(w, terminal.Paint(w, terminal.Green, redact.Line(fmt.Sprintf("      %s now: %s", member, now))))
 			}
 		}
 		if change.LockedDescription != change.Description && change.LockedDescription != "" {
-			fmt.Fprintln(w, paint(w, red, "      was: "+redact.Line(change.LockedDescription)))
+			fmt.Fprintln(w, terminal.Paint(w, terminal.Red, "      was: "+redact.Line(change.LockedDescription)))
 		}
 		if change.LockedDescription != change.Description && change.Description != "" {
-			fmt.Fprintln(w, paint(w, green, "      now: "+redact.Line(change.Description)))
+			fmt.Fprintln(w, terminal.Paint(w, terminal.Green, "      now: "+redact.Line(change.Description)))
 		}
 		if change.Refused != "" {
-			fmt.Fprintln(w, paint(w, yellow, "      not accepted: "+redact.Line(change.Refused)))
+			fmt.Fprintln(w, terminal.Paint(w, terminal.Yellow, "      not accepted: "+redact.Line(change.Refused)))
 		}
 	}
 }

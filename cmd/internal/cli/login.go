@@ -1,25 +1,16 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
-	"runtime"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
 	"github.com/fentaris/fentaris-go/cmd/internal/login"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
-
-func loginFolder() (login.Folder, error) {
-	dir, err := stateDir("FENTARIS_LOGIN_DIR", "login")
-	return login.Folder(dir), err
-}
 
 func loginCommand() *cobra.Command {
 	var request login.Request
@@ -29,24 +20,24 @@ func loginCommand() *cobra.Command {
 		Short: "Sign in to a gateway in the browser; other commands then use that gateway",
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			folder, err := loginFolder()
+			folder, err := login.Current()
 			if err != nil {
 				return err
 			}
-			if request.Gateway, err = adminapi.Remote(args[0], fixedToken("")); err != nil {
+			if request.Gateway, err = gatewayclient.At(args[0], ""); err != nil {
 				return err
 			}
 			request.Open = func(url string) {
 				note(cmd, "Sign in at this address:\n\n  %s\n", url)
 				if !noBrowser {
-					openBrowser(url)
+					login.OpenBrowser(url)
 				}
 			}
 			credential, err := login.SignIn(cmd.Context(), request)
 			if err != nil {
 				return err
 			}
-			signedIn, err := adminapi.Remote(args[0], fixedToken(credential.AccessToken))
+			signedIn, err := gatewayclient.At(args[0], credential.AccessToken)
 			if err != nil {
 				return err
 			}
@@ -72,28 +63,11 @@ func logoutCommand() *cobra.Command {
 		Short: "Forget the sign-in; commands then use the local daemon",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			folder, err := loginFolder()
+			folder, err := login.Current()
 			if err != nil {
 				return err
 			}
 			return folder.Forget(cmd.Context())
 		},
 	}
-}
-
-// openBrowser tries to show a web address. If it cannot, the person still has the printed one.
-func openBrowser(url string) {
-	if !strings.HasPrefix(url, "https://") && !strings.HasPrefix(url, "http://") {
-		return
-	}
-	opener := []string{"xdg-open"}
-	switch browser := os.Getenv("BROWSER"); {
-	case browser != "":
-		opener = []string{browser}
-	case runtime.GOOS == "darwin":
-		opener = []string{"open"}
-	case runtime.GOOS == "windows":
-		opener = []string{"rundll32", "url.dll,FileProtocolHandler"}
-	}
-	go func() { _ = exec.CommandContext(context.Background(), opener[0], append(opener[1:], url)...).Run() }()
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
+	"github.com/fentaris/fentaris-go/cmd/internal/process"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/plan"
@@ -54,7 +57,7 @@ func (f *planFlags) run(cmd *cobra.Command, dir string) error {
 	case offline && (f.out != "" || f.replay != 0):
 		return errors.New("--out and --replay need a plan against the gateway: leave out --base and --base-ref")
 	}
-	collectForBatch()
+	process.CollectForBatch()
 	var (
 		base      *config.Result
 		compiling errgroup.Group
@@ -94,14 +97,11 @@ func (f *planFlags) run(cmd *cobra.Command, dir string) error {
 	if f.out != "" {
 		note(cmd, "Saved. Apply exactly this with `fentaris apply %s`.", f.out)
 	}
-	if err == nil && f.detailedExitCode && p.HasChanges {
-		return exitStatus(2)
-	}
-	return err
+	return cmp.Or(err, exitIf(f.detailedExitCode && p.HasChanges, 2))
 }
 
 func askPlan(cmd *cobra.Command, request adminapi.PlanRequest) (*plan.Plan, error) {
-	p, err := ask(cmd, adminapi.Plan, request)
+	p, err := gatewayclient.Call(cmd.Context(), adminapi.Plan, request)
 	if err == nil && p.FromVersion == nil {
 		err = errors.New("the answer is not a plan: check that FENTARIS_URL is the address of a Fentaris gateway")
 	}
@@ -159,14 +159,14 @@ func movedTo(base, dir string, options config.Options) config.Options {
 }
 
 func printPlan(w io.Writer, p *plan.Plan) {
-	if !colourful(w) {
+	if !terminal.Colourful(w) {
 		fmt.Fprint(w, p.Text(nil))
 		return
 	}
-	styles := map[string]style{"#": bold, "+": green, "-": red, "~": yellow, "!": yellow}
+	styles := map[string]terminal.Style{"#": terminal.Bold, "+": terminal.Green, "-": terminal.Red, "~": terminal.Yellow, "!": terminal.Yellow}
 	fmt.Fprint(w, p.Text(func(sign, line string) string {
 		if s, styled := styles[sign]; styled {
-			return paint(w, s, line)
+			return terminal.Paint(w, s, line)
 		}
 		return line
 	}))

@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/process"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
@@ -16,12 +20,24 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
+// exitIf returns an exitStatus if the condition holds, and otherwise nil.
+func exitIf(condition bool, status int) error {
+	if condition {
+		return exitStatus(status)
+	}
+	return nil
+}
+
+// slowToStop lists the commands that have calls to drain, processes to end or files to tidy, and take the time they need.
+var slowToStop = []string{"serve", "dev", "connect", "backup", "restore", "edge run", "edge setup", "edge installation"}
+
 // Main runs the command that args name, and returns the exit status.
 func Main(args []string) int {
 	root := rootCommand()
 	root.SetArgs(args)
 	named, _, _ := root.Find(args) // Execute reports an unknown command.
-	ctx, stop := interruptible(named)
+	_, path, _ := strings.Cut(named.CommandPath()+" ", " ")
+	ctx, stop := process.Interruptible(slices.ContainsFunc(slowToStop, func(name string) bool { return strings.HasPrefix(path, name+" ") }))
 	defer stop()
 
 	err := root.ExecuteContext(ctx)
@@ -29,7 +45,7 @@ func Main(args []string) int {
 		return int(status)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, paint(os.Stderr, red, "Error:"), redact.Text(err.Error()))
+		fmt.Fprintln(os.Stderr, terminal.Paint(os.Stderr, terminal.Red, "Error:"), redact.Text(err.Error()))
 		return 1
 	}
 	return 0

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 
 	"github.com/go-json-experiment/json"
@@ -37,12 +36,7 @@ func savePlan(path string, request adminapi.ApplyRequest) error {
 
 func readSavedPlan(path string) (adminapi.ApplyRequest, error) {
 	var saved savedPlan
-	file, err := os.Open(path)
-	if err != nil {
-		return saved.Request, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, adminapi.MaxBody))
+	data, err := readAtMost(path, adminapi.MaxBody)
 	if err != nil {
 		return saved.Request, err
 	}

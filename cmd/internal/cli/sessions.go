@@ -1,14 +1,13 @@
 package cli
 
 import (
-	"cmp"
-	"fmt"
 	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
@@ -23,11 +22,7 @@ func sessionsListCommand() *cobra.Command {
 		Short: "List open sessions, and the devices that they are pinned to",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			sessions, err := ask(cmd, adminapi.ListSessions, query)
-			if err != nil {
-				return err
-			}
-			return report(cmd, sessions, func(w io.Writer) {
+			return askAndReport(cmd, adminapi.ListSessions, query, func(w io.Writer, sessions []adminapi.Session) {
 				if len(sessions) == 0 {
 					note(cmd, "No session is open.")
 					return
@@ -38,9 +33,9 @@ func sessionsListCommand() *cobra.Command {
 					for _, pin := range s.Pins {
 						pins = append(pins, pin.Target+": "+pin.Device)
 					}
-					rows = append(rows, []string{s.ID, s.User, s.Kind, s.Client, timestamp(s.LastUsedAt), strings.Join(pins, ", ")})
+					rows = append(rows, []string{s.ID, s.User, s.Kind, s.Client, terminal.Time(s.LastUsedAt), strings.Join(pins, ", ")})
 				}
-				printTable(w, []string{"ID", "USER", "KIND", "CLIENT", "LAST USED", "PINS"}, rows)
+				terminal.Table(w, []string{"ID", "USER", "KIND", "CLIENT", "LAST USED", "PINS"}, rows)
 			})
 		},
 	}
@@ -54,36 +49,11 @@ func sessionsEndCommand() *cobra.Command {
 		Short: "End a session, with its calls, pins and servers",
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if _, err := ask(cmd, adminapi.EndSession, adminapi.SessionID{ID: args[0]}); err != nil {
+			if _, err := gatewayclient.Call(cmd.Context(), adminapi.EndSession, adminapi.SessionID{ID: args[0]}); err != nil {
 				return err
 			}
 			note(cmd, "Ended session %s.", args[0])
 			return nil
 		},
 	}
-}
-
-// explainLive asks the daemon, which also knows of devices, servers and the lock.
-func explainLive(cmd *cobra.Command, question adminapi.Question) error {
-	e, err := ask(cmd, adminapi.Explain, question)
-	if err != nil {
-		return err
-	}
-	return report(cmd, e, func(w io.Writer) {
-		printExplanation(w, question.Tool, e.Explanation)
-		fmt.Fprintln(w, "\n"+paint(w, bold, fmt.Sprintf("Now, on catalog %d", e.Version)))
-		if e.Listed {
-			fmt.Fprintln(w, "  The tool is listed.")
-		} else {
-			fmt.Fprintln(w, "  The tool is not listed.")
-		}
-		switch {
-		case e.Stage != "":
-			fmt.Fprintln(w, redact.Line(fmt.Sprintf("  The first stage that fails is %q. %s", e.Stage, cmp.Or(e.Problem, e.Reason))))
-		case e.Device != "":
-			fmt.Fprintln(w, redact.Line(fmt.Sprintf("  A new session's call would run on %q.", e.Device)))
-		default:
-			fmt.Fprintln(w, "  A call would run on the gateway.")
-		}
-	})
 }

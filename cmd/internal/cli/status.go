@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -17,17 +18,13 @@ func statusCommand() *cobra.Command {
 		Short: "Show what the gateway serves, and what needs attention",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := ask(cmd, adminapi.GetStatus, adminapi.None{})
-			if err != nil {
-				return err
-			}
-			return report(cmd, status, func(w io.Writer) { printGatewayStatus(w, status) })
+			return askAndReport(cmd, adminapi.GetStatus, adminapi.None{}, printGatewayStatus)
 		},
 	})
 }
 
 func printGatewayStatus(w io.Writer, status adminapi.Status) {
-	printTable(w, nil, [][]string{
+	terminal.Table(w, nil, [][]string{
 		{"Gateway", fmt.Sprintf("%s (%s mode)", status.URL, status.Mode)},
 		{"Catalog", fmt.Sprintf("version %d, %.19s", status.Version, status.Digest)},
 		{"Devices", fmt.Sprintf("%d enrolled, %d online", status.Devices, status.DevicesOnline)},
@@ -36,18 +33,18 @@ func printGatewayStatus(w io.Writer, status adminapi.Status) {
 	})
 	for _, check := range status.Checks {
 		if check.Status != telemetry.Healthy {
-			fmt.Fprintf(w, "  %s %s\n", paint(w, yellow, redact.Line(check.Name)+":"), redact.Line(check.Detail))
+			fmt.Fprintf(w, "  %s %s\n", terminal.Paint(w, terminal.Yellow, redact.Line(check.Name)+":"), redact.Line(check.Detail))
 		}
 	}
 	for _, warning := range status.Warnings {
-		fmt.Fprintf(w, "\n%s %s\n", paint(w, yellow, "Warning:"), redact.Line(warning))
+		fmt.Fprintf(w, "\n%s %s\n", terminal.Paint(w, terminal.Yellow, "Warning:"), redact.Line(warning))
 	}
 	if status.WatchPaused {
 		fmt.Fprintln(w, "\nWatching is paused: an apply or a rollback left the catalog different from the watched folder.")
 		fmt.Fprintln(w, "It resumes when the two agree again.")
 	}
 	if status.ReloadError != "" {
-		fmt.Fprintf(w, "\n%s\n%s\n", paint(w, red, "The folder was not applied, so the last good version is serving:"), redact.Text(status.ReloadError))
+		fmt.Fprintf(w, "\n%s\n%s\n", terminal.Paint(w, terminal.Red, "The folder was not applied, so the last good version is serving:"), redact.Text(status.ReloadError))
 	}
 	if len(status.ChangedTools) > 0 {
 		fmt.Fprintln(w, "\nThese are withheld until `fentaris lock` is run again and applied:")

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,17 +10,41 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/redact"
-	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
-// terminalClient is `fentaris tools` and `fentaris call` as an MCP client. It is of the legacy era because such a
-// session can be ended, and its servers with it, when the command exits.
-var terminalClient = &upstream.Client{Version: mcpwire.LegacyVersion, Info: jsontext.Value(`{"name":"fentaris","version":"1"}`)}
+// endpointFlags choose the gateway's MCP route, and who uses it.
+type endpointFlags struct {
+	gatewayclient.Endpoint
+	as string
+}
+
+func (e *endpointFlags) addFlags(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&e.as, "as", "", "act as `user:NAME` (operators only)")
+	cmd.Flags().StringVar(&e.MCP, "mcp", "", "use only the server of this `name`, with its own tool names")
+	cmd.Flags().StringVar(&e.Target, "target", "", "choose where servers run, as `MCP=TARGET,...`")
+	cmd.Flags().StringVar(&e.Device, "device", "", "the device that session_device() means, by `name`")
+	return cmd
+}
+
+// open prepares a session of its own on the route, with the user's credential.
+func (e *endpointFlags) open(cmd *cobra.Command) (*gatewayclient.Session, error) {
+	user, err := parseAs(e.as)
+	if err != nil {
+		return nil, err
+	}
+	gateway, err := gatewayclient.Find(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	return e.Connect(gateway, user), nil
+}
 
 func toolsCommand() *cobra.Command {
-	var route endpoint
+	var route endpointFlags
 	return addJSONFlag(route.addFlags(&cobra.Command{
 		Use:   "tools",
 		Short: "List the tools that you may use",
@@ -31,8 +54,8 @@ func toolsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer gateway.close()
-			tools, err := gateway.listTools(cmd.Context())
+			defer gateway.Close()
+			tools, err := gateway.ListTools(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -45,14 +68,14 @@ func toolsCommand() *cobra.Command {
 					summary, _, _ := strings.Cut(strings.TrimSpace(mcpwire.GetString(tool, "description")), "\n")
 					rows[i] = []string{mcpwire.GetString(tool, "name"), redact.Clip(summary, 100)}
 				}
-				printTable(w, nil, rows)
+				terminal.Table(w, nil, rows)
 			})
 		},
 	}))
 }
 
 func callCommand() *cobra.Command {
-	var route endpoint
+	var route endpointFlags
 	return addJSONFlag(route.addFlags(&cobra.Command{
 		Use:     "call TOOL [JSON]",
 		Short:   "Call a tool, with arguments as a JSON object, or - to read them from standard input",
@@ -67,25 +90,18 @@ func callCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer gateway.close()
-			result, err := gateway.request(cmd.Context(), mcpwire.MethodCallTool, progressNotes{cmd}, mcpwire.Object(
-				mcpwire.Member{Name: "name", Value: mcpwire.Quote(args[0])},
-				mcpwire.Member{Name: "arguments", Value: input},
-				mcpwire.Member{Name: mcpwire.Meta, Value: jsontext.Value(`{"progressToken":1}`)}))
+			defer gateway.Close()
+			result, failed, err := gateway.CallTool(cmd.Context(), args[0], input, func(message string) { note(cmd, "%s", message) })
 			if err != nil {
 				return err
 			}
-			failed := mcpwire.Get(result, "isError").Kind() == 't'
 			err = report(cmd, result, func(w io.Writer) {
 				if failed {
 					w = cmd.ErrOrStderr()
 				}
-				printResult(w, result)
+				terminal.ToolResult(w, result)
 			})
-			if err == nil && failed {
-				return exitStatus(1)
-			}
-			return err
+			return cmp.Or(err, exitIf(failed, 1))
 		},
 	}))
 }
@@ -111,44 +127,4 @@ func toolArguments(cmd *cobra.Command, args []string) (jsontext.Value, error) {
 		return nil, errors.New("the arguments are not a JSON object: " + example)
 	}
 	return input, nil
-}
-
-// printResult writes the text of a tool's result, and names whatever else it holds.
-func printResult(w io.Writer, result jsontext.Value) {
-	var parts []string
-	for content := range mcpwire.Elements(mcpwire.Get(result, "content")) {
-		kind := mcpwire.GetString(content, "type")
-		if kind == "resource" {
-			content = mcpwire.Get(content, "resource")
-		}
-		if text := mcpwire.Get(content, "text"); text != nil {
-			parts = append(parts, mcpwire.String(text))
-			continue
-		}
-		about := cmp.Or(mcpwire.GetString(content, "uri"), mcpwire.GetString(content, "mimeType"))
-		parts = append(parts, fmt.Sprintf("[%s %s: --json shows it]", kind, about))
-	}
-	if structured := mcpwire.Get(result, "structuredContent"); parts == nil && structured != nil {
-		parts = append(parts, string(structured))
-	}
-	for _, part := range parts {
-		// A pipe gets the text as it is, so that a file can be saved.
-		if isTerminal(w) {
-			part = redact.Text(strings.ReplaceAll(part, "\r\n", "\n"))
-		}
-		fmt.Fprintln(w, strings.TrimSuffix(part, "\n"))
-	}
-}
-
-// progressNotes shows what a call reports while it runs, such as that it waits for an approval.
-type progressNotes struct{ cmd *cobra.Command }
-
-func (p progressNotes) Notify(method string, params jsontext.Value) {
-	if message := mcpwire.GetString(params, "message"); method == mcpwire.NotifyProgress && message != "" {
-		note(p.cmd, "%s", message)
-	}
-}
-
-func (progressNotes) Ask(context.Context, string, jsontext.Value) (upstream.Reply, error) {
-	return upstream.Reply{}, errors.New("`fentaris call` answers no questions")
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
@@ -49,10 +51,7 @@ func validateCommand() *cobra.Command {
 				}
 				printVerdict(cmd, result, v.Valid)
 			})
-			if err == nil && !v.Valid {
-				return exitStatus(1)
-			}
-			return err
+			return cmp.Or(err, exitIf(!v.Valid, 1))
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "text", "text, or github to annotate a pull request")
@@ -69,7 +68,7 @@ func printVerdict(cmd *cobra.Command, result *config.Result, valid bool) {
 		note(cmd, "The configuration has %s, which --strict does not accept.", warnings)
 	default:
 		w := cmd.OutOrStdout()
-		fmt.Fprintf(w, "%s %s, %s passed, %s.\n", paint(w, green, "The configuration is valid:"),
+		fmt.Fprintf(w, "%s %s, %s passed, %s.\n", terminal.Paint(w, terminal.Green, "The configuration is valid:"),
 			howMany(len(cat.MCPs), "MCP"), howMany(len(result.Tests), "test"), warnings)
 	}
 }
@@ -119,11 +118,7 @@ func testCommand() *cobra.Command {
 				return errors.New("no test was run, because the configuration is not valid")
 			}
 			printDiagnostics(cmd.ErrOrStderr(), dir, result.Diagnostics.Warnings())
-			err := report(cmd, result.Tests, func(w io.Writer) { printTests(w, dir, result.Tests) })
-			if err == nil && result.Catalog == nil {
-				return exitStatus(1)
-			}
-			return err
+			return cmp.Or(report(cmd, result.Tests, func(w io.Writer) { printTests(w, dir, result.Tests) }), exitIf(result.Catalog == nil, 1))
 		},
 	}))
 }
@@ -136,11 +131,11 @@ func printTests(w io.Writer, dir string, tests []config.TestResult) {
 	failed := 0
 	for _, test := range tests {
 		if test.Passed {
-			fmt.Fprintf(w, "%s  %s\n", paint(w, green, "PASS"), redact.Line(test.Name))
+			fmt.Fprintf(w, "%s  %s\n", terminal.Paint(w, terminal.Green, "PASS"), redact.Line(test.Name))
 			continue
 		}
 		failed++
-		fmt.Fprintf(w, "%s  %s\n", paint(w, red, "FAIL"), redact.Line(test.Name))
+		fmt.Fprintf(w, "%s  %s\n", terminal.Paint(w, terminal.Red, "FAIL"), redact.Line(test.Name))
 		for _, call := range test.Calls {
 			if call.Failure != "" {
 				fmt.Fprintf(w, "      %s\n", redact.Line(fmt.Sprintf("%s:%d: %s: %s", pathIn(dir, call.File), call.Line, call.Tool, call.Failure)))

@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/oauth2"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/statedir"
 	"github.com/fentaris/fentaris-go/engine/atomicfile"
 )
 
@@ -67,6 +68,12 @@ func (c *Credential) renew(ctx context.Context) error {
 
 // Folder is an owner-only folder that holds the current sign-in.
 type Folder string
+
+// Current returns this user's Folder.
+func Current() (Folder, error) {
+	dir, err := statedir.Login()
+	return Folder(dir), err
+}
 
 func (f Folder) file() string { return filepath.Join(string(f), "credential.json") }
 

@@ -9,6 +9,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -162,4 +165,21 @@ func awaitCode(ctx context.Context, listener net.Listener, state, issuer string)
 
 func withClient(ctx context.Context) context.Context {
 	return oidc.ClientContext(ctx, &http.Client{Timeout: requestLimit})
+}
+
+// OpenBrowser tries to show a web address. If it cannot, the person still has the printed one.
+func OpenBrowser(url string) {
+	if !strings.HasPrefix(url, "https://") && !strings.HasPrefix(url, "http://") {
+		return
+	}
+	opener := []string{"xdg-open"}
+	switch browser := os.Getenv("BROWSER"); {
+	case browser != "":
+		opener = []string{browser}
+	case runtime.GOOS == "darwin":
+		opener = []string{"open"}
+	case runtime.GOOS == "windows":
+		opener = []string{"rundll32", "url.dll,FileProtocolHandler"}
+	}
+	go func() { _ = exec.CommandContext(context.Background(), opener[0], append(opener[1:], url)...).Run() }()
 }

@@ -1,4 +1,4 @@
-package cli
+package gatewayclient
 
 import (
 	"cmp"
@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
@@ -25,81 +24,67 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
-// endpoint is the gateway's MCP route as the flags of a command choose it.
-type endpoint struct{ as, mcp, target, device string }
+// terminalClient is `fentaris tools` and `fentaris call` as an MCP client. It is of the legacy era because such a
+// session can be ended, and its servers with it, when the command exits.
+var terminalClient = &upstream.Client{Version: mcpwire.LegacyVersion, Info: jsontext.Value(`{"name":"fentaris","version":"1"}`)}
 
-func (e *endpoint) addFlags(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVar(&e.as, "as", "", "act as `user:NAME` (operators only)")
-	cmd.Flags().StringVar(&e.mcp, "mcp", "", "use only the server of this `name`, with its own tool names")
-	cmd.Flags().StringVar(&e.target, "target", "", "choose where servers run, as `MCP=TARGET,...`")
-	cmd.Flags().StringVar(&e.device, "device", "", "the device that session_device() means, by `name`")
-	return cmd
-}
+// Endpoint is an MCP route of a gateway. The zero value is all servers, placed as the catalog says.
+type Endpoint struct{ MCP, Target, Device string }
 
-func (e *endpoint) path() string {
-	if e.mcp == "" {
+// Path is the endpoint's address below the gateway's origin.
+func (e Endpoint) Path() string {
+	if e.MCP == "" {
 		return "/mcp"
 	}
-	return "/mcp/" + url.PathEscape(e.mcp)
+	return "/mcp/" + url.PathEscape(e.MCP)
 }
 
 // routing returns the headers that choose a target and a device.
-func (e *endpoint) routing() map[string]string {
+func (e Endpoint) routing() map[string]string {
 	headers := map[string]string{}
-	if e.target != "" {
-		headers["Fentaris-Target"] = e.target
+	if e.Target != "" {
+		headers["Fentaris-Target"] = e.Target
 	}
-	if e.device != "" {
+	if e.Device != "" {
 		// Clients built on JavaScript send an accent as Latin-1, and refuse the apostrophe in "Zoë’s Mac".
-		headers["Fentaris-Device"] = mcpwire.EncodeHeader(e.device)
+		headers["Fentaris-Device"] = mcpwire.EncodeHeader(e.Device)
 	}
 	return headers
 }
 
-// open prepares a session of its own on the route, with the user's credential.
-func (e *endpoint) open(cmd *cobra.Command) (*mcpSession, error) {
-	user, err := parseAs(e.as)
-	if err != nil {
-		return nil, err
-	}
-	gateway, err := daemon(cmd)
-	if err != nil {
-		return nil, err
-	}
-	return e.connect(gateway, user), nil
-}
-
-// connect prepares a session on the route of a gateway. An operator's session may act as a user.
-func (e *endpoint) connect(gateway *adminapi.Client, user string) *mcpSession {
+// Connect prepares a session on the route of a gateway. An operator's session may act as a user.
+func (e Endpoint) Connect(gateway *adminapi.Client, user string) *Session {
 	// The gateway narrows roots for each of its servers.
-	launch := upstream.Launch{Launch: catalog.Launch{URL: gateway.URL() + e.path(), Headers: e.routing()}, AnyRoot: true}
+	launch := upstream.Launch{Launch: catalog.Launch{URL: gateway.URL() + e.Path(), Headers: e.routing()}, AnyRoot: true}
 	launch.Headers["Fentaris-Session"] = rand.Text()
 	if user != "" {
 		launch.Headers[adminapi.AsHeader] = user
 	}
-	s := &mcpSession{mcp: e.mcp, next: gateway.HTTPClient().Transport}
+	s := &Session{mcp: e.MCP, next: gateway.HTTPClient().Transport}
 	// The gateway has each server's own timeout, and a call may wait there for an approval.
-	s.config = upstream.Config{
+	s.Config = upstream.Config{
 		Name: "fentaris", HTTPClient: &http.Client{Transport: s}, CallTimeout: time.Hour, StartTimeout: time.Minute,
 		Launch: func(context.Context) (upstream.Launch, error) { return launch, nil },
 	}
-	s.server = upstream.Open(s.config)
+	s.server = upstream.Open(s.Config)
 	return s
 }
 
-// mcpSession is a client of the gateway. It relays JSON as it is, so large numbers and unknown fields reach the user.
-type mcpSession struct {
+// Session is a client of the gateway. It relays JSON as it is, so large numbers and unknown fields reach the user.
+type Session struct {
+	// Config opens further connections to the same session.
+	Config upstream.Config
 	mcp    string
-	config upstream.Config
 	server upstream.Server
 	next   http.RoundTripper
 	// refusal is why the last request did not get as far as MCP, in words for a person at a terminal.
 	refusal atomic.Pointer[error]
 }
 
-func (s *mcpSession) close() { _ = s.server.Close() }
+// Close ends the session, and its servers with it.
+func (s *Session) Close() { _ = s.server.Close() }
 
-func (s *mcpSession) request(ctx context.Context, method string, peer upstream.Peer, params jsontext.Value) (jsontext.Value, error) {
+func (s *Session) request(ctx context.Context, method string, peer upstream.Peer, params jsontext.Value) (jsontext.Value, error) {
 	reply, err := s.server.Call(ctx, upstream.Request{Method: method, Params: params, Client: terminalClient, Peer: peer})
 	if refusal := s.refusal.Load(); err != nil && refusal != nil && !fault.From(err, "").Details.Indeterminate {
 		return nil, *refusal
@@ -110,8 +95,8 @@ func (s *mcpSession) request(ctx context.Context, method string, peer upstream.P
 	return reply.Result, err
 }
 
-// listTools reads every page. The tools of all servers together may be more than one manifest holds.
-func (s *mcpSession) listTools(ctx context.Context) ([]jsontext.Value, error) {
+// ListTools reads every page. The tools of all servers together may be more than one manifest holds.
+func (s *Session) ListTools(ctx context.Context) ([]jsontext.Value, error) {
 	const maxPages = 10_000
 	var tools []jsontext.Value
 	var params jsontext.Value
@@ -129,7 +114,31 @@ func (s *mcpSession) listTools(ctx context.Context) ([]jsontext.Value, error) {
 	return nil, fmt.Errorf("the list of tools has more than %d pages", maxPages)
 }
 
-var errUnknownMCP = errors.New("is no MCP of this gateway, or no policy allows you to use it")
+// CallTool returns a tool's result. Unless progress is nil, it hears what the call reports while it runs, such as that
+// it waits for an approval.
+func (s *Session) CallTool(ctx context.Context, name string, arguments jsontext.Value, progress func(message string)) (result jsontext.Value, failed bool, err error) {
+	params := []mcpwire.Member{{Name: "name", Value: mcpwire.Quote(name)}, {Name: "arguments", Value: arguments}}
+	if progress != nil {
+		params = append(params, mcpwire.Member{Name: mcpwire.Meta, Value: jsontext.Value(`{"progressToken":1}`)})
+	}
+	result, err = s.request(ctx, mcpwire.MethodCallTool, progressPeer(progress), mcpwire.Object(params...))
+	return result, mcpwire.Get(result, "isError").Kind() == 't', err
+}
+
+type progressPeer func(message string)
+
+func (p progressPeer) Notify(method string, params jsontext.Value) {
+	if message := mcpwire.GetString(params, "message"); p != nil && method == mcpwire.NotifyProgress && message != "" {
+		p(message)
+	}
+}
+
+func (progressPeer) Ask(context.Context, string, jsontext.Value) (upstream.Reply, error) {
+	return upstream.Reply{}, errors.New("`fentaris call` answers no questions")
+}
+
+// ErrUnknownMCP means that the caller cannot use the endpoint's MCP.
+var ErrUnknownMCP = errors.New("is no MCP of this gateway, or no policy allows you to use it")
 
 // opensSession reports whether a request is a greeting, to which 404 can mean neither a lost session nor an unknown method.
 func opensSession(request *http.Request) bool {
@@ -137,7 +146,7 @@ func opensSession(request *http.Request) bool {
 }
 
 // RoundTrip turns a refused credential or an unknown MCP into an error that says what to do.
-func (s *mcpSession) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s *Session) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := s.next.RoundTrip(request)
 	switch {
 	case err != nil:
@@ -146,7 +155,7 @@ func (s *mcpSession) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	case response.StatusCode == http.StatusNotFound && s.mcp != "" && opensSession(request):
 		_ = response.Body.Close()
-		err = fmt.Errorf("%q %w: see `fentaris tools`", s.mcp, errUnknownMCP)
+		err = fmt.Errorf("%q %w: see `fentaris tools`", s.mcp, ErrUnknownMCP)
 		s.refusal.Store(&err)
 		return nil, err
 	case response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden:

@@ -1,4 +1,4 @@
-package cli
+package process
 
 import (
 	"cmp"
@@ -16,8 +16,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// newLogger returns the log of a long-running command, as FENTARIS_LOG_LEVEL and FENTARIS_LOG_FORMAT describe it.
-func newLogger(w io.Writer, level slog.Level) (*slog.Logger, error) {
+// NewLogger returns the log of a long-running command, as FENTARIS_LOG_LEVEL and FENTARIS_LOG_FORMAT describe it.
+func NewLogger(w io.Writer, level slog.Level) (*slog.Logger, error) {
 	if text := os.Getenv("FENTARIS_LOG_LEVEL"); text != "" && level.UnmarshalText([]byte(text)) != nil {
 		return nil, fmt.Errorf("FENTARIS_LOG_LEVEL is %q: use debug, info, warn or error", text)
 	}
@@ -32,9 +32,9 @@ func newLogger(w io.Writer, level slog.Level) (*slog.Logger, error) {
 	}
 }
 
-// newTraces returns a provider that exports over OTLP/HTTP, or nil when the standard variables name no endpoint.
+// NewTraces returns a provider that exports over OTLP/HTTP, or nil when the standard variables name no endpoint.
 // Call flush before the program ends.
-func newTraces(ctx context.Context, service string) (provider trace.TracerProvider, flush func(), err error) {
+func NewTraces(ctx context.Context, service string) (provider trace.TracerProvider, flush func(), err error) {
 	if cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")) == "" {
 		return nil, func() {}, nil
 	}

@@ -1,4 +1,4 @@
-package cli
+package process
 
 import (
 	"os"
@@ -11,8 +11,8 @@ import (
 // holds a few megabytes collects every few hundred calls.
 const headroom = 12 << 20
 
-// collectForDaemon gives the process its headroom, unless the operator has set GOGC.
-func collectForDaemon() {
+// CollectForDaemon gives the process its headroom, unless the operator has set GOGC.
+func CollectForDaemon() {
 	if os.Getenv("GOGC") == "" {
 		keepHeadroom(0)
 	}
@@ -38,8 +38,8 @@ func garbagePercent(live, scanned uint64) int {
 	return 100 * int(min(max(headroom/live, 1), 3))
 }
 
-// collectForBatch trades memory for time: with Go's default, a large plan spends a third of its time collecting.
-func collectForBatch() {
+// CollectForBatch trades memory for time: with Go's default, a large plan spends a third of its time collecting.
+func CollectForBatch() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(200)
 	}

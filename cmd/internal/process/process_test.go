@@ -1,0 +1,55 @@
+package process
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+)
+
+func TestTheEnvironmentSetsTheLogsLevelAndFormat(t *testing.T) {
+	t.Setenv("FENTARIS_LOG_LEVEL", "warn")
+	t.Setenv("FENTARIS_LOG_FORMAT", "json")
+	var out strings.Builder
+	logger, err := NewLogger(&out, slog.LevelDebug)
+	if err != nil {
+		t.Fatal(err)
+	}
+	logger.Info("quiet")
+	logger.Warn("loud")
+	if got := out.String(); strings.Contains(got, "quiet") || !strings.Contains(got, `"msg":"loud"`) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAMistakenLogSettingIsNamed(t *testing.T) {
+	for _, variable := range []string{"FENTARIS_LOG_LEVEL", "FENTARIS_LOG_FORMAT"} {
+		t.Run(variable, func(t *testing.T) {
+			t.Setenv(variable, "loud")
+			if _, err := NewLogger(nil, slog.LevelInfo); err == nil || !strings.HasPrefix(err.Error(), variable) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestWithNoEndpointNothingIsTraced(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "")
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "")
+	provider, flush, err := NewTraces(t.Context(), "test")
+	if provider != nil || err != nil {
+		t.Fatalf("got %v, %v", provider, err)
+	}
+	flush()
+}
+
+func TestASmallHeapGetsMoreRoomAndOneOfMessagesLess(t *testing.T) {
+	const mib = 1 << 20
+	for _, c := range []struct {
+		live, scanned uint64
+		want          int
+	}{{mib, mib, 300}, {6 * mib, mib, 200}, {500 * mib, 400 * mib, 100}, {500 * mib, 10 * mib, 25}} {
+		if got := garbagePercent(c.live, c.scanned); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
