@@ -116,7 +116,7 @@ func (c *Coordinator) attempt(ctx context.Context, name string, recipe *catalog.
 	c.emit("attempt", name, digest, slog.String("outcome", "started"), slog.String("provider", string(recipe.Provider())))
 	log := &tail{}
 	job.Run = func(ctx context.Context, command adapter.InstallCommand) (string, error) {
-		return c.run(ctx, job, command, log)
+		return c.builder.run(ctx, job, command, log)
 	}
 	job.Progress = func(phase string) {
 		_ = c.update(name, func(r record) error { // Progress that is not stored is no reason to stop.
@@ -194,7 +194,7 @@ func (c *Coordinator) watch(ctx context.Context, job *adapter.InstallJob) error 
 		}
 		began := time.Now()
 		for _, dir := range []string{job.Dir, job.Scratch} {
-			if err := c.limits.admit(usage(dir)); err != nil {
+			if err := c.options.Limits.admit(usage(dir)); err != nil {
 				return err
 			}
 		}
@@ -235,7 +235,7 @@ func (c *Coordinator) fail(ctx context.Context, job *adapter.InstallJob, failure
 
 // public words an error for the gateway: on one line, bounded, and with no local path.
 func (c *Coordinator) public(err error, granted string) string {
-	private := []string{c.stateDir, granted}
+	private := []string{c.options.StateDir, granted}
 	if home, _ := os.UserHomeDir(); len(home) > 1 {
 		private = append(private, home)
 	}

@@ -22,7 +22,7 @@ import (
 // engineFile holds the path of the podman or docker that has the image.
 const engineFile = "engine"
 
-func (c *Coordinator) installContainer(ctx context.Context, job *adapter.InstallJob) error {
+func (b builder) installContainer(ctx context.Context, job *adapter.InstallJob) error {
 	engine, err := upstream.LookPath(catalog.Launch{Command: "podman"})
 	if err != nil {
 		if engine, err = upstream.LookPath(catalog.Launch{Command: "docker"}); err != nil {
@@ -30,9 +30,9 @@ func (c *Coordinator) installContainer(ctx context.Context, job *adapter.Install
 		}
 	}
 	image := job.Recipe.Container.Image
-	if c.runTrusted(ctx, nil, engine, "image", "inspect", image) != nil {
+	if b.runTrusted(ctx, nil, engine, "image", "inspect", image) != nil {
 		job.Progress("Pulling the image with " + filepath.Base(engine))
-		if err := c.runTrusted(ctx, nil, engine, "pull", "--quiet", image); err != nil {
+		if err := b.runTrusted(ctx, nil, engine, "pull", "--quiet", image); err != nil {
 			return transient{err}
 		}
 	}
@@ -131,7 +131,7 @@ func (c *Coordinator) sweepContainers(ctx context.Context) error {
 	names, err := list(c.path("containers"))
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !c.idle(name) }) {
 		if engine, failure := os.ReadFile(c.path("containers", name, engineFile)); failure == nil {
-			_ = c.runTrusted(ctx, nil, removeContainer(string(engine), name)...) // Most often it has gone already.
+			_ = c.builder.runTrusted(ctx, nil, removeContainer(string(engine), name)...) // Most often it has gone already.
 		}
 		err = errors.Join(err, os.RemoveAll(c.path("containers", name)))
 		_ = os.Remove(c.path("locks", folderKey(name)))

@@ -62,34 +62,28 @@ type Options struct {
 // Coordinator manages the installations of one state folder. Any number of goroutines and processes may use it at once.
 type Coordinator struct {
 	adapter.Installers
-	stateDir string
-	limits   Limits
-	policy   func() (Policy, error)
-	events   telemetry.Sink
-	client   func() (*http.Client, error)
-	support  func() sandbox.Enforcement
+	options *Options
+	builder builder
 }
 
 // New returns a Coordinator. It touches no file.
 func New(options Options) *Coordinator {
-	c := &Coordinator{
-		Installers: options.Adapters, stateDir: options.StateDir, limits: cmp.Or(options.Limits, DefaultLimits),
-		policy: options.Policy, events: options.Events, client: options.Client, support: options.Support,
-	}
+	options.Limits = cmp.Or(options.Limits, DefaultLimits)
+	c := &Coordinator{Installers: options.Adapters, options: &options, builder: builder{&options}}
 	c.Providers = map[catalog.Provider]adapter.InstallProvider{
 		catalog.ProviderNodePackage: step(installNodePackage),
 		catalog.ProviderPython:      step(installPython),
-		catalog.ProviderBinary:      step(c.installBinary),
-		catalog.ProviderContainer:   step(c.installContainer),
+		catalog.ProviderBinary:      step(c.builder.installBinary),
+		catalog.ProviderContainer:   step(c.builder.installContainer),
 		catalog.ProviderManual:      step(checkManual),
-		catalog.ProviderCustom:      step(c.installCustom),
+		catalog.ProviderCustom:      step(func(ctx context.Context, job *adapter.InstallJob) error { return installCustom(ctx, job, c.Sources) }),
 	}
 	c.Sources = map[catalog.SourceKind]adapter.InstallSource{
-		catalog.SourceGit:      step(c.fetchGit),
-		catalog.SourceArchive:  step(c.fetchArchive),
+		catalog.SourceGit:      step(c.builder.fetchGit),
+		catalog.SourceArchive:  step(c.builder.fetchArchive),
 		catalog.SourceInline:   step(writeInline),
-		catalog.SourceGrant:    step(c.copyGrant),
-		catalog.SourceResolver: step(c.askResolver),
+		catalog.SourceGrant:    step(c.builder.copyGrant),
+		catalog.SourceResolver: step(c.builder.askResolver),
 	}
 	maps.Copy(c.Providers, options.Adapters.Providers)
 	maps.Copy(c.Sources, options.Adapters.Sources)
@@ -100,7 +94,7 @@ func New(options Options) *Coordinator {
 		c.Lock = fileLock(c.path("locks"))
 	}
 	if c.Verifier == nil {
-		c.Verifier = contentVerifier{&c.limits}
+		c.Verifier = contentVerifier{&options.Limits}
 	}
 	return c
 }
@@ -112,7 +106,7 @@ func (s step) Install(ctx context.Context, job *adapter.InstallJob) error { retu
 func (s step) Fetch(ctx context.Context, job *adapter.InstallJob) error   { return s(ctx, job) }
 
 func (c *Coordinator) path(parts ...string) string {
-	return filepath.Join(c.stateDir, "install", filepath.Join(parts...))
+	return filepath.Join(c.options.StateDir, "install", filepath.Join(parts...))
 }
 
 func (c *Coordinator) artifactDir(name, folder string) string {
@@ -120,9 +114,9 @@ func (c *Coordinator) artifactDir(name, folder string) string {
 }
 
 func (c *Coordinator) emit(event, name, digest string, attrs ...slog.Attr) {
-	if c.events != nil {
+	if c.options.Events != nil {
 		attrs = append([]slog.Attr{slog.String("installation", name), slog.String("digest", digest)}, attrs...)
-		c.events.Emit(telemetry.Clean(telemetry.Event{Time: time.Now(), Name: "installation." + event, Attrs: attrs}))
+		c.options.Events.Emit(telemetry.Clean(telemetry.Event{Time: time.Now(), Name: "installation." + event, Attrs: attrs}))
 	}
 }
 
@@ -134,7 +128,7 @@ func (c *Coordinator) Check(name string, recipe *catalog.Install) error {
 	if problems := recipe.Problems(); len(problems) > 0 {
 		return fmt.Errorf("the recipe is refused: %w", problems[0])
 	}
-	policy, err := c.policy()
+	policy, err := c.options.Policy()
 	if err != nil {
 		return err
 	}

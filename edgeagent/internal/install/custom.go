@@ -16,9 +16,9 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
-func (c *Coordinator) installCustom(ctx context.Context, job *adapter.InstallJob) error {
+func installCustom(ctx context.Context, job *adapter.InstallJob, sources map[catalog.SourceKind]adapter.InstallSource) error {
 	custom := job.Recipe.Custom
-	if err := c.Sources[custom.Source()].Fetch(ctx, job); err != nil {
+	if err := sources[custom.Source()].Fetch(ctx, job); err != nil {
 		return err
 	}
 	for _, step := range custom.Steps {
@@ -36,7 +36,7 @@ func (c *Coordinator) installCustom(ctx context.Context, job *adapter.InstallJob
 
 // fetchGit takes a commit's files through an archive, so that they meet the same checks as any other and no hook,
 // filter or submodule comes into play.
-func (c *Coordinator) fetchGit(ctx context.Context, job *adapter.InstallJob) error {
+func (b builder) fetchGit(ctx context.Context, job *adapter.InstallJob) error {
 	source := job.Recipe.Custom.Git
 	repository, archive := filepath.Join(tempDir(job), "source.git"), filepath.Join(tempDir(job), "source.tar.gz")
 	git := func(args ...string) error {
@@ -67,7 +67,7 @@ func (c *Coordinator) fetchGit(ctx context.Context, job *adapter.InstallJob) err
 	if err := git("archive", "--format=tar.gz", "--output="+archive, source.Commit); err != nil {
 		return err
 	}
-	return unpack(ctx, archive, job.Dir, catalog.FormatTarGz, 0, c.limits)
+	return unpack(ctx, archive, job.Dir, catalog.FormatTarGz, 0, b.Limits)
 }
 
 func writeInline(_ context.Context, job *adapter.InstallJob) error {
@@ -88,7 +88,7 @@ func writeInline(_ context.Context, job *adapter.InstallJob) error {
 
 // copyGrant copies a folder's content, or one file under its own name, and measures the copy: the original could
 // change between a check and a read.
-func (c *Coordinator) copyGrant(ctx context.Context, job *adapter.InstallJob) error {
+func (b builder) copyGrant(ctx context.Context, job *adapter.InstallJob) error {
 	changed := fmt.Errorf("the source has changed since it was approved: approve it again with `fentaris edge installation approve %s --source PATH`", job.Name)
 	source, inside := job.Grant.Path, "."
 	info, err := os.Lstat(source)
@@ -104,7 +104,7 @@ func (c *Coordinator) copyGrant(ctx context.Context, job *adapter.InstallJob) er
 	}
 	defer from.Close()
 	job.Progress("Copying the source")
-	err = unpackWith(job.Dir, c.limits, func(u *unpacker) error {
+	err = unpackWith(job.Dir, b.Limits, func(u *unpacker) error {
 		return fs.WalkDir(from.FS(), inside, func(name string, _ fs.DirEntry, err error) error {
 			return errors.Join(err, ctx.Err(), u.copy(name, from, name))
 		})
@@ -112,7 +112,7 @@ func (c *Coordinator) copyGrant(ctx context.Context, job *adapter.InstallJob) er
 	if err != nil {
 		return printedError{errors.New("the source could not be copied"), err.Error()} // Its names are the owner's.
 	}
-	digest, err := measureTree(ctx, filepath.Join(job.Dir, inside), c.limits)
+	digest, err := measureTree(ctx, filepath.Join(job.Dir, inside), b.Limits)
 	if err == nil && digest != job.Grant.Digest {
 		return changed
 	}
@@ -120,9 +120,9 @@ func (c *Coordinator) copyGrant(ctx context.Context, job *adapter.InstallJob) er
 }
 
 // askResolver runs the owner's own program, which may need the owner's credentials. Its output is still held to the pin.
-func (c *Coordinator) askResolver(ctx context.Context, job *adapter.InstallJob) error {
+func (b builder) askResolver(ctx context.Context, job *adapter.InstallJob) error {
 	source := job.Recipe.Custom.Resolver
-	policy, err := c.policy()
+	policy, err := b.Policy()
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (c *Coordinator) askResolver(ctx context.Context, job *adapter.InstallJob) 
 		return fmt.Errorf("this device has no resolver %q: add it to resolvers in the agent's policy.hcl", source.Name)
 	}
 	job.Progress("Asking the resolver " + source.Name)
-	return c.receive(ctx, job, catalog.Download{SHA256: source.SHA256, Format: source.Format}, func(file io.Writer) error {
-		return c.runTrusted(ctx, file, program, source.Reference)
+	return b.receive(ctx, job, catalog.Download{SHA256: source.SHA256, Format: source.Format}, func(file io.Writer) error {
+		return b.runTrusted(ctx, file, program, source.Reference)
 	})
 }

@@ -21,20 +21,20 @@ import (
 
 const thisPlatform = runtime.GOOS + "/" + runtime.GOARCH
 
-func (c *Coordinator) installBinary(ctx context.Context, job *adapter.InstallJob) error {
+func (b builder) installBinary(ctx context.Context, job *adapter.InstallJob) error {
 	download, ok := job.Recipe.Binary[thisPlatform]
 	if !ok {
 		return fmt.Errorf("it has no download for %s, only for %s", thisPlatform, strings.Join(slices.Sorted(maps.Keys(job.Recipe.Binary)), ", "))
 	}
-	return c.fetch(ctx, job, download)
+	return b.fetch(ctx, job, download)
 }
 
-func (c *Coordinator) fetchArchive(ctx context.Context, job *adapter.InstallJob) error {
-	return c.fetch(ctx, job, *job.Recipe.Custom.Archive)
+func (b builder) fetchArchive(ctx context.Context, job *adapter.InstallJob) error {
+	return b.fetch(ctx, job, *job.Recipe.Custom.Archive)
 }
 
-func (c *Coordinator) fetch(ctx context.Context, job *adapter.InstallJob, download catalog.Download) error {
-	return c.receive(ctx, job, download, func(file io.Writer) error {
+func (b builder) fetch(ctx context.Context, job *adapter.InstallJob, download catalog.Download) error {
+	return b.receive(ctx, job, download, func(file io.Writer) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, download.URL, nil)
 		if err != nil {
 			return err
@@ -43,7 +43,7 @@ func (c *Coordinator) fetch(ctx context.Context, job *adapter.InstallJob, downlo
 		request.Header.Set("Accept-Encoding", "identity")
 		host := request.URL.Host
 		job.Progress("Downloading from " + host)
-		client, err := c.client()
+		client, err := b.Client()
 		if err != nil {
 			return err
 		}
@@ -60,8 +60,8 @@ func (c *Coordinator) fetch(ctx context.Context, job *adapter.InstallJob, downlo
 			return transient{fmt.Errorf("%s answered %s", host, response.Status)}
 		case response.StatusCode != http.StatusOK:
 			return fmt.Errorf("%s answered %s", host, response.Status)
-		case response.ContentLength > c.limits.DownloadBytes:
-			return c.limits.downloadTooLarge()
+		case response.ContentLength > b.Limits.DownloadBytes:
+			return b.Limits.downloadTooLarge()
 		}
 		size, err := io.Copy(file, response.Body)
 		if errors.Is(err, io.ErrUnexpectedEOF) {
@@ -76,13 +76,13 @@ func (l Limits) downloadTooLarge() error {
 }
 
 // receive stores what produce writes, and unpacks it only once its digest is known to be right.
-func (c *Coordinator) receive(ctx context.Context, job *adapter.InstallJob, download catalog.Download, produce func(io.Writer) error) error {
+func (b builder) receive(ctx context.Context, job *adapter.InstallJob, download catalog.Download, produce func(io.Writer) error) error {
 	path := filepath.Join(job.Scratch, "download")
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	out := &bounded{to: file, left: c.limits.DownloadBytes, tooMuch: c.limits.downloadTooLarge()}
+	out := &bounded{to: file, left: b.Limits.DownloadBytes, tooMuch: b.Limits.downloadTooLarge()}
 	err = produce(out)
 	if err = cmp.Or(out.failure, err, file.Close()); err != nil {
 		return err
@@ -96,7 +96,7 @@ func (c *Coordinator) receive(ctx context.Context, job *adapter.InstallJob, down
 	}
 	if download.Format != catalog.FormatFile {
 		job.Progress("Unpacking")
-		return unpack(ctx, path, job.Dir, download.Format, download.StripComponents, c.limits)
+		return unpack(ctx, path, job.Dir, download.Format, download.StripComponents, b.Limits)
 	}
 	target := filepath.Join(job.Dir, slices.Collect(maps.Values(job.Recipe.Outputs))[0])
 	if runtime.GOOS == "windows" && filepath.Ext(target) == "" {

@@ -177,7 +177,7 @@ func (d *device) start(recipe catalog.Recipe, spec sandbox.Spec) (string, error)
 	defer use.Release()
 	expanded, err := recipe.Expand(use.Output)
 	d.must(err)
-	spec.Home, spec.Temp, spec.Hidden = d.at("state é/home"), d.at("state é/tmp"), []string{d.stateDir}
+	spec.Home, spec.Temp, spec.Hidden = d.at("state é/home"), d.at("state é/tmp"), []string{d.options.StateDir}
 	launch, err := use.Confine(expanded, spec)
 	if err != nil {
 		return "", err

@@ -75,16 +75,16 @@ func (c *Coordinator) working(name string) bool {
 
 func (c *Coordinator) storageCheck() telemetry.Check {
 	check := telemetry.Check{Name: "storage_pressure", Status: telemetry.Healthy}
-	if free, err := freeBytes(c.stateDir); err != nil {
+	if free, err := freeBytes(c.options.StateDir); err != nil {
 		check.Status, check.Detail = telemetry.Degraded, "free space is unknown: "+err.Error()
-	} else if free < c.limits.FreeBytes {
+	} else if free < c.options.Limits.FreeBytes {
 		check.Status, check.Detail = telemetry.Degraded, fmt.Sprintf("%d MiB free: run `fentaris edge installation cleanup`", free>>20)
 	}
 	return check
 }
 
 func (c *Coordinator) isolationCheck() telemetry.Check {
-	support := c.support()
+	support := c.options.Support()
 	check := telemetry.Check{Name: "isolation_support", Status: telemetry.Healthy, Detail: support.String()}
 	if !support.Covers(true) {
 		check.Status = telemetry.Degraded

@@ -155,8 +155,8 @@ func TestEachHealthCheckNoticesItsFault(t *testing.T) {
 			d.want(waiting)
 			d.must(d.Approve(t.Context(), "tool", waiting, ""))
 		},
-		"storage_pressure":   func(d *device) { d.limits.FreeBytes = 1 << 62 },
-		"isolation_support":  func(d *device) { d.support = func() sandbox.Enforcement { return sandbox.Enforcement{} } },
+		"storage_pressure":   func(d *device) { d.options.Limits.FreeBytes = 1 << 62 },
+		"isolation_support":  func(d *device) { d.options.Support = func() sandbox.Enforcement { return sandbox.Enforcement{} } },
 		"orphaned_artifacts": func(d *device) { d.must(os.Mkdir(d.artifactDir("tool", "stray"), 0o700)) },
 		"agent_upgrade": func(d *device) {
 			d.must(d.update("tool", func(r record) error {
@@ -166,7 +166,7 @@ func TestEachHealthCheckNoticesItsFault(t *testing.T) {
 		},
 	} {
 		d := newDevice(t)
-		d.limits.FreeBytes, d.support = 1, func() sandbox.Enforcement { return sandbox.Enforcement{Files: true, Network: true} }
+		d.options.Limits.FreeBytes, d.options.Support = 1, func() sandbox.Enforcement { return sandbox.Enforcement{Files: true, Network: true} }
 		d.must(d.install(d.version("one")))
 		cause(d)
 		if got := d.unhealthy(now.Add(time.Hour)); !slices.Equal(got, strings.Fields(name)) {

@@ -35,14 +35,14 @@ func TestABadDownloadIsRefused(t *testing.T) {
 	d.refuses(binary(d.offer(catalog.FormatZip, content)), "not a valid zip")
 	d.refuses(binary(d.offer(catalog.FormatTarGz, tarGz(entry{name: "other"}))), `output "server" was not made`)
 
-	d.limits.DownloadBytes = 1 << 20
+	d.options.Limits.DownloadBytes = 1 << 20
 	d.refuses(binary(d.offer(catalog.FormatFile, make([]byte, 1<<20+1))), "limit of 1 MiB")
 }
 
 func TestAHostileArchiveWritesNothingOutside(t *testing.T) {
 	t.Parallel()
 	d := newDevice(t)
-	d.limits.Files = 50
+	d.options.Limits.Files = 50
 	link := func(name, target string) entry { return entry{name: name, content: target, kind: tar.TypeSymlink} }
 	var many []entry
 	for i := range 51 {
@@ -95,7 +95,7 @@ func TestAlteredFilesAreNotLaunched(t *testing.T) {
 func TestStepsAreBounded(t *testing.T) {
 	t.Parallel()
 	d := newDevice(t)
-	d.limits.OutputBytes, d.limits.InstalledBytes = 64<<10, 1<<20
+	d.options.Limits.OutputBytes, d.options.Limits.InstalledBytes = 64<<10, 1<<20
 	d.refuses(built("a", "echo the cause; exit 3"), "exit status 3\nthe cause")
 	d.refuses(built("a", "yes"), "printed more than the limit of 64 KiB")
 	d.refuses(built("a", "head -c 2000000 /dev/zero > big"), "limit of 1 MiB")
@@ -106,7 +106,7 @@ func TestStepsAreBounded(t *testing.T) {
 	d.refuses(slow, "longer than its timeout of 100ms")
 	d.rules.forbidden = "sh"
 	d.refuses(built("a", "true"), "sh is not allowed")
-	d.rules, d.support = testPolicy{requireSandbox: true}, func() sandbox.Enforcement { return sandbox.Enforcement{} }
+	d.rules, d.options.Support = testPolicy{requireSandbox: true}, func() sandbox.Enforcement { return sandbox.Enforcement{} }
 	d.refuses(built("b", "true"), "require_sandbox")
 }
 

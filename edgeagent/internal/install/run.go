@@ -19,20 +19,23 @@ import (
 
 const tailBytes = 4 << 10
 
+// builder fills an attempt's folder: it downloads, and runs programs. It knows nothing of records and locks.
+type builder struct{ *Options }
+
 // run runs a command of an attempt in the sandbox.
-func (c *Coordinator) run(ctx context.Context, job *adapter.InstallJob, command adapter.InstallCommand, log *tail) (string, error) {
+func (b builder) run(ctx context.Context, job *adapter.InstallJob, command adapter.InstallCommand, log *tail) (string, error) {
 	if len(command.Args) == 0 {
 		return "", errors.New("a command has no program")
 	}
-	policy, err := c.policy()
+	policy, err := b.Policy()
 	if err != nil {
 		return "", err
 	}
-	if support := c.support(); policy.RequireSandbox() && !support.Covers(!command.Network) {
+	if support := b.Support(); policy.RequireSandbox() && !support.Covers(!command.Network) {
 		return "", fmt.Errorf("require_sandbox is set, and the sandbox is not whole here: %s", strings.Join(support.Gaps, "; "))
 	}
 	launch := catalog.Launch{Command: command.Args[0], Args: command.Args[1:], Env: command.Env, Cwd: job.Dir}
-	if err := c.allow(launch); err != nil {
+	if err := b.allow(launch); err != nil {
 		return "", err
 	}
 	// A command that is shown the owner's settings keeps a home apart from the steps that come after it.
@@ -41,13 +44,13 @@ func (c *Coordinator) run(ctx context.Context, job *adapter.InstallJob, command 
 		home = filepath.Join(job.Scratch, "configured")
 	}
 	wrapped, err := sandbox.Wrap(launch, sandbox.Spec{
-		Declared: command.Read, Work: job.Dir, Home: home, Temp: tempDir(job), Hidden: []string{c.stateDir}, NoNetwork: !command.Network,
+		Declared: command.Read, Work: job.Dir, Home: home, Temp: tempDir(job), Hidden: []string{b.StateDir}, NoNetwork: !command.Network,
 	})
 	if err != nil {
 		return "", err
 	}
 	printed := &tail{}
-	err = c.runBounded(ctx, upstream.Launch{Launch: wrapped}, nil, printed)
+	err = b.runBounded(ctx, upstream.Launch{Launch: wrapped}, nil, printed)
 	if err != nil {
 		_, _ = io.WriteString(log, printed.String())
 		return "", fmt.Errorf("%s failed: %w", filepath.Base(launch.Command), err)
@@ -59,12 +62,12 @@ func (c *Coordinator) run(ctx context.Context, job *adapter.InstallJob, command 
 func tempDir(job *adapter.InstallJob) string { return filepath.Join(job.Scratch, "tmp") }
 
 // allow asks the agent's policy about a program.
-func (c *Coordinator) allow(launch catalog.Launch) error {
+func (b builder) allow(launch catalog.Launch) error {
 	program, err := upstream.LookPath(launch)
 	if err != nil {
 		return err
 	}
-	policy, err := c.policy()
+	policy, err := b.Policy()
 	if err != nil {
 		return err
 	}
@@ -72,12 +75,12 @@ func (c *Coordinator) allow(launch catalog.Launch) error {
 }
 
 // runBounded ends a program that prints too much. Its standard output goes with the rest unless stdout is given.
-func (c *Coordinator) runBounded(ctx context.Context, launch upstream.Launch, stdout io.Writer, printed *tail) error {
+func (b builder) runBounded(ctx context.Context, launch upstream.Launch, stdout io.Writer, printed *tail) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	out := &bounded{
-		to: printed, left: c.limits.OutputBytes, stop: stop,
-		tooMuch: fmt.Errorf("it printed more than the limit of %d KiB", c.limits.OutputBytes>>10),
+		to: printed, left: b.Limits.OutputBytes, stop: stop,
+		tooMuch: fmt.Errorf("it printed more than the limit of %d KiB", b.Limits.OutputBytes>>10),
 	}
 	if stdout == nil {
 		stdout = out
@@ -90,13 +93,13 @@ func (c *Coordinator) runBounded(ctx context.Context, launch upstream.Launch, st
 
 // runTrusted runs a program of the owner's outside the sandbox, with the owner's environment. Nothing that the gateway
 // sent may be in that environment, or be taken for an option.
-func (c *Coordinator) runTrusted(ctx context.Context, stdout io.Writer, args ...string) error {
+func (b builder) runTrusted(ctx context.Context, stdout io.Writer, args ...string) error {
 	launch := catalog.Launch{Command: args[0], Args: args[1:], Env: ownerEnv("")}
-	if err := c.allow(launch); err != nil {
+	if err := b.allow(launch); err != nil {
 		return err
 	}
 	printed := &tail{}
-	if err := c.runBounded(ctx, upstream.Launch{Launch: launch}, stdout, printed); err != nil {
+	if err := b.runBounded(ctx, upstream.Launch{Launch: launch}, stdout, printed); err != nil {
 		return printedError{fmt.Errorf("%s failed: %w", filepath.Base(args[0]), err), printed.String()}
 	}
 	return nil

@@ -69,7 +69,7 @@ func (u *Use) add(name string, v *adapter.InstallVersion, recipe catalog.Recipe)
 			var engine []byte
 			engine, err = os.ReadFile(filepath.Join(dir, engineFile))
 			u.container = &containerUse{engine: string(engine), image: installed.Container.Image, program: path}
-			path = string(engine) // It is the engine that the policy judges.
+			path = string(engine) // It is the engine that the policy checks.
 		}
 		if err != nil {
 			return err
