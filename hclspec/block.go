@@ -181,6 +181,16 @@ func (b *block) entryPlace(name, key string) hcl.Range {
 	return b.place(name)
 }
 
+func (b *block) labelPlace() hcl.Range {
+	if name := b.syntax.Body.Attributes["name"]; name != nil {
+		return name.Expr.Range()
+	}
+	if len(b.syntax.LabelRanges) > 0 {
+		return b.syntax.LabelRanges[0]
+	}
+	return b.syntax.TypeRange
+}
+
 func (b *block) pos() catalog.Pos {
 	return catalog.Pos{File: b.syntax.TypeRange.Filename, Line: b.syntax.TypeRange.Start.Line}
 }
@@ -233,4 +243,11 @@ func (d *decoder) checkLabels(syntax *hclsyntax.Block, want int) bool {
 		d.errorAt(syntax.LabelRanges[want], "Extra label", "A %s block has %s.", syntax.Type, []string{"no label", "one label"}[want])
 	}
 	return len(syntax.Labels) == want
+}
+
+// checkIdentifier reports a name that a reference such as var.NAME could not spell.
+func (b *block) checkIdentifier(name string) {
+	if !hclsyntax.ValidIdentifier(name) {
+		b.errorAt(b.labelPlace(), "Invalid name", "It starts with a letter or _, and goes on with letters, digits, _ and -.")
+	}
 }

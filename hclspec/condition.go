@@ -13,8 +13,8 @@ import (
 // groupTest finds the group that a condition in canonical form asks about.
 var groupTest = regexp.MustCompile(`\bcontains\(user\.groups, "([^"\\$%]+)"\)`)
 
-// condition returns the canonical form of `when`, with variables, locals and `each` folded in.
-func (b *block) condition() string {
+// decodeCondition returns the canonical form of `when`, with variables, locals and `each` folded in.
+func decodeCondition(b *block) string {
 	expr := b.expression("when")
 	if expr == nil {
 		return ""

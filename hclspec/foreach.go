@@ -23,7 +23,7 @@ func (d *decoder) expand(syntax *hclsyntax.Block, kind blockKind, scope *hcl.Eva
 			name := b.textOr("name", each.GetAttr("key").AsString())
 			if b.ask("name").failed {
 				b.unsure[syntax.Type] = true
-				b.rehearse(kind)
+				b.dryRun(kind)
 				return
 			}
 			b.instance(kind, name)
@@ -31,12 +31,12 @@ func (d *decoder) expand(syntax *hclsyntax.Block, kind blockKind, scope *hcl.Eva
 	}
 	if len(items) == 0 {
 		unknown := cty.ObjectVal(map[string]cty.Value{"key": cty.DynamicVal, "value": cty.DynamicVal})
-		d.decode(syntax, with(scope, "each", unknown), func(b *block) { b.rehearse(kind) })
+		d.decode(syntax, with(scope, "each", unknown), func(b *block) { b.dryRun(kind) })
 	}
 }
 
-// rehearse decodes a block that declares nothing, to find its mistakes all the same.
-func (b *block) rehearse(kind blockKind) {
+// dryRun decodes a block that declares nothing, to find its mistakes all the same.
+func (b *block) dryRun(kind blockKind) {
 	kept := b.findings
 	b.findings = newFindings()
 	b.text("name")

@@ -62,15 +62,15 @@ func decodeGateway(_ string, b *block) {
 			b.errorAt(b.itemPlace("allowed_origins", i), "Invalid allowed_origins", `Each is a scheme and a host, such as "https://app.example", with no path or pattern.`)
 		}
 	}
-	g.TrustedProxies = b.trustedProxies()
+	g.TrustedProxies = decodeTrustedProxies(b)
 	b.child("tls", func(b *block) {
 		b.require("cert_file", "key_file")
 		g.TLS = catalog.TLS{CertFile: b.text("cert_file"), KeyFile: b.text("key_file")}
 	})
 }
 
-// trustedProxies reads addresses and prefixes, and returns them all as prefixes.
-func (b *block) trustedProxies() (prefixes []string) {
+// decodeTrustedProxies reads addresses and prefixes, and returns them all as prefixes.
+func decodeTrustedProxies(b *block) (prefixes []string) {
 	const attribute, most = "trusted_proxies", 256
 	for i, text := range b.texts(attribute) {
 		prefix, err := netip.ParsePrefix(text)

@@ -184,16 +184,6 @@ func (b *block) instance(kind blockKind, name string) {
 	}
 }
 
-func (b *block) labelPlace() hcl.Range {
-	if name := b.syntax.Body.Attributes["name"]; name != nil {
-		return name.Expr.Range()
-	}
-	if len(b.syntax.LabelRanges) > 0 {
-		return b.syntax.LabelRanges[0]
-	}
-	return b.syntax.TypeRange
-}
-
 // declare records a name, and reports whether it is new.
 func (d *decoder) declare(kind, name string, at hcl.Range, mayRepeat bool) bool {
 	if d.declared[kind] == nil {

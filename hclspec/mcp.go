@@ -37,7 +37,7 @@ func decodeMCP(name string, b *block) {
 	recipe := &mcp.Recipe
 	b.child("setup", func(b *block) { recipe.Setup = decodeSetup(b) })
 	b.child("sandbox", func(b *block) { recipe.Sandbox = decodeSandbox(b) })
-	mcp.CloudValues = b.cloudValues(recipe.Setup)
+	mcp.CloudValues = decodeCloudValues(b, recipe.Setup)
 
 	fields := map[string]cty.Value{}
 	for field := range recipe.Setup {

@@ -35,8 +35,8 @@ func decodeRule(effect catalog.Effect, mcp string, b *block) catalog.Rule {
 	}
 	rule := catalog.Rule{
 		Effect: effect, MCP: mcp, Pos: b.pos(),
-		Tools: b.patterns("tools"), Resources: b.patterns("resources"), Prompts: b.patterns("prompts"),
-		When: b.condition(),
+		Tools: decodePatterns(b, "tools"), Resources: decodePatterns(b, "resources"), Prompts: decodePatterns(b, "prompts"),
+		When: decodeCondition(b),
 	}
 	if b.leftOut("everything", "tools", "resources", "prompts") {
 		rule.Tools, rule.Resources, rule.Prompts = []string{"*"}, []string{"*"}, []string{"*"}
@@ -59,7 +59,7 @@ func decodeRule(effect catalog.Effect, mcp string, b *block) catalog.Rule {
 	return rule
 }
 
-func (b *block) patterns(attribute string) []string {
+func decodePatterns(b *block, attribute string) []string {
 	patterns := b.texts(attribute)
 	if slices.Contains(patterns, "") {
 		b.invalid(attribute, `An empty pattern matches nothing. Write "*" for all.`)

@@ -134,10 +134,3 @@ func (d *decoder) checkMember(object cty.Value, member, kind, advice string, at 
 func (d *decoder) unknownMember(member, kind, advice string, known iter.Seq[string], at hcl.Range) {
 	d.errorAt(at, fmt.Sprintf("Unknown %s %q", kind, member), "%s", d.suggest(member, known, fmt.Sprintf(advice, member)))
 }
-
-// checkIdentifier reports a name that a reference such as var.NAME could not spell.
-func (b *block) checkIdentifier(name string) {
-	if !hclsyntax.ValidIdentifier(name) {
-		b.errorAt(b.labelPlace(), "Invalid name", "It starts with a letter or _, and goes on with letters, digits, _ and -.")
-	}
-}

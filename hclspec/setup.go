@@ -104,7 +104,7 @@ func inRange(number cty.Value) bool {
 	return !number.AsBigFloat().IsInf() && exponent <= maxExponent && exponent >= -maxExponent
 }
 
-func (b *block) cloudValues(fields map[string]catalog.Field) map[string][]catalog.Template {
+func decodeCloudValues(b *block, fields map[string]catalog.Field) map[string][]catalog.Template {
 	const attribute = "cloud_values"
 	values := map[string][]catalog.Template{}
 	for name, value := range b.entries(attribute) {

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/dustin/go-humanize"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
@@ -240,4 +241,17 @@ func quoted(words []string) string {
 		each[i] = fmt.Sprintf("%q", word)
 	}
 	return strings.Join(each, ", ")
+}
+
+// size reads a number of bytes, written with its unit. It is 0 when left out.
+func (b *block) size(name string, least, most uint64) int64 {
+	if !b.has(name) {
+		return 0
+	}
+	size, err := humanize.ParseBytes(b.text(name))
+	if err != nil || size < least || size > most {
+		b.invalid(name, `It must be a size from %s to %s, such as "10GiB".`, humanize.IBytes(least), humanize.IBytes(most))
+		return 0
+	}
+	return int64(size)
 }
