@@ -1,0 +1,8 @@
+// Package engine holds no code. Its folders are what the gateway and the agent both build on, and are of two kinds.
+//
+// Pure decisions do no I/O and read no clock, so that a plan, a test and a running gateway agree: catalog, policy,
+// placement and plan, with meter, fault and redact.
+//
+// The rest is the I/O that both roles share, and what it needs: mcpwire and edgeproto are the two protocols, upstream
+// runs servers, budget bounds memory, telemetry reports, syncs waits, and realpath and atomicfile work on files.
+package engine
