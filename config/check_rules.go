@@ -154,11 +154,11 @@ func (c *checker) deniedToAll(rule *policy.Rule, index *ruleIndex) *policy.Rule 
 		}
 	}
 	for _, user := range rule.Audience.Users {
-		binding := [][]*policy.Rule{index.denyAll, index.denyUser[user]}
+		applicable := [][]*policy.Rule{index.denyAll, index.denyUser[user]}
 		for _, group := range c.people.Subject(user).Groups {
-			binding = append(binding, index.denyGroup[group])
+			applicable = append(applicable, index.denyGroup[group])
 		}
-		if deny = c.covering(rule, binding...); deny == nil {
+		if deny = c.covering(rule, applicable...); deny == nil {
 			return nil
 		}
 	}

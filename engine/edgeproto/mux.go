@@ -53,7 +53,7 @@ type Mux struct {
 	lastID       uint64
 	ours, theirs map[uint64]*Stream
 	calls        int
-	// notices are frames that are owed by those who must not wait, and flushing is set while they are written.
+	// notices are frames that are enqueued by those who must not wait, and flushing is set while they are written.
 	notices  []frame
 	flushing bool
 	watchdog *time.Timer

@@ -64,7 +64,7 @@ func (o *outbox) drain() {
 		}
 		o.mu.Unlock()
 		for _, e := range queue {
-			_ = e.send(context.Background(), o.stream) // A notification is not owed to a stream that has ended.
+			_ = e.send(context.Background(), o.stream) // A stream that has ended needs no notification.
 			e.lease.Release()
 		}
 	}

@@ -60,7 +60,7 @@ func matches(patterns []string, name string) bool {
 	})
 }
 
-// AllowExecutable judges a program by the clean, absolute path that will be started.
+// AllowExecutable checks a program by the clean, absolute path that will be started.
 func (p Policy) AllowExecutable(path string) error {
 	for _, f := range p.files {
 		if f.AllowExecutables != nil && !matches(*f.AllowExecutables, path) {
@@ -70,7 +70,7 @@ func (p Policy) AllowExecutable(path string) error {
 	return nil
 }
 
-// AllowPackage judges a package that is to be installed or run.
+// AllowPackage checks a package that is to be installed or run.
 func (p Policy) AllowPackage(name string) error {
 	for _, f := range p.files {
 		if f.AllowPackages != nil && (strings.Contains(name, "..") || !matches(*f.AllowPackages, name)) {

@@ -52,7 +52,7 @@ func packageArgument(args []string) (index int, name, version string) {
 	return -1, "", ""
 }
 
-// AllowLaunch judges a launch whose command is an absolute path, and the package that it would fetch.
+// AllowLaunch checks a launch whose command is an absolute path, and the package that it would fetch.
 func (p Policy) AllowLaunch(launch catalog.Launch) error {
 	if err := p.AllowExecutable(launch.Command); err != nil || !isRunner(launch.Command) {
 		return err

@@ -164,7 +164,7 @@ func completePath(typed string, onlyFolders bool) string {
 	return shown + extend(start, names)
 }
 
-// extend lengthens start as far as all the candidates that begin with it agree.
+// extend completes start as far as all the candidates that begin with it agree.
 func extend(start string, candidates []string) string {
 	var common []rune
 	found := false

@@ -213,7 +213,7 @@ func (a Admitter) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) 
 		launch.Command, err = upstream.LookPath(launch)
 	}
 	if err != nil {
-		return nil // The program is not known yet. It is judged once it is.
+		return nil // The program is not known yet. It is checked once it is.
 	}
 	return policy.AllowExecutable(launch.Command)
 }

@@ -62,7 +62,7 @@ func CheckDesired(desired edgeproto.Desired, lastVersion int64) error {
 	return nil
 }
 
-// reconcile makes a change under the lock, judges every deployment anew, publishes the result, and waits for the
+// reconcile makes a change under the lock, checks every deployment anew, publishes the result, and waits for the
 // workloads that must stop at once.
 func (s *Supervisor) reconcile(change func()) {
 	s.reconciling.Lock()

@@ -1,4 +1,4 @@
-// Package supervisor runs what the gateway desires and the owner allows: it judges each deployment, probes it for its
+// Package supervisor runs what the gateway desires and the owner allows: it checks each deployment, probes it for its
 // manifest, and keeps one workload for each deployment and session.
 package supervisor
 
@@ -120,7 +120,7 @@ func (s *Supervisor) Apply(desired edgeproto.Desired) (refusal error) {
 	return refusal
 }
 
-// Refresh judges every deployment again.
+// Refresh checks every deployment again.
 func (s *Supervisor) Refresh() { s.reconcile(func() {}) }
 
 // Reload takes in what the owner changed, and tries a failed MCP again. Once it returns, nothing that the owner has
