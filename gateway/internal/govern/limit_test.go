@@ -92,7 +92,9 @@ func TestACountSurvivesAnEdit(t *testing.T) {
 					r.wantAdmitted("alice", "push", c.more)
 					r.wantSpent("alice", "push", c.wait)
 					time.Sleep(c.wait)
-					r.wantAdmitted("alice", "push", 2)
+					edited := r.call("alice", "push").Decision.Limits[0]
+					r.wantAdmitted("alice", "push", edited.Calls)
+					r.wantSpent("alice", "push", time.Duration(edited.Per))
 				})
 			})
 		}

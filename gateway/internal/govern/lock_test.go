@@ -102,6 +102,10 @@ func TestAnEarlierRecipeKeepsOnlyWhatItHadAndGoesWithItsLastDevice(t *testing.T)
 	if !passes(during.Lock, old) || !passes(during.Lock, next) || passes(during.Lock, unseen) {
 		t.Errorf("during the upgrade: %+v", during)
 	}
+	withheld := Withheld(during.Lock, map[string][]ToolSet{"mcp": {at("a", "2", next, unseen), at("b", "1", old, unseen)}})
+	if len(withheld) != 2 || withheld[0].Earlier != "" || withheld[1].Earlier != "1" {
+		t.Errorf("withheld: %+v", withheld)
+	}
 	after := review(during.Lock, at("a", "2", next))
 	if passes(after.Lock, old) || len(after.Changes) != 1 || after.Changes[0].Change != "removed" || after.Changes[0].Earlier != "1" {
 		t.Errorf("after the upgrade: %+v", after)

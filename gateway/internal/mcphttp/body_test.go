@@ -49,10 +49,11 @@ func TestAMessageHasAtMost32MiB(t *testing.T) {
 func TestAClientThatAsksFirstNeedNotSendTooMuch(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *rig) {
 		r.transport.ExpectContinueTimeout = time.Hour
-		began := time.Now()
-		r.send(r.upload(padded(limit+1), limit+1, "Expect: 100-continue")).want(http.StatusRequestEntityTooLarge)
-		if took := time.Since(began); took > 0 {
-			t.Errorf("it was told after %s", took)
+		body := &io.LimitedReader{R: spaces{}, N: limit + 1}
+		r.send(r.upload(body, limit+1, "Expect: 100-continue")).want(http.StatusRequestEntityTooLarge)
+		synctest.Wait()
+		if body.N <= limit {
+			t.Errorf("it sent %d bytes", limit+1-body.N)
 		}
 	})
 }
