@@ -51,21 +51,22 @@ func TestAFullCacheLosesOneToken(t *testing.T) {
 }
 
 func TestOneStrangersRefusalsHideNoOneElses(t *testing.T) {
-	r := newRig(t, "")
-	r.apply("", `gateway { trusted_proxies = ["192.0.2.0/24"] }`)
-	refuse := func(from string) {
-		request := r.request("/mcp", "nonsense")
-		request.RemoteAddr = "192.0.2.1:1"
-		request.Header.Set("X-Forwarded-For", from)
-		wantRefusal(t, errOf(r.Authenticate(request)), http.StatusUnauthorized, "neither")
-	}
-	for range 2000 {
-		refuse("198.51.100.1")
-	}
-	refuse("203.0.113.1")
-	if flood := r.log.count("address=198.51.100.1"); flood > 200 || r.log.count("address=203.0.113.1") != 1 || r.log.count(" dropped=") == 0 {
-		t.Errorf("the flood has %d lines, and the other refusal %d", flood, r.log.count("address=203.0.113.1"))
-	}
+	onFakeClock(t, "", func(t *testing.T, r *rig) {
+		r.apply("", `gateway { trusted_proxies = ["192.0.2.0/24"] }`)
+		refuse := func(from string) {
+			request := r.request("/mcp", "nonsense")
+			request.RemoteAddr = "192.0.2.1:1"
+			request.Header.Set("X-Forwarded-For", from)
+			wantRefusal(t, errOf(r.Authenticate(request)), http.StatusUnauthorized, "neither")
+		}
+		for range 2000 {
+			refuse("198.51.100.1")
+		}
+		refuse("203.0.113.1")
+		if flood := r.log.count("address=198.51.100.1"); flood > 200 || r.log.count("address=203.0.113.1") != 1 || r.log.count(" dropped=") == 0 {
+			t.Errorf("the flood has %d lines, and the other refusal %d", flood, r.log.count("address=203.0.113.1"))
+		}
+	})
 }
 
 func TestNoForwardedRequestIsAnonymous(t *testing.T) {
@@ -90,18 +91,19 @@ func TestNoForwardedRequestIsAnonymous(t *testing.T) {
 }
 
 func TestAUserHasAThousandKeys(t *testing.T) {
-	r := newRig(t, "")
-	var writes []records.Write
-	for i := range maxKeysPerUser - 1 {
-		writes = append(writes, r.keys.Creating(fmt.Sprint(i), keyRecord{User: "alice", CreatedAt: time.Now()}))
-	}
-	if err := r.DB.Commit(t.Context(), writes...); err != nil {
-		t.Fatal(err)
-	}
-	must(r.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice"}))
-	if _, err := r.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice"}); err == nil || !strings.Contains(err.Error(), "1000") {
-		t.Errorf("got %v", err)
-	}
+	onFakeClock(t, "", func(t *testing.T, r *rig) {
+		var writes []records.Write
+		for i := range maxKeysPerUser - 1 {
+			writes = append(writes, r.keys.Creating(fmt.Sprint(i), keyRecord{User: "alice", CreatedAt: time.Now()}))
+		}
+		if err := r.DB.Commit(t.Context(), writes...); err != nil {
+			t.Fatal(err)
+		}
+		must(r.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice"}))
+		if _, err := r.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice"}); err == nil || !strings.Contains(err.Error(), "1000") {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestRefusalsAreLoggedAHundredAtOnceAndThenTwoASecond(t *testing.T) {

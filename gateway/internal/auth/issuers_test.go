@@ -87,18 +87,19 @@ func TestANewKeyWorksAtOnceAndAWithdrawnOneEndsWithinTheHour(t *testing.T) {
 }
 
 func TestUnknownKeysShareFetchesAndKeepNoNewKeyOut(t *testing.T) {
-	r := newRig(t, "")
-	must(r.onMCP(r.token(nil)))
-	r.key.Store(newSigningKey("rotated"))
-	var callers sync.WaitGroup
-	for i := range 100 {
-		token := r.uncached(newSigningKey(fmt.Sprint(i)))
-		callers.Go(func() { wantRefusal(t, errOf(r.onMCP(token)), http.StatusUnauthorized, "not signed") })
-	}
-	must(r.onMCP(r.token(nil)))
-	if callers.Wait(); r.fetches.Load() > 30 {
-		t.Errorf("the provider was asked %d times", r.fetches.Load())
-	}
+	onFakeClock(t, "", func(t *testing.T, r *rig) {
+		must(r.onMCP(r.token(nil)))
+		r.key.Store(newSigningKey("rotated"))
+		var callers sync.WaitGroup
+		for i := range 100 {
+			token := r.uncached(newSigningKey(fmt.Sprint(i)))
+			callers.Go(func() { wantRefusal(t, errOf(r.onMCP(token)), http.StatusUnauthorized, "not signed") })
+		}
+		must(r.onMCP(r.token(nil)))
+		if callers.Wait(); r.fetches.Load() > 30 {
+			t.Errorf("the provider was asked %d times", r.fetches.Load())
+		}
+	})
 }
 
 func TestAFailingProviderIsLeftAloneForTwoSeconds(t *testing.T) {
