@@ -1,0 +1,77 @@
+package endpoint
+
+import (
+	"cmp"
+	"flag"
+	"regexp"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// Every run draws the same cases. Pass -rapid.seed=0 for new ones.
+var _ = flag.Set("rapid.seed", "1")
+
+func TestExposedNamesAreSafeAndRouteBack(t *testing.T) {
+	safe := regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	rapid.Check(t, func(t *rapid.T) {
+		mcp := rapid.StringMatching(`[a-z][a-z0-9-]{0,40}(_[a-z]{1,40})?`).Draw(t, "mcp")
+		name := rapid.OneOf(rapid.StringN(1, 100, -1), rapid.StringMatching(`[a-z_]{1,70}`)).Draw(t, "name")
+		cat := &catalog.Catalog{MCPs: map[string]*catalog.MCP{mcp: {}, mcp + "x": {}}}
+		exposed := ExposedName(mcp, name)
+		owner, rest := SplitName(cat, exposed)
+		if !safe.MatchString(exposed) || owner != mcp || rest != name && !MayBeShort(rest) {
+			t.Fatalf("exposed as %q, which splits into %q and %q", exposed, owner, rest)
+		}
+		if exposed == ExposedName(mcp, name+".") || exposed == ExposedName(mcp+"x", name) {
+			t.Fatalf("%q is also another's name", exposed)
+		}
+	})
+}
+
+// Clients keep permissions under these names, so they must never change.
+func TestShortFormsAreStable(t *testing.T) {
+	if got := ExposedName("one", "ns:with/odd.name"); got != "one__ns_with_odd_name_029717e6" {
+		t.Error(got)
+	}
+}
+
+func TestExposedURIsRouteBack(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		uri := rapid.SampledFrom([]string{"", "ui://", "file:///", uiPrefix + "other/", uriPrefix + "other/"}).Draw(t, "start") + rapid.String().Draw(t, "rest")
+		exposed := ExposedURI("one", uri)
+		if mcp, own, ok := SplitURI(exposed); !ok || mcp != "one" || own != uri || strings.HasPrefix(exposed, uiScheme) != strings.HasPrefix(uri, uiScheme) {
+			t.Fatalf("%q splits into %q and %q", exposed, mcp, own)
+		}
+	})
+}
+
+func TestOnlyTheProtocolsOwnURIsAreRewritten(t *testing.T) {
+	for given, want := range map[string]string{
+		`{"structuredContent":{"uri":"a://b"},"content":[{"type":"text","text":"ui://page"}]}`: "",
+		`{"inputSchema":{"properties":{"uri":{"default":"a://b"}}},"uri":7}`:                   "",
+		`{"content":[ {"uri":"a://b","n":1.0} , {"resource":{"uri":"ui://p"}} ]}`:              `{"content":[{"uri":"fentaris://m/a://b","n":1.0},{"resource":{"uri":"ui://fentaris/m/p"}}]}`,
+		`{"_meta":{"x": ["ui:\/\/p", 9007199254740993, "\ud83d"], "y":"ui://q"}}`:              `{"_meta":{"x": ["ui://fentaris/m/p", 9007199254740993, "\ud83d"], "y":"ui://fentaris/m/q"}}`,
+	} {
+		if got := ExposeURIs("m", []byte(given), nil); string(got) != cmp.Or(want, given) {
+			t.Errorf("%s became %s", given, got)
+		}
+	}
+}
+
+func TestOnlyAResultThatMayHoldAURIIsWalked(t *testing.T) {
+	for result, want := range map[string]bool{
+		`{"content":[{"type":"resource_link","uri":"note://a"}]}`: true,
+		`{"text":"an odd \" quote","uri":"note://a"}`:             true,
+		`{"_meta":{"ui":{"resourceUri":"ui://a"}}}`:               true,
+		`{"text":"a uri, or ui://a","uris":[],"curi":""}`:         false,
+		`{}`: false,
+	} {
+		if got := MayHoldURI([]byte(result)); got != want {
+			t.Errorf("%s: %v", result, got)
+		}
+	}
+}

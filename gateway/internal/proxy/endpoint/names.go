@@ -1,0 +1,69 @@
+package endpoint
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+const (
+	// Separator stands between an MCP's name and its tool's or prompt's.
+	Separator = "__"
+	// maxName is the longest name that every client accepts.
+	maxName = 64
+	// maxShortMCP is the most of a short form that its MCP's name may take.
+	maxShortMCP = 32
+	tagLength   = 8
+)
+
+// ExposedName returns the name under which /mcp offers a tool or a prompt: MCP__NAME if clients accept that, and
+// otherwise a short form. It depends on nothing but its arguments, so it is the same on every gateway and for good.
+func ExposedName(mcp, name string) string {
+	if len(mcp)+len(Separator)+len(name) <= maxName && !strings.ContainsFunc(name, unsafe) {
+		return mcp + Separator + name
+	}
+	readable := shortMCP(mcp) + Separator + strings.Map(func(r rune) rune {
+		if unsafe(r) {
+			return '_'
+		}
+		return r
+	}, name)
+	return readable[:min(len(readable), maxName-tagLength-1)] + "_" + tag(name)
+}
+
+func shortMCP(mcp string) string {
+	if len(mcp) <= maxShortMCP {
+		return mcp
+	}
+	return mcp[:maxShortMCP-tagLength-1] + "-" + tag(mcp)
+}
+
+func unsafe(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '_' && r != '-'
+}
+
+func tag(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:tagLength/2])
+}
+
+// MayBeShort reports whether a name ends as a short form does. Only a manifest can tell what such a name stands for.
+func MayBeShort(name string) bool {
+	at := len(name) - tagLength - 1
+	return at > 0 && name[at] == '_' && strings.Trim(name[at+1:], "0123456789abcdef") == ""
+}
+
+// SplitName returns the MCP that an exposed name belongs to, and the rest of the name.
+func SplitName(cat *catalog.Catalog, exposed string) (mcp, rest string) {
+	mcp, rest, _ = strings.Cut(exposed, Separator)
+	if len(mcp) == maxShortMCP && cat.MCPs[mcp] == nil {
+		for name := range cat.MCPs {
+			if shortMCP(name) == mcp {
+				return name, rest
+			}
+		}
+	}
+	return mcp, rest
+}

@@ -1,0 +1,132 @@
+package endpoint
+
+import (
+	"bytes"
+	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/policy"
+)
+
+// On /mcp a URI names its server, so that it reads from its owner whoever else offers the same one. The change is a
+// prefix and no more, so a template stays a template.
+const (
+	uiScheme  = "ui://"
+	uiPrefix  = "ui://fentaris/"
+	uriPrefix = "fentaris://"
+)
+
+// ExposedURI returns the URI under which /mcp offers a resource or a template.
+func ExposedURI(mcp, uri string) string {
+	if page, isUI := strings.CutPrefix(uri, uiScheme); isUI {
+		return uiPrefix + mcp + "/" + page
+	}
+	return uriPrefix + mcp + "/" + uri
+}
+
+// SplitURI undoes ExposedURI.
+func SplitURI(exposed string) (mcp, uri string, ok bool) {
+	if rest, isUI := strings.CutPrefix(exposed, uiPrefix); isUI {
+		mcp, uri, ok = strings.Cut(rest, "/")
+		return mcp, uiScheme + uri, ok
+	}
+	if rest, isOurs := strings.CutPrefix(exposed, uriPrefix); isOurs {
+		return strings.Cut(rest, "/")
+	}
+	return "", exposed, false
+}
+
+// ExposeURIs rewrites the URIs of a result or a definition, in the places where the protocol puts them. It returns the
+// value itself if nothing changes. Keep, if set, is offered each link to the web, and reports whether it may stay as it
+// is for the client to fetch.
+func ExposeURIs(mcp string, object jsontext.Value, keep func(uri string) bool) jsontext.Value {
+	return uriRewriter{mcp, keep}.object(object)
+}
+
+type uriRewriter struct {
+	mcp  string
+	keep func(uri string) bool
+}
+
+func (r uriRewriter) object(object jsontext.Value) jsontext.Value {
+	var changes []mcpwire.Member
+	for name, value := range mcpwire.Members(object) {
+		rewritten := value
+		switch string(name) {
+		case "uri", "uriTemplate":
+			uri := mcpwire.String(value)
+			if uri != "" && !r.keeps(uri, object) {
+				rewritten = mcpwire.Quote(ExposedURI(r.mcp, uri))
+			}
+		case "content", "contents", "messages", "resource":
+			rewritten = eachElement(value, r.object)
+		case mcpwire.Meta:
+			rewritten = r.meta(value)
+		}
+		if len(rewritten) != len(value) || &rewritten[0] != &value[0] {
+			changes = append(changes, mcpwire.Member{Name: string(name), Value: rewritten})
+		}
+	}
+	if changes == nil {
+		return object
+	}
+	return mcpwire.Edit(object, changes...)
+}
+
+func (r uriRewriter) keeps(uri string, holder jsontext.Value) bool {
+	return r.keep != nil && (strings.HasPrefix(uri, "https://") || strings.HasPrefix(uri, "http://")) &&
+		mcpwire.GetString(holder, "type") == "resource_link" && r.keep(uri)
+}
+
+// meta rewrites every ui:// string, since each host of MCP Apps has keys of its own for them.
+func (r uriRewriter) meta(meta jsontext.Value) jsontext.Value {
+	var out jsontext.Value
+	decoder, copied := jsontext.NewDecoder(bytes.NewBuffer(meta), jsontext.AllowInvalidUTF8(true)), 0
+	for decoder.PeekKind() != 0 {
+		if decoder.PeekKind() != '"' {
+			_, _ = decoder.ReadToken() // The message has been validated.
+			continue
+		}
+		text, _ := decoder.ReadValue()
+		if uri, end := mcpwire.String(text), int(decoder.InputOffset()); strings.HasPrefix(uri, uiScheme) {
+			out = mcpwire.AppendQuote(append(out, meta[copied:end-len(text)]...), ExposedURI(r.mcp, uri))
+			copied = end
+		}
+	}
+	if out == nil {
+		return meta
+	}
+	return append(out, meta[copied:]...)
+}
+
+// eachElement applies a rewrite to each element of an array, or to any other value itself.
+func eachElement(value jsontext.Value, rewrite func(jsontext.Value) jsontext.Value) jsontext.Value {
+	if value.Kind() != '[' {
+		return rewrite(value)
+	}
+	var elements []jsontext.Value
+	changed := false
+	for element := range mcpwire.Elements(value) {
+		rewritten := rewrite(element)
+		elements, changed = append(elements, rewritten), changed || &rewritten[0] != &element[0]
+	}
+	if !changed {
+		return value
+	}
+	return mcpwire.Array(elements...)
+}
+
+// MayHoldURI spares most results the walk.
+func MayHoldURI(result jsontext.Value) bool {
+	return bytes.Contains(result, []byte(`"uri"`)) || bytes.Contains(result, []byte(`"ui:`))
+}
+
+// Yields reports whether a URI template could expand to the URI.
+func Yields(template, uri string) bool {
+	return policy.Match(templateVariable.ReplaceAllLiteralString(template, "*"), uri)
+}
+
+var templateVariable = regexp.MustCompile(`\{[^{}]*\}`)
