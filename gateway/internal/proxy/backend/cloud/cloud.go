@@ -1,0 +1,112 @@
+// Package cloud is the backend of servers that the gateway starts on its own machine, or reaches from it.
+package cloud
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/budget"
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/syncs"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+)
+
+// Options are the parts that a Backend works with.
+type Options struct {
+	Current  func() *live.Snapshot
+	Secret   func(cat *catalog.Catalog, name string) (string, error)
+	Indexer  *manifest.Indexer
+	Observer *observe.Observer
+	// Changed is raised when a manifest has been read.
+	Changed syncs.Signal
+	// Servers bounds those of each user, and Processes the stdio servers of all.
+	Servers, Processes int
+	// ListWait is how long a list waits for a first manifest, and MaxAge the age at which one is read again.
+	ListWait, MaxAge time.Duration
+}
+
+// Backend implements backend.Backend. It keeps each server's manifest, so that listing starts no process for a session.
+// A server is probed when someone first wants it, and not before: an MCP that only devices run never starts here.
+type Backend struct {
+	Options
+	// outputLimits holds an *upstream.OutputLimit for each MCP, which all its processes share.
+	outputLimits sync.Map
+	probes       sync.WaitGroup
+
+	mu        sync.Mutex
+	manifests map[string]*entry
+	closed    bool
+}
+
+// New returns a Backend, which must be closed.
+func New(options Options) *Backend {
+	return &Backend{Options: options, manifests: map[string]*entry{}}
+}
+
+// Close returns when every probe has ended.
+func (b *Backend) Close() {
+	b.mu.Lock()
+	b.closed = true
+	for _, e := range b.manifests {
+		e.drop()
+	}
+	b.mu.Unlock()
+	b.probes.Wait()
+}
+
+// Route returns the one route to an MCP that the snapshot declares.
+func (b *Backend) Route(snapshot *live.Snapshot, mcp string) backend.Route {
+	declared := snapshot.Catalog.MCPs[mcp]
+	return backend.Route{
+		Backend: b, MCP: mcp, Target: catalog.Cloud, Digest: snapshot.LaunchDigests[mcp], Version: snapshot.Version,
+		Catalog: snapshot.Catalog, Isolation: declared.Isolation, Process: declared.Recipe.Stdio != nil,
+	}
+}
+
+// Open returns a server that reads its secrets anew at each start.
+func (b *Backend) Open(route backend.Route, owner backend.Owner, peer upstream.Peer) upstream.Server {
+	name := route.MCP
+	limit, _ := b.outputLimits.LoadOrStore(name, upstream.NewOutputLimit())
+	var masks masker
+	return upstream.OpenMasked(upstream.Open, upstream.Config{
+		Name: name, Session: peer, Shared: owner.Session == "", CallTimeout: time.Duration(route.Catalog.MCPs[name].CallTimeout), PrivatePath: true,
+		Launch:      func(context.Context) (upstream.Launch, error) { return b.launch(route.Catalog, name, &masks) },
+		Stderr:      func(line string) { b.Observer.Log.Info("server output", "mcp", name, "line", line) },
+		OutputLimit: limit.(*upstream.OutputLimit),
+	}, masks.current)
+}
+
+// Status is Superseded once anything that shapes the server has changed in the catalog.
+func (b *Backend) Status(route backend.Route) backend.Status {
+	if route.Digest == b.Current().LaunchDigests[route.MCP] {
+		return backend.Current
+	}
+	return backend.Superseded
+}
+
+// Quota bounds each user's servers, and keeps all users together from filling the gateway's machine.
+func (b *Backend) Quota(route backend.Route, user string) backend.Quota {
+	share := budget.Share{Each: b.Processes, All: b.Processes, Few: max(b.Processes/128, 1)}
+	return func(load backend.Load) *fault.Error {
+		details := fault.Details{MCP: route.MCP, Reason: "capacity"}
+		switch {
+		case user != "" && load.Servers >= b.Servers:
+			return fault.New(fault.UpstreamUnavailable,
+				"you have %d servers running in the cloud, which is the limit: close a client, or see `fentaris sessions list`.", b.Servers).With(details)
+		case route.Process && !share.Admits(load.Processes, load.AllProcesses):
+			return fault.New(fault.UpstreamUnavailable,
+				"this gateway runs %d servers of the %d that are its limit, and has no more room for you: close a client, or ask your operator to add a gateway.",
+				load.AllProcesses, share.All).With(details)
+		}
+		return nil
+	}
+}
+
+// Notice is always "": the cloud runs the newest recipe.
+func (*Backend) Notice(backend.Route) string { return "" }
