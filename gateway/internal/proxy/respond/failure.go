@@ -1,0 +1,92 @@
+package respond
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+)
+
+// Failure is the answer to a request that the gateway failed itself.
+func Failure(who auth.Principal, method string, err error) upstream.Reply {
+	if invalid, ok := errors.AsType[*mcpwire.Error](err); ok {
+		return upstream.Reply{Error: invalid}
+	}
+	failure := Disclose(who, err)
+	described := ErrorOf(failure)
+	if method != mcpwire.MethodCallTool {
+		return upstream.Reply{Error: described}
+	}
+	result := mcpwire.AppendQuote([]byte(`{"content":[{"type":"text","text":`), failure.Error())
+	result = append(append(result, `}],"isError":true,"_meta":{"fentaris/error":`...), described.Data...)
+	return upstream.Reply{Result: append(result, "}}"...)}
+}
+
+// ErrorOf returns a failure as a JSON-RPC error.
+func ErrorOf(failure *fault.Error) *mcpwire.Error {
+	// Unlike other readers, a client may count on details being there.
+	data, _ := json.Marshal(struct {
+		Code    fault.Code    `json:"code"`
+		Message string        `json:"message"`
+		Details fault.Details `json:"details"`
+	}{failure.Code, failure.Message, failure.Details}, jsontext.AllowInvalidUTF8(true))
+	return &mcpwire.Error{Code: mcpwire.CodeFentaris, Message: failure.Error(), Data: data}
+}
+
+// Disclose returns a failure as someone may read it. Only an administrator gets what is private.
+func Disclose(who auth.Principal, err error) *fault.Error {
+	failure := fault.From(err, fault.UpstreamUnavailable)
+	if who.IsAdmin() || who.Actor != "" {
+		return failure.Disclosed()
+	}
+	return failure
+}
+
+// NoRoom is the failure of a request that a budget has refused before anything ran.
+func NoRoom(refusal error) *fault.Error {
+	return fault.New(fault.RateLimited, "%v: send fewer large messages at once, and try again.", refusal).
+		With(fault.Details{Reason: "bytes", RetryAfterMs: 1000})
+}
+
+// TooLong is the failure of a request with a part that is over its limit.
+func TooLong(what string, limit int) error {
+	return mcpwire.Errorf(mcpwire.CodeInvalidParams, "%s is longer than the limit of %d KiB", what, limit>>10)
+}
+
+var (
+	complete     = mcpwire.Member{Name: "resultType", Value: mcpwire.Quote(mcpwire.ResultComplete)}
+	privateCache = mcpwire.Member{Name: "cacheScope", Value: mcpwire.Quote("private")}
+)
+
+// Stateless adds what that era requires of a result. Nothing is cached for long or shared: the next request may meet
+// another policy, and the next user another result.
+func Stateless(method string, reply upstream.Reply) upstream.Reply {
+	if reply.Error != nil {
+		if reply.Error.Code == mcpwire.CodeResourceNotFound {
+			reply.Error = &mcpwire.Error{Code: mcpwire.CodeInvalidParams, Message: reply.Error.Message, Data: reply.Error.Data}
+		}
+		return reply
+	}
+	var changes []mcpwire.Member
+	kind := mcpwire.GetString(reply.Result, complete.Name)
+	if kind == "" {
+		changes = append(changes, complete)
+	}
+	cacheable := method == mcpwire.MethodDiscover || method == mcpwire.MethodReadResource || strings.HasSuffix(method, "/list")
+	if cacheable && kind != mcpwire.ResultInputRequired {
+		changes = append(changes, privateCache)
+		if mcpwire.Get(reply.Result, "ttlMs").Kind() != '0' {
+			changes = append(changes, mcpwire.Member{Name: "ttlMs", Value: jsontext.Value("0")})
+		}
+	}
+	if changes != nil {
+		reply.Result = mcpwire.Edit(reply.Result, changes...)
+	}
+	return reply
+}

@@ -1,0 +1,148 @@
+// Package respond is the one stage through which words reach a client: a Filter for all that a server says, and the
+// answers in which the gateway says that it failed.
+package respond
+
+import (
+	"iter"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+)
+
+// Filter stands between one MCP and one client. A rule on what a client may be told belongs here, so that it holds for
+// results, errors, notifications, questions and definitions alike. Secrets were masked before, where the server runs.
+type Filter struct {
+	Viewer   live.Viewer
+	Gate     *govern.Gate
+	MCP      string
+	Endpoint endpoint.Endpoint
+	Client   *upstream.Client
+	// Links is nil when no later request could follow a link.
+	Links *Links
+}
+
+// Reply passes on a result or an error.
+func (f *Filter) Reply(reply upstream.Reply) upstream.Reply {
+	if f.Endpoint == endpoint.All && endpoint.MayHoldURI(reply.Result) {
+		reply.Result = endpoint.ExposeURIs(f.MCP, reply.Result, func(uri string) bool { return f.Links.claim(uri, f.MCP) })
+	}
+	return reply
+}
+
+// Notification passes on progress, a log message that is as severe as the client asked for, or an update to a
+// resource that policy still lets the client see.
+func (f *Filter) Notification(method string, params jsontext.Value) (_ jsontext.Value, passes bool) {
+	switch method {
+	case mcpwire.NotifyMessage:
+		if f.Client.LogLevel == "" {
+			return params, f.Client.Era == mcpwire.Legacy
+		}
+		return params, mcpwire.Severity(mcpwire.GetString(params, "level")) >= mcpwire.Severity(f.Client.LogLevel)
+	case mcpwire.NotifyResourceUpdated:
+		uri := mcpwire.GetString(params, "uri")
+		if len(uri) > upstream.MaxNameBytes || !f.Viewer.Rights.Visible(f.MCP, policy.Resource, uri) {
+			return nil, false
+		}
+		if f.Endpoint == endpoint.All {
+			params = endpoint.ExposeURIs(f.MCP, params, nil)
+		}
+	}
+	return params, true
+}
+
+// Question passes on a request of a kind that the client says it can answer.
+func (f *Filter) Question(method string, params jsontext.Value) (_ jsontext.Value, passes bool) {
+	return params, f.CanAnswer(method)
+}
+
+// CanAnswer reports whether the client has the capability for a kind of question.
+func (f *Filter) CanAnswer(method string) bool {
+	needed := mcpwire.CapabilityFor(method)
+	return needed != "" && mcpwire.Get(f.Client.Capabilities, needed) != nil
+}
+
+// Items yields what belongs in the client's list, or only what is exposed under one name. Where places define a name
+// differently, it is the first definition that the lock lets pass, so that one changed device hides nothing that the
+// others serve.
+func (f *Filter) Items(l manifest.List, tables []*manifest.Table, only string) iter.Seq[*manifest.Item] {
+	return func(yield func(*manifest.Item) bool) {
+		for _, first := range manifest.Merge(tables, only) {
+			if !f.Visible(l, first.Own.Name) {
+				continue
+			}
+			for _, t := range tables {
+				if it := t.Find(first.Own.Name); it != nil && f.Gate.Reviewed(f.Viewer.Snapshot, f.MCP, it.Definition()) {
+					if !yield(it) {
+						return
+					}
+					break
+				}
+			}
+		}
+	}
+}
+
+// Visible reports whether policy lets the client know of an item.
+func (f *Filter) Visible(l manifest.List, name string) bool {
+	if l == manifest.Templates {
+		return f.Viewer.Rights.VisibleTemplate(f.MCP, name)
+	}
+	return f.Viewer.Rights.Visible(f.MCP, manifest.Lists[l].Kind, name)
+}
+
+// About passes on a part of what a server says of itself, from the first manifest whose words the lock lets pass.
+func (f *Filter) About(sources []backend.Source, part manifest.Part) (_ jsontext.Value, passes bool) {
+	for _, source := range sources {
+		if said := source.Index.About[part]; said.Value == nil || f.Gate.Reviewed(f.Viewer.Snapshot, f.MCP, said) {
+			return said.Value, true
+		}
+	}
+	return nil, false
+}
+
+// These bound the links that a session remembers. Further ones are handed out with their server's name.
+const (
+	maxLinks     = 256
+	maxLinkBytes = 2 << 10
+)
+
+// Links remembers which MCP handed out each link to the web. The zero value is ready, and nil remembers nothing.
+type Links struct {
+	mu     sync.Mutex
+	owners map[string]string
+}
+
+// claim reports whether a link can be told to belong to the MCP, from now on, without naming it.
+func (l *Links) claim(uri, mcp string) bool {
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.owners == nil {
+		l.owners = map[string]string{}
+	}
+	if l.owners[uri] == "" && len(l.owners) < maxLinks && len(uri) <= maxLinkBytes {
+		l.owners[uri] = mcp
+	}
+	return l.owners[uri] == mcp
+}
+
+// Owner returns the MCP that handed out a link, or "".
+func (l *Links) Owner(uri string) string {
+	if l == nil {
+		return ""
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.owners[uri]
+}
