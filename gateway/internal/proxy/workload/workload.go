@@ -1,0 +1,216 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+)
+
+// Workload is one running server. It is the upstream.Peer of what belongs to no call.
+type Workload struct {
+	// Route is the one that it was started for.
+	backend.Route
+	// Closed is closed when the server has ended.
+	Closed chan struct{}
+	pool   *Pool
+	key    key
+	server func() upstream.Server
+
+	// These are guarded by the pool's lock.
+	holders map[*Holder]struct{}
+	calls   int
+	retired bool
+
+	// used is set once the server has answered, and so is running.
+	used atomic.Bool
+	// own holds the lists that this server has given, which may differ from the manifest's. stale marks those that
+	// it has said have changed, and reading is held while one is read.
+	own     [manifest.ListCount]atomic.Pointer[ownList]
+	stale   [manifest.ListCount]atomic.Bool
+	reading chan struct{}
+}
+
+// ownList is a list as one incarnation of the server gave it, when it was asked.
+type ownList struct {
+	table *manifest.Table
+	of    upstream.Incarnation
+	asked time.Time
+}
+
+func (p *Pool) newWorkload(k key, route backend.Route) *Workload {
+	w := &Workload{Route: route, Closed: make(chan struct{}), pool: p, key: k, holders: map[*Holder]struct{}{}, reading: make(chan struct{}, 1)}
+	w.server = sync.OnceValue(func() upstream.Server { return w.Backend.Open(w.Route, k.owner, w) })
+	return w
+}
+
+func (w *Workload) close() {
+	defer w.pool.closing.Done()
+	if err := w.server().Close(); err != nil {
+		w.pool.observer.Warn("workload.not_stopped", slog.String("mcp", w.MCP), slog.Any("error", err))
+	}
+	close(w.Closed)
+	w.pool.observer.Detail("workload.stopped", slog.String("mcp", w.MCP), slog.String("target", w.Target))
+}
+
+// Shared reports whether it may have several holders.
+func (w *Workload) Shared() bool { return w.key.owner.Session == "" }
+
+// Hold keeps a workload that the caller has acquired for one more Release.
+func (w *Workload) Hold() {
+	w.pool.mu.Lock()
+	defer w.pool.mu.Unlock()
+	w.calls++
+}
+
+// Release undoes Acquire or Hold.
+func (w *Workload) Release() {
+	w.pool.mu.Lock()
+	defer w.pool.mu.Unlock()
+	w.calls--
+	w.pool.closeIfIdle(w)
+}
+
+// Call sends a request.
+func (w *Workload) Call(ctx context.Context, request upstream.Request) (upstream.Reply, error) {
+	reply, err := w.server().Call(ctx, request)
+	if err == nil && !w.used.Swap(true) {
+		w.pool.observer.Detail("workload.started", slog.String("mcp", w.MCP), slog.String("target", w.Target))
+	}
+	return reply, err
+}
+
+// Send sends a request whose answer does not matter, since the gateway itself drops what no client wants.
+func (w *Workload) Send(ctx context.Context, method string, param mcpwire.Member, client *upstream.Client) {
+	_, _ = w.server().Call(ctx, upstream.Request{Method: method, Params: mcpwire.Object(param), Client: client})
+}
+
+// SendURI is Send for a subscription.
+func (w *Workload) SendURI(ctx context.Context, method, uri string, client *upstream.Client) {
+	w.Send(ctx, method, mcpwire.Member{Name: "uri", Value: mcpwire.Quote(uri)}, client)
+}
+
+// RootsChanged passes on a client's word, unless other clients share the server.
+func (w *Workload) RootsChanged() {
+	if !w.Shared() {
+		w.server().Notify(mcpwire.NotifyRootsChanged, nil) // It has nothing to say, and each server would get a copy.
+	}
+}
+
+// Listed returns the last list that the server has given, or nil.
+func (w *Workload) Listed(l manifest.List) *manifest.Table {
+	if own := w.own[l].Load(); own != nil {
+		return own.table
+	}
+	return nil
+}
+
+// IsLive reports whether the server has answered, and is what a new one would be.
+func (w *Workload) IsLive() bool {
+	return w.used.Load() && w.Backend.Status(w.Route) == backend.Current
+}
+
+// Find looks a name up in the server's own list, or else in the manifest's. Before it gives up, it asks a server that
+// is running.
+func (w *Workload) Find(ctx context.Context, l manifest.List, name string, index *manifest.Index, client *upstream.Client) *manifest.Item {
+	found := cmp.Or(w.Listed(l), index.Tables[l]).Find(name)
+	if found == nil && w.used.Load() {
+		w.Refresh(ctx, l, client, true)
+		found = w.Listed(l).Find(name)
+	}
+	return found
+}
+
+// Vouch looks a name up for a lock to judge, and returns the incarnation that the answer is true of. A server that can
+// be replaced unnoticed is asked for every call, though calls that wait together share an answer.
+func (w *Workload) Vouch(ctx context.Context, l manifest.List, name string, client *upstream.Client) (*manifest.Item, upstream.Incarnation, error) {
+	asked := time.Now()
+	own, err := w.read(ctx, l, client, func(last *ownList) bool {
+		// Few servers announce changes to their templates.
+		return last == nil || l == manifest.Templates || (last.of == upstream.Untracked || last.table.Find(name) == nil) && !last.asked.After(asked)
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	return own.table.Find(name), own.of, nil
+}
+
+// Refresh reads a list from the server, if it has changed or when forced. It waits briefly, and leaves the last list
+// if it fails.
+func (w *Workload) Refresh(ctx context.Context, l manifest.List, client *upstream.Client, force bool) {
+	ctx, cancel := context.WithTimeout(ctx, w.pool.listWait)
+	defer cancel()
+	_, _ = w.read(ctx, l, client, func(*ownList) bool { return force })
+}
+
+// read returns a list, and first asks the server for it if it has changed or is outdated.
+func (w *Workload) read(ctx context.Context, l manifest.List, client *upstream.Client, outdated func(*ownList) bool) (*ownList, error) {
+	select {
+	case w.reading <- struct{}{}:
+		defer func() { <-w.reading }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if stale, last := w.stale[l].Swap(false), w.own[l].Load(); !stale && !outdated(last) {
+		return last, nil
+	}
+	asked := time.Now()
+	items, of, err := upstream.ListIncarnation(ctx, w.server(), client, manifest.Lists[l].Method)
+	if err != nil {
+		w.stale[l].Store(true)
+		// Only the list was asked for: the call that waits for it has not been sent.
+		failure := *fault.From(err, fault.UpstreamUnavailable)
+		failure.Details.Indeterminate = false
+		return nil, &failure
+	}
+	own := &ownList{manifest.NewTable(w.MCP, l, items), of, asked}
+	w.own[l].Store(own)
+	w.used.Store(true)
+	return own, nil
+}
+
+// ForgetLists has each list read again before its next use, since the server that gave them has been replaced.
+func (w *Workload) ForgetLists() {
+	for l := range manifest.ListCount {
+		w.stale[l].Store(true)
+	}
+}
+
+func (w *Workload) allHolders() []*Holder {
+	w.pool.mu.Lock()
+	defer w.pool.mu.Unlock()
+	return slices.Collect(maps.Keys(w.holders))
+}
+
+// Notify implements upstream.Peer.
+func (w *Workload) Notify(method string, params jsontext.Value) {
+	for l, list := range manifest.Lists {
+		if list.Changed == method {
+			w.stale[l].Store(true)
+			w.used.Store(true)
+		}
+	}
+	for _, h := range w.allHolders() {
+		h.listener.Notify(w, method, params)
+	}
+}
+
+// Ask implements upstream.Peer.
+func (w *Workload) Ask(ctx context.Context, method string, params jsontext.Value) (upstream.Reply, error) {
+	if holders := w.allHolders(); !w.Shared() && len(holders) == 1 {
+		return holders[0].listener.Ask(ctx, w, method, params)
+	}
+	return backend.CannotAnswer(method), nil
+}
