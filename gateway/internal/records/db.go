@@ -112,6 +112,10 @@ func (db *DB) Tenant() string { return db.store.Describe().Tenant }
 // Shared reports whether other gateways write to the store too.
 func (db *DB) Shared() bool { return db.shared }
 
+// CanDoWithout reports whether work may go on in memory after this error, such as that of a full disk. Only a gateway
+// that is alone may let it: among several, the store is how they agree.
+func (db *DB) CanDoWithout(err error) bool { return errors.Is(err, ErrUnavailable) && !db.shared }
+
 // Revision rises whenever a cache may have changed.
 func (db *DB) Revision() int64 { return db.revision.Load() }
 
