@@ -1,0 +1,103 @@
+package listing
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+)
+
+// maxPartBytes bounds the capabilities of a greeting, and one server's share of the instructions of /mcp.
+const maxPartBytes = 64 << 10
+
+// capabilities are the same whatever the servers can do, because the servers change while a session lasts.
+var capabilities = jsontext.Value(`{"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
+	`"resources":{"subscribe":true,"listChanged":true},"logging":{},"completions":{}}`)
+
+var ownInfo = sync.OnceValue(func() jsontext.Value {
+	return mcpwire.Object(mcpwire.Member{Name: "name", Value: mcpwire.Quote("fentaris")}, mcpwire.Member{Name: "version", Value: mcpwire.Quote(telemetry.Version())})
+})
+
+// Greeting is how an endpoint describes itself to one user.
+type Greeting struct {
+	Info         jsontext.Value
+	capabilities jsontext.Value
+	instructions []string
+}
+
+// Result returns the greeting after the members that an era adds.
+func (g Greeting) Result(members ...mcpwire.Member) jsontext.Value {
+	members = append(members, mcpwire.Member{Name: "capabilities", Value: g.capabilities})
+	if len(g.instructions) > 0 {
+		members = append(members, mcpwire.Member{Name: "instructions", Value: mcpwire.Quote(strings.Join(g.instructions, "\n\n"))})
+	}
+	return mcpwire.Object(members...)
+}
+
+// Greet describes an endpoint.
+func (l *Lister) Greet(ctx context.Context, v live.Viewer, e endpoint.Endpoint) Greeting {
+	g := Greeting{Info: ownInfo(), capabilities: capabilities}
+	for _, r := range l.gather(ctx, v, e.MCPs(v.Rights), backend.Awaited) {
+		if len(r.sources) == 0 {
+			g.instructions = append(g.instructions, absence(v, r.mcp, l.Router.Obstacle(v, r.mcp)))
+			continue
+		}
+		filter := l.filter(v, r.mcp)
+		extensions, _ := filter.About(r.sources, manifest.Extensions)
+		g.extend(extensions)
+		if info, _ := filter.About(r.sources, manifest.Info); e != endpoint.All && info != nil {
+			g.Info = info
+		}
+		switch instructions, passes := filter.About(r.sources, manifest.Instructions); {
+		case !passes:
+			g.instructions = append(g.instructions, fmt.Sprintf("The instructions of server %q are withheld until an operator has reviewed them with `fentaris lock`.", r.mcp))
+		case instructions == nil:
+		case e != endpoint.All:
+			g.instructions = append(g.instructions, mcpwire.String(instructions))
+		default:
+			g.instructions = append(g.instructions, fmt.Sprintf("# Server %q, whose tools and prompts are named %s%sNAME\n\n%s",
+				r.mcp, r.mcp, endpoint.Separator, redact.Clip(mcpwire.String(instructions), maxPartBytes)))
+		}
+		if due := r.sources[0].Notice(); due != "" {
+			g.instructions = append(g.instructions, due)
+		}
+	}
+	return g
+}
+
+// extend adds a server's extensions, such as MCP Apps, to the capabilities.
+func (g *Greeting) extend(extensions jsontext.Value) {
+	for group, offered := range mcpwire.Members(extensions) {
+		for name, value := range mcpwire.Members(offered) {
+			if known := mcpwire.Get(g.capabilities, string(group)); mcpwire.Get(known, string(name)) == nil && len(g.capabilities) < maxPartBytes {
+				extended := mcpwire.Edit(known, mcpwire.Member{Name: string(name), Value: value})
+				g.capabilities = mcpwire.Edit(g.capabilities, mcpwire.Member{Name: string(group), Value: extended})
+			}
+		}
+	}
+}
+
+// absence says why an MCP that the user may use offers nothing yet.
+func absence(v live.Viewer, mcp string, obstacle error) string {
+	switch {
+	case obstacle == nil:
+		return fmt.Sprintf("Server %q is starting. Its tools will be listed when it is ready.", mcp)
+	case fault.Is(obstacle, fault.SetupRequired):
+		return fmt.Sprintf("Server %q awaits setup, and has no tools until then. %v", mcp, obstacle)
+	case v.Catalog.Lock[mcp].Complete:
+		// The cause may quote the server or its device, and no one has reviewed those words.
+		return fmt.Sprintf("Server %q has no tools for now (%s). A call to it, or `fentaris explain --live`, says why.", mcp, fault.From(obstacle, fault.Unavailable).Code)
+	}
+	return fmt.Sprintf("Server %q has no tools for now. %v", mcp, obstacle)
+}

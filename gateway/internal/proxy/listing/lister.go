@@ -1,0 +1,111 @@
+// Package listing says what one user sees on one endpoint: its greeting, its lists, and what a name in them stands for.
+// It pins nothing.
+package listing
+
+import (
+	"context"
+	"hash/maphash"
+	"slices"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/routing"
+)
+
+// Lister lists from manifests.
+type Lister struct {
+	Router *routing.Router
+	Gate   *govern.Gate
+	// Edge returns the tools that the gateway serves itself.
+	Edge func() *manifest.Index
+}
+
+// reach is all that a viewer may reach of one MCP. The target that its placement names comes first.
+type reach struct {
+	mcp     string
+	sources []backend.Source
+}
+
+func (r reach) hasResources(privateOnly bool) bool {
+	return slices.ContainsFunc(r.sources, func(s backend.Source) bool { return s.Index.HasResources && (s.Private || !privateOnly) })
+}
+
+// gather collects the manifests of some MCPs, from every place where the viewer may run them.
+func (l *Lister) gather(ctx context.Context, v live.Viewer, mcps []string, effort backend.Effort) []reach {
+	placedOn, choices, sources := map[string][]string{}, map[string][]string{}, map[string][]backend.Source{}
+	for _, mcp := range mcps {
+		if mcp == catalog.Edge {
+			sources[mcp] = []backend.Source{{Index: l.Edge()}}
+			continue
+		}
+		placed, _ := v.Placement.Resolve(v.Subject, mcp, "") // An ambiguous placement still has its choices.
+		if at := slices.Index(placed.Choices, placed.Target); at > 0 {
+			placed.Choices[0], placed.Choices[at] = placed.Choices[at], placed.Choices[0]
+		}
+		choices[mcp] = placed.Choices
+		for _, target := range placed.Choices {
+			placedOn[target] = append(placedOn[target], mcp)
+		}
+	}
+	for target, mcps := range placedOn {
+		for _, source := range l.Router.Backend(target).Sources(ctx, v, target, mcps, effort) {
+			sources[source.MCP] = append(sources[source.MCP], source)
+		}
+	}
+	reached := make([]reach, len(mcps))
+	for i, mcp := range mcps {
+		slices.SortStableFunc(sources[mcp], func(a, b backend.Source) int {
+			return slices.Index(choices[mcp], a.Target) - slices.Index(choices[mcp], b.Target)
+		})
+		reached[i] = reach{mcp, sources[mcp]}
+	}
+	return reached
+}
+
+func (l *Lister) filter(v live.Viewer, mcp string) *respond.Filter {
+	return &respond.Filter{Viewer: v, Gate: l.Gate, MCP: mcp}
+}
+
+// Fingerprints returns, for each list, a number that changes when the manifests or the policy change what it shows.
+func (l *Lister) Fingerprints(ctx context.Context, v live.Viewer, e endpoint.Endpoint) (sums [manifest.ListCount]uint64) {
+	reached := l.gather(ctx, v, e.MCPs(v.Rights), backend.Probed)
+	for list := range manifest.ListCount {
+		sums[list] = l.fingerprint(v, reached, list)
+	}
+	return sums
+}
+
+var hashSeed = maphash.MakeSeed()
+
+func (l *Lister) fingerprint(v live.Viewer, reached []reach, list manifest.List) (sum uint64) {
+	for _, r := range reached {
+		tables := r.tables(func(s backend.Source) *manifest.Table { return s.Index.Tables[list] })
+		salt := maphash.String(hashSeed, r.mcp) | 1
+		for it := range l.filter(v, r.mcp).Items(list, tables, "") {
+			sum += it.Hash * salt
+		}
+		if list == manifest.Resources && r.hasResources(true) {
+			// What such a server would list is not known, so any change to the rules or the lock about it counts.
+			for _, rule := range v.Rights.Rules(r.mcp) {
+				sum += maphash.String(hashSeed, rule.Key()) * salt
+			}
+			sum += govern.TemplatesHash(hashSeed, v.Catalog.Lock[r.mcp]) * salt
+		}
+	}
+	return sum
+}
+
+// tables returns one table of each source, once each.
+func (r reach) tables(of func(backend.Source) *manifest.Table) (tables []*manifest.Table) {
+	for _, source := range r.sources {
+		if t := of(source); !slices.Contains(tables, t) {
+			tables = append(tables, t)
+		}
+	}
+	return tables
+}

@@ -1,0 +1,152 @@
+package listing
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/routing"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/workload"
+)
+
+// View lists for one request of a session. There, a server that runs for the session speaks for itself.
+type View struct {
+	*Lister
+	Viewer    live.Viewer
+	Request   *session.Request
+	Pins      *routing.Pins
+	Workloads *workload.Holder
+	Links     *respond.Links
+}
+
+// List returns a page of a list. It first tells noted the list's fingerprint.
+func (v View) List(ctx context.Context, list manifest.List, noted func(fingerprint uint64)) (jsontext.Value, error) {
+	after, err := manifest.ReadCursor(mcpwire.Get(v.Request.Message.Params, "cursor"))
+	if err != nil {
+		return nil, err
+	}
+	reached := v.gather(ctx, v.Viewer, v.Request.Endpoint.MCPs(v.Viewer.Rights), backend.Awaited)
+	noted(v.fingerprint(v.Viewer, reached, list))
+
+	// Only a server that runs, or whose resources are private, can keep the list waiting.
+	mayWait := manifest.Lists[list].Kind == policy.Resource || len(v.Workloads.All()) > 0
+	tables := make([][]*manifest.Table, len(reached))
+	var reading sync.WaitGroup
+	for i, r := range reached {
+		if mayWait {
+			reading.Go(func() { tables[i] = v.askedTables(ctx, r, list) })
+		} else {
+			tables[i] = v.tables(ctx, r, list)
+		}
+	}
+	reading.Wait()
+	var forms []*manifest.Form
+	for i, r := range reached {
+		for it := range v.filter(v.Viewer, r.mcp).Items(list, tables[i], "") {
+			forms = append(forms, it.On(v.Request.Endpoint))
+		}
+	}
+	return manifest.Page(list, forms, after), nil
+}
+
+// Tables returns one list of an MCP, from each place that defines it differently.
+func (v View) Tables(ctx context.Context, mcp string, list manifest.List) []*manifest.Table {
+	return v.tables(ctx, v.gather(ctx, v.Viewer, []string{mcp}, backend.Awaited)[0], list)
+}
+
+func (v View) tables(ctx context.Context, r reach, list manifest.List) []*manifest.Table {
+	return r.tables(func(s backend.Source) *manifest.Table {
+		w := v.Workloads.Running(s.Route)
+		if w == nil || !w.IsLive() {
+			return s.Index.Tables[list]
+		}
+		// Few servers announce changes to their resources.
+		w.Refresh(ctx, list, v.Request.Client, list == manifest.Resources && s.Index.HasResources)
+		return cmp.Or(w.Listed(list), s.Index.Tables[list])
+	})
+}
+
+// askedTables is tables that also starts a server for its private resources, which no manifest holds.
+func (v View) askedTables(ctx context.Context, r reach, list manifest.List) []*manifest.Table {
+	unlisted := func(s backend.Source) bool {
+		return s.Private && s.Index.HasResources && len(s.Index.Tables[list].Items) == 0
+	}
+	if manifest.Lists[list].Kind != policy.Resource || !slices.ContainsFunc(r.sources, unlisted) || !v.Viewer.Rights.VisibleTemplate(r.mcp, "{any}") {
+		return v.tables(ctx, r, list)
+	}
+	// A route that cannot be completed is not private.
+	if route, _ := v.Pins.Preview(&routing.Query{Viewer: v.Viewer, MCP: r.mcp, Preference: v.Request.Preference}); route.Private {
+		if w, err := v.Workloads.Acquire(route); err == nil {
+			defer w.Release()
+			if w.Listed(list) == nil {
+				w.Refresh(ctx, list, v.Request.Client, true)
+			}
+			if w.Listed(list) == nil {
+				return nil
+			}
+		}
+	}
+	return v.tables(ctx, r, list)
+}
+
+// Resolve returns the MCP that a client's name or URI belongs to, and the server's own for it. The MCP is "", which no
+// policy allows, when the name is no one's.
+func (v View) Resolve(ctx context.Context, list manifest.List, asked string) (mcp, name string) {
+	switch {
+	case v.Request.Endpoint != endpoint.All:
+		mcp, name = string(v.Request.Endpoint), asked
+	case manifest.Lists[list].Kind == policy.Resource:
+		var exposed bool
+		if mcp, name, exposed = endpoint.SplitURI(asked); !exposed {
+			mcp, name = v.ownerOf(ctx, asked), asked
+		}
+	default:
+		if mcp, name = endpoint.SplitName(v.Viewer.Catalog, asked); endpoint.MayBeShort(name) && v.Viewer.Rights.Reaches(mcp) {
+			for _, it := range manifest.Merge(v.Tables(ctx, mcp, list), asked) {
+				name = it.Own.Name
+			}
+		}
+	}
+	if name == "" {
+		return "", asked
+	}
+	return mcp, name
+}
+
+// ownerOf finds the server of a URI that does not name one, as when a model read it in a text: the server that handed
+// it out as a link, or the only one that lists it, or the only one with resources.
+func (v View) ownerOf(ctx context.Context, uri string) string {
+	if mcp := v.Links.Owner(uri); mcp != "" {
+		return mcp
+	}
+	var possible, listing []string
+	mcps := slices.DeleteFunc(v.Viewer.Rights.MCPs(), func(mcp string) bool { return !v.Viewer.Rights.Visible(mcp, policy.Resource, uri) })
+	for _, r := range v.gather(ctx, v.Viewer, mcps, backend.Awaited) {
+		if !r.hasResources(false) {
+			continue
+		}
+		possible = append(possible, r.mcp)
+		if slices.ContainsFunc(v.tables(ctx, r, manifest.Resources), func(t *manifest.Table) bool { return t.Find(uri) != nil }) ||
+			slices.ContainsFunc(manifest.Merge(v.tables(ctx, r, manifest.Templates), ""), func(it *manifest.Item) bool { return endpoint.Yields(it.Own.Name, uri) }) {
+			listing = append(listing, r.mcp)
+		}
+	}
+	if len(listing) > 0 {
+		possible = listing
+	}
+	if len(possible) == 1 {
+		return possible[0]
+	}
+	return ""
+}
