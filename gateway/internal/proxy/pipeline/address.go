@@ -1,0 +1,169 @@
+package pipeline
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/input"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/notify"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
+)
+
+const (
+	// MaxTokenBytes bounds a request's id and its progress token, which come back with every notification.
+	MaxTokenBytes = 1 << 10
+	// maxQuotedName bounds a name or a URI in an error or a record.
+	maxQuotedName = 2 << 10
+)
+
+// address is what a request names, and the members of its params that the gateway reads.
+type address struct {
+	list manifest.List
+	// asked is the client's name or URI. mcp and name are what it stands for.
+	asked, mcp, name string
+
+	arguments, meta, ref, state, responses, task jsontext.Value
+}
+
+func (a *address) kind() policy.Kind { return manifest.Lists[a.list].Kind }
+
+func (a *address) nameMember() string {
+	if a.kind() == policy.Resource {
+		return "uri"
+	}
+	return "name"
+}
+
+func (a *address) subscription() notify.Subscription {
+	return notify.Subscription{MCP: a.mcp, URI: a.name}
+}
+
+func (c *call) identity() input.Call {
+	return input.Call{Method: c.method, MCP: c.mcp, Name: c.name, Arguments: c.arguments}
+}
+
+// readMembers are those on which the gateway and a server must agree, whatever the server makes of letter case.
+var readMembers = []string{"name", "uri", "arguments", "ref", "type", mcpwire.Meta, "requestState", "inputResponses", "task"}
+
+func checkCase(name []byte) error {
+	for _, member := range readMembers {
+		if string(name) != member && bytes.EqualFold(name, []byte(member)) {
+			return mcpwire.Errorf(mcpwire.CodeInvalidParams, "the key %q differs from %q only in letter case", name, member)
+		}
+	}
+	return nil
+}
+
+// parse reads the params, and finds the server and the server's own name for what they name.
+func (c *call) parse(ctx context.Context) error {
+	var name, uri jsontext.Value
+	for member, value := range mcpwire.Members(c.params) {
+		switch string(member) {
+		case "name":
+			name = value
+		case "uri":
+			uri = value
+		case "arguments":
+			c.arguments = value
+		case mcpwire.Meta:
+			c.meta = value
+		case "ref":
+			c.ref = value
+		case "requestState":
+			c.state = value
+		case "inputResponses":
+			c.responses = value
+		case "task":
+			c.task = value
+		default:
+			if err := checkCase(member); err != nil {
+				return err
+			}
+		}
+	}
+	switch c.method {
+	case mcpwire.MethodCallTool:
+		c.list = manifest.Tools
+	case mcpwire.MethodGetPrompt:
+		c.list = manifest.Prompts
+	case mcpwire.MethodComplete:
+		for member := range mcpwire.Members(c.ref) {
+			if err := checkCase(member); err != nil {
+				return err
+			}
+		}
+		c.list, name, uri = manifest.Prompts, mcpwire.Get(c.ref, "name"), mcpwire.Get(c.ref, "uri")
+		if mcpwire.GetString(c.ref, "type") == "ref/resource" {
+			c.list = manifest.Templates
+		}
+	default:
+		c.list, c.arguments = manifest.Resources, nil
+	}
+	if c.asked = mcpwire.String(name); c.kind() == policy.Resource {
+		c.asked = mcpwire.String(uri)
+	}
+	c.ProgressToken = mcpwire.Get(c.meta, mcpwire.MetaProgressToken)
+	switch kind := c.arguments.Kind(); {
+	case c.asked == "":
+		return mcpwire.Errorf(mcpwire.CodeInvalidParams, "%s needs a %q that is a string", c.method, c.nameMember())
+	case kind != 0 && kind != 'n' && kind != '{':
+		return mcpwire.Errorf(mcpwire.CodeInvalidParams, `"arguments" must be an object`)
+	case len(c.asked) > upstream.MaxNameBytes:
+		return respond.TooLong("the name or URI", upstream.MaxNameBytes)
+	case len(c.ProgressToken) > MaxTokenBytes:
+		return respond.TooLong("the progress token", MaxTokenBytes)
+	case kind == 'n':
+		c.arguments = nil
+	}
+	c.mcp, c.name = c.view().Resolve(ctx, c.list, c.asked)
+	c.query.MCP, c.Filter.MCP = c.mcp, c.mcp
+	return nil
+}
+
+// unknown is the one answer for what does not exist and for what the caller may not know of.
+func (a *address) unknown() error {
+	asked := redact.Clip(a.asked, maxQuotedName)
+	if a.kind() != policy.Resource {
+		return mcpwire.Errorf(mcpwire.CodeInvalidParams, "Unknown %s %q: see %s for those that you may use", a.kind(), asked, manifest.Lists[a.list].Method)
+	}
+	return &mcpwire.Error{
+		Code: mcpwire.CodeResourceNotFound, Message: "Resource not found: see resources/list for those that you may read",
+		Data: mcpwire.Object(mcpwire.Member{Name: "uri", Value: mcpwire.Quote(asked)}),
+	}
+}
+
+// relayedParams returns the params as the server gets them: the client's own bytes, unless something must change.
+func (c *call) relayedParams(ctx context.Context) jsontext.Value {
+	changes := make([]mcpwire.Member, 0, 4)
+	if c.name != c.asked {
+		renamed := mcpwire.Member{Name: c.nameMember(), Value: mcpwire.Quote(c.name)}
+		if c.method == mcpwire.MethodComplete {
+			renamed = mcpwire.Member{Name: "ref", Value: mcpwire.Edit(c.ref, renamed)}
+		}
+		changes = append(changes, renamed)
+	}
+	if c.task != nil {
+		// Tasks are not offered: the work would go on past the call, where no policy, limit or audit follows it.
+		changes = append(changes, mcpwire.Member{Name: "task"})
+	}
+	if c.resumed != nil {
+		changes = append(changes, mcpwire.Member{Name: "requestState", Value: c.resumed.Server})
+	}
+	if c.session.pipeline.Router.Observer.Tracing() {
+		if parent := observe.TraceParent(ctx); parent != "" {
+			changes = append(changes, mcpwire.MetaWith(c.meta, mcpwire.Member{Name: "traceparent", Value: mcpwire.Quote(parent)}))
+		}
+	}
+	if len(changes) == 0 {
+		return c.params
+	}
+	return mcpwire.Edit(c.params, changes...)
+}

@@ -1,0 +1,109 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
+)
+
+// needsApproval reports whether policy wants one. A subscription runs nothing, so it has neither limits nor approvals.
+func (c *call) needsApproval() bool {
+	return len(c.decision.Approvals) > 0 && c.method != mcpwire.MethodSubscribe
+}
+
+// approvalsDue returns the rules that no one has yet approved the call for, in the place that is planned.
+func (c *call) approvalsDue() []*policy.Rule {
+	if !c.needsApproval() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(c.decision.Approvals), func(rule *policy.Rule) bool { return slices.Contains(c.Approved, c.approvalKey(rule)) })
+}
+
+// approvalKey names what a person agreed to: a rule's terms, for a call in one place.
+func (c *call) approvalKey(rule *policy.Rule) string {
+	return fmt.Sprintf("%s %q %q %q", rule.Key(), rule.By, c.plan.Target, c.plan.DeviceID)
+}
+
+// passGate counts the call, unless it has been counted, and waits for some approvals.
+func (c *call) passGate(ctx context.Context, approvals []*policy.Rule) error {
+	due := c.decision
+	if due.Approvals = approvals; c.Counted || c.method == mcpwire.MethodSubscribe {
+		due.Limits = nil
+	}
+	switch {
+	case len(approvals) > 0:
+		waiting, stop := context.WithCancel(ctx)
+		defer stop()
+		go c.cancelIfAbandoned(waiting)
+	case len(due.Limits) > 0:
+		due.Effect = catalog.Allow
+	default:
+		return nil
+	}
+	admission, err := c.Filter.Gate.Admit(ctx, govern.Call{
+		Subject: c.query.Subject, Actor: c.Principal.Actor, MCP: c.mcp, Kind: c.kind(), Name: c.name, Args: c.arguments,
+		Target: c.route.Target, Device: c.route.Device, Decision: due, CatalogVersion: c.query.Version, Progress: c.reportWaiting,
+	})
+	if c.admissions = append(c.admissions, admission); err != nil {
+		return err
+	}
+	c.Counted = true
+	for _, rule := range approvals {
+		c.Approved = append(c.Approved, c.approvalKey(rule))
+	}
+	return nil
+}
+
+// cancelIfAbandoned ends a wait for approval whose answer could not reach the client: the call must not run later, nor
+// hold up a gateway that is stopping.
+func (c *call) cancelIfAbandoned(waiting context.Context) {
+	why := session.Unapproved
+	select {
+	case <-c.Stream.Gone():
+		why = session.Cancelled
+	case <-c.session.pipeline.Hub.Stopping.Done():
+	case <-cluster.ForwarderDraining(waiting):
+	case <-waiting.Done():
+	}
+	if waiting.Err() == nil {
+		c.Cancel(why)
+	}
+}
+
+// reportWaiting keeps a client from giving up.
+func (c *call) reportWaiting(message string) {
+	if c.child != nil {
+		c.child.of.reportWaiting(c.route.Device + ": " + message)
+	} else {
+		c.report(c.nextProgress(), 0, message)
+	}
+}
+
+// nextProgress rises each time and stays below 1, so that real progress still rises after it.
+func (c *call) nextProgress() float64 {
+	c.progress++
+	return float64(c.progress) / 1e6
+}
+
+func (c *call) report(progress, total float64, message string) {
+	if c.ProgressToken == nil {
+		return
+	}
+	params, _ := json.Marshal(struct { // Every field can be encoded.
+		Token    jsontext.Value `json:"progressToken"`
+		Progress float64        `json:"progress"`
+		Total    float64        `json:"total,omitzero"`
+		Message  string         `json:"message,omitzero"`
+	}{c.ProgressToken, progress, total, message}, jsontext.AllowInvalidUTF8(true))
+	c.Notify(mcpwire.NotifyProgress, params)
+}

@@ -1,0 +1,276 @@
+// Package pipeline takes one call from a client to a server and back. Its order, in call.run, is the same for both
+// eras, every endpoint, cloud and device, and the calls that Edge Control makes.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/input"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/routing"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/workload"
+)
+
+// call is one request on its way through the stages.
+type call struct {
+	// Peer is the client's end. Its Filter also holds the viewer.
+	input.Peer
+	session *Session
+	method  string
+	params  jsontext.Value
+	// child is set for a call that Edge Control makes, and dryRun for one that is only explained.
+	child  *ChildCall
+	dryRun bool
+
+	// From prepare. Stage is the last that it reached, and resumed the state that a continuation came with.
+	address
+	query    routing.Query
+	stage    adminapi.Stage
+	decision policy.Decision
+	plan     routing.Plan
+	resumed  *input.State
+	input.Continuation
+
+	// From admit. There are several admissions when policy changed while the call waited.
+	admissions []govern.Admission
+	// progress is the last that the gateway reported itself.
+	progress int
+
+	// From acquire. Route is the plan's, once the call has been told of it or sent along it. Only the incarnation whose
+	// definition was checked may get the call, if there is one.
+	route    backend.Route
+	index    *manifest.Index
+	workload *workload.Workload
+	checked  upstream.Incarnation
+
+	// suspended is set when the answer asks the client for input, and unattended when the call ends between two requests.
+	suspended, unattended bool
+}
+
+// run is the whole of a call. The order is what keeps it safe: nothing is counted, shown to a person, pinned or started
+// for a call that an earlier stage refuses, and whatever happened passes the last two.
+func (c *call) run(ctx context.Context) (reply upstream.Reply, err error) {
+	ctx = c.trace(ctx)
+	if err = c.prepare(ctx); err != nil { // Resolve the name, ask policy, plan the route. Explain is this.
+		err = c.refuse(ctx, err)
+	}
+	if err == nil {
+		err = c.admit(ctx) // Count against limits, and wait for approval. After a wait, decide again.
+	}
+	if err == nil {
+		err = c.acquire(ctx) // Pin the device, take the workload, hold its definition against the lock.
+	}
+	if err == nil {
+		reply, err = c.send(ctx) // Directly, or in a way that can outlive the request.
+	}
+	reply, err = c.respond(ctx, reply, err) // Filter the answer, and seal its requestState.
+	c.record(ctx, reply, err)               // Audit, metrics and trace.
+	c.release()
+	return reply, err
+}
+
+// prepare finds out what the call is, whether it may run, and where. It counts nothing and pins nothing.
+func (c *call) prepare(ctx context.Context) (err error) {
+	if err := c.parse(ctx); err != nil {
+		return err
+	}
+	// A continuation is used up even if it is denied, or its call would stay parked.
+	c.resumed, c.Continuation, err = c.session.Continuations.Resume(c.identity(), c.state, c.responses)
+	if err = errors.Join(c.authorize(), err); err != nil {
+		return err
+	}
+	return c.planRoute(ctx)
+}
+
+// authorize asks policy. What can never be allowed looks as if it did not exist.
+func (c *call) authorize() error {
+	c.stage = adminapi.StagePolicy
+	switch {
+	case c.method != mcpwire.MethodComplete:
+		c.decision = c.query.Rights.Decide(policy.Request{MCP: c.mcp, Kind: c.kind(), Name: c.name, Args: c.arguments, Now: time.Now()})
+	// Completion runs nothing, and comes before there are arguments to judge.
+	case c.Filter.Visible(c.list, c.name), c.list == manifest.Templates && c.Filter.Visible(manifest.Resources, c.name):
+		c.decision = policy.Decision{Effect: catalog.Allow}
+	default:
+		c.decision = policy.Decision{Effect: catalog.Deny, Hidden: true}
+	}
+	switch {
+	case c.decision.Hidden:
+		return c.unknown()
+	case c.decision.Effect == catalog.Deny:
+		return fault.New(fault.PolicyDenied, "%s", c.decision.Message).With(fault.Details{MCP: c.mcp})
+	}
+	return nil
+}
+
+// planRoute finds the call's place. It spares a person the approval, and a session the pin, of a tool or a prompt that
+// no manifest has.
+func (c *call) planRoute(ctx context.Context) (err error) {
+	if c.stage, c.plan = adminapi.StagePlacement, (routing.Plan{}); c.mcp != catalog.Edge {
+		c.plan, err = c.session.Pins.Plan(&c.query)
+	}
+	unpinned := c.plan.Unpinned && !c.dryRun
+	if c.plan.Target != "" {
+		c.stage = adminapi.StageDevice
+	}
+	switch {
+	case c.plan.Unpinned && c.dryRun:
+		c.plan.Route, err = c.session.Pins.Preview(&c.query)
+	case c.plan.Unpinned && c.needsApproval():
+		c.plan, err = c.session.Pins.Reserve(ctx, &c.query, c.plan)
+	}
+	if err != nil {
+		return err
+	}
+	if c.stage = adminapi.StageManifest; unpinned || len(c.approvalsDue()) > 0 {
+		return c.checkListed(ctx)
+	}
+	return nil
+}
+
+// refuse is the end of a call that prepare has failed. One that policy allows outright counts against limits all the
+// same, and hears of a limit first, so that a client which keeps trying is slowed.
+func (c *call) refuse(ctx context.Context, err error) error {
+	if c.stage == "" || c.stage == adminapi.StagePolicy {
+		return err
+	}
+	if !c.needsApproval() {
+		if limited := c.passGate(ctx, nil); limited != nil {
+			return limited
+		}
+	}
+	c.takePlan()
+	return err
+}
+
+func (c *call) takePlan() {
+	c.route = c.plan.Route
+	c.session.Pins.Note(&c.plan)
+}
+
+// admit applies limits and approvals, each once for a call however many round trips it takes. Policy and placement may
+// have changed while a person decided, so both are then asked again.
+func (c *call) admit(ctx context.Context) error {
+	for {
+		due := c.approvalsDue()
+		if c.needsApproval() {
+			c.takePlan()
+		}
+		if err := c.passGate(ctx, due); err != nil || len(due) == 0 {
+			return err
+		}
+		if !c.session.pipeline.Users.Valid(c.Principal) {
+			return session.Revoked.Fault()
+		}
+		c.viewAs(c.session.pipeline.Router.View(c.Principal.User))
+		if err := c.authorize(); err != nil {
+			return err
+		}
+		if err := c.planRoute(ctx); err != nil {
+			return c.refuse(ctx, err)
+		}
+	}
+}
+
+// acquire commits the call to a place, and takes the workload there if that offers what the call names.
+func (c *call) acquire(ctx context.Context) (err error) {
+	if c.mcp == catalog.Edge {
+		return nil
+	}
+	c.plan, err = c.session.Pins.Commit(ctx, &c.query, c.plan)
+	switch c.takePlan(); {
+	case err != nil:
+		return err
+	case len(c.approvalsDue()) > 0: // Another call has pinned the target in the moment since.
+		return c.route.Fail(fault.SessionPinned, "the call was approved for another place than the session now uses, so it did not run: call again.")
+	case c.resumed != nil && c.resumed.Place != c.route.Place():
+		return input.ErrStale
+	case c.Parked != nil:
+		return nil // It has its workload.
+	}
+	if c.index, err = c.route.Backend.Manifest(ctx, c.route); err != nil {
+		return err
+	}
+	if c.workload, err = c.session.Workloads.Acquire(c.route); err != nil {
+		return err
+	}
+	return c.checkServer(ctx)
+}
+
+func (c *call) release() {
+	if c.workload != nil {
+		c.workload.Release()
+	}
+}
+
+// maxChecks bounds how often a call is checked again because its server keeps being replaced.
+const maxChecks = 3
+
+// send returns the server's answer, or its request for input.
+func (c *call) send(ctx context.Context) (reply upstream.Reply, err error) {
+	switch {
+	case c.mcp == catalog.Edge:
+		return c.provide(ctx)
+	case c.Parked != nil:
+		reply, c.Parked, err = c.Parked.Resume(ctx, &c.Peer, c.responses)
+		return reply, err
+	}
+	for checks := 1; ; checks++ {
+		if reply, err = c.relay(ctx); c.checked == 0 || checks == maxChecks || !upstream.Restarted(err) {
+			return reply, err
+		}
+		c.workload.ForgetLists()
+		if err := c.checkServer(ctx); err != nil {
+			return upstream.Reply{}, err
+		}
+	}
+}
+
+func (c *call) relay(ctx context.Context) (reply upstream.Reply, err error) {
+	request := upstream.Request{Method: c.method, Params: c.relayedParams(ctx), Client: c.Client, Peer: &c.Peer, Incarnation: c.checked, Body: c.Body, Answer: c.Answer}
+	ctx = c.correlate(ctx)
+	switch {
+	case c.method == mcpwire.MethodSubscribe:
+		if reply, err = c.workload.Call(ctx, request); err != nil || reply.Error != nil {
+			return reply, err
+		}
+		if err = c.session.Listeners.Subscribe(c.subscription(), c.Client); err != nil {
+			c.workload.SendURI(context.WithoutCancel(ctx), mcpwire.MethodUnsubscribe, c.name, c.Client)
+		}
+		return reply, err
+	case c.method != mcpwire.MethodComplete && c.NeedsParking():
+		first := *c
+		first.unattended = true
+		reply, c.Parked, err = c.Park(ctx, c.workload, request, c.session.pipeline.MaxCall, first.record)
+		return reply, err
+	}
+	return c.workload.Call(ctx, request)
+}
+
+// respond makes the client's answer of whatever came of the call.
+func (c *call) respond(ctx context.Context, reply upstream.Reply, err error) (upstream.Reply, error) {
+	if err == nil && c.mcp != catalog.Edge { // What Edge Control quotes has been through the Filter of each child.
+		reply = c.Filter.Reply(reply)
+		if c.Stateless() && mcpwire.GetString(reply.Result, "resultType") == mcpwire.ResultInputRequired {
+			reply.Result, err = c.session.Continuations.Suspend(c.identity(), c.route.Place(), c.Continuation, reply.Result)
+			c.suspended = err == nil
+		}
+	}
+	if reply, err = c.addNotice(reply, err); err != nil {
+		c.Parked.Discard(session.Cancelled)
+	}
+	return reply, session.Cause(ctx, err)
+}

@@ -1,0 +1,68 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
+)
+
+// Explain prepares a tool call as a session's first, holds it against the manifest, and says which stage would fail it.
+// It sends nothing, pins nothing and counts against no limit. The session is one that is used for nothing else.
+func (s *Session) Explain(ctx context.Context, asker auth.Principal, question adminapi.Question) adminapi.Explanation {
+	r := &session.Request{Caller: session.Caller{Principal: auth.Principal{User: s.User}}, Client: s.Client()}
+	c := s.newCall(r, mcpwire.MethodCallTool, callParams(question.Tool, question.Args))
+	if c.dryRun = true; question.Claims != nil {
+		c.viewAs(c.query.For(c.query.Policy.Subject(s.User, question.Claims)))
+	}
+	err := c.prepare(ctx)
+	if err == nil {
+		err = c.checkManifest(ctx)
+	}
+
+	v := c.query.Viewer
+	e := adminapi.Explanation{Device: c.plan.Device, Explanation: config.Explain(v.Catalog, v.Policy, v.Placement, config.Question{
+		Subject: v.Subject, Tool: c.mcp + endpoint.Separator + cmp.Or(c.name, c.asked), Args: c.arguments, Now: time.Now(),
+	})}
+	if e.Version = v.Version; !e.Hidden {
+		listed := c.Filter.Items(c.list, c.view().Tables(ctx, c.mcp, c.list), endpoint.ExposedName(c.mcp, c.name))
+		e.Listed = len(slices.Collect(listed)) > 0
+	}
+	if err == nil {
+		return e
+	}
+	if e.Stage = cmp.Or(c.stage, adminapi.StagePolicy); fault.Is(err, fault.ToolChanged) {
+		e.Stage = adminapi.StageLock
+	}
+	switch failure := respond.Disclose(asker, err); e.Stage {
+	case adminapi.StagePolicy:
+	case adminapi.StageManifest:
+		e.Code, e.Problem = "", fmt.Sprintf("%s offers no tool named %q there, or offers two. The caller is told that it is unknown.", c.mcp, c.name)
+	default:
+		e.Code, e.Problem = failure.Code, failure.Message
+	}
+	return e
+}
+
+// checkManifest stands in for checkServer where no server may start.
+func (c *call) checkManifest(ctx context.Context) (err error) {
+	if c.mcp == catalog.Edge {
+		return c.checkListed(ctx)
+	}
+	if c.index, err = c.plan.Backend.Manifest(ctx, c.plan.Route); err != nil {
+		c.stage = adminapi.StageServer
+		return err
+	}
+	return c.checkDefinition(c.index.Tables[c.list].Find(c.name))
+}

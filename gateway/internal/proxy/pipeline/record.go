@@ -1,0 +1,147 @@
+package pipeline
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/store"
+)
+
+// maxRecordedArguments bounds the arguments of one audit entry. Larger ones are left out.
+const maxRecordedArguments = 64 << 10
+
+func (c *call) trace(ctx context.Context) context.Context {
+	if observer := c.session.pipeline.Router.Observer; observer.Tracing() {
+		return observer.Trace(ctx, c.method, mcpwire.GetString(c.params, mcpwire.Meta, "traceparent"))
+	}
+	return ctx
+}
+
+// correlate lets a device tie the call to its trace and to its parent.
+func (c *call) correlate(ctx context.Context) context.Context {
+	switch {
+	case c.child != nil:
+		return edgeproto.WithCorrelation(ctx, edgeproto.Correlation{TraceParent: observe.TraceParent(ctx), ID: c.child.Correlation})
+	case c.session.pipeline.Router.Observer.Tracing():
+		return edgeproto.WithCorrelation(ctx, edgeproto.Correlation{TraceParent: observe.TraceParent(ctx)})
+	}
+	return ctx
+}
+
+// record writes a call's audit entry, metrics and span.
+func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
+	ended := observe.Call{
+		User: c.Principal.User, Name: redact.Clip(c.name, maxQuotedName), Target: c.route.Target, Device: c.route.Device,
+		Outcome: c.outcome(reply, err), Duration: time.Since(c.Started),
+	}
+	if c.query.Catalog.MCPs[c.mcp] != nil || c.mcp == catalog.Edge {
+		ended.MCP = c.mcp
+	} else {
+		ended.Name = redact.Clip(c.asked, maxQuotedName)
+	}
+	// A URI on a device may hold a granted path, so it is as private as arguments are.
+	private := c.kind() == policy.Resource && !c.runsOnlyInCloud()
+	name := ended.Name
+	if private {
+		ended.Name = ""
+	}
+	c.session.pipeline.Router.Observer.Call(ctx, ended)
+	if c.decision.Effect == "" || c.method == mcpwire.MethodComplete {
+		return
+	}
+	entry := store.AuditEntry{
+		Time: c.Started, Action: store.ActionCall, User: ended.User, Credential: c.Principal.Credential,
+		MCP: ended.MCP, Kind: c.kind().String(), Name: ended.Name, Decision: string(c.decision.Effect), CatalogVersion: c.query.Version,
+		Target: ended.Target, Device: ended.Device, Duration: ended.Duration, Outcome: ended.Outcome, Detail: c.detail(err),
+		TraceID: observe.TraceID(ctx),
+	}
+	rule := c.decision.Rule
+	for _, admission := range c.admissions {
+		rule = cmp.Or(admission.Spent, rule)
+	}
+	if rule != nil {
+		entry.Rule = rule.Policy + " " + rule.Pos.File + ":" + strconv.Itoa(rule.Pos.Line)
+	}
+	if c.decision.Hidden && (c.kind() != policy.Resource || c.query.Catalog.Audit.RecordArguments) {
+		entry.Asked = c.asked
+	}
+	if c.query.Catalog.Audit.RecordArguments {
+		if entry.Name = name; c.arguments == nil {
+			entry.Arguments = []byte("{}")
+		} else if len(c.arguments) <= maxRecordedArguments {
+			entry.Arguments = bytes.Clone(c.arguments)
+		}
+	}
+	c.session.pipeline.Audit.Record(entry)
+}
+
+func (c *call) runsOnlyInCloud() bool {
+	if c.route.Target != "" {
+		return c.route.Target == catalog.Cloud
+	}
+	return c.query.Catalog.MCPs[c.mcp] != nil && slices.Equal(c.query.Placement.Choices(c.query.Subject, c.mcp), []string{catalog.Cloud})
+}
+
+func (c *call) outcome(reply upstream.Reply, err error) string {
+	if err == nil {
+		switch {
+		case reply.Error != nil || c.kind() == policy.Tool && string(mcpwire.Get(reply.Result, "isError")) == "true":
+			return observe.Errored
+		case c.suspended:
+			return mcpwire.ResultInputRequired
+		}
+		return observe.OK
+	}
+	failure, ours := errors.AsType[*fault.Error](err)
+	switch {
+	case c.decision.Effect == catalog.Deny:
+		return string(fault.PolicyDenied)
+	case !ours:
+		return "invalid"
+	case failure.Details.Reason == observe.Cancelled || failure.Details.Reason == observe.TimedOut && failure.Code != fault.ApprovalTimeout:
+		return failure.Details.Reason
+	}
+	return string(failure.Code)
+}
+
+func (c *call) detail(err error) string {
+	var notes []string
+	if c.method == mcpwire.MethodSubscribe {
+		notes = append(notes, "subscription")
+	}
+	if c.resumed != nil {
+		notes = append(notes, "continuation")
+	}
+	if c.child != nil {
+		notes = append(notes, "child "+c.child.Correlation)
+	}
+	for _, admission := range c.admissions {
+		if admission.Approval != "" {
+			notes = append(notes, "approval "+admission.Approval)
+		}
+	}
+	if c.Principal.Actor != "" {
+		notes = append(notes, "made by "+c.Principal.Actor)
+	}
+	if err != nil && fault.From(err, "").Details.Indeterminate {
+		notes = append(notes, "indeterminate")
+	}
+	if c.unattended {
+		notes = append(notes, "unattended")
+	}
+	return strings.Join(notes, "; ")
+}
