@@ -26,11 +26,11 @@ func (s *Server) reviewTools(ctx context.Context, who auth.Principal, request ad
 		asker = cmp.Or(who.User, "operator")
 	}
 	mcps := slices.Collect(maps.Keys(s.Catalog.Current().Catalog.MCPs))
-	return govern.Review(request.Lock, s.Proxy.Offers(ctx, mcps, asker), who.IsAdmin()), nil
+	return govern.Review(request.Lock, s.Proxy.ToolSets(ctx, mcps, asker), who.IsAdmin()), nil
 }
 
 // withheldTools lists the definitions that the lock is keeping from clients.
 func (s *Server) withheldTools(ctx context.Context) []adminapi.ToolChange {
 	lock := s.Catalog.Current().Catalog.Lock
-	return govern.Withheld(lock, s.Proxy.Offers(ctx, slices.Collect(maps.Keys(lock)), ""))
+	return govern.Withheld(lock, s.Proxy.ToolSets(ctx, slices.Collect(maps.Keys(lock)), ""))
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
-	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 )
 
 // explainTimeout bounds the wait for a cloud server that is starting for the first time.
@@ -42,16 +42,16 @@ func (s *Server) listSessions(ctx context.Context, who auth.Principal, query adm
 	return s.Proxy.Sessions(ctx, user), nil
 }
 
-func (s *Server) endSession(ctx context.Context, who auth.Principal, session adminapi.SessionID) (adminapi.None, error) {
+func (s *Server) endSession(ctx context.Context, who auth.Principal, which adminapi.SessionID) (adminapi.None, error) {
 	user, err := confine(who, "")
 	if err == nil {
-		err = s.Proxy.End(ctx, session.ID, user)
+		err = s.Proxy.End(ctx, which.ID, user)
 	}
-	if errors.Is(err, proxy.ErrNoSession) {
-		return adminapi.None{}, refuse(http.StatusNotFound, "there is no open session %.64q: see `fentaris sessions list`", session.ID)
+	if errors.Is(err, session.ErrNoSession) {
+		return adminapi.None{}, refuse(http.StatusNotFound, "there is no open session %.64q: see `fentaris sessions list`", which.ID)
 	}
 	if err == nil {
-		s.record(who, "session.end", session.ID, "")
+		s.record(who, "session.end", which.ID, "")
 	}
 	return adminapi.None{}, err
 }

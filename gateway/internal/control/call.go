@@ -20,7 +20,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
-	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/pipeline"
 )
 
 const (
@@ -170,7 +170,7 @@ func (r request) runChild(ctx context.Context, w work, device fleet.Device, corr
 	defer r.running.add(correlation, deadline)()
 	r.Observer.Detail("orchestration.child_started", slog.String("correlation", correlation), slog.String("device", device.Name))
 
-	reply, err := r.Child(ctx, proxy.ChildCall{DeviceID: device.ID, Tool: w.Tool, Arguments: w.Arguments, Correlation: correlation})
+	reply, err := r.Child(ctx, pipeline.ChildCall{DeviceID: device.ID, Tool: w.Tool, Arguments: w.Arguments, Correlation: correlation})
 	if err != nil && time.Until(deadline) < deadlineSlack {
 		<-ctx.Done()
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
-	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/pipeline"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -47,11 +47,11 @@ func New(options Options) *Provider {
 // request is one call to one of the tools.
 type request struct {
 	*Provider
-	*proxy.LocalCall
+	*pipeline.LocalCall
 }
 
-// Call implements proxy.Provider.
-func (p *Provider) Call(ctx context.Context, call *proxy.LocalCall) (jsontext.Value, error) {
+// Call implements pipeline.Provider.
+func (p *Provider) Call(ctx context.Context, call *pipeline.LocalCall) (jsontext.Value, error) {
 	r := request{p, call}
 	switch call.Tool {
 	case "list":

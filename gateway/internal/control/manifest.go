@@ -14,7 +14,7 @@ import (
 //go:embed tools.json
 var definitions []byte
 
-// Manifest implements proxy.Provider. It names no device, so it does not change as devices come and go.
+// Manifest implements pipeline.Provider. It names no device, so it does not change as devices come and go.
 func (*Provider) Manifest() *upstream.Manifest { return manifest() }
 
 // manifest writes each shared schema out where "@name" stands, because many clients cannot follow a $ref.

@@ -104,7 +104,7 @@ func (r request) deviceFor(in selectInput, target string) (fleet.Device, error) 
 	return device, err
 }
 
-// Selected implements proxy.Provider.
+// Selected implements pipeline.Provider.
 func (p *Provider) Selected(ctx context.Context, session, user, target string) (string, error) {
 	selection, err := p.Selections.Load(ctx, adapter.SelectionKey{Session: session, User: user, Target: target})
 	if err = p.noteSelections(err); err != nil || !time.Now().Before(selection.ExpiresAt) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
-	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
 )
 
 var errCutShort = errors.New("the message did not arrive whole: send it again")
@@ -34,7 +34,7 @@ func (x *exchange) readBody() bool {
 		x.refuse(http.StatusRequestEntityTooLarge, tooLarge)
 	} else {
 		x.w.Header().Set("Retry-After", "1")
-		x.refuse(http.StatusTooManyRequests, proxy.ErrorOf(proxy.NoRoom(err)))
+		x.refuse(http.StatusTooManyRequests, respond.ErrorOf(respond.NoRoom(err)))
 	}
 	return false
 }

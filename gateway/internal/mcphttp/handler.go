@@ -13,11 +13,12 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
-	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -70,7 +71,7 @@ type exchange struct {
 	stream
 	*Handler
 	body    []byte
-	request proxy.Request
+	request session.Request
 	// homeGone is set once the request has been dispatched again, because its session's home had gone.
 	homeGone bool
 }
@@ -78,13 +79,13 @@ type exchange struct {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{Handler: h}
 	x.stream.init(w, r, h.Keepalive, h.Stall)
-	x.unread = h.unreadBy
+	x.unread, x.request.Stream = h.unreadBy, &x.stream
 	if !x.admitOrigin() {
 		return
 	}
 	var err error
 	if x.request.Principal, err = h.Auth.Authenticate(r); errors.Is(err, records.ErrUnavailable) {
-		x.excuseUnread()
+		x.writeUnavailableUnread()
 		return
 	} else if err != nil {
 		x.refuse(h.Auth.Challenge(w, r, err), mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
@@ -95,11 +96,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer x.request.Body.Release()
 	defer x.request.Answer.Release()
 	x.owner = x.request.Answer
-	if x.request.Endpoint = strings.Trim(strings.TrimPrefix(r.URL.Path, Path), "/"); len(x.request.Endpoint) > maxHeaderBytes {
+	if x.request.Endpoint = endpoint.Endpoint(strings.Trim(strings.TrimPrefix(r.URL.Path, Path), "/")); len(x.request.Endpoint) > maxHeaderBytes {
 		x.fail(proxy.ErrNoEndpoint)
 		return
 	}
-	if x.request.Routing, err = routingOf(r.Header); err != nil {
+	if x.request.Preference, err = preferenceOf(r.Header); err != nil {
 		x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeInvalidRequest, "%v", err))
 		return
 	}
@@ -143,15 +144,15 @@ func (x *exchange) dispatch() {
 }
 
 // serve answers a request of the session: as JSON, unless something had to be sent before the answer.
-func (x *exchange) serve(session *proxy.Session) {
+func (x *exchange) serve(s *session.Session) {
 	x.watch()
-	reply := session.Serve(x.r.Context(), &x.request, &x.stream)
+	reply := x.Proxy.Serve(x.r.Context(), s, &x.request)
 	if reply.Result == nil && reply.Error == nil {
 		x.finishEmpty()
 		return
 	}
 	status := http.StatusOK
-	if reply.Error != nil && x.request.Client != nil {
+	if reply.Error != nil && x.request.Stateless() {
 		status = statelessStatus(reply.Error.Code)
 	}
 	x.finish(status, mcpwire.Message{ID: x.request.Message.ID, Result: reply.Result, Error: reply.Error})
@@ -159,16 +160,16 @@ func (x *exchange) serve(session *proxy.Session) {
 
 // fail answers a request that reached no session here.
 func (x *exchange) fail(err error) {
-	if home, elsewhere := errors.AsType[proxy.Elsewhere](err); elsewhere {
+	if home, elsewhere := errors.AsType[session.Elsewhere](err); elsewhere {
 		x.forward(string(home))
 		return
 	}
 	if errors.Is(err, records.ErrUnavailable) {
-		x.excuse(proxy.DatabaseLost(&x.request), databaseLost)
+		x.writeUnavailable(errDatabaseLost, databaseLost)
 		return
 	}
-	if errors.Is(err, proxy.ErrStopping) {
-		x.excuse(proxy.HomeLost(&x.request, false), err.Error())
+	if errors.Is(err, session.ErrStopping) {
+		x.writeUnavailable(errHomeLost(false), err.Error())
 		return
 	}
 	if malformed, ok := errors.AsType[*mcpwire.Error](err); ok {
@@ -176,9 +177,9 @@ func (x *exchange) fail(err error) {
 		return
 	}
 	switch {
-	case errors.Is(err, proxy.ErrNoSession), errors.Is(err, proxy.ErrNoEndpoint):
+	case errors.Is(err, session.ErrNoSession), errors.Is(err, proxy.ErrNoEndpoint):
 		x.refuse(http.StatusNotFound, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
-	case errors.Is(err, proxy.ErrTooManySessions):
+	case errors.Is(err, session.ErrTooMany):
 		x.refuse(http.StatusTooManyRequests, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
 	default:
 		x.failPrivately(err)
@@ -192,7 +193,7 @@ func (x *exchange) failPrivately(err error) {
 		x.Proxy.Observer.Warn("session.not_opened", slog.String("user", x.user), slog.Any("error", err))
 	}
 	if x.r.Method == http.MethodGet {
-		x.excuse(upstream.Reply{}, why)
+		x.writeUnavailable(err, why)
 	} else {
 		x.refuse(http.StatusServiceUnavailable, mcpwire.Errorf(mcpwire.CodeFentaris, why))
 	}

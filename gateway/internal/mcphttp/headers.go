@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
-	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 )
 
 // The headers with which a client says where its calls run.
@@ -25,23 +25,23 @@ const (
 	maxTargetBytes = 8 << 10
 )
 
-func routingOf(header http.Header) (proxy.Routing, error) {
-	var routing proxy.Routing
+func preferenceOf(header http.Header) (session.Preference, error) {
+	var preference session.Preference
 	if devices := header[headerDevice]; len(devices) > 0 {
-		if routing.Device = devices[0]; len(devices) > 1 || len(routing.Device) > maxHeaderBytes {
-			return routing, fmt.Errorf("%s must name one device", headerDevice)
+		if preference.Device = devices[0]; len(devices) > 1 || len(preference.Device) > maxHeaderBytes {
+			return preference, fmt.Errorf("%s must name one device", headerDevice)
 		}
 		// Most clients cannot put a name with an accent in a header as it is.
-		if name, ok := mcpwire.DecodeHeader(routing.Device); ok {
-			routing.Device = name
+		if name, ok := mcpwire.DecodeHeader(preference.Device); ok {
+			preference.Device = name
 		}
-		if !utf8.ValidString(routing.Device) {
-			return routing, fmt.Errorf("%s is not UTF-8: write a name that is not ASCII as =?base64?...?=", headerDevice)
+		if !utf8.ValidString(preference.Device) {
+			return preference, fmt.Errorf("%s is not UTF-8: write a name that is not ASCII as =?base64?...?=", headerDevice)
 		}
 	}
 	choices := strings.Join(header[headerTarget], ",")
 	if len(choices) > maxTargetBytes || !utf8.ValidString(choices) {
-		return routing, fmt.Errorf("%s must be text of at most %d bytes", headerTarget, maxTargetBytes)
+		return preference, fmt.Errorf("%s must be text of at most %d bytes", headerTarget, maxTargetBytes)
 	}
 	for choice := range strings.SplitSeq(choices, ",") {
 		if strings.TrimSpace(choice) == "" {
@@ -49,15 +49,15 @@ func routingOf(header http.Header) (proxy.Routing, error) {
 		}
 		mcp, target, _ := strings.Cut(choice, "=")
 		mcp, target = strings.TrimSpace(mcp), strings.TrimSpace(target)
-		if earlier, repeated := routing.Targets[mcp]; mcp == "" || target == "" || repeated && earlier != target {
-			return routing, fmt.Errorf("%s must give each MCP one target, as in `git=builders, files=cloud`, not %.64q", headerTarget, choice)
+		if earlier, repeated := preference.Targets[mcp]; mcp == "" || target == "" || repeated && earlier != target {
+			return preference, fmt.Errorf("%s must give each MCP one target, as in `git=builders, files=cloud`, not %.64q", headerTarget, choice)
 		}
-		if routing.Targets == nil {
-			routing.Targets = map[string]string{}
+		if preference.Targets == nil {
+			preference.Targets = map[string]string{}
 		}
-		routing.Targets[mcp] = target
+		preference.Targets[mcp] = target
 	}
-	return routing, nil
+	return preference, nil
 }
 
 // admitOrigin reports whether the request may go on. It answers a browser's preflight, which has no credential, and

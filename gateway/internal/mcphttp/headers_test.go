@@ -16,7 +16,7 @@ func FuzzRouting(f *testing.F) {
 		if decoded, ok := mcpwire.DecodeHeader(mcpwire.EncodeHeader(device)); !ok || decoded != device {
 			t.Fatalf("%q came back as %q", device, decoded)
 		}
-		routing, err := routingOf(http.Header{headerTarget: {targets}, headerDevice: {device}})
+		routing, err := preferenceOf(http.Header{headerTarget: {targets}, headerDevice: {device}})
 		if err != nil {
 			return
 		}

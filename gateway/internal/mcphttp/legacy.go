@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
-	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 )
 
 func (x *exchange) postLegacy() {
@@ -13,13 +13,13 @@ func (x *exchange) postLegacy() {
 		x.initialize()
 		return
 	}
-	session := x.resume()
+	s := x.findSession()
 	switch {
-	case session == nil:
+	case s == nil:
 	case message.IsRequest():
-		x.serve(session)
+		x.serve(s)
 	default:
-		session.Accept(&x.request)
+		x.Proxy.Accept(s, &x.request)
 		x.w.WriteHeader(http.StatusAccepted)
 	}
 }
@@ -34,8 +34,8 @@ func (x *exchange) initialize() {
 	x.finish(http.StatusOK, mcpwire.Message{ID: x.request.Message.ID, Result: result})
 }
 
-// resume returns the session that the request names. When it returns nil, the request has been answered.
-func (x *exchange) resume() *proxy.Session {
+// findSession returns the session that the request names. When it returns nil, the request has been answered.
+func (x *exchange) findSession() *session.Session {
 	token := x.header(mcpwire.HeaderSession)
 	if token == "" {
 		x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeInvalidRequest,
@@ -48,26 +48,26 @@ func (x *exchange) resume() *proxy.Session {
 			return nil
 		}
 	}
-	session, err := x.Proxy.Resume(x.r.Context(), &x.request.Caller, token)
+	s, err := x.Proxy.Find(x.r.Context(), &x.request.Caller, token)
 	if err != nil {
 		x.fail(err)
 	}
-	return session
+	return s
 }
 
 // listen serves the stream of what belongs to no request.
 func (x *exchange) listen() {
-	if session := x.resume(); session != nil {
+	if s := x.findSession(); s != nil {
 		x.open()
 		x.inviteBack()
-		session.Listen(x.r.Context(), x.request.Caller, &x.stream)
+		x.Proxy.Listen(x.r.Context(), s, &x.request)
 		x.finishEmpty()
 	}
 }
 
 func (x *exchange) endSession() {
-	if session := x.resume(); session != nil {
-		session.Close()
+	if s := x.findSession(); s != nil {
+		s.Close(session.Closed)
 		x.w.WriteHeader(http.StatusNoContent)
 	}
 }

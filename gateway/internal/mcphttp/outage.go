@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
@@ -20,6 +21,18 @@ const (
 	// maxUnjudgedBody is the longest request that is read from a caller who could not be authenticated.
 	maxUnjudgedBody = 64 << 10
 )
+
+var errDatabaseLost = fault.New(fault.UpstreamUnavailable, "the gateway cannot reach its database, and the call was not sent: try again shortly.").
+	With(fault.Details{Reason: "database_lost"})
+
+func errHomeLost(sent bool) error {
+	advice := "the call was not sent: try again."
+	if sent {
+		advice = "the call may have taken effect: check before you repeat it."
+	}
+	return fault.New(fault.UpstreamUnavailable, "the gateway that holds this session did not answer, and %s", advice).
+		With(fault.Details{Reason: "gateway_lost", Indeterminate: sent})
+}
 
 // forward has the session's home answer. A request is passed on once at most.
 func (x *exchange) forward(gateway string) {
@@ -44,7 +57,7 @@ func (x *exchange) forward(gateway string) {
 		x.homeGone = true
 		x.dispatch()
 	default:
-		x.excuse(proxy.HomeLost(&x.request, sent), homeLost)
+		x.writeUnavailable(errHomeLost(sent), homeLost)
 	}
 }
 
@@ -60,11 +73,12 @@ func (h *Handler) Drain(ctx context.Context) {
 	}
 }
 
-// excuse answers during an outage. It avoids status 503 where it can: clients hide its reason from their user, and
-// give a session up when its stream gets one.
-func (x *exchange) excuse(reply upstream.Reply, why string) {
+// writeUnavailable answers during an outage: a request with the failure, and any other message with why. It avoids
+// status 503 where it can: clients hide its reason from their user, and give a session up when its stream gets one.
+func (x *exchange) writeUnavailable(failure error, why string) {
 	switch {
 	case x.request.Message.IsRequest():
+		reply := proxy.Answer(&x.request, upstream.Reply{}, failure)
 		x.finish(http.StatusOK, mcpwire.Message{ID: x.request.Message.ID, Result: reply.Result, Error: reply.Error})
 	case x.r.Method == http.MethodGet && x.header(mcpwire.HeaderSession) != "":
 		x.inviteBack()
@@ -75,18 +89,18 @@ func (x *exchange) excuse(reply upstream.Reply, why string) {
 	}
 }
 
-// excuseUnread is excuse for a request that came while the database was lost. It reads only enough to name it.
-func (x *exchange) excuseUnread() {
+// writeUnavailableUnread is writeUnavailable for a request that came while the database was lost. It reads only enough to name it.
+func (x *exchange) writeUnavailableUnread() {
 	if length := x.r.ContentLength; x.r.Method == http.MethodPost && length > 0 && length <= maxUnjudgedBody {
 		if !x.readBody() {
 			return
 		}
 		x.request.Message, _ = mcpwire.Parse(x.body) // What is malformed is no request, and gets the 503.
 		if x.isStateless() {
-			x.request.Client = &upstream.Client{}
+			x.request.Client = &upstream.Client{Era: mcpwire.Stateless}
 		}
 	}
-	x.excuse(proxy.DatabaseLost(&x.request), databaseLost)
+	x.writeUnavailable(errDatabaseLost, databaseLost)
 }
 
 // inviteBack tells the client of a session's stream to open it again when it ends. Clients stop doing so after a few

@@ -37,18 +37,18 @@ func (x *exchange) postStateless() {
 		x.refuse(http.StatusBadRequest, refusal)
 		return
 	}
-	x.request.Client, x.request.Mirror = client, x
+	x.request.Client, x.request.Headers = client, x
 	name := x.header(headerSession)
 	if len(name) > maxHeaderBytes {
 		x.refuse(http.StatusBadRequest, mcpwire.Errorf(mcpwire.CodeInvalidRequest, "%s is longer than %d bytes", headerSession, maxHeaderBytes))
 		return
 	}
-	session, err := x.Proxy.Imply(x.r.Context(), &x.request, name)
+	s, err := x.Proxy.FindOrCreate(x.r.Context(), &x.request, name)
 	if err != nil {
 		x.fail(err)
 		return
 	}
-	x.serve(session)
+	x.serve(s)
 }
 
 // describeClient reads what a request says of its client, and checks the headers that mirror the request.
@@ -87,7 +87,7 @@ func (x *exchange) describeClient() (*upstream.Client, *mcpwire.Error) {
 	return client, nil
 }
 
-// Check implements proxy.Mirror for the Mcp-Param headers.
+// Check implements session.HeaderChecker for the Mcp-Param headers.
 func (x *exchange) Check(params []mcpwire.HeaderParam, arguments jsontext.Value) *mcpwire.Error {
 	for _, param := range params {
 		header := param.Header

@@ -80,7 +80,7 @@ func (s *stream) open() {
 	s.push(keepalive)
 }
 
-// Send implements proxy.Stream.
+// Send implements session.Stream.
 func (s *stream) Send(message mcpwire.Message) bool {
 	event := eventOf(message)
 	s.mu.Lock()
@@ -88,7 +88,7 @@ func (s *stream) Send(message mcpwire.Message) bool {
 	return s.push(event)
 }
 
-// Gone implements proxy.Stream.
+// Gone implements session.Stream.
 func (s *stream) Gone() <-chan struct{} { return s.r.Context().Done() }
 
 func eventOf(message mcpwire.Message) []byte {

@@ -1,25 +1,16 @@
-// Package proxy is the one way from an MCP client to an MCP server. It holds sessions and their pins, lists what a
-// subject may use, and takes each call through policy, limits, approval and placement to a server in the cloud or on
-// a device. It knows nothing of HTTP.
+// Package proxy is the one way from an MCP client to an MCP server. It wires the packages below it together, gives each
+// request to one of them by its method, and keeps them up to date. It knows nothing of HTTP.
 package proxy
 
 import (
 	"cmp"
 	"context"
-	"crypto/cipher"
-	"maps"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/sync/singleflight"
-
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/engine/mcpwire"
-	"github.com/fentaris/fentaris-go/engine/policy"
-	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/engine/syncs"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
@@ -28,6 +19,16 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend/cloud"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend/device"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/listing"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/notify"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/pipeline"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/routing"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/workload"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -45,7 +46,7 @@ type Options struct {
 	Secret func(cat *catalog.Catalog, name string) (string, error)
 
 	// The rest is optional.
-	Provider        Provider
+	Provider        pipeline.Provider
 	Resolver        adapter.DeviceResolver
 	Bindings        adapter.SessionBindingStore
 	BindingExpiry   adapter.SessionBindingExpiry
@@ -85,73 +86,59 @@ func (l Limits) orDefaults() Limits {
 // Proxy serves the sessions whose home is this gateway.
 type Proxy struct {
 	Options
-	directory *records.Cache[sessionRecord]
-	opening   singleflight.Group
-	sealer    cipher.AEAD
-	info      jsontext.Value
-
-	mu       sync.RWMutex
-	sessions map[identity]*Session
-	byID     map[string]*Session
-	// lingering holds the sessions that have ended and still have calls in flight.
-	lingering map[*Session]struct{}
-	accounts  map[string]*account
-	closed    bool
-	refusing  atomic.Bool
-
-	pool   pool
-	cloud  cloudManifests
-	offers *sync.Map
-	// outputLimits holds an *upstream.OutputLimit for each MCP, which all its processes share.
-	outputLimits sync.Map
-	latest       atomic.Pointer[version]
-
-	// rights and lists wake the two loops that follow changes elsewhere.
-	rights, lists signal
-	// passes counts the times that lists were compared.
-	passes atomic.Int64
-	// ctx ends when the Proxy is closed, and draining a little before.
-	ctx, draining context.Context
-	stop, drain   context.CancelFunc
-	tasks         sync.WaitGroup
-}
-
-// account is what one user holds. It exists while they have a session.
-type account struct {
-	sessions int
-	// requests counts those in flight, and the calls that wait between two. watched is the size of their subscriptions.
-	requests, watched atomic.Int64
+	directory *session.Directory
+	router    *routing.Router
+	lister    *listing.Lister
+	hub       *notify.Hub
+	// stop ends the tasks, and drain the streams and the waits for approval.
+	stop, drain context.CancelFunc
+	tasks       sync.WaitGroup
 }
 
 // Open starts a Proxy.
-func Open(ctx context.Context, options Options) (*Proxy, error) {
+func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 	options.Limits = options.Limits.orDefaults()
-	p := &Proxy{
-		Options: options, sealer: newSealer(), offers: &sync.Map{}, rights: newSignal(), lists: newSignal(),
-		sessions: map[identity]*Session{}, byID: map[string]*Session{}, lingering: map[*Session]struct{}{}, accounts: map[string]*account{},
-		pool:  pool{workloads: map[workloadKey]*workload{}, started: map[occupant]int{}, processesOf: map[string]int{}},
-		cloud: cloudManifests{byMCP: map[string]*cloudManifest{}},
-		info: mcpwire.Object(mcpwire.Member{Name: "name", Value: mcpwire.Quote("fentaris")},
-			mcpwire.Member{Name: "version", Value: mcpwire.Quote(telemetry.Version())}),
+	p, limits := &Proxy{Options: options}, options.Limits
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	stopping, drain := context.WithCancel(running)
+	p.stop, p.drain = stop, drain
+
+	indexer, listsChanged := &manifest.Indexer{Observer: p.Observer}, syncs.NewSignal()
+	p.router = &routing.Router{
+		Cloud: cloud.New(cloud.Options{
+			Current: p.Catalog.Current, Secret: p.Secret, Indexer: indexer, Observer: p.Observer, Changed: listsChanged,
+			Servers: limits.Servers, Processes: limits.Processes, ListWait: limits.List, MaxAge: limits.Manifest,
+		}),
+		Devices: &device.Backend{Fleet: p.Fleet, Indexer: indexer},
+		Pool:    workload.NewPool(running, p.Observer, limits.List),
+		DB:      p.DB, Observer: p.Observer, View: p.view, Away: limits.Away,
+		Selector: p.Provider, Resolver: p.Resolver, Expiry: p.BindingExpiry, Listener: p.BindingListener,
 	}
-	var err error
-	if p.directory, err = records.NewCache[sessionRecord](ctx, p.DB, "session"); err != nil {
+	p.lister = &listing.Lister{Router: p.router, Gate: p.Gate, Edge: sync.OnceValue(func() *manifest.Index {
+		if p.Provider == nil {
+			return manifest.NewIndex(catalog.Edge, &upstream.Manifest{})
+		}
+		return manifest.NewIndex(catalog.Edge, p.Provider.Manifest())
+	})}
+	p.hub = &notify.Hub{Changed: listsChanged, Stopping: stopping, Patience: limits.List, Fingerprints: func(user string, e endpoint.Endpoint) notify.Fingerprints {
+		return p.lister.Fingerprints(running, p.view(user), e)
+	}}
+	calls := &pipeline.Pipeline{Lister: p.lister, Hub: p.hub, Audit: p.Audit, Users: p.Users, Provider: p.Provider, MaxCall: limits.Call, Patience: limits.Input}
+	p.directory, err = session.Open(ctx, session.Options{
+		DB: p.DB, Node: p.Node, Users: p.Users, Current: p.Catalog.Current, Observer: p.Observer, NewState: calls.NewState, Bindings: p.Bindings,
+		MaxSessions: limits.Sessions, MaxRequests: limits.Requests, MaxCall: limits.Call,
+	})
+	if err != nil {
+		stop()
 		return nil, err
 	}
-	if p.Bindings == nil {
-		p.Bindings = recordedBindings{p}
-	}
-	p.ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	p.draining, p.drain = context.WithCancel(p.ctx)
-
-	p.directory.OnChange(p.recordChanged)
-	p.Catalog.OnChange(func(_, _ *live.Snapshot) { p.rights.raise() })
-	p.Users.OnChange(p.rights.raise)
-	p.Fleet.OnChange(func(string) { p.lists.raise() })
-	p.tasks.Go(func() { p.rights.serve(p.ctx, 0, p.reviewRights) })
-	p.tasks.Go(func() { p.lists.serve(p.ctx, listSettling, p.followDevicesAndLists) })
-	p.tasks.Go(p.sweepUntilClosed)
+	p.startUpkeep(running)
 	return p, nil
+}
+
+func (p *Proxy) view(user string) live.Viewer {
+	snapshot := p.Catalog.Current()
+	return snapshot.For(p.Users.Subject(snapshot, user))
 }
 
 // Drain ends the streams of notifications and the waits for approval, and waits for the other calls in flight or for
@@ -159,98 +146,17 @@ func Open(ctx context.Context, options Options) (*Proxy, error) {
 func (p *Proxy) Drain(ctx context.Context) {
 	p.drain()
 	p.Node.Drain()
-	p.awaitCalls(ctx, time.Now())
+	p.directory.AwaitCalls(ctx)
 }
 
-// Refuse has new calls refused unsent, so that none is cut short, and waits for the others. When ctx ends it fails
-// them, while their clients can still be told.
-func (p *Proxy) Refuse(ctx context.Context) {
-	p.refusing.Store(true)
-	p.awaitCalls(ctx, time.Now())
-	for _, s := range p.all() {
-		s.cancelAll(endStopped)
-	}
-}
+// Refuse is Drain's next step, in which new calls are refused.
+func (p *Proxy) Refuse(ctx context.Context) { p.directory.Refuse(ctx) }
 
-func (p *Proxy) awaitCalls(ctx context.Context, before time.Time) {
-	for _, s := range p.all() {
-		for s.busySince(before) && ctx.Err() == nil {
-			time.Sleep(10 * time.Millisecond)
-		}
-	}
-}
-
-// Close fails the calls in flight and returns when every workload has ended. Sessions stay in the store, for another
-// gateway or this one's next start to take over.
+// Close fails the calls in flight and returns when every workload has ended. Sessions stay in the store.
 func (p *Proxy) Close() {
-	p.mu.Lock()
-	p.closed = true
-	p.mu.Unlock()
-	for _, s := range p.all() {
-		s.end(endStopped)
-	}
+	p.directory.Close()
 	p.stop()
-	p.cloud.retain(func(string, *cloudManifest) bool { return false })
+	p.router.Cloud.Close()
 	p.tasks.Wait()
-	p.pool.closing.Wait()
-}
-
-// Count returns the number of sessions whose home is this gateway.
-func (p *Proxy) Count() int {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	return len(p.sessions)
-}
-
-func (p *Proxy) all() []*Session {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	return slices.AppendSeq(slices.Collect(maps.Values(p.sessions)), maps.Keys(p.lingering))
-}
-
-// version is a snapshot with the digests that each call compares.
-type version struct {
-	*live.Snapshot
-	// targets holds the digest of each target, and launches that of all that shapes each MCP's cloud server.
-	targets, launches map[string]string
-}
-
-func (p *Proxy) current() *version {
-	snapshot, known := p.Catalog.Current(), p.latest.Load()
-	if known != nil && known.Snapshot == snapshot {
-		return known
-	}
-	v := &version{Snapshot: snapshot, targets: map[string]string{}, launches: map[string]string{}}
-	for name, target := range snapshot.Catalog.Targets {
-		v.targets[name] = target.Digest()
-	}
-	for name, mcp := range snapshot.Catalog.MCPs {
-		v.launches[name] = launchDigest(snapshot.Catalog, mcp)
-	}
-	p.latest.Store(v)
-	return v
-}
-
-// viewer is one user under one version of the catalog.
-type viewer struct {
-	*version
-	subject catalog.Subject
-	view    *policy.View
-}
-
-func (p *Proxy) viewerOf(user string) viewer {
-	v := p.current()
-	subject := p.Users.Subject(v.Snapshot, user)
-	return viewer{v, subject, v.Policy.For(subject)}
-}
-
-// mcpsOn returns the MCPs that the viewer reaches on an endpoint, sorted.
-func (v viewer) mcpsOn(endpoint string) []string {
-	if endpoint == "" {
-		return v.view.MCPs()
-	}
-	if v.view.Reaches(endpoint) {
-		return []string{endpoint}
-	}
-	return nil
+	p.router.Pool.Wait()
 }

@@ -1,220 +1,190 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/budget"
-	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
-	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/pipeline"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 )
 
-// Request is one request of a client.
-type Request struct {
-	Caller
-	Message mcpwire.Message
-	// Client is what a stateless request says of its client. It is nil in a legacy session.
-	Client *upstream.Client
-	// Mirror is set when the transport carries a copy of some arguments.
-	Mirror Mirror
-	// Body covers the message, and Answer what is read for it, until the answer has been written. Either may be nil.
-	Body, Answer *budget.Lease
+// ErrNoEndpoint is the one answer for an endpoint that does not exist and for one that the caller may not use.
+var ErrNoEndpoint = errors.New("there is no such MCP, or no policy allows you to use it: see `fentaris tools`")
+
+// maxClientBytes bounds a client's description, which a session keeps.
+const maxClientBytes = 64 << 10
+
+// Versions returns the protocol versions that clients may speak, as a JSON array.
+func Versions() jsontext.Value {
+	var versions []jsontext.Value
+	for _, version := range mcpwire.Versions() {
+		versions = append(versions, mcpwire.Quote(version))
+	}
+	return mcpwire.Array(versions...)
 }
 
-// Mirror checks the copy of a tool's arguments that came with a request.
-type Mirror interface {
-	Check(params []mcpwire.HeaderParam, arguments jsontext.Value) *mcpwire.Error
+// Initialize starts a legacy session. It returns the token that names it, and the result of the handshake.
+func (p *Proxy) Initialize(ctx context.Context, caller session.Caller, params jsontext.Value) (token string, result jsontext.Value, err error) {
+	client := upstream.Client{
+		Version: mcpwire.GetString(params, "protocolVersion"), Info: mcpwire.Get(params, "clientInfo").Clone(),
+		Capabilities: manifest.WithoutTasks(mcpwire.Get(params, "capabilities").Clone()),
+	}
+	v := p.view(caller.Principal.User)
+	switch {
+	case client.Version == "":
+		return "", nil, mcpwire.Errorf(mcpwire.CodeInvalidParams, `initialize needs a "protocolVersion"`)
+	case len(client.Info)+len(client.Capabilities) > maxClientBytes:
+		return "", nil, mcpwire.Errorf(mcpwire.CodeInvalidParams, "clientInfo and capabilities are larger than the limit of %d KiB", maxClientBytes>>10)
+	case !caller.Endpoint.Exists(v.Rights):
+		return "", nil, ErrNoEndpoint
+	}
+	if era, known := mcpwire.EraOf(client.Version); !known || era != mcpwire.Legacy {
+		client.Version = mcpwire.LegacyVersion
+	}
+	greeting := p.lister.Greet(ctx, v, caller.Endpoint)
+	if err := ctx.Err(); err != nil {
+		return "", nil, err
+	}
+	token, err = p.directory.Create(ctx, caller, client)
+	return token, greeting.Result(mcpwire.Member{Name: "protocolVersion", Value: mcpwire.Quote(client.Version)}, mcpwire.Member{Name: "serverInfo", Value: greeting.Info}), err
 }
 
-var emptyResult = jsontext.Value("{}")
+// Find returns the legacy session that a token names.
+func (p *Proxy) Find(ctx context.Context, caller *session.Caller, token string) (*session.Session, error) {
+	return p.directory.Find(ctx, caller, token)
+}
 
-// Serve answers a request. What comes before the answer goes to the stream. An empty Reply means that the client
+// FindOrCreate returns the session of a stateless request. The name may be empty.
+func (p *Proxy) FindOrCreate(ctx context.Context, r *session.Request, name string) (*session.Session, error) {
+	// A call is spared the check, since policy judges it anyway.
+	if r.Message.Method != mcpwire.MethodCallTool && !r.Endpoint.Exists(p.view(r.Principal.User).Rights) {
+		return nil, ErrNoEndpoint
+	}
+	return p.directory.FindOrCreate(ctx, &r.Caller, name)
+}
+
+// Serve answers a request. What comes before the answer goes to its stream. An empty Reply means that the client
 // cancelled the request, and gets no answer.
-func (s *Session) Serve(ctx context.Context, request *Request, stream Stream) upstream.Reply {
-	x := &exchange{Request: request, stream: stream, client: request.Client}
-	if x.stateless() {
-		x.client.User, x.client.Session = s.identity.user, s.id
-		x.client.Capabilities = relayedCapabilities(x.client.Capabilities)
-		x.listening = request.Message.Method == mcpwire.MethodListen
+func (p *Proxy) Serve(ctx context.Context, s *session.Session, r *session.Request) (reply upstream.Reply) {
+	if r.Stateless() {
+		r.Client.Capabilities = manifest.WithoutTasks(r.Client.Capabilities)
+		r.Listening = r.Message.Method == mcpwire.MethodListen
 	} else {
 		// In this era a lost connection is no cancellation: a write that has begun is left to finish.
-		ctx, x.client = context.WithoutCancel(ctx), s.client.Load()
+		ctx = context.WithoutCancel(ctx)
 	}
-	ctx, err := s.begin(ctx, x)
-	var reply upstream.Reply
+	ctx, err := s.Begin(ctx, r)
 	if err == nil {
-		defer s.finish(x)
-		reply, err = x.serve(ctx)
+		defer s.Finish(r)
+		reply, err = p.serve(ctx, pipeline.Of(s), r)
 	}
-	if errors.Is(err, endCancelled) {
+	if errors.Is(err, session.Cancelled) {
 		return upstream.Reply{}
 	}
+	return Answer(r, reply, err)
+}
+
+// Answer gives a reply, or a failure in its place, the form of the request's era.
+func Answer(r *session.Request, reply upstream.Reply, err error) upstream.Reply {
 	if err != nil {
-		reply = refusal(request, err)
+		reply = respond.Failure(r.Principal, r.Message.Method, err)
 	}
-	if x.stateless() {
-		return asStateless(request.Message.Method, reply)
-	}
-	return reply
-}
-
-// HomeLost is the answer to a request whose session is on a gateway that did not answer.
-func HomeLost(request *Request, sent bool) upstream.Reply {
-	advice := "the call was not sent: try again."
-	if sent {
-		advice = "the call may have taken effect: check before you repeat it."
-	}
-	return unserved(request, fault.New(fault.UpstreamUnavailable, "the gateway that holds this session did not answer, and %s", advice).
-		With(fault.Details{Reason: "gateway_lost", Indeterminate: sent}))
-}
-
-// DatabaseLost is the answer to a request that cannot be judged without the database.
-func DatabaseLost(request *Request) upstream.Reply {
-	return unserved(request, fault.New(fault.UpstreamUnavailable, "the gateway cannot reach its database, and the call was not sent: try again shortly.").
-		With(fault.Details{Reason: "database_lost"}))
-}
-
-func unserved(request *Request, why *fault.Error) upstream.Reply {
-	reply := refusal(request, why)
-	if request.Client != nil {
-		return asStateless(request.Message.Method, reply)
+	if r.Stateless() {
+		return respond.Stateless(r.Message.Method, reply)
 	}
 	return reply
 }
 
-func (x *exchange) stateless() bool { return x.Request.Client != nil }
-
-func (x *exchange) serve(ctx context.Context) (upstream.Reply, error) {
-	result := func(result jsontext.Value, err error) (upstream.Reply, error) {
-		return upstream.Reply{Result: result}, err
-	}
-	if err := x.checkSizes(); err != nil {
-		return upstream.Reply{}, err
-	}
-	switch method, legacy := x.Message.Method, !x.stateless(); {
+func (p *Proxy) serve(ctx context.Context, s *pipeline.Session, r *session.Request) (reply upstream.Reply, err error) {
+	switch method, legacy := r.Message.Method, !r.Stateless(); {
+	case len(r.Message.ID) > pipeline.MaxTokenBytes:
+		return reply, respond.TooLong("the request's id", pipeline.MaxTokenBytes)
+	case !legacy && len(r.Client.Info)+len(r.Client.Capabilities) > maxClientBytes:
+		return reply, respond.TooLong("clientInfo with the capabilities", maxClientBytes)
 	case method == mcpwire.MethodCallTool, method == mcpwire.MethodGetPrompt, method == mcpwire.MethodReadResource,
 		method == mcpwire.MethodComplete, method == mcpwire.MethodSubscribe && legacy:
-		return x.newCall(method, x.Message.Params).run(ctx)
+		return s.Call(ctx, r)
 	case method == mcpwire.MethodUnsubscribe && legacy:
-		return result(x.unsubscribe(ctx))
+		return upstream.Reply{Result: mcpwire.Object()}, s.Unsubscribe(ctx, r)
 	case method == mcpwire.MethodPing && legacy:
-		return result(emptyResult, nil)
+		return upstream.Reply{Result: mcpwire.Object()}, nil
 	case method == mcpwire.MethodSetLevel && legacy:
-		return result(x.setLevel(ctx))
-	case method == mcpwire.MethodDiscover && !legacy:
-		return result(x.counted(x.discover(ctx), nil))
+		return upstream.Reply{Result: mcpwire.Object()}, p.setLevel(ctx, s, mcpwire.GetString(r.Message.Params, "level"))
 	case method == mcpwire.MethodListen && !legacy:
-		return result(x.listen(ctx))
+		reply.Result, err = s.Listen(ctx, r)
+		return reply, err
+	case method == mcpwire.MethodDiscover && !legacy:
+		greeting := p.lister.Greet(ctx, p.view(s.User), r.Endpoint)
+		reply.Result = greeting.Result(mcpwire.Member{Name: "supportedVersions", Value: Versions()},
+			mcpwire.MetaWith(nil, mcpwire.Member{Name: mcpwire.MetaServerInfo, Value: greeting.Info}))
+		return reply, reserve(r, reply.Result)
 	}
-	for l := range listCount {
-		if lists[l].method == x.Message.Method {
-			return result(x.counted(x.list(ctx, l)))
+	for l := range manifest.ListCount {
+		if manifest.Lists[l].Method == r.Message.Method {
+			reply.Result, err = s.List(ctx, r, l)
+			return reply, cmp.Or(err, reserve(r, reply.Result))
 		}
 	}
-	return upstream.Reply{}, mcpwire.Errorf(mcpwire.CodeMethodNotFound, "Method not found: %.64q", x.Message.Method)
+	return reply, mcpwire.Errorf(mcpwire.CodeMethodNotFound, "Method not found: %.64q", r.Message.Method)
+}
+
+// reserve holds a result that the gateway made itself against the user's budget. It does not wait for room, since the
+// memory is in use meanwhile, and the request can be repeated.
+func reserve(r *session.Request, result jsontext.Value) error {
+	if len(result) > budget.Small {
+		if refusal := r.Answer.TryReserve(len(result)); refusal != nil {
+			return respond.NoRoom(refusal)
+		}
+	}
+	return nil
 }
 
 // setLevel also tells the servers that are running. The others learn the level with their first call.
-func (x *exchange) setLevel(ctx context.Context) (jsontext.Value, error) {
-	s, client := x.session, *x.client
-	if client.LogLevel = mcpwire.GetString(x.Message.Params, "level"); mcpwire.Severity(client.LogLevel) < 0 {
-		return nil, mcpwire.Errorf(mcpwire.CodeInvalidParams, `"level" must be a log level, such as "debug", "info" or "error"`)
+func (p *Proxy) setLevel(ctx context.Context, s *pipeline.Session, level string) error {
+	if mcpwire.Severity(level) < 0 {
+		return mcpwire.Errorf(mcpwire.CodeInvalidParams, `"level" must be a log level, such as "debug", "info" or "error"`)
 	}
-	s.client.Store(&client)
-	ctx, cancel := context.WithTimeout(ctx, s.proxy.Limits.List)
+	ctx, cancel := context.WithTimeout(ctx, p.Limits.List)
 	defer cancel()
+	client := s.SetLogLevel(ctx, level)
 	var told sync.WaitGroup
-	params := mcpwire.Object(mcpwire.Member{Name: "level", Value: mcpwire.Quote(client.LogLevel)})
-	for _, w := range s.proxy.pool.of(s) {
-		// The gateway filters by level too, so a server that refuses changes nothing for the client.
+	for _, w := range s.Workloads.All() {
 		told.Go(func() {
-			_, _ = w.server.Call(ctx, upstream.Request{Method: x.Message.Method, Params: params, Client: &client})
+			w.Send(ctx, mcpwire.MethodSetLevel, mcpwire.Member{Name: "level", Value: mcpwire.Quote(level)}, client)
 		})
 	}
-	_ = s.updateRecord(ctx, func(record *sessionRecord) { record.Client.LogLevel = client.LogLevel }) // Only a takeover reads it.
 	told.Wait()
-	return emptyResult, nil
+	return nil
 }
 
-// wantsLog reports whether a client has asked for log messages as severe as this one. A legacy client that has not
-// said gets them all.
-func wantsLog(client *upstream.Client, params jsontext.Value) bool {
-	if client.LogLevel == "" {
-		return client.Era == mcpwire.Legacy
-	}
-	return mcpwire.Severity(mcpwire.GetString(params, "level")) >= mcpwire.Severity(client.LogLevel)
-}
-
-// refusal is the answer to a request that the gateway failed itself.
-func refusal(request *Request, err error) upstream.Reply {
-	if invalid, ok := errors.AsType[*mcpwire.Error](err); ok {
-		return upstream.Reply{Error: invalid}
-	}
-	failure := toldTo(request.Principal, err)
-	described := ErrorOf(failure)
-	if request.Message.Method != mcpwire.MethodCallTool {
-		return upstream.Reply{Error: described}
-	}
-	result := mcpwire.AppendQuote([]byte(`{"content":[{"type":"text","text":`), failure.Error())
-	result = append(append(result, `}],"isError":true,"_meta":{"fentaris/error":`...), described.Data...)
-	return upstream.Reply{Result: append(result, "}}"...)}
-}
-
-// ErrorOf returns a failure as a JSON-RPC error.
-func ErrorOf(failure *fault.Error) *mcpwire.Error {
-	// Unlike other readers, a client may count on details being there.
-	data, _ := json.Marshal(struct {
-		Code    fault.Code    `json:"code"`
-		Message string        `json:"message"`
-		Details fault.Details `json:"details"`
-	}{failure.Code, failure.Message, failure.Details}, jsontext.AllowInvalidUTF8(true))
-	return &mcpwire.Error{Code: mcpwire.CodeFentaris, Message: failure.Error(), Data: data}
-}
-
-// toldTo returns a failure as someone may read it. Only an administrator gets what is private.
-func toldTo(who auth.Principal, err error) *fault.Error {
-	failure := fault.From(err, fault.UpstreamUnavailable)
-	if who.IsAdmin() || who.Actor != "" {
-		return failure.Disclosed()
-	}
-	return failure
-}
-
-var (
-	complete     = mcpwire.Member{Name: "resultType", Value: mcpwire.Quote(mcpwire.ResultComplete)}
-	privateCache = mcpwire.Member{Name: "cacheScope", Value: mcpwire.Quote("private")}
-)
-
-// asStateless adds what the stateless era requires of a result. Nothing is cached for long or shared: the next
-// request may meet another policy, and the next user another result.
-func asStateless(method string, reply upstream.Reply) upstream.Reply {
-	if reply.Error != nil {
-		if reply.Error.Code == mcpwire.CodeResourceNotFound {
-			reply.Error = &mcpwire.Error{Code: mcpwire.CodeInvalidParams, Message: reply.Error.Message, Data: reply.Error.Data}
-		}
-		return reply
-	}
-	var changes []mcpwire.Member
-	kind := mcpwire.GetString(reply.Result, complete.Name)
-	if kind == "" {
-		changes = append(changes, complete)
-	}
-	cacheable := method == mcpwire.MethodDiscover || method == mcpwire.MethodReadResource || strings.HasSuffix(method, "/list")
-	if cacheable && kind != mcpwire.ResultInputRequired {
-		changes = append(changes, privateCache)
-		if mcpwire.Get(reply.Result, "ttlMs").Kind() != '0' {
-			changes = append(changes, mcpwire.Member{Name: "ttlMs", Value: jsontext.Value("0")})
+// Accept takes a legacy client's notification, or its answer to a question.
+func (p *Proxy) Accept(s *session.Session, r *session.Request) {
+	switch r.Message.Method {
+	case "":
+		pipeline.Of(s).Questions.Answer(r.Message, r.Body)
+	case mcpwire.NotifyCancelled:
+		s.Cancel(mcpwire.Get(r.Message.Params, "requestId"))
+	case mcpwire.NotifyRootsChanged:
+		for _, w := range pipeline.Of(s).Workloads.All() {
+			w.RootsChanged()
 		}
 	}
-	if changes != nil {
-		reply.Result = mcpwire.Edit(reply.Result, changes...)
+}
+
+// Listen sends a legacy client what belongs to no request, until the client or the session ends.
+func (p *Proxy) Listen(ctx context.Context, s *session.Session, r *session.Request) {
+	r.Listening = true
+	if ctx, err := s.Begin(ctx, r); err == nil {
+		defer s.Finish(r)
+		pipeline.Of(s).Listeners.ListenLegacy(ctx, r)
 	}
-	return reply
 }
