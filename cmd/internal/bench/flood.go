@@ -22,16 +22,7 @@ const (
 	givenBack = 32
 )
 
-const floodConfig = `
-mcp "servers" {
-  for_each = ["near", "far"]
-  stdio {
-    command = %[1]q
-    args    = ["echo"]
-  }
-}
-target "personal" { device = user_default_device() }
-placement "far" { target = "personal" }
+const floodConfig = nearAndFar + `
 policy "everyone" {
   allow "*" {}
 }

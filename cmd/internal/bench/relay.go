@@ -10,22 +10,20 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// relayConfig has the echo server in the cloud and on a device. Keys, policy and audit are on, as they always are.
-const relayConfig = `
-mcp "near" {
-  stdio {
-    command = %[1]q
-    args    = ["echo"]
-  }
-}
-mcp "far" {
+// nearAndFar has the echo server in the cloud and on a device.
+const nearAndFar = `
+mcp "servers" {
+  for_each = ["near", "far"]
   stdio {
     command = %[1]q
     args    = ["echo"]
   }
 }
 target "personal" { device = user_default_device() }
-placement "far" { target = "personal" }
+placement "far" { target = "personal" }`
+
+// relayConfig has keys, policy and audit on, as they always are.
+const relayConfig = nearAndFar + `
 group "developers" { members = ["alice"] }
 policy "developers" {
   groups = ["developers"]
