@@ -146,12 +146,7 @@ func (d *pair) setUp(ctx context.Context) error {
 // follow reports each reload, and sets up what it brings to the device.
 func (d *pair) follow(ctx context.Context, reloads catalogEvents) {
 	shown := adminapi.Status{Version: 1}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-reloads.Signal:
-		}
+	reloads.Serve(ctx, 0, func() {
 		status, err := adminapi.GetStatus.Call(ctx, d.operator, adminapi.None{})
 		switch {
 		case err != nil:
@@ -165,7 +160,7 @@ func (d *pair) follow(ctx context.Context, reloads catalogEvents) {
 		if shown = status; err != nil && ctx.Err() == nil {
 			terminal.Notef(d.Err, "%v", err)
 		}
-	}
+	})
 }
 
 // awaitDevice waits until the gateway's view of the device meets a condition.

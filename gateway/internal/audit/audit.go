@@ -104,12 +104,7 @@ func (r *Recorder) enqueue(entry store.AuditEntry) {
 func clip(name string) string { return strings.Clone(redact.Clip(name, maxText)) }
 
 func (r *Recorder) run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.wake:
-		}
+	r.wake.Serve(ctx, 0, func() {
 		for pause := linger; ; pause = retryAfter {
 			select {
 			case <-ctx.Done():
@@ -117,27 +112,21 @@ func (r *Recorder) run(ctx context.Context) {
 			case <-time.After(pause):
 			}
 			if r.Flush(ctx) == nil {
-				break
+				return
 			}
 		}
-	}
+	})
 }
 
 // runMerging queues the merged refusals, mergeFor after the first of them.
 func (r *Recorder) runMerging(ctx context.Context) {
-	for {
+	r.refused.Serve(ctx, 0, func() {
 		select {
 		case <-ctx.Done():
-			return
-		case <-r.refused:
-		}
-		select {
-		case <-ctx.Done():
-			return
 		case <-time.After(mergeFor):
 			r.EndMerging()
 		}
-	}
+	})
 }
 
 // EndMerging queues the refusals that have been merged so far. A user who could cause it at will would undo the merging.
