@@ -151,21 +151,18 @@ func historyCommand() *cobra.Command {
 		Short: "List the catalog's versions, newest first",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return askAndReport(cmd, adminapi.History, request, func(w io.Writer, versions []adminapi.Version) {
-				rows := make([][]string, len(versions))
-				for i, v := range versions {
-					origin := v.Origin
-					if v.RollbackOf != 0 {
-						origin = fmt.Sprintf("rollback to %d", v.RollbackOf)
-					}
-					commit := fmt.Sprintf("%.10s", v.Commit)
-					if strings.HasSuffix(v.Commit, "-dirty") {
-						commit += "-dirty"
-					}
-					subject, _, _ := strings.Cut(v.Message, "\n")
-					rows[i] = []string{strconv.FormatInt(v.Version, 10), terminal.Time(v.Time), v.Author, origin, commit, subject}
+			header := []string{"VERSION", "TIME", "AUTHOR", "ORIGIN", "COMMIT", "MESSAGE"}
+			return askAndList(cmd, adminapi.History, request, "", header, func(v adminapi.Version) []string {
+				origin := v.Origin
+				if v.RollbackOf != 0 {
+					origin = fmt.Sprintf("rollback to %d", v.RollbackOf)
 				}
-				terminal.Table(w, []string{"VERSION", "TIME", "AUTHOR", "ORIGIN", "COMMIT", "MESSAGE"}, rows)
+				commit := fmt.Sprintf("%.10s", v.Commit)
+				if strings.HasSuffix(v.Commit, "-dirty") {
+					commit += "-dirty"
+				}
+				subject, _, _ := strings.Cut(v.Message, "\n")
+				return []string{strconv.FormatInt(v.Version, 10), terminal.Time(v.Time), v.Author, origin, commit, subject}
 			})
 		},
 	})

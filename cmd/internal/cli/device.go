@@ -27,20 +27,24 @@ func deviceCommands() []*cobra.Command {
 	}
 }
 
-// agentOptions are those of this device's agent.
-func agentOptions(cmd *cobra.Command) (edgeagent.Options, error) {
-	dir, err := statedir.Agent()
+// agentOptions are those of the agent of an account, or for "" of this user.
+func agentOptions(cmd *cobra.Command, account string) (edgeagent.Options, error) {
+	dir, err := statedir.Agent(account)
 	return edgeagent.Options{StateDir: dir, Setup: edgeagent.TerminalSetup(cmd.InOrStdin(), cmd.ErrOrStderr())}, err
+}
+
+func newAgent(cmd *cobra.Command, account string) (*edgeagent.Agent, error) {
+	options, err := agentOptions(cmd, account)
+	if err != nil {
+		return nil, err
+	}
+	return edgeagent.New(options)
 }
 
 // onDevice makes a command out of an operation on this device's agent.
 func onDevice(run func(cmd *cobra.Command, agent *edgeagent.Agent, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		options, err := agentOptions(cmd)
-		if err != nil {
-			return err
-		}
-		agent, err := edgeagent.New(options)
+		agent, err := newAgent(cmd, "")
 		if err != nil {
 			return err
 		}
@@ -71,7 +75,7 @@ func deviceRunCommand() *cobra.Command {
 			}
 			defer flush()
 			process.CollectForDaemon()
-			options, err := agentOptions(cmd)
+			options, err := agentOptions(cmd, "")
 			options.ProtocolVersion, options.Logger, options.Traces = protocol, logger, traces
 			if serviceDir != "" {
 				options.StateDir = serviceDir

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fentaris/fentaris-go/cmd/internal/statedir"
 	"github.com/fentaris/fentaris-go/edgeagent"
 )
 
@@ -22,14 +20,7 @@ func deviceServiceCommand() *cobra.Command {
 			if system != (account != "") {
 				return errors.New("--system and --user go together: a service of the whole machine runs as the user who joined")
 			}
-			options, err := agentOptions(cmd)
-			if system && os.Getenv("FENTARIS_EDGE_STATE_DIR") == "" {
-				options.StateDir, err = statedir.AgentOf(account)
-			}
-			if err != nil {
-				return err
-			}
-			agent, err := edgeagent.New(options)
+			agent, err := newAgent(cmd, account)
 			if err != nil {
 				return err
 			}

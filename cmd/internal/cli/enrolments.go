@@ -105,18 +105,9 @@ func edgeTokenListCommand() *cobra.Command {
 		Short: "List the join tokens that have uses left",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return askAndReport(cmd, adminapi.ListJoinTokens, adminapi.None{}, func(w io.Writer, tokens []adminapi.JoinTokenInfo) {
-				if len(tokens) == 0 {
-					note(cmd, "No join tokens. `fentaris edge token` makes one.")
-					return
-				}
-				var rows [][]string
-				for _, token := range tokens {
-					rows = append(rows, []string{
-						token.ID, holders(token.Owner, token.Pools), strconv.Itoa(token.Uses), token.CreatedBy, terminal.Time(token.ExpiresAt), token.Problem,
-					})
-				}
-				terminal.Table(w, []string{"ID", "FOR", "USES LEFT", "MADE BY", "EXPIRES", "PROBLEM"}, rows)
+			none, header := "No join tokens. `fentaris edge token` makes one.", []string{"ID", "FOR", "USES LEFT", "MADE BY", "EXPIRES", "PROBLEM"}
+			return askAndList(cmd, adminapi.ListJoinTokens, adminapi.None{}, none, header, func(token adminapi.JoinTokenInfo) []string {
+				return []string{token.ID, holders(token.Owner, token.Pools), strconv.Itoa(token.Uses), token.CreatedBy, terminal.Time(token.ExpiresAt), token.Problem}
 			})
 		},
 	})

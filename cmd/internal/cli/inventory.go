@@ -39,18 +39,9 @@ func edgeListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return askAndReport(cmd, adminapi.ListDevices, adminapi.UserRef{User: user}, func(w io.Writer, devices []adminapi.Device) {
-				if len(devices) == 0 {
-					note(cmd, "No devices. Run `fentaris edge join URL --name NAME` on one.")
-					return
-				}
-				var rows [][]string
-				for _, device := range devices {
-					rows = append(rows, []string{
-						device.Name, device.Status, device.Owner, strings.Join(device.Pools, ","), device.Platform, deploymentSummary(device.Deployments),
-					})
-				}
-				terminal.Table(w, []string{"NAME", "STATUS", "OWNER", "POOLS", "PLATFORM", "DEPLOYMENTS"}, rows)
+			none, header := "No devices. Run `fentaris edge join URL --name NAME` on one.", []string{"NAME", "STATUS", "OWNER", "POOLS", "PLATFORM", "DEPLOYMENTS"}
+			return askAndList(cmd, adminapi.ListDevices, adminapi.UserRef{User: user}, none, header, func(device adminapi.Device) []string {
+				return []string{device.Name, device.Status, device.Owner, strings.Join(device.Pools, ","), device.Platform, deploymentSummary(device.Deployments)}
 			})
 		},
 	}

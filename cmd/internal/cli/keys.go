@@ -39,12 +39,9 @@ func keyListCommand() *cobra.Command {
 		Short: "List the keys that work",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return askAndReport(cmd, adminapi.ListKeys, filter, func(w io.Writer, keys []adminapi.Key) {
-				var rows [][]string
-				for _, key := range keys {
-					rows = append(rows, []string{key.ID, key.User, key.Name, string(key.Role), terminal.Time(key.CreatedAt), terminal.Time(key.ExpiresAt)})
-				}
-				terminal.Table(w, []string{"ID", "USER", "NAME", "ROLE", "CREATED", "EXPIRES"}, rows)
+			header := []string{"ID", "USER", "NAME", "ROLE", "CREATED", "EXPIRES"}
+			return askAndList(cmd, adminapi.ListKeys, filter, "", header, func(key adminapi.Key) []string {
+				return []string{key.ID, key.User, key.Name, string(key.Role), terminal.Time(key.CreatedAt), terminal.Time(key.ExpiresAt)}
 			})
 		},
 	}

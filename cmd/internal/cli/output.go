@@ -43,3 +43,18 @@ func askAndReport[In, Out any](cmd *cobra.Command, route adminapi.Route[In, Out]
 	}
 	return report(cmd, out, func(w io.Writer) { text(w, out) })
 }
+
+// askAndList reports a list from the gateway as a table. If none is set, it is the note that replaces an empty table.
+func askAndList[In, Item any](cmd *cobra.Command, route adminapi.Route[In, []Item], in In, none string, header []string, cells func(Item) []string) error {
+	return askAndReport(cmd, route, in, func(w io.Writer, items []Item) {
+		if len(items) == 0 && none != "" {
+			note(cmd, "%s", none)
+			return
+		}
+		var rows [][]string
+		for _, item := range items {
+			rows = append(rows, cells(item))
+		}
+		terminal.Table(w, header, rows)
+	})
+}

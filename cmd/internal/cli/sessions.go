@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,20 +21,13 @@ func sessionsListCommand() *cobra.Command {
 		Short: "List open sessions, and the devices that they are pinned to",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return askAndReport(cmd, adminapi.ListSessions, query, func(w io.Writer, sessions []adminapi.Session) {
-				if len(sessions) == 0 {
-					note(cmd, "No session is open.")
-					return
+			header := []string{"ID", "USER", "KIND", "CLIENT", "LAST USED", "PINS"}
+			return askAndList(cmd, adminapi.ListSessions, query, "No session is open.", header, func(s adminapi.Session) []string {
+				var pins []string
+				for _, pin := range s.Pins {
+					pins = append(pins, pin.Target+": "+pin.Device)
 				}
-				var rows [][]string
-				for _, s := range sessions {
-					var pins []string
-					for _, pin := range s.Pins {
-						pins = append(pins, pin.Target+": "+pin.Device)
-					}
-					rows = append(rows, []string{s.ID, s.User, s.Kind, s.Client, terminal.Time(s.LastUsedAt), strings.Join(pins, ", ")})
-				}
-				terminal.Table(w, []string{"ID", "USER", "KIND", "CLIENT", "LAST USED", "PINS"}, rows)
+				return []string{s.ID, s.User, s.Kind, s.Client, terminal.Time(s.LastUsedAt), strings.Join(pins, ", ")}
 			})
 		},
 	}

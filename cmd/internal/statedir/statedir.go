@@ -13,8 +13,25 @@ import (
 // Gateway is where the local daemon keeps its database and its operator channel.
 func Gateway() (string, error) { return find("FENTARIS_STATE_DIR", "gateway") }
 
-// Agent is where this device keeps its key, its consents and its values.
-func Agent() (string, error) { return find("FENTARIS_EDGE_STATE_DIR", "edge") }
+// Agent is where a device keeps its key, its consents and its values: that of an account, or for "" of this user.
+func Agent(account string) (string, error) {
+	const variable = "FENTARIS_EDGE_STATE_DIR"
+	if account == "" || os.Getenv(variable) != "" {
+		return find(variable, "edge")
+	}
+	found, err := user.Lookup(account)
+	if err != nil {
+		return "", fmt.Errorf("%w: check --user, or set FENTARIS_EDGE_STATE_DIR to that user's state folder", err)
+	}
+	base := ".local/state"
+	switch runtime.GOOS {
+	case "darwin":
+		base = "Library/Application Support"
+	case "windows":
+		base = "AppData/Local"
+	}
+	return filepath.Join(found.HomeDir, filepath.FromSlash(base), "fentaris", "edge"), nil
+}
 
 // Login is where the sign-in of `fentaris login` is kept.
 func Login() (string, error) { return find("FENTARIS_LOGIN_DIR", "login") }
@@ -42,20 +59,4 @@ func userFolder() (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	return filepath.Join(home, ".local", "state"), err
-}
-
-// AgentOf is where another user's agent keeps its state by default.
-func AgentOf(account string) (string, error) {
-	found, err := user.Lookup(account)
-	if err != nil {
-		return "", fmt.Errorf("%w: check --user, or set FENTARIS_EDGE_STATE_DIR to that user's state folder", err)
-	}
-	base := ".local/state"
-	switch runtime.GOOS {
-	case "darwin":
-		base = "Library/Application Support"
-	case "windows":
-		base = "AppData/Local"
-	}
-	return filepath.Join(found.HomeDir, filepath.FromSlash(base), "fentaris", "edge"), nil
 }

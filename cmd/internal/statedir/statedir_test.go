@@ -10,7 +10,23 @@ import (
 var roles = []struct {
 	variable, name string
 	find           func() (string, error)
-}{{"FENTARIS_STATE_DIR", "gateway", Gateway}, {"FENTARIS_EDGE_STATE_DIR", "edge", Agent}, {"FENTARIS_LOGIN_DIR", "login", Login}}
+}{
+	{"FENTARIS_STATE_DIR", "gateway", Gateway},
+	{"FENTARIS_EDGE_STATE_DIR", "edge", func() (string, error) { return Agent("") }},
+	{"FENTARIS_LOGIN_DIR", "login", Login},
+}
+
+func TestAnotherAccountsFolderIsLookedUpUnlessTheVariableNamesOne(t *testing.T) {
+	t.Setenv("FENTARIS_EDGE_STATE_DIR", "")
+	if _, err := Agent("no such account"); err == nil || !strings.Contains(err.Error(), "check --user") {
+		t.Errorf("got %v", err)
+	}
+	want := t.TempDir()
+	t.Setenv("FENTARIS_EDGE_STATE_DIR", want)
+	if got, err := Agent("no such account"); got != want || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
 
 func TestAVariableNamesTheFolder(t *testing.T) {
 	want, _ := filepath.Abs("state")
