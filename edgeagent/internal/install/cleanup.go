@@ -128,7 +128,7 @@ func (c *Coordinator) settle(name string) error {
 // Cleanup removes the files that no MCP needs and no server runs from, of one installation or, for "", of all. The
 // version before a needed one stays, for a rollback.
 func (c *Coordinator) Cleanup(ctx context.Context, only string) ([]Removal, error) {
-	names, err := c.folderNames()
+	names, err := namesIn(c.path("artifacts"), "")
 	removals := []Removal{}
 	for _, name := range names {
 		if only != "" && name != only {
@@ -147,18 +147,6 @@ func (c *Coordinator) Cleanup(ctx context.Context, only string) ([]Removal, erro
 		}
 	}
 	return removals, errors.Join(err, c.sweepContainers(ctx))
-}
-
-// folderNames returns the installations that have a folder, with or without a record.
-func (c *Coordinator) folderNames() ([]string, error) {
-	folders, err := list(c.path("artifacts"))
-	var names []string
-	for _, folder := range folders {
-		if name := folder[:max(strings.LastIndex(folder, "-"), 0)]; folder == fileName(name) {
-			names = append(names, name)
-		}
-	}
-	return names, err
 }
 
 // clean forgets the artifacts that are not needed and then removes them, so that a crash leaves only orphans. wanted

@@ -42,7 +42,7 @@ func (c *Coordinator) Health(now time.Time) []telemetry.Check {
 			}
 		}
 	}
-	folders, _ := c.folderNames() // A folder that cannot be listed fails the next attempt, with its cause.
+	folders, _ := namesIn(c.path("artifacts"), "") // A folder that cannot be listed fails the next attempt, with its cause.
 	for _, name := range folders {
 		if r, err := c.load(name); err == nil {
 			orphans, _ := c.orphans(r)

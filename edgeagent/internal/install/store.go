@@ -33,21 +33,23 @@ func fileName(name string) string {
 	return fmt.Sprintf("%s-%x", name, sum[:4])
 }
 
-// fileStore is a folder with one JSON file for each record.
-type fileStore string
-
-func (s fileStore) path(name string) string { return filepath.Join(string(s), fileName(name)+".json") }
-
-func (s fileStore) Names() ([]string, error) {
-	files, err := list(string(s))
-	var names []string
+// namesIn returns the installations that have an entry in a folder, named by fileName and an extension.
+func namesIn(dir, extension string) (names []string, err error) {
+	files, err := list(dir)
 	for _, file := range files {
-		if name := file[:max(strings.LastIndex(file, "-"), 0)]; file == fileName(name)+".json" {
+		if name := file[:max(strings.LastIndex(file, "-"), 0)]; file == fileName(name)+extension {
 			names = append(names, name)
 		}
 	}
 	return names, err
 }
+
+// fileStore is a folder with one JSON file for each record.
+type fileStore string
+
+func (s fileStore) path(name string) string { return filepath.Join(string(s), fileName(name)+".json") }
+
+func (s fileStore) Names() ([]string, error) { return namesIn(string(s), ".json") }
 
 func (s fileStore) Load(name string) (adapter.InstallRecord, error) {
 	return statefile.Load[adapter.InstallRecord](s.path(name))
