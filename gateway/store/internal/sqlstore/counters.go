@@ -36,13 +36,11 @@ func (t *txn) increment(c counter) error {
 
 // Admit implements store.Store.
 func (s *Store) Admit(ctx context.Context, quotas ...store.Quota) (*store.Refusal, error) {
-	var refusal *store.Refusal
-	err := s.write(ctx, func(t *txn) (err error) {
-		refusal = nil
+	return written(ctx, s, func(t *txn) (refusal *store.Refusal, err error) {
 		counters := make([]counter, len(quotas))
 		for i, quota := range quotas {
 			if counters[i], err = t.counter("quota "+quota.Key, quota.Per); err != nil {
-				return err
+				return nil, err
 			}
 			wait := time.Duration(counters[i].expires-t.now) * time.Millisecond
 			if counters[i].count >= quota.Limit && (refusal == nil || wait > refusal.RetryAfter) {
@@ -50,34 +48,25 @@ func (s *Store) Admit(ctx context.Context, quotas ...store.Quota) (*store.Refusa
 			}
 		}
 		if refusal != nil {
-			return nil
+			return refusal, nil
 		}
 		for _, c := range counters {
 			if err := t.increment(c); err != nil {
-				return err
+				return nil, err
 			}
 		}
-		return nil
+		return nil, nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return refusal, nil
 }
 
 // Next implements store.Store.
 func (s *Store) Next(ctx context.Context, key string) (int64, error) {
-	var turn int64
-	err := s.write(ctx, func(t *txn) error {
+	return written(ctx, s, func(t *txn) (int64, error) {
 		c, err := t.counter("turn "+key, turnsKept)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		turn, c.expires = c.count, t.now+turnsKept.Milliseconds()
-		return t.increment(c)
+		c.expires = t.now + turnsKept.Milliseconds()
+		return c.count, t.increment(c)
 	})
-	if err != nil {
-		return 0, err
-	}
-	return turn, nil
 }

@@ -198,3 +198,15 @@ func (t *txn) exec(query string, args ...any) error {
 func (t *txn) row(query string, args ...any) *sql.Row {
 	return t.tx.QueryRowContext(t.ctx, query, append([]any{t.tenant}, args...)...)
 }
+
+// written is write for a change that has a result. That may be read only if the write succeeded.
+func written[T any](ctx context.Context, s *Store, change func(*txn) (T, error)) (none T, _ error) {
+	var result T
+	if err := s.write(ctx, func(t *txn) (err error) {
+		result, err = change(t)
+		return err
+	}); err != nil {
+		return none, err
+	}
+	return result, nil
+}

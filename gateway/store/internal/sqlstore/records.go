@@ -95,26 +95,20 @@ func (s *Store) Commit(ctx context.Context, writes ...store.Write) (int64, error
 			return 0, err
 		}
 	}
-	var revision int64
-	err := s.write(ctx, func(t *txn) error {
+	return written(ctx, s, func(t *txn) (int64, error) {
 		for _, write := range writes {
 			if err := t.check(write); err != nil {
-				return err
+				return 0, err
 			}
 		}
 		t.revision++
-		revision = t.revision
 		for _, write := range writes {
 			if err := t.apply(write); err != nil {
-				return err
+				return 0, err
 			}
 		}
-		return nil
+		return t.revision, nil
 	})
-	if err != nil {
-		return 0, err
-	}
-	return revision, nil
 }
 
 func (t *txn) check(write store.Write) error {
@@ -145,19 +139,15 @@ func (t *txn) apply(write store.Write) error {
 
 // Take implements store.Store.
 func (s *Store) Take(ctx context.Context, kind, key string) (store.Record, error) {
-	var taken store.Record
-	err := s.write(ctx, func(t *txn) (err error) {
-		if taken, err = scanRecord(t.row(selectRecords+live+oneKey, t.now, kind, blob(key)).Scan); err != nil {
-			return err
+	return written(ctx, s, func(t *txn) (store.Record, error) {
+		taken, err := scanRecord(t.row(selectRecords+live+oneKey, t.now, kind, blob(key)).Scan)
+		if err != nil {
+			return taken, err
 		}
 		t.revision++
 		taken.Revision = t.revision
-		return t.apply(store.Write{Op: store.Delete, Kind: kind, Key: key})
+		return taken, t.apply(store.Write{Op: store.Delete, Kind: kind, Key: key})
 	})
-	if err != nil {
-		return store.Record{}, err
-	}
-	return taken, nil
 }
 
 // Changes implements store.Store.
