@@ -49,6 +49,8 @@ linters:
             - ${base-path}/engine/plan/**
             - ${base-path}/engine/policy/**
             - ${base-path}/engine/redact/**
+            - ${base-path}/gateway/internal/fleet/desired/**
+            - ${base-path}/gateway/internal/proxy/endpoint/**
             - "!$test"
           deny:
             - { pkg: os, desc: decisions do no I/O }
@@ -69,6 +71,60 @@ linters:
           deny:
             - { pkg: github.com/fentaris/fentaris-go/hclspec, desc: gateway imports only config and engine }
             - { pkg: github.com/fentaris/fentaris-go/edgeagent, desc: gateway imports only config and engine }
+        # Each package of the proxy imports only those of it that are named here, and all of them stand above it.
+        proxy-endpoint:
+          files: ["${base-path}/gateway/internal/proxy/endpoint/**", "!$test"]
+          <<: &in-proxy
+            list-mode: lax
+            deny: [{ pkg: github.com/fentaris/fentaris-go/gateway/internal/proxy, desc: see docs/architecture.md for the order }]
+        proxy-manifest:
+          files: ["${base-path}/gateway/internal/proxy/manifest/**", "!$test"]
+          <<: *in-proxy
+          allow: [&endpoint "github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint$"]
+        proxy-backend:
+          files: ["${base-path}/gateway/internal/proxy/backend/**", "!$test"]
+          <<: *in-proxy
+          allow: [&manifest "github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest$", &backend "github.com/fentaris/fentaris-go/gateway/internal/proxy/backend$"]
+        proxy-respond:
+          files: ["${base-path}/gateway/internal/proxy/respond/**", "!$test"]
+          <<: *in-proxy
+          allow: [*endpoint, *manifest, *backend]
+        proxy-workload:
+          files: ["${base-path}/gateway/internal/proxy/workload/**", "!$test"]
+          <<: *in-proxy
+          allow: [*manifest, *backend]
+        proxy-session:
+          files: ["${base-path}/gateway/internal/proxy/session/**", "!$test"]
+          <<: *in-proxy
+          allow: [*endpoint]
+        proxy-routing:
+          files: ["${base-path}/gateway/internal/proxy/routing/**", "!$test"]
+          <<: *in-proxy
+          allow: [&backends "github.com/fentaris/fentaris-go/gateway/internal/proxy/backend", &workload "github.com/fentaris/fentaris-go/gateway/internal/proxy/workload$", &session "github.com/fentaris/fentaris-go/gateway/internal/proxy/session$"]
+        proxy-input:
+          files: ["${base-path}/gateway/internal/proxy/input/**", "!$test"]
+          <<: *in-proxy
+          allow: [*backend, &respond "github.com/fentaris/fentaris-go/gateway/internal/proxy/respond$", *workload, *session]
+        proxy-notify:
+          files: ["${base-path}/gateway/internal/proxy/notify/**", "!$test"]
+          <<: *in-proxy
+          allow: [*endpoint, *manifest, *respond, *workload, *session]
+        proxy-listing:
+          files: ["${base-path}/gateway/internal/proxy/listing/**", "!$test"]
+          <<: *in-proxy
+          allow: [*endpoint, *manifest, *backend, *respond, *workload, *session, &routing "github.com/fentaris/fentaris-go/gateway/internal/proxy/routing$"]
+        proxy-pipeline:
+          files: ["${base-path}/gateway/internal/proxy/pipeline/**", "!$test"]
+          <<: *in-proxy
+          allow: [*endpoint, *manifest, *backend, *respond, *workload, *session, *routing, &input "github.com/fentaris/fentaris-go/gateway/internal/proxy/input$", &notify "github.com/fentaris/fentaris-go/gateway/internal/proxy/notify$", &listing "github.com/fentaris/fentaris-go/gateway/internal/proxy/listing$"]
+        fleet-parts:
+          files: ["${base-path}/gateway/internal/fleet/*/**", "!$test"]
+          deny:
+            - { pkg: github.com/fentaris/fentaris-go/gateway/internal/fleet, desc: the parts of the fleet import neither it nor each other }
+        command-parts:
+          files: ["${base-path}/cmd/internal/{dev,gatewayclient,process,statedir,terminal}/**", "!$test"]
+          deny:
+            - { pkg: github.com/spf13/cobra, desc: flags belong to cli }
         edgeagent:
           files: ["${base-path}/edgeagent/**", "!$test"]
           deny:
@@ -80,7 +136,7 @@ linters:
     rules:
       # Only the packages that hold decisions must do without a clock.
       - linters: [forbidigo]
-        path-except: ^engine/(catalog|fault|meter|placement|plan|policy|redact)/
+        path-except: ^(engine/(catalog|fault|meter|placement|plan|policy|redact)|gateway/internal/(fleet/desired|proxy/endpoint))/
       # The checker knows the tags of encoding/json, not those of the package that is used here.
       - linters: [staticcheck]
         text: "SA5008: .*`embed`"

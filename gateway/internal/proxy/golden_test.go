@@ -62,7 +62,10 @@ func TestSessionsAreStoredAsTheFirstReleaseDid(t *testing.T) {
 	request.Header = http.Header{
 		"Authorization": {"Bearer " + key}, "Content-Type": {"application/json"}, "Fentaris-Target": {"web=builders"}, "Fentaris-Device": {"First"},
 	}
-	greeted := must(http.DefaultClient.Do(request))
+	greeted, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer greeted.Body.Close()
 
 	varying := regexp.MustCompile(`"(ses_\w+|key:\w+|20\d\d-[\d-]+T[^"]+)"|("(home|device_id)":)"[^"]*"|("(generation|web)":)\d+`)

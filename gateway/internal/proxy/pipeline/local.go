@@ -99,7 +99,7 @@ func (l *LocalCall) MCPOf(tool string) string {
 }
 
 func callParams(tool string, arguments jsontext.Value, more ...mcpwire.Member) jsontext.Value {
-	return mcpwire.Object(append([]mcpwire.Member{mcpwire.Member{Name: "name", Value: mcpwire.Quote(tool)}, {Name: "arguments", Value: arguments}}, more...)...)
+	return mcpwire.Object(append([]mcpwire.Member{{Name: "name", Value: mcpwire.Quote(tool)}, {Name: "arguments", Value: arguments}}, more...)...)
 }
 
 // Child takes a call through the whole pipeline in a session of its own, which shares no pin and no workload with the
