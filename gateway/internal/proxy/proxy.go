@@ -154,8 +154,8 @@ func (p *Proxy) Refuse(ctx context.Context) { p.directory.Refuse(ctx) }
 
 // Close fails the calls in flight and returns when every workload has ended. Sessions stay in the store.
 func (p *Proxy) Close() {
-	p.directory.Close()
 	p.stop()
+	p.directory.Close()
 	p.router.Cloud.Close()
 	p.tasks.Wait()
 	p.router.Pool.Wait()
