@@ -134,3 +134,31 @@ func TestAReleasedGatewayAndThisOneShareTheirCounts(t *testing.T) {
 	g.run("audit")
 	wantWithin(t, old.run("audit", "--json"), "absent__tool")
 }
+
+func TestASessionOfTheReleasedGatewayKeepsItsPinAfterAnUpgrade(t *testing.T) {
+	t.Parallel()
+	j := newJournal(t)
+	g := newGateway(t, j.mcp("one", "legacy")+onOwnDevice("one")+allowEverything)
+	g.process = g.backgroundProgram(buildReleased(t), "serve", g.dir, "--listen", g.listen)
+	g.await("msg=serving")
+	g.listen = listening.FindStringSubmatch(g.log())[1]
+	g.url = "http://" + g.listen
+	laptop := g.startDevice("laptop", "--subject", "alice")
+	laptop.setup("one", "dir="+j.dir)
+	key := g.key("alice")
+	clients := []*bareClient{g.bare(key, legacyEra, "/mcp"), g.bare(key, statelessEra, "/mcp"), g.bare(key, statelessEra, "/mcp", "Fentaris-Session", "work")}
+	for _, c := range clients {
+		wantSame(t, "before", c.text("one__regional"), "regional")
+	}
+
+	g.stop()
+	g.start()
+	laptop.awaitStatus("online")
+	laptop.awaitReadiness("one", "ready")
+	for _, c := range clients {
+		// Only a session that has kept its pin knows that the server's state is gone.
+		wantWithin(t, c.result("tools/call", `{"name":"one__pid"}`), `"reason":"reconnected"`)
+		wantSame(t, "after", c.text("one__regional"), "regional")
+	}
+	wantSame(t, "sessions", len(g.sessions()), len(clients))
+}
