@@ -105,8 +105,8 @@ func TestAFailedProbeIsRetriedWithBackOff(t *testing.T) {
 		b := g.Router.Cloud
 		route := b.Route(g.Snapshot, "web")
 		g.Web.Handle[mcpwire.MethodListTools] = refuse
-		for i, seconds := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
-			for _, pause := range []time.Duration{seconds*time.Second - time.Millisecond, 2 * time.Millisecond} {
+		for i, seconds := range []int{1, 2, 4, 8, 16, 32, 60, 60} {
+			for _, pause := range []time.Duration{time.Duration(seconds)*time.Second - time.Millisecond, 2 * time.Millisecond} {
 				_, err := b.Manifest(t.Context(), route)
 				proxytest.Want(t, err, "UPSTREAM_UNAVAILABLE", "not today")
 				wantProbes(t, g, i+1)
