@@ -14,7 +14,6 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/upstream"
-	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/input"
@@ -35,12 +34,12 @@ type call struct {
 	child  *ChildCall
 	dryRun bool
 
-	// From prepare. Stage is the last that it reached, and resumed the state that a continuation came with.
+	// From prepare. Resumed is the state that a continuation came with, and planned is set once routing has been asked.
 	address
 	query    routing.Query
-	stage    adminapi.Stage
 	decision policy.Decision
 	plan     routing.Plan
+	planned  bool
 	resumed  *input.State
 	input.Continuation
 
@@ -60,10 +59,11 @@ type call struct {
 	suspended, unattended bool
 }
 
-// run is the whole of a call. The order is what keeps it safe: nothing is counted, shown to a person, pinned or started
+// run is the whole of a call. The order is what keeps it safe: nothing is counted, shown to a person, pinned or sent
 // for a call that an earlier stage refuses, and whatever happened passes the last two.
 func (c *call) run(ctx context.Context) (reply upstream.Reply, err error) {
 	ctx = c.trace(ctx)
+	defer c.release()
 	if err = c.prepare(ctx); err != nil { // Resolve the name, ask policy, plan the route. Explain is this.
 		err = c.refuse(ctx, err)
 	}
@@ -78,7 +78,6 @@ func (c *call) run(ctx context.Context) (reply upstream.Reply, err error) {
 	}
 	reply, err = c.respond(ctx, reply, err) // Filter the answer, and seal its requestState.
 	c.record(ctx, reply, err)               // Audit, metrics and trace.
-	c.release()
 	return reply, err
 }
 
@@ -97,7 +96,6 @@ func (c *call) prepare(ctx context.Context) (err error) {
 
 // authorize asks policy. What can never be allowed looks as if it did not exist.
 func (c *call) authorize() error {
-	c.stage = adminapi.StagePolicy
 	switch {
 	case c.method != mcpwire.MethodComplete:
 		c.decision = c.query.Rights.Decide(policy.Request{MCP: c.mcp, Kind: c.kind(), Name: c.name, Args: c.arguments, Now: time.Now()})
@@ -119,32 +117,27 @@ func (c *call) authorize() error {
 // planRoute finds the call's place. It spares a person the approval, and a session the pin, of a tool or a prompt that
 // no manifest has.
 func (c *call) planRoute(ctx context.Context) (err error) {
-	if c.stage, c.plan = adminapi.StagePlacement, (routing.Plan{}); c.mcp != catalog.Edge {
+	c.planned = true
+	if c.mcp != catalog.Edge {
 		c.plan, err = c.session.Pins.Plan(&c.query)
 	}
-	unpinned := c.plan.Unpinned && !c.dryRun
-	if c.plan.Target != "" {
-		c.stage = adminapi.StageDevice
-	}
+	unpinned := c.plan.Unpinned
 	switch {
-	case c.plan.Unpinned && c.dryRun:
+	case unpinned && c.dryRun:
 		c.plan.Route, err = c.session.Pins.Preview(&c.query)
-	case c.plan.Unpinned && c.needsApproval():
+	case unpinned && c.needsApproval():
 		c.plan, err = c.session.Pins.Reserve(ctx, &c.query, c.plan)
 	}
-	if err != nil {
-		return err
-	}
-	if c.stage = adminapi.StageManifest; unpinned || len(c.approvalsDue()) > 0 {
+	if err == nil && (unpinned || len(c.approvalsDue()) > 0) {
 		return c.checkListed(ctx)
 	}
-	return nil
+	return err
 }
 
 // refuse is the end of a call that prepare has failed. One that policy allows outright counts against limits all the
 // same, and hears of a limit first, so that a client which keeps trying is slowed.
 func (c *call) refuse(ctx context.Context, err error) error {
-	if c.stage == "" || c.stage == adminapi.StagePolicy {
+	if !c.planned {
 		return err
 	}
 	if !c.needsApproval() {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -42,27 +43,41 @@ func (s *Session) Explain(ctx context.Context, asker auth.Principal, question ad
 	if err == nil {
 		return e
 	}
-	if e.Stage = cmp.Or(c.stage, adminapi.StagePolicy); fault.Is(err, fault.ToolChanged) {
-		e.Stage = adminapi.StageLock
-	}
-	switch failure := respond.Disclose(asker, err); e.Stage {
+	switch e.Stage = c.stageOf(err); e.Stage {
 	case adminapi.StagePolicy:
 	case adminapi.StageManifest:
 		e.Code, e.Problem = "", fmt.Sprintf("%s offers no tool named %q there, or offers two. The caller is told that it is unknown.", c.mcp, c.name)
 	default:
+		failure := respond.Disclose(asker, err)
 		e.Code, e.Problem = failure.Code, failure.Message
 	}
 	return e
 }
 
-// checkManifest stands in for checkServer where no server may start.
+// checkManifest stands in for checkServer where no workload may start.
 func (c *call) checkManifest(ctx context.Context) (err error) {
 	if c.mcp == catalog.Edge {
 		return c.checkListed(ctx)
 	}
 	if c.index, err = c.plan.Backend.Manifest(ctx, c.plan.Route); err != nil {
-		c.stage = adminapi.StageServer
 		return err
 	}
 	return c.checkDefinition(c.index.Tables[c.list].Find(c.name))
+}
+
+// stageOf names what has failed a dry run.
+func (c *call) stageOf(err error) adminapi.Stage {
+	switch _, unknown := errors.AsType[*mcpwire.Error](err); {
+	case !c.planned:
+		return adminapi.StagePolicy
+	case unknown:
+		return adminapi.StageManifest
+	case fault.Is(err, fault.ToolChanged):
+		return adminapi.StageLock
+	case c.plan.Target == "":
+		return adminapi.StagePlacement
+	case c.plan.Backend == nil:
+		return adminapi.StageDevice
+	}
+	return adminapi.StageServer
 }

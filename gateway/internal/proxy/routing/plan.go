@@ -82,7 +82,7 @@ func reconnected(route backend.Route, advice string) error {
 // Preview returns where the session's next call would probably run. It changes nothing, and asks no adapter.
 func (p *Pins) Preview(q *Query) (backend.Route, error) {
 	plan, err := p.Plan(q)
-	if plan.Backend != nil || plan.Device != "" || !plan.Unpinned && !plan.away {
+	if pinIsVoid := plan.away && plan.Device == ""; !plan.Unpinned && !pinIsVoid {
 		return plan.Route, err
 	}
 	for _, w := range p.workloads.All() {
