@@ -155,13 +155,14 @@ func (p *Proxy) setLevel(ctx context.Context, s *pipeline.Session, level string)
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.Limits.List)
 	defer cancel()
-	client := s.SetLogLevel(ctx, level)
 	var told sync.WaitGroup
-	for _, w := range s.Workloads.All() {
-		told.Go(func() {
-			w.Send(ctx, mcpwire.MethodSetLevel, mcpwire.Member{Name: "level", Value: mcpwire.Quote(level)}, client)
-		})
-	}
+	s.SetLogLevel(ctx, level, func(client *upstream.Client) {
+		for _, w := range s.Workloads.All() {
+			told.Go(func() {
+				w.Send(ctx, mcpwire.MethodSetLevel, mcpwire.Member{Name: "level", Value: mcpwire.Quote(level)}, client)
+			})
+		}
+	})
 	told.Wait()
 	return nil
 }

@@ -5,6 +5,7 @@ package listing
 import (
 	"context"
 	"hash/maphash"
+	"maps"
 	"slices"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -52,8 +53,8 @@ func (l *Lister) gather(ctx context.Context, v live.Viewer, mcps []string, effor
 			placedOn[target] = append(placedOn[target], mcp)
 		}
 	}
-	for target, mcps := range placedOn {
-		for _, source := range l.Router.Backend(target).Sources(ctx, v, target, mcps, effort) {
+	for _, target := range slices.Sorted(maps.Keys(placedOn)) {
+		for _, source := range l.Router.Backend(target).Sources(ctx, v, target, placedOn[target], effort) {
 			sources[source.MCP] = append(sources[source.MCP], source)
 		}
 	}

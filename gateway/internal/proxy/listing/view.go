@@ -85,7 +85,7 @@ func (v View) askedTables(ctx context.Context, r reach, list manifest.List) []*m
 	if manifest.Lists[list].Kind != policy.Resource || !slices.ContainsFunc(r.sources, unlisted) || !v.Viewer.Rights.VisibleTemplate(r.mcp, "{any}") {
 		return v.tables(ctx, r, list)
 	}
-	// A route that cannot be completed is not private.
+	// Only a complete route is private. What else would refuse a call along it does not hinder a list.
 	if route, _ := v.Pins.Preview(&routing.Query{Viewer: v.Viewer, MCP: r.mcp, Preference: v.Request.Preference}); route.Private {
 		if w, err := v.Workloads.Acquire(route); err == nil {
 			defer w.Release()

@@ -162,23 +162,26 @@ func (l *listener) send(method string, params jsontext.Value) {
 
 // Relay passes on what a server says outside any call, to the listeners that want it. Of a server that is shared, that
 // is only changes: the rest may be about someone else.
-func (n *Listeners) Relay(filter respond.Filter, shared bool, method string, params jsontext.Value) {
+func (n *Listeners) Relay(mcp string, shared bool, method string, params jsontext.Value, filterFor func(endpoint.Endpoint) respond.Filter) {
 	var wants func(*listener) bool
 	switch method {
 	case mcpwire.NotifyToolsChanged, mcpwire.NotifyPromptsChanged, mcpwire.NotifyResourcesChanged:
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		n.announce(method, func(l *listener) bool { return l.Endpoint.Covers(filter.MCP) })
+		n.announce(method, func(l *listener) bool { return l.Endpoint.Covers(mcp) })
 		return
 	case mcpwire.NotifyResourceUpdated:
-		updated := Subscription{filter.MCP, mcpwire.GetString(params, "uri")}
+		updated := Subscription{mcp, mcpwire.GetString(params, "uri")}
 		wants = func(l *listener) bool { return n.watches(l, updated) }
 	default:
 		wants = func(l *listener) bool { return !shared && !l.Stateless() }
 	}
 	for _, l := range n.all() {
-		filter.Endpoint = l.Endpoint
-		if params, passes := filter.Notification(method, params); passes && wants(l) {
+		if !wants(l) {
+			continue
+		}
+		filter := filterFor(l.Endpoint)
+		if params, passes := filter.Notification(method, params); passes {
 			l.send(method, params)
 		}
 	}

@@ -137,7 +137,8 @@ func (l *LocalCall) Child(ctx context.Context, child ChildCall) (upstream.Reply,
 		trace.Value = mcpwire.Get(parent.meta, trace.Name)
 	}
 	c := s.newCall(r, mcpwire.MethodCallTool, callParams(child.Tool, child.Arguments, mcpwire.MetaWith(nil, trace)))
-	c.child, c.query.DeviceID, child.of = &child, child.DeviceID, l
+	c.child, child.of = &child, l
+	c.query.Direct, c.query.DeviceID = true, child.DeviceID
 	reply, err := c.run(ctx)
 	if invalid, ok := errors.AsType[*mcpwire.Error](err); ok {
 		return reply, fault.New(fault.InputInvalid, "%s.", invalid.Message).With(fault.Details{Field: "tool"})

@@ -79,7 +79,7 @@ func (s *Session) filter(mcp string, e endpoint.Endpoint, client *upstream.Clien
 
 // Notify implements workload.Listener.
 func (s *Session) Notify(from *workload.Workload, method string, params jsontext.Value) {
-	s.Listeners.Relay(s.filter(from.MCP, endpoint.All, s.Client()), from.Shared(), method, params)
+	s.Listeners.Relay(from.MCP, from.Shared(), method, params, func(e endpoint.Endpoint) respond.Filter { return s.filter(from.MCP, e, s.Client()) })
 }
 
 // Ask implements workload.Listener. It uses any stream that a legacy client has open.

@@ -26,8 +26,8 @@ type Plan struct {
 
 // Plan resolves placement and checks the session's pin, if it has one. It changes nothing.
 func (p *Pins) Plan(q *Query) (Plan, error) {
-	if q.DeviceID != "" {
-		route, err := p.router.routeToNamed(q)
+	if q.Direct {
+		route, err := p.router.routeDirect(q)
 		return Plan{Route: route, settled: true}, err
 	}
 	target, err := p.target(q)
@@ -35,7 +35,7 @@ func (p *Pins) Plan(q *Query) (Plan, error) {
 	case err != nil:
 		return Plan{Route: backend.Route{MCP: q.MCP, Target: target}}, err
 	case target == catalog.Cloud:
-		return Plan{Route: p.router.Cloud.Route(q.Snapshot, q.MCP), settled: true}, nil
+		return Plan{Route: p.router.Cloud.Route(q.Snapshot, q.MCP)}, nil
 	}
 	if binding, pinned := p.pinned(q.Snapshot, target); pinned {
 		return p.check(q, binding)
@@ -102,7 +102,16 @@ func (p *Pins) Preview(q *Query) (backend.Route, error) {
 type reservation struct {
 	target, digest, named string
 	deviceID              string
-	call                  context.Context
+	until                 <-chan struct{}
+}
+
+func (r reservation) isOver() bool {
+	select {
+	case <-r.until:
+		return true
+	default:
+		return false
+	}
 }
 
 // Reserve chooses the device of an unpinned plan, for a call that a person must approve first. It pins nothing, but
@@ -115,15 +124,18 @@ func (p *Pins) Reserve(ctx context.Context, q *Query, plan Plan) (Plan, error) {
 		return plan, err
 	}
 	if !pinned {
-		p.reserved = append(p.reserved, reservation{plan.Target, binding.TargetDigest, q.Preference.Device, binding.DeviceID, ctx})
+		p.reserved = append(p.reserved, reservation{plan.Target, binding.TargetDigest, q.Preference.Device, binding.DeviceID, ctx.Done()})
 	}
 	return p.check(q, binding)
 }
 
 // Commit pins a plan's target, or notes that the pinned device serves this MCP on this connection, and checks again.
 func (p *Pins) Commit(ctx context.Context, q *Query, plan Plan) (Plan, error) {
-	if plan.settled {
+	switch {
+	case plan.Target == catalog.Cloud, plan.settled && plan.Backend.Status(plan.Route) == backend.Current:
 		return plan, nil
+	case q.Direct:
+		return p.Plan(q)
 	}
 	p.pinning.Lock()
 	defer p.pinning.Unlock()
@@ -173,12 +185,12 @@ func (p *Pins) bindingFor(ctx context.Context, q *Query, target string) (binding
 
 // choose returns the device that the session selected, or that an approver was shown, or else the Router's choice.
 func (p *Pins) choose(ctx context.Context, q *Query, target string) (deviceID string, err error) {
+	p.reserved = slices.DeleteFunc(p.reserved, reservation.isOver)
 	if p.router.Selector != nil {
 		if selected, err := p.router.Selector.Selected(ctx, p.session.ID, q.Subject.ID, target); selected != "" || err != nil {
 			return selected, err
 		}
 	}
-	p.reserved = slices.DeleteFunc(p.reserved, func(r reservation) bool { return r.call.Err() != nil })
 	for _, r := range p.reserved {
 		if r.target == target && r.digest == q.TargetDigests[target] && r.named == q.Preference.Device {
 			deviceID = r.deviceID

@@ -54,7 +54,8 @@ type Query struct {
 	live.Viewer
 	MCP        string
 	Preference session.Preference
-	// DeviceID is set for a call that names its device, and so needs no pin.
+	// Direct marks a call that names its device, and so needs no pin.
+	Direct   bool
 	DeviceID string
 }
 
@@ -88,8 +89,8 @@ func (r *Router) Obstacle(v live.Viewer, mcp string) error {
 	return err
 }
 
-// routeToNamed finds a target that the subject may choose for the MCP and that the query's device is eligible for.
-func (r *Router) routeToNamed(q *Query) (backend.Route, error) {
+// routeDirect finds a target that the subject may choose for the MCP and that the query's device is eligible for.
+func (r *Router) routeDirect(q *Query) (backend.Route, error) {
 	for _, target := range q.Placement.Choices(q.Subject, q.MCP) {
 		if _, eligible := r.Devices.Eligible(q.Viewer, target, q.DeviceID); eligible {
 			return r.Devices.Route(q.Viewer, q.MCP, target, q.DeviceID)

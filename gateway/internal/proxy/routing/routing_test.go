@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
@@ -264,7 +266,7 @@ func TestNoWayOfNamingADeviceReachesOneThatIsNotEligible(t *testing.T) {
 	for name, choose := range map[string]func(*rig, *routing.Query, string){
 		"a resolver":  func(r *rig, _ *routing.Query, id string) { r.Router.Resolver = resolver(id) },
 		"a selection": func(r *rig, _ *routing.Query, id string) { r.Router.Selector = resolver(id) },
-		"a child":     func(_ *rig, q *routing.Query, id string) { q.DeviceID = id },
+		"a child":     func(_ *rig, q *routing.Query, id string) { q.Direct, q.DeviceID = true, id },
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, "", func(t *testing.T, r *rig) {
@@ -286,5 +288,51 @@ func TestAPoolReportsTheObstacleThatIsEasiestToMend(t *testing.T) {
 		r.Fleet["a"].Status, r.Fleet["b"].Facts.Capacity, r.Fleet["b"].Workloads = fleet.Offline, 1, 1
 		proxytest.Want(t, r.route(r.Open("alice", session.Legacy), r.query("web")), string(fault.Capacity), "none of the 2 devices")
 		r.wantEvents()
+	})
+}
+
+func TestACallThatNamesNoDeviceAfterAllRunsNowhere(t *testing.T) {
+	run(t, "", func(t *testing.T, r *rig) {
+		q := r.query("web")
+		q.Direct = true
+		proxytest.Want(t, r.route(r.Open("alice", session.Legacy), q), "EDGE_UNAUTHORIZED_TARGET")
+	})
+}
+
+func TestCommitNoticesAReconnectionSinceThePlan(t *testing.T) {
+	run(t, "", func(t *testing.T, r *rig) {
+		s, pinned, direct := r.Open("alice", session.Legacy), r.query("web"), r.query("web")
+		direct.Direct, direct.DeviceID = true, "a"
+		proxytest.Want(t, r.route(s, pinned), "on a")
+		first, second := proxytest.Must(s.Pins.Plan(pinned)), proxytest.Must(s.Pins.Plan(direct))
+		r.Fleet["a"].Generation++
+		_, err := s.Pins.Commit(t.Context(), pinned, first)
+		proxytest.Want(t, err, "has reconnected")
+		if plan := proxytest.Must(s.Pins.Commit(t.Context(), direct, second)); plan.Generation != 2 {
+			t.Errorf("the call goes to connection %d", plan.Generation)
+		}
+	})
+}
+
+type selects string
+
+func (s selects) Selected(context.Context, string, string, string) (string, error) {
+	return string(s), nil
+}
+
+func TestAReservationDoesNotKeepItsCallAlive(t *testing.T) {
+	run(t, "", func(t *testing.T, r *rig) {
+		r.Router.Selector = selects("b")
+		s, q := r.Open("alice", session.Legacy), r.query("web")
+		request := new([64]byte)
+		kept := weak.Make(request)
+		call, endCall := context.WithCancel(context.WithValue(t.Context(), selects("request"), request))
+		proxytest.Must(s.Pins.Reserve(call, q, proxytest.Must(s.Pins.Plan(q))))
+		endCall()
+		synctest.Wait()
+		if runtime.GC(); kept.Value() != nil {
+			t.Error("the session holds a call that has ended")
+		}
+		proxytest.Want(t, r.route(s, q), "on b")
 	})
 }

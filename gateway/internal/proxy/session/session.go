@@ -84,13 +84,13 @@ func (s *Session) Child(who auth.Principal, client upstream.Client) *Session {
 // Client is what a legacy client has said of itself.
 func (s *Session) Client() *upstream.Client { return s.client.Load() }
 
-// SetLogLevel changes a legacy client's level, and returns the client as it is now.
-func (s *Session) SetLogLevel(ctx context.Context, level string) *upstream.Client {
+// SetLogLevel changes a legacy client's level. Changed is given the client as it is now, before the store is.
+func (s *Session) SetLogLevel(ctx context.Context, level string, changed func(*upstream.Client)) {
 	client := *s.Client()
 	client.LogLevel = level
 	s.client.Store(&client)
+	changed(&client)
 	_ = s.update(ctx, func(record *Record) { record.Client.LogLevel = level }) // Only a takeover reads it.
-	return &client
 }
 
 // Watched is the size of the subscriptions of all the user's sessions.
@@ -173,7 +173,7 @@ func (s *Session) status() (lastUsed time.Time, ended bool) {
 	return s.lastUsed, s.ended != nil
 }
 
-// Close is End that waits until the session has left the store.
+// Close is End for a stored session, and waits until it has left the store.
 func (s *Session) Close(why *CloseReason) {
 	s.End(why)
 	<-s.forgotten

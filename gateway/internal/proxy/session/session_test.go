@@ -280,7 +280,7 @@ func TestASessionIsTakenOverOnlyOnceItsHomeHasGone(t *testing.T) {
 			}
 			old := proxytest.Must(find(first))
 			call := begin(old, &session.Request{})
-			old.SetLogLevel(ctx, "error")
+			old.SetLogLevel(ctx, "error", func(*upstream.Client) {})
 			wantError(t, old.SaveBinding(ctx, adapter.SessionBinding{Target: "builders", DeviceID: "box"}), nil)
 			_, err := find(second)
 			wantError(t, err, session.Elsewhere("first"))
