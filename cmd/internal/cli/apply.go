@@ -38,7 +38,6 @@ func applyCommand() *cobra.Command {
 		Short: "Show the plan, ask, and make it the next version",
 		Long: "Apply sends the configuration in DIR, or a plan saved by `fentaris plan --out FILE`, to the gateway, which compiles\n" +
 			"and tests it again. It is refused if the catalog has changed since the plan was made.",
-		Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := dirArgument(args)
 			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
@@ -58,7 +57,6 @@ func rollbackCommand() *cobra.Command {
 	return flags.addTo(&cobra.Command{
 		Use:   "rollback VERSION",
 		Short: "Apply an old version as a new one",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			version, err := strconv.ParseInt(args[0], 10, 64)
 			if err != nil || version < 1 {
@@ -149,7 +147,6 @@ func historyCommand() *cobra.Command {
 	cmd := addJSONFlag(&cobra.Command{
 		Use:   "history",
 		Short: "List the catalog's versions, newest first",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			header := []string{"VERSION", "TIME", "AUTHOR", "ORIGIN", "COMMIT", "MESSAGE"}
 			return askAndList(cmd, adminapi.History, request, "", header, func(v adminapi.Version) []string {

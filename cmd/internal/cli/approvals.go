@@ -27,7 +27,6 @@ func approvalsListCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "list",
 		Short: "Show each waiting call with its exact arguments",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return askAndReport(cmd, adminapi.ListApprovals, adminapi.None{}, func(w io.Writer, waiting []adminapi.Approval) {
 				if len(waiting) == 0 {
@@ -54,7 +53,6 @@ func verdictCommand(verb, short string, approve bool) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   verb + " ID",
 		Short: short,
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			user, err := parseAs(as)
 			if err != nil {

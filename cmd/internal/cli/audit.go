@@ -33,7 +33,6 @@ func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit",
 		Short: "Show who did what, under which rule, where it ran and how it ended",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if limit < 1 || limit > maxAuditEntries {
 				return fmt.Errorf("--limit must be from 1 to %d", maxAuditEntries)

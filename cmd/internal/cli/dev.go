@@ -20,7 +20,6 @@ func devCommand() *cobra.Command {
 		Use:     "dev [DIR]",
 		Short:   "Try a configuration: a gateway and an enrolled device in one process, with throw-away state",
 		Example: "  fentaris dev --set files.workspace=.",
-		Args:    arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options.Dir, options.Variables = dirArgument(args), configOptions(cmd)
 			options.In, options.Out, options.Err = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()

@@ -59,7 +59,6 @@ func deviceRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the agent in the foreground, until it is stopped or revoked",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			level := slog.LevelInfo
 			if verbose {
@@ -105,7 +104,6 @@ func deviceDenyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "deny MCP",
 		Short: "Stop a server now, and refuse it until the next setup",
-		Args:  arguments(1, 1),
 		RunE: onDevice(func(cmd *cobra.Command, agent *edgeagent.Agent, args []string) error {
 			if err := agent.Deny(cmd.Context(), args[0]); err != nil {
 				return err
@@ -120,7 +118,6 @@ func deviceStatusCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "status",
 		Short: "Show how this device stands, and what to do next",
-		Args:  arguments(0, 0),
 		RunE: onDevice(func(cmd *cobra.Command, agent *edgeagent.Agent, _ []string) error {
 			status, err := agent.Status(cmd.Context())
 			if err != nil {
@@ -187,7 +184,6 @@ func deviceLogsCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "logs [MCP]",
 		Short: "Show what the servers on this device wrote to standard error",
-		Args:  arguments(0, 1),
 		RunE: onDevice(func(cmd *cobra.Command, agent *edgeagent.Agent, args []string) error {
 			lines, err := agent.Logs(strings.Join(args, ""))
 			if err != nil {
@@ -210,7 +206,6 @@ func deviceLeaveCommand() *cobra.Command {
 	cmd := addYesFlag(&cobra.Command{
 		Use:   "leave",
 		Short: "End this device's enrolment, and erase its key, consents and values",
-		Args:  arguments(0, 0),
 		RunE: onDevice(func(cmd *cobra.Command, agent *edgeagent.Agent, _ []string) error {
 			if err := confirm(cmd, "Leave the gateway, and erase this device's key, consents and values?"); err != nil {
 				return err

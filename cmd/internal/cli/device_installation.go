@@ -23,7 +23,7 @@ type installationAction func(cmd *cobra.Command, agent *edgeagent.Agent, name st
 func deviceInstallationCommand() *cobra.Command {
 	command := func(use, short string, run installationAction) *cobra.Command {
 		return addJSONFlag(addYesFlag(&cobra.Command{
-			Use: use + " [NAME]", Short: short, Args: arguments(0, 1),
+			Use: use + " [NAME]", Short: short,
 			RunE: onDevice(func(cmd *cobra.Command, agent *edgeagent.Agent, args []string) error {
 				return run(cmd, agent, strings.Join(args, ""))
 			}),

@@ -16,7 +16,7 @@ func deviceServiceCommand() *cobra.Command {
 	var system bool
 	var account string
 	verb := func(name, short string, run func(*cobra.Command, *edgeagent.Agent) error) *cobra.Command {
-		return &cobra.Command{Use: name, Short: short, Args: arguments(0, 0), RunE: func(cmd *cobra.Command, _ []string) error {
+		return &cobra.Command{Use: name, Short: short, RunE: func(cmd *cobra.Command, _ []string) error {
 			if system != (account != "") {
 				return errors.New("--system and --user go together: a service of the whole machine runs as the user who joined")
 			}

@@ -23,7 +23,6 @@ func deviceSetupCommand() *cobra.Command {
 		Short: "Review a server, agree to it and give it its values",
 		Long: "Shows what a server will run, what it may touch and what has changed since you last agreed, and asks for its values.\n" +
 			"With no MCP, it goes through all that are waiting.",
-		Args: arguments(0, 1),
 		RunE: onDevice(func(cmd *cobra.Command, agent *edgeagent.Agent, names []string) error {
 			values, err := setupValues(cmd, settings, files)
 			if err == nil && len(names) == 0 {

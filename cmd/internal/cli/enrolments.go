@@ -32,7 +32,6 @@ func edgeApproveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "approve CODE",
 		Short: "Approve a device that is waiting to join",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			grant.Code, grant.Owner = args[0], ownerOf(grant.Owner)
 			if deny {
@@ -84,7 +83,6 @@ func edgeTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "token",
 		Short: "Print a token that lets devices join with no approval",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if request.Uses < 1 || request.Expires <= 0 {
 				return errors.New("--uses and --expires must be more than zero")
@@ -95,7 +93,7 @@ func edgeTokenCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVar(&request.Uses, "uses", 1, "how many devices it enrols")
 	cmd.Flags().Var(durationFlag{&request.Expires}, "expires", "how long it lasts")
-	cmd.AddCommand(edgeTokenListCommand(), edgeTokenRevokeCommand())
+	addCommands(cmd, edgeTokenListCommand(), edgeTokenRevokeCommand())
 	return addJSONFlag(addGrantFlags(cmd, &request.Owner, &request.Pools))
 }
 
@@ -103,7 +101,6 @@ func edgeTokenListCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "list",
 		Short: "List the join tokens that have uses left",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			none, header := "No join tokens. `fentaris edge token` makes one.", []string{"ID", "FOR", "USES LEFT", "MADE BY", "EXPIRES", "PROBLEM"}
 			return askAndList(cmd, adminapi.ListJoinTokens, adminapi.None{}, none, header, func(token adminapi.JoinTokenInfo) []string {
@@ -117,7 +114,6 @@ func edgeTokenRevokeCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "revoke ID",
 		Short: "End a join token; the devices that it enrolled stay",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return askAndReport(cmd, adminapi.RevokeJoinToken, adminapi.JoinTokenRef{ID: args[0]}, func(w io.Writer, token adminapi.JoinTokenInfo) {
 				fmt.Fprintln(w, redact.Line("Revoked join token "+token.ID+" for "+holders(token.Owner, token.Pools)+"."))

@@ -12,7 +12,6 @@ func mcpCommand() *cobra.Command {
 	return parentCommand("mcp", "Run a built-in MCP server", &cobra.Command{
 		Use:   "files FOLDER",
 		Short: "Serve list_files, read_file and write_file for one folder, over stdio",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return filesmcp.Serve(cmd.Context(), args[0], &mcp.StdioTransport{MaxLineLength: 2 * mcpwire.MaxMessageBytes})
 		},

@@ -18,7 +18,6 @@ func fmtCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fmt [DIR]",
 		Short: "Give files the canonical layout, and list those that changed",
-		Args:  arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := dirArgument(args)
 			changed, err := config.Format(dir)

@@ -17,7 +17,6 @@ func importCommand() *cobra.Command {
 		Use:     "import FILE",
 		Short:   "Print HCL for the server list of Claude, Cursor or VS Code",
 		Example: "  fentaris import ~/.cursor/mcp.json > servers.hcl",
-		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			data, err := readAtMost(args[0], maxImportBytes+1)
 			if err != nil {

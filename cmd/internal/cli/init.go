@@ -27,7 +27,6 @@ func initCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "init [DIR]",
 		Short: "Write a first configuration, with a test and a CI workflow",
-		Args:  arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := dirArgument(args)
 			if err := os.MkdirAll(dir, 0o755); err != nil {

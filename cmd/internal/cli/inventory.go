@@ -33,7 +33,6 @@ func edgeListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List devices, with what is ready on each",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			user, err := parseAs(as)
 			if err != nil {
@@ -72,7 +71,6 @@ func edgeGetCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "get NAME",
 		Short: "Show one device",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return askAndReport(cmd, adminapi.GetDevice, adminapi.DeviceRef{Name: args[0]}, printInventoryEntry)
 		},
@@ -122,7 +120,7 @@ func printInventoryEntry(w io.Writer, device adminapi.Device) {
 }
 
 func edgeUpdateCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "update NAME", Short: "Change a device's name, description, tags or pools", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "update NAME", Short: "Change a device's name, description, tags or pools"}
 	flags := cmd.Flags()
 	name := flags.String("name", "", "the new name")
 	description := flags.String("description", "", "the new description")
@@ -158,7 +156,6 @@ func remoteInstallCommand(verb, short string, route adminapi.Route[adminapi.Depl
 	return addJSONFlag(&cobra.Command{
 		Use:   verb + " NAME MCP",
 		Short: short,
-		Args:  arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return askAndReport(cmd, route, adminapi.DeploymentRef{Name: args[0], MCP: args[1]}, func(w io.Writer, device adminapi.Device) {
 				fmt.Fprintf(w, "Asked %q to %s. It does so in the background.\n", device.Name, verb)
@@ -172,7 +169,6 @@ func deviceActionCommand(verb, short string, route adminapi.Route[adminapi.Devic
 	cmd := addJSONFlag(&cobra.Command{
 		Use:   verb + " NAME",
 		Short: short,
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if question != "" {
 				if err := confirm(cmd, fmt.Sprintf(question, args[0])); err != nil {

@@ -20,7 +20,6 @@ func keyCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create USER",
 		Short: "Create a key and print its token, once",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.User = args[0]
 			return askAndReport(cmd, adminapi.CreateKey, request, func(w io.Writer, key adminapi.NewKey) { fmt.Fprintln(w, redact.Line(key.Token)) })
@@ -37,7 +36,6 @@ func keyListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the keys that work",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			header := []string{"ID", "USER", "NAME", "ROLE", "CREATED", "EXPIRES"}
 			return askAndList(cmd, adminapi.ListKeys, filter, "", header, func(key adminapi.Key) []string {
@@ -53,7 +51,6 @@ func keyRevokeCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "revoke ID",
 		Short: "End a key, with its open sessions",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return askAndReport(cmd, adminapi.RevokeKey, adminapi.KeyRef{ID: args[0]}, func(w io.Writer, key adminapi.Key) {
 				fmt.Fprintln(w, redact.Line("Revoked key "+key.ID+" of "+key.User+"."))
@@ -66,7 +63,6 @@ func userCommand() *cobra.Command {
 	return parentCommand("user", "Shut a person out", addYesFlag(addJSONFlag(&cobra.Command{
 		Use:   "revoke USER",
 		Short: "End a person's keys, tokens, sessions, join tokens and devices for good",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := confirm(cmd, "End every key, session and device of "+redact.Line(args[0])+"? No rollback brings them back."); err != nil {
 				return err

@@ -27,7 +27,6 @@ func lockCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lock [DIR]",
 		Short: "Record what each server tells a model, so that a later change is withheld until it is reviewed",
-		Args:  arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := dirArgument(args)
 			loaded, err := loadConfig(cmd, dir)

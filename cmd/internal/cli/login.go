@@ -18,7 +18,6 @@ func loginCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "login URL",
 		Short: "Sign in to a gateway in the browser; other commands then use that gateway",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			folder, err := login.Current()
 			if err != nil {
@@ -61,7 +60,6 @@ func logoutCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "logout",
 		Short: "Forget the sign-in; commands then use the local daemon",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			folder, err := login.Current()
 			if err != nil {

@@ -34,7 +34,6 @@ func planCommand() *cobra.Command {
 		Short: "Show who would gain what, and where it would run",
 		Long: "Plan compares the configuration in DIR with the catalog that the gateway is serving. With --base or --base-ref it\n" +
 			"compares two configurations, and needs no gateway. It changes nothing and resolves no secret.",
-		Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, dirArgument(args)) },
 	}
 	addVarFlags(addJSONFlag(cmd))

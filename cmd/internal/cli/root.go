@@ -71,7 +71,7 @@ func rootCommand() *cobra.Command {
 	section(root, "Devices", edge)
 	section(edge, "On the device", deviceCommands()...)
 	section(edge, "At the gateway", fleetCommands()...)
-	root.AddCommand(versionCommand())
+	addCommands(root, versionCommand())
 	return root
 }
 
@@ -80,8 +80,8 @@ func section(parent *cobra.Command, title string, commands ...*cobra.Command) {
 	parent.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 	for _, command := range commands {
 		command.GroupID = title
-		parent.AddCommand(command)
 	}
+	addCommands(parent, commands...)
 }
 
 // parentCommand only holds other commands. It fails on an unknown one, where cobra would print help and succeed.
@@ -89,6 +89,7 @@ func parentCommand(name, short string, children ...*cobra.Command) *cobra.Comman
 	parent := &cobra.Command{
 		Use:                        name,
 		Short:                      short,
+		Args:                       cobra.ArbitraryArgs,
 		SuggestionsMinimumDistance: 2,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -100,7 +101,18 @@ func parentCommand(name, short string, children ...*cobra.Command) *cobra.Comman
 			return fmt.Errorf("unknown command %q: see `%s --help`", args[0], cmd.CommandPath())
 		},
 	}
-	parent.AddCommand(children...)
+	return addCommands(parent, children...)
+}
+
+// addCommands lets each child that has no Args take the arguments that its Use names: NAME, or [NAME] if it is optional.
+func addCommands(parent *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	for _, child := range children {
+		if child.Args == nil {
+			named := strings.Count(child.Use, " ")
+			child.Args = arguments(named-strings.Count(child.Use, "["), named)
+		}
+		parent.AddCommand(child)
+	}
 	return parent
 }
 

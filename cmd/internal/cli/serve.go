@@ -15,7 +15,6 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve [DIR]",
 		Short: "Run the gateway, and apply the folder whenever it changes",
-		Args:  arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			options.Dir, options.Variables, options.Reread = dirArgument(args), configOptions(cmd), process.Hangups(cmd.Context())
 			if options.StateDir, err = statedir.Gateway(); err != nil {

@@ -19,7 +19,6 @@ func sessionsListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List open sessions, and the devices that they are pinned to",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			header := []string{"ID", "USER", "KIND", "CLIENT", "LAST USED", "PINS"}
 			return askAndList(cmd, adminapi.ListSessions, query, "No session is open.", header, func(s adminapi.Session) []string {
@@ -39,7 +38,6 @@ func sessionsEndCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "end ID",
 		Short: "End a session, with its calls, pins and servers",
-		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if _, err := gatewayclient.Call(cmd.Context(), adminapi.EndSession, adminapi.SessionID{ID: args[0]}); err != nil {
 				return err

@@ -16,7 +16,6 @@ func statusCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "status",
 		Short: "Show what the gateway serves, and what needs attention",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return askAndReport(cmd, adminapi.GetStatus, adminapi.None{}, printGatewayStatus)
 		},

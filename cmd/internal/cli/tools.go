@@ -48,7 +48,6 @@ func toolsCommand() *cobra.Command {
 	return addJSONFlag(route.addFlags(&cobra.Command{
 		Use:   "tools",
 		Short: "List the tools that you may use",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			gateway, err := route.open(cmd)
 			if err != nil {
@@ -80,7 +79,6 @@ func callCommand() *cobra.Command {
 		Use:     "call TOOL [JSON]",
 		Short:   "Call a tool, with arguments as a JSON object, or - to read them from standard input",
 		Example: `  fentaris call files__read_file '{"path": "README.md"}'`,
-		Args:    arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			input, err := toolArguments(cmd, args[1:])
 			if err != nil {

@@ -29,7 +29,6 @@ func validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate [DIR]",
 		Short: "Check a configuration and run its tests",
-		Args:  arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if format != "text" && format != "github" {
 				return fmt.Errorf("--format takes text or github, not %q", format)
@@ -109,7 +108,6 @@ func testCommand() *cobra.Command {
 	return addVarFlags(addJSONFlag(&cobra.Command{
 		Use:   "test [DIR]",
 		Short: "Run a configuration's test blocks, and show each result",
-		Args:  arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := dirArgument(args)
 			result := config.Load(dir, configOptions(cmd))

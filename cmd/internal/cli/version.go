@@ -24,7 +24,6 @@ func versionCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "version",
 		Short: "Show the version, and the protocols that it speaks",
-		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			v := buildVersion{telemetry.Version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, int(edgeproto.Latest), mcpwire.Versions()}
 			return report(cmd, v, func(w io.Writer) {
