@@ -56,16 +56,19 @@ func (c floodCase) measure(ctx context.Context, r *rig) error {
 	if err := r.startDevice(ctx, "far", "max_workloads = 64"); err != nil {
 		return err
 	}
-	sessions, err := c.openSessions(ctx, r)
-	if err != nil {
-		return err
+	var sessions []*session // One for each call, so that each has a server of its own.
+	for i := range floodCalls {
+		s, err := r.warmSession(ctx, "alice"+strings.Repeat("s", i%c.users), c.mcp)
+		if err != nil {
+			return err
+		}
+		sessions = append(sessions, s)
 	}
 	bystander, err := r.warmSession(ctx, "bob", "near")
 	if err != nil {
 		return err
 	}
-	pids := []int{r.gateway.Process.Pid, r.agent.Process.Pid}
-	before, err := footprintsOf(pids)
+	before, err := r.footprints()
 	if err != nil {
 		return err
 	}
@@ -90,7 +93,7 @@ func (c floodCase) measure(ctx context.Context, r *rig) error {
 
 	ended, after := time.Now(), before
 	if err := await(ctx, "the memory is given back", func() bool {
-		if after, err = footprintsOf(pids); err != nil {
+		if after, err = r.footprints(); err != nil {
 			return false
 		}
 		return after[0].resident < before[0].resident+givenBack && after[1].resident < before[1].resident+givenBack
@@ -100,19 +103,6 @@ func (c floodCase) measure(ctx context.Context, r *rig) error {
 	fmt.Printf("| %s | %d, %d | %.0f MiB | %.0f MiB | %s, %s | %s |\n", c.title, answered, floodCalls-answered, after[0].peak, after[1].peak,
 		median(small).Round(100*time.Microsecond), slices.Max(small).Round(time.Millisecond), time.Since(ended).Round(time.Second))
 	return nil
-}
-
-// openSessions returns one for each call, so that each has a server of its own.
-func (c floodCase) openSessions(ctx context.Context, r *rig) (sessions []*session, err error) {
-	for i := range floodCalls {
-		user := "alice" + strings.Repeat("s", i%c.users)
-		s, err := r.warmSession(ctx, user, c.mcp)
-		if err != nil {
-			return nil, err
-		}
-		sessions = append(sessions, s)
-	}
-	return sessions, nil
 }
 
 // warmSession returns a session whose server is running.
@@ -150,15 +140,4 @@ func (c floodCase) send(ctx context.Context, sessions []*session) (int, error) {
 	}
 	err := calls.Wait()
 	return int(answered.Load()), err
-}
-
-func footprintsOf(pids []int) (footprints []footprint, err error) {
-	for _, pid := range pids {
-		now, err := footprintOf(pid)
-		if err != nil {
-			return nil, err
-		}
-		footprints = append(footprints, now)
-	}
-	return footprints, nil
 }

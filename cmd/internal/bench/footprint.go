@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -53,18 +54,15 @@ func idle(ctx context.Context, binary string, _ []string) error {
 			return err
 		}
 		time.Sleep(3 * time.Second)
-		names, pids := []string{"Gateway", "Agent"}, []int{r.gateway.Process.Pid, r.agent.Process.Pid}
-		before := make([]footprint, len(pids))
-		for i, pid := range pids {
-			before[i], _ = footprintOf(pid) // The second reading reports a failure.
-		}
+		before, _ := r.footprints() // The second reading reports a failure.
 		time.Sleep(span)
+		after, err := r.footprints()
+		if err != nil {
+			return err
+		}
 		fmt.Println("| Idle | Resident memory | Of which its own, not the binary's pages | CPU |\n| --- | --- | --- | --- |")
-		for i, pid := range pids {
-			now, err := footprintOf(pid)
-			if err != nil {
-				return err
-			}
+		names := []string{"Gateway", "Agent"}
+		for i, now := range after {
 			fmt.Printf("| %s | %.1f MiB | %.1f MiB | %.2f%% of a core |\n", names[i], now.resident, now.anonymous, 100*(now.cpu-before[i].cpu)/span.Seconds())
 		}
 		return nil
@@ -73,6 +71,13 @@ func idle(ctx context.Context, binary string, _ []string) error {
 
 // footprint is a process's memory in MiB, and the seconds of CPU that it has used.
 type footprint struct{ resident, peak, anonymous, cpu float64 }
+
+// footprints returns the gateway's and the agent's.
+func (r *rig) footprints() ([2]footprint, error) {
+	gateway, gatewayErr := footprintOf(r.gateway.Process.Pid)
+	agent, agentErr := footprintOf(r.agent.Process.Pid)
+	return [2]footprint{gateway, agent}, cmp.Or(gatewayErr, agentErr)
+}
 
 func footprintOf(pid int) (footprint, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))

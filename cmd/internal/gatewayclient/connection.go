@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -13,8 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
+	"github.com/fentaris/fentaris-go/cmd/internal/login"
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -48,28 +46,19 @@ func Probe(ctx context.Context, origin string, endpoint Endpoint) (Connection, e
 	c := Connection{Origin: gateway.URL(), Endpoint: endpoint}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	get := func(path string) (status int, body []byte) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Origin+path, nil)
-		if err != nil {
-			return 0, nil
-		}
-		response, err := gateway.HTTPClient().Do(request)
-		if err != nil {
-			return 0, nil
-		}
-		defer func() { _ = response.Body.Close() }()
-		body, _ = io.ReadAll(io.LimitReader(response.Body, 1<<20))
-		return response.StatusCode, body
-	}
 	// A GET with no session starts nothing: it is refused for its credential, or else for what it asks.
-	status, _ := get("/mcp")
-	if status == 0 {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Origin+"/mcp", nil)
+	if err != nil {
+		return c, err
+	}
+	response, err := gateway.HTTPClient().Do(request)
+	if err != nil {
 		c.Unreachable = true
 		return c, nil
 	}
-	c.Anonymous = status == http.StatusBadRequest || status == http.StatusMethodNotAllowed || status == http.StatusNotAcceptable
-	var metadata adminapi.ResourceMetadata
-	if _, body := get(adminapi.ResourceMetadataPath + "/mcp"); !c.Anonymous && json.Unmarshal(body, &metadata) == nil {
+	_ = response.Body.Close()
+	c.Anonymous = slices.Contains([]int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable}, response.StatusCode)
+	if metadata, err := login.Metadata(ctx, gateway); err == nil && !c.Anonymous {
 		for _, issuer := range metadata.AuthorizationServers {
 			c.SignIn, c.ClientID = true, cmp.Or(c.ClientID, metadata.MCPClientIDs[issuer])
 		}

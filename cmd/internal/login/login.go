@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"runtime"
@@ -125,27 +126,17 @@ func chooseIssuer(metadata adminapi.ResourceMetadata, wanted string) (string, er
 
 // awaitCode serves the address that the browser returns to, until it has.
 func awaitCode(ctx context.Context, listener net.Listener, state, issuer string) (string, error) {
-	type outcome struct {
-		code string
-		err  error
-	}
-	returned := make(chan outcome, 1)
+	returned := make(chan url.Values, 1)
 	server := &http.Server{ReadHeaderTimeout: requestLimit, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		if query.Get("state") != state {
 			http.Error(w, "This is not the sign-in that Fentaris is waiting for.", http.StatusBadRequest)
 			return
 		}
-		result := outcome{code: query.Get("code")}
-		if result.code == "" {
-			result.err = fmt.Errorf("the identity provider refused: %s %s", query.Get("error"), query.Get("error_description"))
-		} else if query.Has("iss") && query.Get("iss") != issuer {
-			result.err = fmt.Errorf("the answer came from %q, not from %q", query.Get("iss"), issuer)
-		}
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		fmt.Fprintln(w, "You can close this tab and return to the terminal.")
 		select {
-		case returned <- result:
+		case returned <- query:
 		default:
 		}
 	})}
@@ -156,8 +147,14 @@ func awaitCode(ctx context.Context, listener net.Listener, state, issuer string)
 		_ = server.Shutdown(finish) // Only so that the browser gets its page.
 	}()
 	select {
-	case result := <-returned:
-		return result.code, result.err
+	case query := <-returned:
+		if query.Get("code") == "" {
+			return "", fmt.Errorf("the identity provider refused: %s %s", query.Get("error"), query.Get("error_description"))
+		}
+		if query.Has("iss") && query.Get("iss") != issuer {
+			return "", fmt.Errorf("the answer came from %q, not from %q", query.Get("iss"), issuer)
+		}
+		return query.Get("code"), nil
 	case <-ctx.Done():
 		return "", errors.New("the browser did not return: run `fentaris login` again")
 	}
