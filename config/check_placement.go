@@ -14,21 +14,6 @@ import (
 	"github.com/fentaris/fentaris-go/engine/fault"
 )
 
-// placementsByMCP yields every MCP in order of name, with its placements.
-func (c *checker) placementsByMCP() iter.Seq2[string, []catalog.Placement] {
-	byMCP := map[string][]catalog.Placement{}
-	for _, p := range c.Catalog.Placements {
-		byMCP[p.MCP] = append(byMCP[p.MCP], p)
-	}
-	return func(yield func(string, []catalog.Placement) bool) {
-		for _, name := range slices.Sorted(maps.Keys(c.Catalog.MCPs)) {
-			if !yield(name, byMCP[name]) {
-				return
-			}
-		}
-	}
-}
-
 // sound reports whether a placement was read whole and names a target that exists.
 func (c *checker) sound(p catalog.Placement) bool {
 	return !c.Flawed[p.Pos] && (p.Target == catalog.Cloud || c.Catalog.Targets[p.Target] != nil)
@@ -99,6 +84,10 @@ func some(names []string) string {
 
 func choices(p catalog.Placement) []string { return append([]string{p.Target}, p.Alternatives...) }
 
+func isGlobal(p catalog.Placement) bool { return p.Scope == catalog.ScopeGlobal }
+
+func offersCloud(p catalog.Placement) bool { return slices.Contains(choices(p), catalog.Cloud) }
+
 // onDevice finds a placement that can put the MCP on a device, and the target by which it does.
 func (c *checker) onDevice(placements []catalog.Placement) (catalog.Placement, string, bool) {
 	for _, p := range placements {
@@ -134,15 +123,13 @@ func (c *checker) checkReach(name string, placements []catalog.Placement) {
 			"Nothing is allowed by default. Add allow %q {} to a policy that has someone in it, and see that no deny covers it all.", name)
 		return
 	}
-	placed, global, toCloud := map[string]bool{}, false, false
+	placed := map[string]bool{}
 	for _, p := range placements {
-		global = global || p.Scope == catalog.ScopeGlobal
-		toCloud = toCloud || slices.Contains(choices(p), catalog.Cloud)
 		placed[p.Name] = placed[p.Name] || p.Scope == catalog.ScopeGroup
 	}
 	var who string
 	inCloud := false
-	if !global {
+	if !slices.ContainsFunc(placements, isGlobal) {
 		who, inCloud = c.witness(name, placed, func(s catalog.Subject) bool { return len(c.table.Winners(s, name)) == 0 })
 	}
 	if p, _, ok := c.onDevice(placements); ok && inCloud {
@@ -151,7 +138,7 @@ func (c *checker) checkReach(name string, placements []catalog.Placement) {
 	}
 
 	unfilled, installed := unfilledInCloud(mcp)
-	if !inCloud && toCloud && len(unfilled)+len(installed) > 0 {
+	if !inCloud && slices.ContainsFunc(placements, offersCloud) && len(unfilled)+len(installed) > 0 {
 		who, inCloud = c.witness(name, nil, func(s catalog.Subject) bool { return slices.Contains(c.table.Choices(s, name), catalog.Cloud) })
 	}
 	if inCloud && len(unfilled) > 0 {
@@ -161,6 +148,38 @@ func (c *checker) checkReach(name string, placements []catalog.Placement) {
 	if inCloud && len(installed) > 0 {
 		c.warn(mcp.Pos, fmt.Sprintf("MCP %q needs install %q, which the cloud does not have", name, installed[0]),
 			"Installations are made on devices. It can run in the cloud for %s, where its calls would fail with %s. Place it on a device.", who, fault.UnresolvedRuntimeInput)
+	}
+}
+
+// checkSettings warns about an MCP's settings that do nothing where it runs.
+func (c *checker) checkSettings(name string, placements []catalog.Placement) {
+	mcp := c.Catalog.MCPs[name]
+	sandbox, isolated := mcp.Recipe.Sandbox, mcp.Isolation != catalog.IsolateSession
+	idle := func(setting, format string, args ...any) {
+		c.warn(mcp.Pos, fmt.Sprintf("%s does nothing for MCP %q", setting, name), format, args...)
+	}
+	_, _, onDevice := c.onDevice(placements)
+	toDevice := fmt.Sprintf("Place it on a device, with placement %q { target = … }, or leave the setting out.", name)
+
+	switch {
+	case !sandbox.NoNetwork && len(sandbox.Read) == 0:
+	case mcp.Recipe.HTTP != nil:
+		idle("The sandbox block", "The sandbox confines a process, and an http server is only connected to. Leave the block out.")
+	case !onDevice && sandbox.NoNetwork:
+		idle("network = false", "The sandbox is on devices only, and this MCP runs in the cloud, where it keeps the network. %s", toDevice)
+	case !onDevice:
+		idle("The sandbox block", "The sandbox is on devices only, and this MCP runs in the cloud. %s", toDevice)
+	case sandbox.NoNetwork:
+		if who, ok := c.witness(name, nil, func(s catalog.Subject) bool { return slices.Contains(c.table.Choices(s, name), catalog.Cloud) }); ok {
+			c.warn(mcp.Pos, fmt.Sprintf("network = false does not hold for MCP %q in the cloud", name),
+				"The sandbox is on devices only, and it can run in the cloud for %s, where it keeps the network. Place it on devices for everyone.", who)
+		}
+	}
+	if mcp.UpgradeGrace > 0 && !onDevice {
+		idle("upgrade_grace", "It gives a device's owner time to consent, and this MCP runs in the cloud. %s", toDevice)
+	}
+	if isolated && slices.ContainsFunc(placements, isGlobal) && !slices.ContainsFunc(placements, offersCloud) {
+		idle("isolation", "It says who shares a cloud process, and this MCP runs only on devices, where each session has its own. Leave it out.")
 	}
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -50,9 +51,7 @@ func (c *checker) checkRules() {
 				index = c.indexRules(rules)
 			}
 			reason := c.overruled(rule, index)
-			if use.applies = reason == ""; use.reason == "" {
-				use.reason = reason
-			}
+			use.applies, use.reason = reason == "", cmp.Or(use.reason, reason)
 		}
 	}
 	reported := map[catalog.Pos]bool{}

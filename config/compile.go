@@ -149,10 +149,15 @@ func (c *checker) check() {
 	// A block that could not be read would make the rest look unused.
 	whole := !c.found.HasErrors()
 	c.people, c.unambiguous = c.set.Directory(nil), map[string]bool{}
-	for name, placements := range c.placementsByMCP() {
+	byMCP := map[string][]catalog.Placement{}
+	for _, p := range c.Catalog.Placements {
+		byMCP[p.MCP] = append(byMCP[p.MCP], p)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Catalog.MCPs)) {
 		if c.ctx.Err() != nil {
 			return
 		}
+		placements := byMCP[name]
 		c.checkAmbiguity(name, placements)
 		c.checkSecrets(name, placements)
 		if whole {

@@ -45,28 +45,21 @@ func (r *Result) Err() error {
 }
 
 // Load reads and compiles a folder. A failure to read it is a diagnostic like any other.
-func Load(dir string, options Options) *Result {
-	sources, err := Read(dir, options)
-	if err != nil {
-		return &Result{Diagnostics: unreadable(err)}
-	}
-	return Compile(sources)
-}
+func Load(dir string, options Options) *Result { return ifValid(load(dir, options)) }
 
 // LoadUntested is Load for finding out why a test fails: it returns the catalog even then, beside the failures. Never
 // serve that catalog.
 func LoadUntested(dir string, options Options) (*catalog.Catalog, Diagnostics) {
-	sources, err := Read(dir, options)
-	if err != nil {
-		return nil, unreadable(err)
-	}
-	result, cat := compile(context.Background(), sources, false)
+	result, cat := load(dir, options)
 	return cat, result.Diagnostics.Errors()
 }
 
-func unreadable(err error) Diagnostics {
+func load(dir string, options Options) (*Result, *catalog.Catalog) {
+	sources, err := Read(dir, options)
 	if diagnostics, ok := errors.AsType[Diagnostics](err); ok {
-		return diagnostics
+		return &Result{Diagnostics: diagnostics}, nil
+	} else if err != nil {
+		return &Result{Diagnostics: Diagnostics{{Severity: Error, Summary: "Cannot read the configuration", Detail: err.Error()}}}, nil
 	}
-	return Diagnostics{{Severity: Error, Summary: "Cannot read the configuration", Detail: err.Error()}}
+	return compile(context.Background(), sources, false)
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -140,9 +141,7 @@ func (w *watcher) read() reading {
 	}
 	w.folders, w.named = r.folders, map[string]bool{}
 	wanted := map[string]bool{}
-	for folder := range r.folders {
-		wanted[folder] = true
-	}
+	maps.Copy(wanted, r.folders)
 	// The folder itself may be replaced, or be a link that is pointed elsewhere.
 	for _, name := range append([]string{w.dir}, w.options.VarFiles...) {
 		name, _ = filepath.Abs(name)

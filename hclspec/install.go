@@ -12,15 +12,13 @@ import (
 
 // installReader reads one install block, and keeps its nested blocks so that a problem found in the whole can be
 // pinned to its source.
-type installReader struct {
-	blocks map[string]*block
-}
+type installReader map[string]*block
 
 func decodeInstall(name string, b *block) {
 	if !catalog.ValidInstallName(name) && nameProblem(name) == "" {
 		b.errorAt(b.labelPlace(), "Invalid name", "An installation's name has up to 64 letters, digits, - and _, and starts with a letter or _.")
 	}
-	r := installReader{blocks: map[string]*block{"": b}}
+	r := installReader{"": b}
 	install := &catalog.Install{Outputs: map[string]string{}}
 	if timeout := b.duration("timeout", catalog.DefaultInstallTimeout); timeout != catalog.DefaultInstallTimeout {
 		install.Timeout = timeout
@@ -48,7 +46,7 @@ func decodeInstall(name string, b *block) {
 		r.children(c, "binary platform", func(platform string, p *block) { install.Binary[platform] = decodeDownload(p) })
 		if len(install.Binary) == 0 {
 			c.fail("", "Missing platform block", `Write platform "linux/amd64" { … } with a url and a sha256.`)
-			delete(r.blocks, "") // It would be told that it has no provider.
+			delete(r, "") // It would be told that it has no provider.
 		}
 	})
 	r.child(b, "container", func(c *block) {
@@ -67,7 +65,7 @@ func decodeInstall(name string, b *block) {
 		install.Outputs[output] = strings.TrimPrefix(c.text("path"), "./")
 	})
 	for _, problem := range install.Problems() {
-		if at := r.blocks[strings.Join(problem.Block, " ")]; at != nil && problem.Attribute != "" {
+		if at := r[strings.Join(problem.Block, " ")]; at != nil && problem.Attribute != "" {
 			at.invalid(problem.Attribute, "%s", problem.Detail)
 		} else if at != nil {
 			at.fail("", "Invalid "+at.syntax.Type+" block", "%s", problem.Detail)
@@ -87,7 +85,7 @@ func (r installReader) custom(b *block) *catalog.Custom {
 		c.require("files")
 		if custom.Inline = c.textMap("files"); len(custom.Inline) == 0 {
 			c.invalid("files", "Give at least one file.")
-			delete(r.blocks, "custom") // It would be told that it has no source.
+			delete(r, "custom") // It would be told that it has no source.
 		}
 	})
 	r.child(b, "custom grant", func(c *block) {
@@ -139,14 +137,14 @@ func formatOf(address string) catalog.Format {
 // child reads the block whose type is the last word of way.
 func (r installReader) child(parent *block, way string, decode func(*block)) {
 	parent.child(lastWord(way), func(c *block) {
-		r.blocks[way] = c
+		r[way] = c
 		decode(c)
 	})
 }
 
 func (r installReader) children(parent *block, way string, decode func(label string, child *block)) {
 	parent.uniqueChildren(lastWord(way), func(label string, c *block) {
-		r.blocks[way+" "+label] = c
+		r[way+" "+label] = c
 		decode(label, c)
 	})
 }

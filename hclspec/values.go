@@ -2,6 +2,7 @@ package hclspec
 
 import (
 	"fmt"
+	"maps"
 	"math/big"
 	"slices"
 	"strings"
@@ -177,11 +178,7 @@ func (b *block) entries(name string) map[string]cty.Value {
 	value, ok := b.value(name)
 	if ok && isMap(value) {
 		entries := value.AsValueMap()
-		for key, item := range entries {
-			if item.IsNull() {
-				delete(entries, key)
-			}
-		}
+		maps.DeleteFunc(entries, func(_ string, item cty.Value) bool { return item.IsNull() })
 		return entries
 	}
 	if ok {

@@ -77,3 +77,12 @@ type EdgeControl struct {
 	MaxChildBytes         int      `json:"max_child_bytes"`
 	MaxAggregateBytes     int      `json:"max_aggregate_bytes"`
 }
+
+// Audit says what is kept of the past: the audit log, and the catalog's versions.
+type Audit struct {
+	Retain          Duration `json:"retain"`
+	RecordArguments bool     `json:"record_arguments,omitzero"`
+	// MaxSize bounds the log in bytes, and KeepVersions the history. Zero is no bound.
+	MaxSize      int64 `json:"max_size,omitzero"`
+	KeepVersions int   `json:"keep_versions,omitzero"`
+}
