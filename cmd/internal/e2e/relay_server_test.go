@@ -20,7 +20,10 @@ import (
 // relayServer is an MCP server that writes its own JSON, so that it can send what an SDK would tidy away. Its arguments
 // are its label, a folder for its journal, and "legacy" or "stateless".
 var relayServer = program("relay-server", func() {
-	s := &relay{label: os.Args[1], dir: os.Args[2], stateless: os.Args[3] == "stateless", waiting: map[string]chan mcpwire.Message{}}
+	s := &relay{
+		label: os.Args[1], dir: os.Args[2], stateless: os.Args[3] == "stateless",
+		waiting: map[string]chan mcpwire.Message{}, released: make(chan struct{}),
+	}
 	s.note("start " + strconv.Itoa(os.Getpid()))
 	lines := bufio.NewScanner(os.Stdin)
 	lines.Buffer(nil, 2*mcpwire.MaxMessageBytes)
@@ -46,6 +49,9 @@ type relay struct {
 	mu      sync.Mutex
 	waiting map[string]chan mcpwire.Message
 	added   atomic.Bool
+
+	watching sync.Once
+	released chan struct{}
 }
 
 func (s *relay) note(line string) {
@@ -185,17 +191,22 @@ func (s *relay) hold(request mcpwire.Message) string {
 	if token := mcpwire.Get(request.Params, mcpwire.Meta, mcpwire.MetaProgressToken); token != nil {
 		s.send(`"method":"notifications/progress","params":{"progressToken":%s,"progress":1}`, token)
 	}
-	for {
-		select {
-		case <-s.expect("cancel " + string(request.ID)):
-			s.note("cancelled")
-			return "cancelled"
-		case <-time.After(10 * time.Millisecond):
-			if _, err := os.Stat(filepath.Join(s.dir, "release")); err == nil {
-				return "released " + mcpwire.GetString(request.Params, "arguments", "tag")
-			}
-		}
+	s.watching.Do(func() { go s.watchForRelease() })
+	select {
+	case <-s.expect("cancel " + string(request.ID)):
+		s.note("cancelled")
+		return "cancelled"
+	case <-s.released:
+		return "released " + mcpwire.GetString(request.Params, "arguments", "tag")
 	}
+}
+
+// watchForRelease looks on behalf of all held calls. A flood's thousand would fill a processor if each looked itself.
+func (s *relay) watchForRelease() {
+	for !exists(s.dir, "release") {
+		time.Sleep(10 * time.Millisecond)
+	}
+	close(s.released)
 }
 
 func (s *relay) ask(request mcpwire.Message, text func(string) string) string {
