@@ -3,6 +3,8 @@ package e2e
 import (
 	"path/filepath"
 	"testing"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
 // device is a machine with its own agent. Its shell runs the owner's commands; its process is `edge run`.
@@ -58,15 +60,10 @@ func (d *device) setup(mcp string, settings ...string) {
 	d.awaitReadiness(mcp, "ready")
 }
 
-// inventory is what `edge get --json` says of a device.
-type inventory struct {
-	Status      string
-	Deployments []struct{ MCP, Readiness string }
-}
-
-func (d *device) inventory() inventory {
+// inventory is what the gateway knows of a device.
+func (d *device) inventory() adminapi.Device {
 	d.t.Helper()
-	return decode[inventory](d.t, d.gateway.run("edge", "get", d.name, "--json"))
+	return ask(d.gateway.shell, adminapi.GetDevice, adminapi.DeviceRef{Name: d.name})
 }
 
 func (d *device) awaitStatus(status string) {

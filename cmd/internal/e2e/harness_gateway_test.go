@@ -103,6 +103,9 @@ func (g *daemon) status() adminapi.Status {
 // key makes an API key.
 func (g *daemon) key(user string, flags ...string) string {
 	g.t.Helper()
+	if len(flags) == 0 {
+		return ask(g.shell, adminapi.CreateKey, adminapi.KeyRequest{User: user}).Token
+	}
 	return g.run(append([]string{"key", "create", user}, flags...)...)
 }
 
