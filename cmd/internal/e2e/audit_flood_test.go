@@ -15,7 +15,7 @@ func TestAFloodOfRefusalsTakesFewEntriesAndIsStillCounted(t *testing.T) {
 	config := governedFiles(".", "limit \"files\" {\ncalls = 1\nper = \"1h\"\n}")
 	g := startGateway(t, config)
 	key := g.key("alice")
-	alice, flood := g.bare(key, legacyEra, "/mcp"), sized(3200, 640)
+	alice, flood := g.bare(key, legacyEra, "/mcp"), sized(t, 3200, 640)
 	alice.http.Transport.(*http.Transport).MaxIdleConnsPerHost = floodWorkers
 	alice.text("files__list_files")
 	inParallel(flood, func(i int) {

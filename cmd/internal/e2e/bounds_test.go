@@ -82,7 +82,7 @@ func TestOneUserCannotTakeAllSubscriptionsOfASharedServer(t *testing.T) {
 }
 
 func TestOneUsersLargeRequestsAreBoundedAndOthersGoOn(t *testing.T) {
-	t.Parallel()
+	// Not parallel: it keeps the processors busy while calls are open.
 	c := newCommons(t).open()
 	bob, key := c.newBystander(), c.key("alice")
 	alice := c.bare(key, legacyEra, "/mcp")
@@ -126,13 +126,13 @@ func TestOneUsersLargeRequestsAreBoundedAndOthersGoOn(t *testing.T) {
 
 // Together the answers are several times what one user may have in flight, so they arrive only if each gives its room back.
 func TestOneUsersLargeAnswersTakeTurns(t *testing.T) {
-	t.Parallel()
+	// Not parallel: it keeps the processors busy while calls are open.
 	r := startTwins(t, "", twin{"cloud", "stdio", "legacy", ""}, twin{"cloud", "stdio", "stateless", "user"}, twin{"cloud", "http", "legacy", "shared"},
 		twin{"device", "stdio", "stateless", ""}, twin{"device", "http", "legacy", ""})
 	const size = 12 << 20
 	var calls sync.WaitGroup
 	for _, w := range r.twins {
-		for i := range sized(4, 2) {
+		for i := range sized(t, 4, 2) {
 			c := r.session(w, []string{legacyEra, statelessEra}[i%2])
 			calls.Go(func() {
 				answer := c.start("1", mcpwire.MethodCallTool, fmt.Sprintf(`{"name":"work","arguments":{"do":"swell","bytes":%d}}`, size)).last()

@@ -54,8 +54,7 @@ func awaitEnded(t *testing.T, pids string) {
 }
 
 func TestServersAreCaredForAlikeOnBothSides(t *testing.T) {
-	t.Setenv("NOT_FOR_SERVERS", "secret")
-	t.Setenv("NO_PROXY", "intranet.example")
+	t.Parallel()
 	inBothPlaces(t, stdioBlock(unrulyServer), func(t *testing.T, h host) {
 		c, code, target := h.open(dial{}), "UPSTREAM_UNAVAILABLE", "cloud"
 		if h.laptop != nil {
@@ -109,5 +108,5 @@ func TestServersAreCaredForAlikeOnBothSides(t *testing.T) {
 		orphaned := h.open(dial{}).call("pids", "")
 		h.runner().kill()
 		awaitEnded(t, orphaned)
-	})
+	}, "NOT_FOR_SERVERS=secret", "NO_PROXY=intranet.example")
 }

@@ -15,6 +15,7 @@ var (
 
 func TestTheOfficialConformanceSuitePasses(t *testing.T) {
 	needNode(t, 22)
+	t.Parallel()
 	suite := npmFile(t, ".bin/conformance")
 	server := filepath.Join(t.TempDir(), "everything-server")
 	build := exec.CommandContext(t.Context(), needProgram(t, "go"), "build", "-o", server, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")

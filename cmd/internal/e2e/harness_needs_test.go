@@ -18,22 +18,6 @@ func missing(t testing.TB, what string) {
 	t.Skipf("needs %s", what)
 }
 
-// lengthy leaves a test out of a run with -short, such as CI's second one, under the race detector.
-func lengthy(t testing.TB, why string) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip(why)
-	}
-}
-
-// sized returns the size of a flood: full, or short in a run with -short, so that the race detector sees it too.
-func sized(full, short int) int {
-	if testing.Short() {
-		return short
-	}
-	return full
-}
-
 // needProgram returns the path of a program on PATH.
 func needProgram(t testing.TB, name string) string {
 	t.Helper()

@@ -1,10 +1,14 @@
 package e2e
 
 import (
+	"errors"
 	"flag"
+	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -27,9 +31,38 @@ func program(name string, main func()) string {
 
 func TestMain(m *testing.M) {
 	reportCrashes()
-	// These tests mostly wait, so even a small machine runs four at once. The -parallel flag still overrides it.
-	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
-		panic(err)
+	testscript.Main(suite{m}, programs)
+}
+
+// suite runs in the test process alone, once the programs are on PATH.
+type suite struct{ *testing.M }
+
+func (s suite) Run() int {
+	// These tests mostly wait, so even a small machine runs six at once. The -parallel flag still overrides it.
+	err := flag.Set("test.parallel", strconv.Itoa(max(6, runtime.GOMAXPROCS(0))))
+	flag.Parse()
+	if err := errors.Join(err, selectLeftOver(), replaceServers()); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
 	}
-	testscript.Main(m, programs)
+	return s.M.Run()
+}
+
+// replaceServers runs the tests' own MCP servers from the build of this package that FENTARIS_TEST_SERVERS names.
+// They are not the product, and without the race detector they start several times faster.
+func replaceServers() error {
+	binary := os.Getenv("FENTARIS_TEST_SERVERS")
+	for name := range programs {
+		if binary == "" || !strings.HasSuffix(name, "-server") {
+			continue
+		}
+		path, err := exec.LookPath(name)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(os.Remove(path), os.Link(binary, path)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -85,7 +85,7 @@ func bigCall(server string, size int) string {
 }
 
 func TestOneUsersFloodOfCallsDoesNotStopAnother(t *testing.T) {
-	t.Parallel()
+	// Not parallel: the first call is open until the whole flood has been served.
 	const limit, flood = 1024, 1200
 	for _, server := range sharedServers {
 		t.Run(server, func(t *testing.T) {
@@ -149,7 +149,7 @@ func inParallel(count int, work func(i int)) {
 }
 
 func TestAClientThatNeverReadsDoesNotStopAnother(t *testing.T) {
-	t.Parallel()
+	// Not parallel: its large answers must come before the gateway gives up on the first.
 	c := newCommons(t).open()
 	bob, alice := c.newBystander(), c.bare(c.key("alice"), legacyEra, "/mcp")
 

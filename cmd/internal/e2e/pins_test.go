@@ -54,6 +54,7 @@ func (g *daemon) startPool() (map[string]*device, map[string]journal) {
 }
 
 func TestAPinNeverMovesWithinAPool(t *testing.T) {
+	t.Parallel()
 	cloud := newJournal(t)
 	server := cloud.mcp("one", "legacy")
 	g := startGateway(t, server+buildPool(""))
@@ -95,6 +96,7 @@ func TestAPinNeverMovesWithinAPool(t *testing.T) {
 }
 
 func TestAPinOutlivesAReconnectionAndARestart(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	g := startGateway(t, j.mcp("one", "legacy")+j.mcp("two", "legacy")+j.mcp("strict", "legacy")+onOwnDevice("one", "two")+`
 target "strict" {
@@ -209,6 +211,7 @@ func (a *ownAdapters) SessionReleased(_ adapter.SessionBinding, reason string) {
 }
 
 func TestTheResolverAndTheBindingsCanBeReplaced(t *testing.T) {
+	t.Parallel()
 	own := &ownAdapters{bindings: map[[2]string]adapter.SessionBinding{}}
 	g := newGateway(t, newJournal(t).mcp("one", "legacy")+buildPool(""))
 	serve := func() (stop func()) {

@@ -13,9 +13,9 @@ type host struct {
 }
 
 // inBothPlaces runs a test with the server in the cloud, and with it on a device. body is the inside of its mcp block.
-func inBothPlaces(t *testing.T, body string, test func(t *testing.T, h host)) {
+func inBothPlaces(t *testing.T, body string, test func(t *testing.T, h host), env ...string) {
 	for _, target := range []string{"cloud", "personal"} {
-		t.Run(target, func(t *testing.T) { test(t, startHost(t, target, body)) })
+		t.Run(target, func(t *testing.T) { test(t, startHost(t, target, body, env...)) })
 	}
 }
 
@@ -32,10 +32,16 @@ func hostConfig(target, body string) string {
 		}`, body, target)
 }
 
-func startHost(t *testing.T, target, body string) host {
-	h := host{daemon: startGateway(t, hostConfig(target, body))}
+// startHost adds env to the environment of the gateway and of the agent.
+func startHost(t *testing.T, target, body string, env ...string) host {
+	h := host{daemon: newGateway(t, hostConfig(target, body))}
+	h.shell = h.with(env...)
+	h.start()
 	if target != "cloud" {
-		h.laptop = h.startDevice("laptop", "--subject", "alice")
+		h.laptop = h.newDevice("laptop")
+		h.laptop.shell = h.laptop.with(env...)
+		h.laptop.join("--subject", "alice")
+		h.laptop.start()
 		h.laptop.setup("server")
 	}
 	return h

@@ -19,6 +19,7 @@ import (
 
 // TestRelay has one gateway with two servers in the cloud and the same two on a device, and a client of each era.
 func TestRelay(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	g := startGateway(t, j.mcp("one", "legacy")+j.mcp("two", "legacy")+j.mcp("modern", "stateless")+`
 target "personal" { device = user_default_device() }
@@ -235,6 +236,7 @@ func continuation(params string, asking jsontext.Value, name string) string {
 }
 
 func TestRequestStateIsBoundToItsCall(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	servers := j.mcp("old", "legacy") + j.mcp("modern", "stateless")
 	g := startGateway(t, servers+`
@@ -276,6 +278,7 @@ policy "all" {
 }
 
 func TestEndpointRefusesWhatIsMalformed(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	g := startGateway(t, `gateway { allowed_origins = ["https://app.example"] }`+j.mcp("one", "legacy")+allowEverything)
 	key := g.key("alice")
@@ -346,6 +349,7 @@ func TestBrokenServersDoNotHoldUpTheRest(t *testing.T) {
 var silentServer = program("silent-relay-server", func() { _, _ = io.Copy(io.Discard, os.Stdin) })
 
 func TestLargeResultsShareADeviceLink(t *testing.T) {
+	// Not parallel: it keeps the processors busy while calls are open.
 	j := newJournal(t)
 	g := startGateway(t, j.mcp("one", "legacy")+onOwnDevice("one")+allowEverything)
 	g.startDevice("laptop", "--subject", "alice").setup("one", "dir="+j.dir)

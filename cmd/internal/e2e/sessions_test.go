@@ -26,6 +26,7 @@ func (g *daemon) sessions() []adminapi.Session {
 }
 
 func TestIsolationSaysWhoSharesAProcess(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	g := startGateway(t, j.mcp("each", "legacy")+j.mcp("user", "legacy", `isolation = "user"`)+j.mcp("all", "legacy", `isolation = "shared"`)+allowEverything)
 	alice := g.key("alice")
@@ -61,6 +62,7 @@ func TestIsolationSaysWhoSharesAProcess(t *testing.T) {
 }
 
 func TestChangesReplaceOnlyWhatChanged(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	g := startGateway(t, j.mcp("kept", "legacy")+j.mcp("changed", "legacy")+allowEverything)
 	c := g.bare(g.key("alice"), legacyEra, "/mcp")
@@ -83,6 +85,7 @@ func TestChangesReplaceOnlyWhatChanged(t *testing.T) {
 }
 
 func TestCloudServersGetSecretsAndValues(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	server := func(name, values string) string {
 		return fmt.Sprintf(`
@@ -113,6 +116,7 @@ secret "absent" { env = "RELAY_ABSENT" }`+allowEverything)
 }
 
 func TestSessionsAreListedEndedAndRevoked(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	g := startGateway(t, j.mcp("one", "legacy")+allowEverything)
 	alice, bob := g.key("alice"), g.key("bob")
@@ -152,6 +156,7 @@ func TestSessionsAreListedEndedAndRevoked(t *testing.T) {
 }
 
 func TestAClientThatStopsReadingIsDisconnected(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	g := startGateway(t, j.mcp("one", "legacy")+allowEverything)
 	c := g.bare(g.key("alice"), legacyEra, "/mcp/one")
@@ -164,6 +169,7 @@ func TestAClientThatStopsReadingIsDisconnected(t *testing.T) {
 }
 
 func TestEndedSessionsLeaveNothingBehind(t *testing.T) {
+	// Not parallel: a session ends if its client is held up for two seconds.
 	if runtime.GOOS != "linux" {
 		t.Skip("reads /proc")
 	}
@@ -196,10 +202,11 @@ func TestEndedSessionsLeaveNothingBehind(t *testing.T) {
 	measure()
 	before := measure()
 
+	count := sized(t, 1000, 160)
 	var workers sync.WaitGroup
 	for worker := range 8 {
 		workers.Go(func() {
-			for i := worker; i < sized(1000, 160); i += 8 {
+			for i := worker; i < count; i += 8 {
 				c := g.bare(key, []string{legacyEra, statelessEra}[i%7/6], "/mcp", "Fentaris-Session", strconv.Itoa(i))
 				// Starting a process costs far more than the rest, so one session in twenty has its own.
 				wantSame(t, "call", c.text(cmp.Or(map[int]string{0: "own", 1: "remote"}[i%40], "common")+"__regional"), "regional")
@@ -231,6 +238,7 @@ func TestEndedSessionsLeaveNothingBehind(t *testing.T) {
 }
 
 func TestExplainAgreesWithTheGateway(t *testing.T) {
+	t.Parallel()
 	j := newJournal(t)
 	g := startGateway(t, j.mcp("one", "legacy")+j.mcp("remote", "legacy")+onOwnDevice("remote")+`
 mcp "broken" {

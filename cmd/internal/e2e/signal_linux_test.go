@@ -8,6 +8,7 @@ import (
 )
 
 func TestOneSignalEndsACommandThatIsBusy(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	pipe := filepath.Join(dir, "endless")
 	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
