@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -73,10 +74,7 @@ func (d Device) Deployment(mcp string) (Deployment, bool) {
 // Load is the share of its capacity that the device uses. One that reports no capacity counts as having the default.
 func (d Device) Load() float64 {
 	const defaultCapacity = 32
-	if d.Facts.Capacity == 0 {
-		return float64(d.Workloads) / defaultCapacity
-	}
-	return float64(d.Workloads) / float64(d.Facts.Capacity)
+	return float64(d.Workloads) / float64(cmp.Or(d.Facts.Capacity, defaultCapacity))
 }
 
 // Full reports whether the device has said that it can start no more workloads.

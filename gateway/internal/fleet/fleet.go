@@ -24,12 +24,6 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
-// Catalog is the part of live.Catalog that the fleet follows.
-type Catalog interface {
-	Current() *live.Snapshot
-	OnChange(func(old, next *live.Snapshot))
-}
-
 // Users is the part of auth.Service that the fleet follows.
 type Users interface {
 	Claims() map[string][]string
@@ -41,7 +35,7 @@ type Users interface {
 type Options struct {
 	DB       *records.DB
 	Node     *cluster.Node
-	Catalog  Catalog
+	Catalog  *live.Catalog
 	Users    Users
 	Observer *observe.Observer
 	Audit    interface{ Record(store.AuditEntry) }

@@ -127,6 +127,11 @@ type gateway struct {
 	actions []string
 }
 
+func (g *gateway) Manifest(deviceID, mcp string) *upstream.Manifest {
+	content, _ := g.ManifestAndRecipe(deviceID, mcp)
+	return content
+}
+
 func (g *gateway) Record(entry store.AuditEntry) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -175,14 +175,9 @@ func (f *Fleet) PlanDevices() []plan.Device {
 	return devices
 }
 
-// Manifest returns what an MCP offers on a device, online or not. It is nil unless the device should hold the MCP and
-// has sent a manifest for a recipe that may serve. Equal manifests are the same value, which must not be changed.
-func (f *Fleet) Manifest(deviceID, mcp string) *upstream.Manifest {
-	content, _ := f.ManifestAndRecipe(deviceID, mcp)
-	return content
-}
-
-// ManifestAndRecipe is Manifest, with the digest of the recipe that the device says it is for.
+// ManifestAndRecipe returns what an MCP offers on a device, online or not, and the digest of the recipe that the device
+// says it is for. It is nil unless the device should hold the MCP and has sent a manifest for a recipe that may serve.
+// Equal manifests are the same value, which must not be changed.
 func (f *Fleet) ManifestAndRecipe(deviceID, mcp string) (_ *upstream.Manifest, recipe string) {
 	e := f.roster.get(deviceID)
 	if e == nil {

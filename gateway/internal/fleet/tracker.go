@@ -16,7 +16,7 @@ const historyKey = "recipes"
 
 // tracker keeps the desired state up to date with what it follows from.
 type tracker struct {
-	catalog Catalog
+	catalog *live.Catalog
 	users   Users
 	history *records.Cache[desired.History]
 	// outdated asks for a rebuild, and changed says that there has been one.
