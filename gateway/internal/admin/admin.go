@@ -4,6 +4,7 @@ package admin
 import (
 	"context"
 	"net/http"
+	"sync"
 
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
@@ -39,20 +40,31 @@ type Server struct {
 	mux *http.ServeMux
 	// operations holds an operation of each route's own types.
 	operations map[string]any
+	// auditReaders holds, for each user who is reading the audit log, a channel that closes when they are done.
+	auditReaders sync.Map
 }
 
-// New returns a Server.
+// New returns a Server. Each route is listed with who may call it.
 func New(parts Parts) *Server {
 	s := &Server{Parts: parts, mux: http.NewServeMux(), operations: map[string]any{}}
 	s.mux.HandleFunc(adminapi.Prefix, func(w http.ResponseWriter, _ *http.Request) { writeError(w, errUnknownRoute) })
-	s.serveStatus()
-	s.serveCatalog()
-	s.serveKeys()
+	handle(s, adminapi.GetStatus, planners, s.status)
+	handle(s, adminapi.Plan, planners, s.plan)
+	handle(s, adminapi.ReviewTools, planners, s.reviewTools)
+	handle(s, adminapi.Apply, admins, s.apply)
+	handle(s, adminapi.History, admins, s.history)
+	handle(s, adminapi.CreateKey, admins, s.createKey)
+	handle(s, adminapi.ListKeys, admins, s.listKeys)
+	handle(s, adminapi.RevokeKey, admins, s.revokeKey)
+	handle(s, adminapi.RevokeUser, admins, s.revokeUser)
+	handle(s, adminapi.WhoAmI, users, s.whoAmI)
+	handle(s, adminapi.ListSessions, users, s.listSessions)
+	handle(s, adminapi.EndSession, users, s.endSession)
+	handle(s, adminapi.Explain, users, s.explain)
+	handle(s, adminapi.ReadAudit, users, s.readAuditInTurn)
+	handle(s, adminapi.ListApprovals, users, s.listApprovals)
+	handle(s, adminapi.DecideApproval, users, s.decideApproval)
 	s.serveDevices()
-	s.serveSessions()
-	s.serveAudit()
-	s.serveApprovals()
-	s.serveLock()
 	return s
 }
 
@@ -64,4 +76,13 @@ func (s *Server) record(who auth.Principal, action, name, detail string) {
 		Action: action, User: who.User, Credential: who.Credential, Name: name, Detail: detail,
 		CatalogVersion: s.Catalog.Current().Version, Outcome: observe.OK,
 	})
+}
+
+func (s *Server) status(ctx context.Context, _ auth.Principal, _ adminapi.None) (adminapi.Status, error) {
+	status := s.Status()
+	status.Devices, status.DevicesOnline = s.Fleet.Counts()
+	status.Sessions = s.Proxy.Count()
+	status.ChangedTools = s.withheldTools(ctx)
+	status.Warnings = append(status.Warnings, s.Auth.Warnings()...)
+	return status, nil
 }

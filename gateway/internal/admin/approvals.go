@@ -11,11 +11,6 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 )
 
-func (s *Server) serveApprovals() {
-	handle(s, adminapi.ListApprovals, users, s.listApprovals)
-	handle(s, adminapi.DecideApproval, users, s.decideApproval)
-}
-
 func (s *Server) listApprovals(ctx context.Context, who auth.Principal, _ adminapi.None) ([]adminapi.Approval, error) {
 	return s.Gate.Waiting(ctx, s.approver(who, ""))
 }

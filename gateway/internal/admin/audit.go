@@ -2,7 +2,9 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"time"
 
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -14,28 +16,50 @@ import (
 // largePage is the size of arguments from which a page keeps its user's turn until it has been sent.
 const largePage = 1 << 20
 
-func (s *Server) serveAudit() {
-	var readers audit.Turns
-	handle(s, adminapi.ReadAudit, users, func(ctx context.Context, who auth.Principal, query adminapi.AuditQuery) ([]store.AuditEntry, error) {
-		if who.IsAdmin() {
-			return s.readAudit(ctx, who, query)
+const turnWait = 5 * time.Second
+
+var errReading = errors.New("a user reads one page of the audit log at a time, and another of yours has taken over 5 s: try again when it is done")
+
+// readAuditInTurn lets each user read one page at a time. A page can take a scan of the whole log, and 64 MiB of memory.
+func (s *Server) readAuditInTurn(ctx context.Context, who auth.Principal, query adminapi.AuditQuery) ([]store.AuditEntry, error) {
+	if who.IsAdmin() {
+		return s.readAudit(ctx, who, query)
+	}
+	done, err := s.takeTurn(ctx, who.User)
+	if err != nil {
+		return nil, refuse(http.StatusTooManyRequests, "%v", err)
+	}
+	entries, err := s.readAudit(ctx, who, query)
+	size := 0
+	for _, entry := range entries {
+		size += len(entry.Arguments)
+	}
+	if size < largePage {
+		done()
+	} else {
+		context.AfterFunc(ctx, done)
+	}
+	return entries, err
+}
+
+// takeTurn waits a moment for the user's turn, which lasts until done is called.
+func (s *Server) takeTurn(ctx context.Context, user string) (done func(), err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, turnWait, errReading)
+	defer cancel()
+	for mine := make(chan struct{}); ; {
+		turn, taken := s.auditReaders.LoadOrStore(user, mine)
+		if !taken {
+			return func() {
+				s.auditReaders.Delete(user)
+				close(mine)
+			}, nil
 		}
-		done, err := readers.Take(ctx, who.User)
-		if err != nil {
-			return nil, refuse(http.StatusTooManyRequests, "%v", err)
+		select {
+		case <-turn.(chan struct{}):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
 		}
-		entries, err := s.readAudit(ctx, who, query)
-		size := 0
-		for _, entry := range entries {
-			size += len(entry.Arguments)
-		}
-		if size < largePage {
-			done()
-		} else {
-			context.AfterFunc(ctx, done)
-		}
-		return entries, err
-	})
+	}
 }
 
 func (s *Server) readAudit(ctx context.Context, who auth.Principal, query adminapi.AuditQuery) ([]store.AuditEntry, error) {

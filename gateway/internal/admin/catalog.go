@@ -15,12 +15,6 @@ import (
 // maxWait bounds how long an apply waits for devices.
 const maxWait = 30 * time.Minute
 
-func (s *Server) serveCatalog() {
-	handle(s, adminapi.Plan, planners, s.plan)
-	handle(s, adminapi.Apply, admins, s.apply)
-	handle(s, adminapi.History, admins, s.history)
-}
-
 func (s *Server) candidate(ctx context.Context, named adminapi.Candidate) (*live.Candidate, error) {
 	switch {
 	case named.Sources != nil && named.Rollback == 0:
@@ -104,10 +98,7 @@ func (s *Server) history(ctx context.Context, _ auth.Principal, request adminapi
 	}
 	versions := make([]adminapi.Version, len(stored))
 	for i, v := range stored {
-		versions[i] = adminapi.Version{
-			Version: v.Version, Digest: v.Digest, Time: v.Time, Author: v.Author, Origin: string(v.Origin),
-			Commit: v.Commit, Message: v.Message, RollbackOf: v.RollbackOf,
-		}
+		versions[i] = adminapi.Version(v)
 	}
 	return versions, err
 }

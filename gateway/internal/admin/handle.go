@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -48,9 +49,11 @@ func refuse(status int, format string, args ...any) error {
 	return &adminapi.Error{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
+type handler[In, Out any] = func(context.Context, auth.Principal, In) (Out, error)
+
 type operation[In, Out any] struct {
 	allowed audience
-	serve   func(context.Context, auth.Principal, In) (Out, error)
+	serve   handler[In, Out]
 }
 
 // Invoke performs a route's operation in this process, for a principal that is already authenticated.
@@ -69,7 +72,7 @@ var errUnknownRoute = refuse(http.StatusNotFound, "this gateway has no such oper
 
 // handle serves a route. An error from serve is shown to the caller: as it is if it came from refuse, with its code if
 // it is a fault, and otherwise with status 400.
-func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed audience, serve func(context.Context, auth.Principal, In) (Out, error)) {
+func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed audience, serve handler[In, Out]) {
 	serve = whileValid(everywhere(s, serve))
 	s.operations[string(route)] = operation[In, Out]{allowed, serve}
 	s.mux.HandleFunc("POST "+adminapi.Prefix+string(route), func(w http.ResponseWriter, r *http.Request) {
@@ -119,7 +122,7 @@ var errExpired = refuse(http.StatusUnauthorized,
 	"the credential expired before this had finished, and what it had changed by then stands: check that, and run it again with a fresh one")
 
 // whileValid ends an operation when its caller's credential expires.
-func whileValid[In, Out any](serve func(context.Context, auth.Principal, In) (Out, error)) func(context.Context, auth.Principal, In) (Out, error) {
+func whileValid[In, Out any](serve handler[In, Out]) handler[In, Out] {
 	return func(ctx context.Context, who auth.Principal, in In) (none Out, _ error) {
 		if who.Expires.IsZero() {
 			return serve(ctx, who, in)
@@ -152,4 +155,26 @@ func writeJSON[T any](w http.ResponseWriter, status int, value T) {
 	w.WriteHeader(status)
 	// Callers' and servers' JSON may hold half a surrogate pair, which must not cut an answer that others need.
 	_ = json.MarshalWrite(w, value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // The caller has gone, or sees a cut answer.
+}
+
+// syncTimeout keeps status quick while the database is down.
+const syncTimeout = time.Second
+
+// everywhere makes several gateways look like one to an operator: an operation sees what earlier ones did on any
+// gateway, and what it changes binds on all of them when it returns.
+func everywhere[In, Out any](s *Server, serve handler[In, Out]) handler[In, Out] {
+	return func(ctx context.Context, who auth.Principal, in In) (Out, error) {
+		if !s.DB.Shared() {
+			return serve(ctx, who, in)
+		}
+		syncing, cancel := context.WithTimeout(ctx, syncTimeout)
+		defer cancel()
+		_ = s.DB.Sync(syncing) // An operation that needs the database reports its loss.
+		before := s.DB.Revision()
+		out, err := serve(ctx, who, in)
+		if s.DB.Revision() != before {
+			s.Spread(ctx)
+		}
+		return out, err
+	}
 }

@@ -9,14 +9,6 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 )
 
-func (s *Server) serveKeys() {
-	handle(s, adminapi.WhoAmI, users, s.whoAmI)
-	handle(s, adminapi.CreateKey, admins, s.createKey)
-	handle(s, adminapi.ListKeys, admins, s.listKeys)
-	handle(s, adminapi.RevokeKey, admins, s.revokeKey)
-	handle(s, adminapi.RevokeUser, admins, s.revokeUser)
-}
-
 func (s *Server) whoAmI(_ context.Context, who auth.Principal, _ adminapi.None) (adminapi.Identity, error) {
 	return adminapi.Identity{User: who.User, Role: who.Role, Groups: s.Auth.Subject(s.Catalog.Current(), who.User).Groups}, nil
 }

@@ -15,8 +15,6 @@ import (
 // listingTimeout is how long servers get to list their definitions for a review.
 const listingTimeout = time.Minute
 
-func (s *Server) serveLock() { handle(s, adminapi.ReviewTools, planners, s.reviewTools) }
-
 // reviewTools asks the servers again only for an admin: a plan key starts nothing.
 func (s *Server) reviewTools(ctx context.Context, who auth.Principal, request adminapi.ToolReviewRequest) (adminapi.ToolReview, error) {
 	ctx, cancel := context.WithTimeout(ctx, listingTimeout)

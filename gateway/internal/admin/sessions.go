@@ -17,12 +17,6 @@ import (
 // explainTimeout bounds the wait for a cloud server that is starting for the first time.
 const explainTimeout = 20 * time.Second
 
-func (s *Server) serveSessions() {
-	handle(s, adminapi.ListSessions, users, s.listSessions)
-	handle(s, adminapi.EndSession, users, s.endSession)
-	handle(s, adminapi.Explain, users, s.explain)
-}
-
 // confine returns the user whom a request is about. Only an administrator may name another, or leave it open.
 func confine(who auth.Principal, user string) (string, error) {
 	switch {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/redact"
@@ -41,7 +42,8 @@ type Recorder struct {
 	dropped, everDropped int
 	failure              error
 	// unpruned is the size of what was written since pruning was last due, which it is again at pruneAfter, if that is set.
-	unpruned, pruneAfter int64
+	unpruned   int64
+	pruneAfter atomic.Int64
 
 	writing sync.Mutex
 	// batchSize, which writing guards, falls after a failure: a disk that is nearly full may take a smaller write.
@@ -206,22 +208,17 @@ func (r *Recorder) write(ctx context.Context, batch []store.AuditEntry) error {
 
 // noteGrowth needs r.mu.
 func (r *Recorder) noteGrowth(written []store.AuditEntry) {
-	if r.pruneAfter == 0 {
+	pruneAfter := r.pruneAfter.Load()
+	if pruneAfter == 0 {
 		return
 	}
 	for _, entry := range written {
 		r.unpruned += storedSize(entry)
 	}
-	if r.unpruned >= r.pruneAfter {
+	if r.unpruned >= pruneAfter {
 		r.unpruned = 0
 		r.pruneDue.Raise()
 	}
-}
-
-func (r *Recorder) pruneAfterWriting(bytes int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.pruneAfter = bytes
 }
 
 // Dropped counts the entries that were lost since the start.

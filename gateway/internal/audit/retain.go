@@ -34,7 +34,7 @@ func (p *Pruner) Due() <-chan struct{} { return p.recorder.pruneDue }
 
 // Prune deletes the entries older than Retain, and then the oldest that exceed MaxSize.
 func (p *Pruner) Prune(ctx context.Context, kept catalog.Audit) error {
-	p.recorder.pruneAfterWriting(kept.MaxSize / slicesOfCap)
+	p.recorder.pruneAfter.Store(kept.MaxSize / slicesOfCap)
 	if kept.Retain > 0 {
 		if _, err := p.recorder.store.PruneAudit(ctx, time.Now().Add(-time.Duration(kept.Retain))); err != nil {
 			return err

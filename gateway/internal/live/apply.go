@@ -52,7 +52,7 @@ func (c *Catalog) Recall(ctx context.Context, version int64) (*Candidate, error)
 	if err != nil {
 		return nil, err
 	}
-	sources, err := c.versions.sources(ctx, version)
+	sources, err := c.versions.texts.Get(ctx, keyOf(version))
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (c *Catalog) Apply(ctx context.Context, candidate *Candidate, change Change
 }
 
 // commit stores the version after newest and serves it. The caller holds c.writing.
-func (c *Catalog) commit(ctx context.Context, newest head, candidate *Candidate, pinned bool, origin Origin, change Change) (*Snapshot, error) {
+func (c *Catalog) commit(ctx context.Context, newest head, candidate *Candidate, pinned bool, origin string, change Change) (*Snapshot, error) {
 	version := Version{
 		Version: newest.Version + 1, Digest: candidate.Catalog.Digest(), Time: time.Now().UTC(), RollbackOf: candidate.rollbackOf,
 		Origin: origin, Author: change.Author, Commit: change.Commit, Message: change.Message,
@@ -137,14 +137,14 @@ func (c *Catalog) commit(ctx context.Context, newest head, candidate *Candidate,
 	}
 	c.serve(next)
 	c.options.Observer.Event("catalog.applied", slog.Int64("version", version.Version), slog.String("digest", version.Digest),
-		slog.String("origin", string(version.Origin)), slog.String("author", version.Author))
+		slog.String("origin", version.Origin), slog.String("author", version.Author))
 	if c.options.Audit != nil {
 		action := OriginApply
 		if origin == OriginRollback {
 			action = origin
 		}
 		c.options.Audit(store.AuditEntry{
-			Time: version.Time, Action: string(action), User: version.Author, Credential: change.Credential,
+			Time: version.Time, Action: action, User: version.Author, Credential: change.Credential,
 			Name: version.Digest, CatalogVersion: version.Version, Outcome: "ok", Detail: version.Message,
 		})
 	}

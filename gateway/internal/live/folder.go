@@ -43,7 +43,8 @@ type Status struct {
 func (c *Catalog) Status() Status {
 	c.state.Lock()
 	defer c.state.Unlock()
-	status := Status{WatchPaused: c.folder != nil && c.folder.Watch && c.versions.known().Pinned}
+	newest, _ := c.versions.heads.Lookup(headKey)
+	status := Status{WatchPaused: c.folder != nil && c.folder.Watch && newest.Pinned}
 	if c.reloadError != nil {
 		status.ReloadError = redact.Clip(c.reloadError.Error(), maxReloadError)
 	}

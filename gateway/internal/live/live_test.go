@@ -97,7 +97,7 @@ func TestVersionsSurviveARestartAndRollBack(t *testing.T) {
 		c.Current().Catalog.Digest() != history[0].Digest {
 		t.Errorf("serving %d, with history %+v", c.Current().Version, history)
 	}
-	if sources := must(c.versions.sources(t.Context(), 3)); sources.Files["main.hcl"] != allowing("a<b") {
+	if sources := must(c.versions.texts.Get(t.Context(), keyOf(3))); sources.Files["main.hcl"] != allowing("a<b") {
 		t.Errorf("stored sources: %+v", sources)
 	}
 }

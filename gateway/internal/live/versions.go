@@ -13,14 +13,11 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
-// Origin says how a version came to be.
-type Origin string
-
-// The origins.
+// The ways in which a version comes to be.
 const (
-	OriginApply    Origin = "apply"
-	OriginRollback Origin = "rollback"
-	OriginFolder   Origin = "folder"
+	OriginApply    = "apply"
+	OriginRollback = "rollback"
+	OriginFolder   = "folder"
 )
 
 // Version is the stored description of one catalog.
@@ -29,7 +26,7 @@ type Version struct {
 	Digest  string    `json:"digest"`
 	Time    time.Time `json:"time"`
 	Author  string    `json:"author"`
-	Origin  Origin    `json:"origin"`
+	Origin  string    `json:"origin"`
 	Commit  string    `json:"commit,omitzero"`
 	Message string    `json:"message,omitzero"`
 	// RollbackOf is the version that this one brought back.
@@ -83,12 +80,6 @@ func (v *versions) head(ctx context.Context) (head, error) {
 	return row.Value, err
 }
 
-// known is the head as last heard of. It does no I/O.
-func (v *versions) known() head {
-	newest, _ := v.heads.Lookup(headKey)
-	return newest
-}
-
 func (v *versions) pin(ctx context.Context, newest head, pinned bool) error {
 	if newest.Pinned == pinned {
 		return nil
@@ -124,10 +115,6 @@ func (v *versions) catalog(ctx context.Context, version int64) (*catalog.Catalog
 		return nil, err
 	}
 	return catalog.Decode(data)
-}
-
-func (v *versions) sources(ctx context.Context, version int64) (*config.Sources, error) {
-	return v.texts.Get(ctx, keyOf(version))
 }
 
 func (v *versions) history(ctx context.Context) ([]Version, error) {
