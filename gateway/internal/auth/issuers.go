@@ -103,15 +103,6 @@ func (s *issuerState) verifies(signed *jose.JSONWebSignature) bool {
 	})
 }
 
-// endpoint returns where a browser signs in.
-func (i *issuer) endpoint(ctx context.Context) (oauth2.Endpoint, error) {
-	state, _ := i.current(ctx)
-	if state.discovered.IsZero() {
-		return oauth2.Endpoint{}, i.unavailable(state.err)
-	}
-	return state.endpoint, nil
-}
-
 func (i *issuer) unavailable(cause error) error {
 	return fmt.Errorf("the gateway cannot reach the identity provider %s, so try again shortly: %w", i.url, cause)
 }

@@ -99,8 +99,11 @@ func (s *Service) verifyToken(ctx context.Context, cat *catalog.Catalog, token s
 // Endpoint returns where a browser signs in with an issuer, and the HTTP client that reaches it.
 func (s *Service) Endpoint(ctx context.Context, spec *catalog.OIDC) (oauth2.Endpoint, *http.Client, error) {
 	from := s.issuer(spec.Issuer)
-	endpoint, err := from.endpoint(ctx)
-	return endpoint, from.client, err
+	state, _ := from.current(ctx)
+	if state.discovered.IsZero() {
+		return oauth2.Endpoint{}, from.client, from.unavailable(state.err)
+	}
+	return state.endpoint, from.client, nil
 }
 
 // SignIn accepts the ID token that ends a browser's sign-in.

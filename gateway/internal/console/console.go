@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -56,7 +57,7 @@ type visit struct {
 
 // section is an entry of the menu.
 type section struct {
-	path, title string
+	Path, Title string
 	shown       func(auth.Principal) bool
 }
 
@@ -119,7 +120,8 @@ func (c *console) serve(method, path string, build func(*visit) (page, error)) {
 			c.render(w, http.StatusServiceUnavailable, frame{page: page{"problem", "Try again shortly", err.Error()}})
 			return
 		}
-		shown, status := frame{Who: who, FormToken: formToken, Links: menu(who, r.URL.Path)}, http.StatusOK
+		shown, status := frame{Who: who, FormToken: formToken}, http.StatusOK
+		shown.Links, shown.Current = menu(who, r.URL.Path)
 		if err = checkForm(r, formToken); err == nil {
 			shown.page, err = build(&visit{r, who})
 		}
@@ -146,15 +148,10 @@ func checkForm(r *http.Request, formToken string) error {
 	return nil
 }
 
-func menu(who auth.Principal, path string) []link {
+// menu returns the sections that someone sees, and the one that a path lies in.
+func menu(who auth.Principal, path string) (links []section, current string) {
 	here, _, _ := strings.Cut(strings.TrimPrefix(path, Root+"/"), "/")
-	var links []link
-	for _, entry := range sections {
-		if entry.shown(who) {
-			links = append(links, link{Path: entry.path, Title: entry.title, Current: entry.path == "/"+here})
-		}
-	}
-	return links
+	return slices.DeleteFunc(slices.Clone(sections), func(entry section) bool { return !entry.shown(who) }), "/" + here
 }
 
 // invoke performs an operation of the operator API as the visitor.

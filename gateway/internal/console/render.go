@@ -32,12 +32,9 @@ type frame struct {
 	page
 	Who       auth.Principal
 	FormToken string
-	Links     []link
-}
-
-type link struct {
-	Path, Title string
-	Current     bool
+	Links     []section
+	// Current is the path of the section that the page belongs to.
+	Current string
 }
 
 var functions = template.FuncMap{

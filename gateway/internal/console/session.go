@@ -5,8 +5,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -46,8 +46,7 @@ func (u userSessions) Expiry() time.Time {
 }
 
 func hash(purpose, text string) string {
-	sum := sha256.Sum256([]byte(purpose + " " + text))
-	return hex.EncodeToString(sum[:])
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(purpose+" "+text)))
 }
 
 // startSession sets a cookie that holds the key of the user's record, a dot, and a secret.

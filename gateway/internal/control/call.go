@@ -167,7 +167,8 @@ func (r request) runChild(ctx context.Context, w work, device fleet.Device, corr
 		return outcome
 	}
 	defer release()
-	defer r.running.add(correlation, deadline)()
+	r.running.Store(correlation, deadline)
+	defer r.running.Delete(correlation)
 	r.Observer.Detail("orchestration.child_started", slog.String("correlation", correlation), slog.String("device", device.Name))
 
 	reply, err := r.Child(ctx, pipeline.ChildCall{DeviceID: device.ID, Tool: w.Tool, Arguments: w.Arguments, Correlation: correlation})

@@ -39,14 +39,6 @@ func (b *boundedChildren) Bind(_ context.Context, binding adapter.ChildBinding) 
 	}, nil
 }
 
-// runningChildren holds the deadline of each child that has not ended.
-type runningChildren struct{ deadlines sync.Map }
-
-func (r *runningChildren) add(correlation string, deadline time.Time) (remove func()) {
-	r.deadlines.Store(correlation, deadline)
-	return func() { r.deadlines.Delete(correlation) }
-}
-
 // Health reports on selections and on the cleanup of children.
 func (p *Provider) Health() []telemetry.Check {
 	selections := telemetry.Check{Name: "selections", Status: telemetry.Healthy}
@@ -54,7 +46,7 @@ func (p *Provider) Health() []telemetry.Check {
 		selections.Status, selections.Detail = telemetry.Degraded, "the last use of the selection store failed"
 	}
 	running, overdue := 0, 0
-	for _, deadline := range p.running.deadlines.Range {
+	for _, deadline := range p.running.Range {
 		if running++; time.Since(deadline.(time.Time)) > cleanupAllowance {
 			overdue++
 		}

@@ -3,13 +3,18 @@
 package control
 
 import (
+	"bytes"
 	"context"
+	_ "embed"
+	"sync"
 	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
@@ -29,7 +34,8 @@ type Options struct {
 // Provider serves the tools.
 type Provider struct {
 	Options
-	running           runningChildren
+	// running maps the correlation id of each child that has not ended to its deadline.
+	running           sync.Map
 	selectionsFailing atomic.Bool
 }
 
@@ -99,3 +105,27 @@ func run[In, Out any](ctx context.Context, arguments jsontext.Value, tool func(c
 	}
 	return json.Marshal(result, jsontext.AllowInvalidUTF8(true))
 }
+
+//go:embed tools.json
+var definitions []byte
+
+// Manifest implements pipeline.Provider. It names no device, so it does not change as devices come and go.
+func (*Provider) Manifest() *upstream.Manifest { return manifest() }
+
+// manifest writes each shared schema out where "@name" stands, because many clients cannot follow a $ref.
+var manifest = sync.OnceValue(func() *upstream.Manifest {
+	document := jsontext.Value(bytes.Clone(definitions))
+	if err := document.Compact(); err != nil {
+		panic("control: tools.json: " + err.Error())
+	}
+	tools := mcpwire.Get(document, "tools")
+	// A shared schema may use those that come after it.
+	for shared := range mcpwire.Elements(mcpwire.Get(document, "shared")) {
+		tools = bytes.ReplaceAll(tools, mcpwire.Get(shared, "name"), mcpwire.Get(shared, "schema"))
+	}
+	built := &upstream.Manifest{Capabilities: jsontext.Value(`{"tools":{}}`)}
+	for tool := range mcpwire.Elements(tools) {
+		built.Tools = append(built.Tools, upstream.Item{Name: mcpwire.GetString(tool, "name"), Definition: tool})
+	}
+	return built
+})

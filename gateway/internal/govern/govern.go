@@ -11,21 +11,15 @@ import (
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
+	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
-// Peers reaches the gateways of a cluster, this one included.
-type Peers interface {
-	ID() string
-	Answer(service string, answer func(ctx context.Context, request []byte) ([]byte, error))
-	Ask(ctx context.Context, gateway, service string, request []byte) ([]byte, error)
-}
-
 // Options are the parts that a Gate works with.
 type Options struct {
 	DB       *records.DB
-	Peers    Peers
+	Peers    *cluster.Node
 	Audit    *audit.Recorder
 	Observer *observe.Observer
 	Editions *Editions

@@ -77,9 +77,8 @@ type exchange struct {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{Handler: h}
-	x.stream.init(w, r, h.Keepalive, h.Stall)
-	x.unread, x.request.Stream = h.unreadBy, &x.stream
+	x := &exchange{Handler: h, stream: stream{w: w, r: r, control: http.NewResponseController(w), silence: h.Keepalive, stall: h.Stall, unread: h.unreadBy}}
+	x.request.Stream = &x.stream
 	if !x.admitOrigin() {
 		return
 	}
@@ -160,23 +159,17 @@ func (x *exchange) serve(s *session.Session) {
 
 // fail answers a request that reached no session here.
 func (x *exchange) fail(err error) {
-	if home, elsewhere := errors.AsType[session.Elsewhere](err); elsewhere {
-		x.forward(string(home))
-		return
-	}
-	if errors.Is(err, records.ErrUnavailable) {
-		x.writeUnavailable(errDatabaseLost, databaseLost)
-		return
-	}
-	if errors.Is(err, session.ErrStopping) {
-		x.writeUnavailable(errHomeLost(false), err.Error())
-		return
-	}
-	if malformed, ok := errors.AsType[*mcpwire.Error](err); ok {
-		x.refuse(http.StatusBadRequest, malformed)
-		return
-	}
+	home, elsewhere := errors.AsType[session.Elsewhere](err)
+	refusal, malformed := errors.AsType[*mcpwire.Error](err)
 	switch {
+	case elsewhere:
+		x.forward(string(home))
+	case errors.Is(err, records.ErrUnavailable):
+		x.writeUnavailable(errDatabaseLost, databaseLost)
+	case errors.Is(err, session.ErrStopping):
+		x.writeUnavailable(errHomeLost(false), err.Error())
+	case malformed:
+		x.refuse(http.StatusBadRequest, refusal)
 	case errors.Is(err, session.ErrNoSession), errors.Is(err, proxy.ErrNoEndpoint):
 		x.refuse(http.StatusNotFound, mcpwire.Errorf(mcpwire.CodeFentaris, "%v", err))
 	case errors.Is(err, session.ErrTooMany):

@@ -58,7 +58,8 @@ func (x *exchange) findSession() *session.Session {
 // listen serves the stream of what belongs to no request.
 func (x *exchange) listen() {
 	if s := x.findSession(); s != nil {
-		x.open()
+		x.watch()
+		x.sendEvent(keepalive) // It starts the stream of events at once.
 		x.inviteBack()
 		x.Proxy.Listen(x.r.Context(), s, &x.request)
 		x.finishEmpty()

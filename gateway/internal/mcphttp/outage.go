@@ -106,7 +106,5 @@ func (x *exchange) writeUnavailableUnread() {
 // inviteBack tells the client of a session's stream to open it again when it ends. Clients stop doing so after a few
 // streams that brought no new event id. Nothing is replayed from the id.
 func (x *exchange) inviteBack() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.push([]byte("id: " + rand.Text() + "\nretry: 1000\n\n"))
+	x.sendEvent([]byte("id: " + rand.Text() + "\nretry: 1000\n\n"))
 }

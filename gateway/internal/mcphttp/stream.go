@@ -55,10 +55,6 @@ type stream struct {
 	started, broken bool
 }
 
-func (s *stream) init(w http.ResponseWriter, r *http.Request, silence, stall time.Duration) {
-	s.w, s.r, s.control, s.silence, s.stall = w, r, http.NewResponseController(w), silence, stall
-}
-
 // watch keeps the answer from being silent for so long that a load balancer would cut it.
 func (s *stream) watch() {
 	s.mu.Lock()
@@ -72,17 +68,14 @@ func (s *stream) watch() {
 	})
 }
 
-// open starts a stream of events at once.
-func (s *stream) open() {
-	s.watch()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.push(keepalive)
-}
-
 // Send implements session.Stream.
 func (s *stream) Send(message mcpwire.Message) bool {
-	event := eventOf(message)
+	event := message.Append([]byte(eventHead))
+	mcpwire.Flatten(event[len(eventHead):])
+	return s.sendEvent(append(event, "\n\n"...))
+}
+
+func (s *stream) sendEvent(event []byte) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.push(event)
@@ -90,12 +83,6 @@ func (s *stream) Send(message mcpwire.Message) bool {
 
 // Gone implements session.Stream.
 func (s *stream) Gone() <-chan struct{} { return s.r.Context().Done() }
-
-func eventOf(message mcpwire.Message) []byte {
-	event := message.Append([]byte(eventHead))
-	mcpwire.Flatten(event[len(eventHead):])
-	return append(event, "\n\n"...)
-}
 
 func (s *stream) push(event []byte) bool {
 	if s.closed {

@@ -10,45 +10,31 @@ import (
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 )
 
-type metrics struct {
-	registry *prometheus.Registry
-	events   *prometheus.CounterVec
-	calls    *prometheus.HistogramVec
-}
-
-func newMetrics() *metrics {
-	m := &metrics{
-		registry: prometheus.NewRegistry(),
-		events: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "fentaris_events_total", Help: "Events, by name.",
-		}, []string{"name"}),
-		calls: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "fentaris_call_duration_seconds", Help: "Calls, by MCP, target and outcome.",
-			Buckets: []float64{.001, .005, .025, .1, .5, 2.5, 10, 60, 300},
-		}, []string{"mcp", "target", "outcome"}),
-	}
-	m.registry.MustRegister(m.events, m.calls,
+func (o *Observer) registerMetrics() {
+	o.events = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "fentaris_events_total", Help: "Events, by name.",
+	}, []string{"name"})
+	o.calls = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "fentaris_call_duration_seconds", Help: "Calls, by MCP, target and outcome.",
+		Buckets: []float64{.001, .005, .025, .1, .5, 2.5, 10, 60, 300},
+	}, []string{"mcp", "target", "outcome"})
+	o.registry.MustRegister(o.events, o.calls,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return m
-}
-
-func (m *metrics) record(call Call) {
-	m.calls.WithLabelValues(call.MCP, call.Target, call.Outcome).Observe(call.Duration.Seconds())
 }
 
 // Gauge publishes a value that is read at each scrape.
 func (o *Observer) Gauge(name, help string, value func() float64) {
-	o.metrics.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value))
+	o.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value))
 }
 
 // PublishHealth publishes the result of every check at each scrape.
 func (o *Observer) PublishHealth(checks func() []telemetry.Check) {
-	o.metrics.registry.MustRegister(healthCollector(checks))
+	o.registry.MustRegister(healthCollector(checks))
 }
 
 // Metrics serves the Prometheus exposition.
 func (o *Observer) Metrics() http.Handler {
-	return promhttp.HandlerFor(o.metrics.registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(o.registry, promhttp.HandlerOpts{})
 }
 
 var healthMetric = prometheus.NewDesc("fentaris_health", "1 for the present status of each check.", []string{"check", "status"}, nil)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/fentaris/fentaris-go/engine/telemetry"
@@ -17,14 +18,17 @@ type Observer struct {
 	// Log redacts and bounds every record.
 	Log *slog.Logger
 
-	sink    telemetry.Sink
-	tracer  trace.Tracer
-	metrics *metrics
+	sink     telemetry.Sink
+	tracer   trace.Tracer
+	registry *prometheus.Registry
+	events   *prometheus.CounterVec
+	calls    *prometheus.HistogramVec
 }
 
 // New returns an Observer. Any of its outputs may be nil.
 func New(logger *slog.Logger, sink telemetry.Sink, traces trace.TracerProvider) *Observer {
-	o := &Observer{Log: telemetry.CleanLogger(logger), sink: sink, metrics: newMetrics()}
+	o := &Observer{Log: telemetry.CleanLogger(logger), sink: sink, registry: prometheus.NewRegistry()}
+	o.registerMetrics()
 	if traces != nil {
 		o.tracer = traces.Tracer("github.com/fentaris/fentaris-go/gateway")
 	}
@@ -46,7 +50,7 @@ func (o *Observer) WantsDetail() bool {
 }
 
 func (o *Observer) emit(level slog.Level, name string, attrs []slog.Attr) {
-	o.metrics.events.WithLabelValues(name).Inc()
+	o.events.WithLabelValues(name).Inc()
 	o.Log.LogAttrs(context.Background(), level, name, attrs...)
 	if o.sink != nil {
 		o.sink.Emit(telemetry.Clean(telemetry.Event{Time: time.Now(), Name: name, Attrs: attrs}))
@@ -73,7 +77,7 @@ type Call struct {
 
 // Call counts a request, reports its duration and how it ended, and ends the span that Trace started in ctx.
 func (o *Observer) Call(ctx context.Context, call Call) {
-	o.metrics.record(call)
+	o.calls.WithLabelValues(call.MCP, call.Target, call.Outcome).Observe(call.Duration.Seconds())
 	o.endSpan(ctx, call)
 	if !o.WantsDetail() {
 		return

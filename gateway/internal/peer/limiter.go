@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"maps"
 	"net/netip"
 	"sync"
 	"time"
@@ -50,9 +51,5 @@ func (l *Limiter) forgetIdle(now time.Time) {
 		return
 	}
 	l.swept = now
-	for network, own := range l.senders {
-		if own.TokensAt(now) >= float64(l.burst) {
-			delete(l.senders, network)
-		}
-	}
+	maps.DeleteFunc(l.senders, func(_ netip.Prefix, own *rate.Limiter) bool { return own.TokensAt(now) >= float64(l.burst) })
 }

@@ -44,24 +44,20 @@ func (e *entry[T]) pointer() *T {
 func NewCache[T any](ctx context.Context, db *DB, kind string) (*Cache[T], error) {
 	c := &Cache[T]{Table: NewTable[T](db, kind), entries: map[string]*entry[T]{}, unreadable: map[string]bool{}}
 	db.cached.Store(kind, true)
-	var unreadable error
 	err := db.exclusively(ctx, func(ctx context.Context) error {
 		all, err := db.store.List(ctx, kind, "")
 		if err != nil {
 			return err
 		}
 		for _, record := range all {
-			if c.entries[record.Key], unreadable = newEntry[T](record); unreadable != nil {
-				return nil
+			if c.entries[record.Key], err = newEntry[T](record); err != nil {
+				return err
 			}
 			db.sweeper.expect(store.Write{Expires: record.Expires})
 		}
 		db.caches[kind] = append(db.caches[kind], c)
 		return nil
 	})
-	if err == nil {
-		err = unreadable
-	}
 	if err != nil {
 		return nil, err
 	}

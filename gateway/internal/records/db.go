@@ -135,7 +135,8 @@ func (db *DB) Commit(ctx context.Context, writes ...Write) error {
 			return write.err
 		}
 		raw[i] = write.raw
-		cached = cached || db.isCached(write.raw.Kind)
+		_, isCached := db.cached.Load(write.raw.Kind)
+		cached = cached || isCached
 	}
 	revision, err := use(ctx, func(ctx context.Context) (int64, error) { return db.store.Commit(ctx, raw...) })
 	for _, write := range raw {

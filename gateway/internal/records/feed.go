@@ -63,11 +63,6 @@ func (db *DB) Sync(ctx context.Context) error {
 	return db.catchUp(ctx, func() bool { return time.Duration(db.readAt.Load()) > asked })
 }
 
-func (db *DB) isCached(kind string) bool {
-	_, cached := db.cached.Load(kind)
-	return cached
-}
-
 // wrote shows the outcome of a write in the caches.
 func (db *DB) wrote(ctx context.Context, revision int64, err error) {
 	if err != nil {

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -117,10 +118,7 @@ func (t *Table[T]) Upsert(ctx context.Context, key string, change func(value *T,
 		}
 		return err
 	})
-	if err == nil {
-		err = refusal
-	}
-	return value, err
+	return value, cmp.Or(err, refusal)
 }
 
 // Retry runs attempt, which reads and then commits, until it returns anything but ErrConflict or ten seconds pass.
