@@ -138,11 +138,7 @@ func migrate(ctx context.Context, db *sql.DB) error {
 }
 
 func checkFormat(ctx context.Context, db *sql.DB) (current bool, err error) {
-	var migrated bool
-	if err := db.QueryRowContext(ctx, `SELECT to_regclass($1) IS NOT NULL`, sqlstore.VersionTable).Scan(&migrated); err != nil || !migrated {
-		return false, err
-	}
-	return sqlstore.CheckFormat(ctx, db, migrations)
+	return sqlstore.CheckFormat(ctx, db, `SELECT to_regclass($1) IS NOT NULL`, migrations)
 }
 
 func insertAudit(ctx context.Context, tx *sql.Tx, tenant string, rows []sqlstore.AuditRow) error {

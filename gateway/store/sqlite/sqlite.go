@@ -137,11 +137,7 @@ func pool(path, options string, size int) *sql.DB {
 }
 
 func checkFormat(ctx context.Context, db *sql.DB) (current bool, err error) {
-	var tables int
-	if err := db.QueryRowContext(ctx, `SELECT count(*) FROM sqlite_schema WHERE name = $1`, sqlstore.VersionTable).Scan(&tables); err != nil || tables == 0 {
-		return false, err
-	}
-	return sqlstore.CheckFormat(ctx, db, migrations)
+	return sqlstore.CheckFormat(ctx, db, `SELECT count(*) > 0 FROM sqlite_schema WHERE name = $1`, migrations)
 }
 
 func (d disk) insertAudit(ctx context.Context, tx *sql.Tx, tenant string, rows []sqlstore.AuditRow) error {

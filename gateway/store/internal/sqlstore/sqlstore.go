@@ -89,8 +89,13 @@ func Tenants(ctx context.Context, db *sql.DB) ([]string, error) {
 // VersionTable records the migrations that a database has had.
 const VersionTable = "fentaris_migrations"
 
-// CheckFormat reads the format of a database that has a VersionTable, and refuses one newer than migrations.
-func CheckFormat(ctx context.Context, db *sql.DB, migrations fs.FS) (current bool, err error) {
+// CheckFormat reads the format of a database, and refuses one newer than migrations. The query hasTable asks whether
+// the table named $1 exists.
+func CheckFormat(ctx context.Context, db *sql.DB, hasTable string, migrations fs.FS) (current bool, err error) {
+	var migrated bool
+	if err := db.QueryRowContext(ctx, hasTable, VersionTable).Scan(&migrated); err != nil || !migrated {
+		return false, err
+	}
 	files, err := fs.Glob(migrations, "*.sql")
 	if err != nil {
 		return false, err
