@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"log/slog"
 
 	"go.opentelemetry.io/otel/trace"
@@ -53,4 +54,19 @@ type Options struct {
 	Logger *slog.Logger
 	Events telemetry.Sink
 	Traces trace.TracerProvider
+}
+
+// checkAdapters refuses a store and a broker that do not fit together.
+func (o Options) checkAdapters() error {
+	sharedStore := o.Store != nil && o.Store.Describe().Shared
+	sharedBroker := o.Broker != nil && o.Broker.Describe().Shared
+	switch {
+	case sharedStore && !sharedBroker:
+		return errors.New("gateways that share a store need a shared broker to reach each other's devices and sessions: set Options.Broker")
+	case sharedBroker && !sharedStore:
+		return errors.New("gateways that share a broker need a shared store: set Options.Store")
+	case sharedStore && o.Watch:
+		return errors.New("gateways that share a store cannot watch a folder, or one with an older folder would undo the others' catalog")
+	}
+	return nil
 }
