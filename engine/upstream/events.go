@@ -15,7 +15,7 @@ type eventStream struct {
 	lastID string
 	// retry is how long the server wants a client to wait before it reconnects.
 	retry time.Duration
-	meter *meter
+	meter meter
 }
 
 // read hands over the data of each event, until the body ends or handle returns false.
@@ -31,7 +31,7 @@ func (s *eventStream) read(body io.Reader, handle func(line) bool) {
 			return
 		}
 		if len(l.text) == 0 {
-			s.lastID, data.lease = id, s.meter.held()
+			s.lastID, data.lease = id, s.meter.lease
 			if isMessage && len(data.text) > 0 && !handle(data) {
 				return
 			}

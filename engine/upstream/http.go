@@ -159,7 +159,7 @@ func (h *streamable) roundTrip(ctx context.Context, header http.Header, body []b
 	case len(text) > mcpwire.MaxMessageBytes:
 		return h.conn.unusable(reasonTooLarge, mcpwire.TooLarge())
 	default:
-		h.conn.receive(line{text: text, lease: answer.meter.held()}, c)
+		h.conn.receive(line{text: text, lease: answer.meter.lease}, c)
 	}
 	return failuref(reasonRefused, "answered with something that is not an MCP response").afterSending()
 }

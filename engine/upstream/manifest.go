@@ -31,7 +31,7 @@ func Probe(ctx context.Context, s Server) (*Manifest, error) {
 		return nil, err
 	}
 	if reply.Error != nil {
-		return nil, listFault(s, refusedList(mcpwire.MethodDiscover, reply.Error))
+		return nil, listFault(s, mcpwire.MethodDiscover, reply.Error)
 	}
 	m := &Manifest{
 		Info:         mcpwire.Get(reply.Result, mcpwire.Meta, mcpwire.MetaServerInfo),
@@ -53,11 +53,11 @@ func Probe(ctx context.Context, s Server) (*Manifest, error) {
 		}
 		*list.items, err = readList(ctx, s.Call, ownClient, list.method, &room)
 		if _, refused := errors.AsType[*mcpwire.Error](err); err != nil && (!refused || list.method == mcpwire.MethodListTools) {
-			return nil, listFault(s, describeRefusal(list.method, err))
+			return nil, listFault(s, list.method, err)
 		}
 	}
 	if room < 0 {
-		return nil, listFault(s, manifestTooLarge())
+		return nil, listFault(s, mcpwire.MethodDiscover, manifestTooLarge())
 	}
 	return m, nil
 }
@@ -80,7 +80,7 @@ func ListIncarnation(ctx context.Context, s Server, client *Client, method strin
 		return reply, err
 	}, cmp.Or(client, ownClient), method, &room)
 	if err != nil {
-		return nil, 0, listFault(s, describeRefusal(method, err))
+		return nil, 0, listFault(s, method, err)
 	}
 	return items, of, nil
 }
@@ -127,19 +127,11 @@ func manifestTooLarge() *failure {
 	return failuref(reasonManifest, "has lists that are larger than the limit of %d MiB", MaxManifestBytes>>20)
 }
 
-func describeRefusal(method string, err error) error {
-	if refusal, ok := errors.AsType[*mcpwire.Error](err); ok {
-		return refusedList(method, refusal)
-	}
-	return err
-}
-
-func refusedList(method string, err *mcpwire.Error) *failure {
-	return failuref(reasonList, "refused %s: %s", method, err)
-}
-
 // listFault names the server and redacts its words, if it is one of this package's own.
-func listFault(s Server, err error) *fault.Error {
+func listFault(s Server, method string, err error) *fault.Error {
+	if refusal, ok := errors.AsType[*mcpwire.Error](err); ok {
+		err = failuref(reasonList, "refused %s: %s", method, refusal)
+	}
 	config, redactor := &Config{Code: fault.UpstreamUnavailable}, (*redact.Redactor)(nil)
 	switch own := s.(type) {
 	case *masked:

@@ -8,17 +8,18 @@ import (
 )
 
 // meter counts a server's messages against a user's budget as they are read, one after another. While there is no room,
-// nothing is read, and so the server waits.
+// nothing is read, and so the server waits. The zero meter counts nothing.
 type meter struct {
 	ctx context.Context
 	// owner returns any lease of the user whom the messages are for, or nil.
 	owner func() *budget.Lease
+	// lease covers the message that is being read.
 	lease *budget.Lease
 }
 
-// admit waits for room for as much of the message as has arrived. A nil meter counts nothing.
+// admit waits for room for as much of the message as has arrived.
 func (m *meter) admit(size int) error {
-	if m == nil || size <= budget.Small {
+	if m.owner == nil || size <= budget.Small {
 		return nil
 	}
 	if m.lease == nil {
@@ -27,26 +28,16 @@ func (m *meter) admit(size int) error {
 	return m.lease.Extend(m.ctx, size)
 }
 
-// held returns the lease of the message that has been read.
-func (m *meter) held() *budget.Lease {
-	if m == nil {
-		return nil
-	}
-	return m.lease
-}
-
 // release ends the message. What a call has adopted stays counted.
 func (m *meter) release() {
-	if m != nil {
-		m.lease.Release()
-		m.lease = nil
-	}
+	m.lease.Release()
+	m.lease = nil
 }
 
 // meteredReader reads a body that is one message.
 type meteredReader struct {
 	source  io.Reader
-	meter   *meter
+	meter   meter
 	size    int
 	refusal error
 }
@@ -62,14 +53,14 @@ func (r *meteredReader) Read(into []byte) (int, error) {
 
 // meterFor returns the meter of a call's own stream, or else of what the server says outside any call. Whom a shared
 // server's message is for is not known until it has been read.
-func (c *conn) meterFor(ctx context.Context, stream *call) *meter {
+func (c *conn) meterFor(ctx context.Context, stream *call) meter {
 	switch {
 	case stream != nil && stream.Answer != nil:
-		return &meter{ctx: ctx, owner: func() *budget.Lease { return stream.Answer }}
+		return meter{ctx: ctx, owner: func() *budget.Lease { return stream.Answer }}
 	case c.config.Shared:
-		return nil
+		return meter{}
 	}
-	return &meter{ctx: ctx, owner: c.owner.Load}
+	return meter{ctx: ctx, owner: c.owner.Load}
 }
 
 // deliver ends a call with its answer, which counts against the caller's budget until the caller has passed it on.

@@ -111,12 +111,10 @@ func exitStatus(code int) string { return fmt.Sprintf("exited with status %d", c
 
 // closedWithin waits at most limit for ch to be closed, and reports whether it was.
 func closedWithin(ch <-chan struct{}, limit time.Duration) bool {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
 	select {
 	case <-ch:
 		return true
-	case <-timer.C:
+	case <-time.After(limit):
 		return false
 	}
 }

@@ -58,18 +58,14 @@ func Open(config Config) Server {
 	config.StartTimeout = cmp.Or(config.StartTimeout, 5*time.Minute)
 	config.Patience = cmp.Or(config.Patience, 2*time.Second)
 	config.Backoff = cmp.Or(config.Backoff, 250*time.Millisecond)
-	if config.OutputLimit == nil {
-		config.OutputLimit = NewOutputLimit()
-	}
+	config.OutputLimit = cmp.Or(config.OutputLimit, NewOutputLimit())
 	s := &server{config: config, subscribers: newSubscribers()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
 func (s *server) Call(ctx context.Context, request Request) (Reply, error) {
-	if request.Client == nil {
-		request.Client = ownClient
-	}
+	request.Client = cmp.Or(request.Client, ownClient)
 	if level := s.chosenLevel.Load(); level != nil && request.Client.LogLevel == "" && request.Client.Era == mcpwire.Legacy {
 		request.Client = request.Client.withLogLevel(*level)
 	}

@@ -113,7 +113,7 @@ func (s *stdio) readOutput() {
 		if len(l.text) > pipeBytes {
 			s.widen()
 		}
-		l.text, l.lease = bytes.TrimPrefix(l.text, []byte("\ufeff")), meter.held()
+		l.text, l.lease = bytes.TrimPrefix(l.text, []byte("\ufeff")), meter.lease
 		if !s.conn.receive(l, nil) {
 			s.output.add(l)
 		}
@@ -176,8 +176,6 @@ func (s *stdio) takeTurn(ctx context.Context) error {
 		return nil
 	default:
 	}
-	timer := time.NewTimer(s.conn.config.CallTimeout)
-	defer timer.Stop()
 	select {
 	case s.writing <- struct{}{}:
 		return nil
@@ -185,7 +183,7 @@ func (s *stdio) takeTurn(ctx context.Context) error {
 		return interrupted(ctx)
 	case <-s.conn.ctx.Done():
 		return s.conn.cause()
-	case <-timer.C:
+	case <-time.After(s.conn.config.CallTimeout):
 		s.conn.fail(&failure{reason: reasonTimeout, text: "stopped reading its standard input"})
 		return s.conn.cause()
 	}

@@ -165,8 +165,6 @@ func (c *conn) listen(ctx context.Context, key string, filter jsontext.Value) (R
 			}
 		}
 	}()
-	patience := time.NewTimer(c.config.Patience)
-	defer patience.Stop()
 	select {
 	case o := <-firstEnd:
 		if o.reply.Error != nil || (o.err != nil && key != "") {
@@ -177,7 +175,7 @@ func (c *conn) listen(ctx context.Context, key string, filter jsontext.Value) (R
 		c.stopListening(key)
 		return Reply{}, interrupted(ctx)
 	case <-acknowledged:
-	case <-patience.C:
+	case <-time.After(c.config.Patience):
 	}
 	return emptyReply(), nil
 }
