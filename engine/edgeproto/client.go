@@ -135,20 +135,18 @@ func (c *Client) httpClient() *http.Client {
 	return &client
 }
 
-func postSigned[Out, In any](ctx context.Context, c *Client, path string, build func(Proof) In) (Out, error) {
+func postSigned[Out, In any](ctx context.Context, c *Client, path string, build func(Proof) In) (out Out, err error) {
 	challenge, err := post[Challenge](ctx, c, PathChallenge, struct{}{})
 	if err != nil {
-		var none Out
-		return none, err
+		return out, err
 	}
 	return post[Out](ctx, c, path, build(Prove(c.Key, path, challenge.Nonce)))
 }
 
-func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out, error) {
+func post[Out, In any](ctx context.Context, c *Client, path string, in In) (out Out, err error) {
 	body, err := json.Marshal(in)
 	if err = cmp.Or(err, CheckURL(c.BaseURL)); err != nil {
-		var none Out
-		return none, err
+		return out, err
 	}
 	return fetch[Out](ctx, c, http.MethodPost, c.BaseURL+path, body)
 }

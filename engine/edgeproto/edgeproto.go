@@ -32,12 +32,6 @@ const (
 // MaxDetail bounds an explanation that a device reports, in bytes.
 const MaxDetail = 1024
 
-// negotiate returns the highest version that this build shares with a peer that speaks oldest to newest.
-func negotiate(oldest, newest Version) (Version, bool) {
-	version := min(newest, Latest)
-	return version, version >= max(oldest, V1)
-}
-
 // Millis is a length of time in milliseconds. The protocol has no absolute times, because device clocks are wrong.
 type Millis int64
 

@@ -157,8 +157,8 @@ func challenge(conn Conn, decide func(Hello, Version) (Welcome, error)) (Welcome
 	if hello.Proof.Nonce != nonce || !hello.Proof.Verify(PathLink) {
 		return Welcome{}, Refuse(ReasonBadProof, "the hello is not signed with the device's key")
 	}
-	version, ok := negotiate(hello.MinVersion, hello.MaxVersion)
-	if !ok {
+	version := min(hello.MaxVersion, Latest)
+	if version < max(hello.MinVersion, V1) {
 		return Welcome{}, Refuse(ReasonVersion, "this agent speaks protocol %d to %d and the gateway %d to %d: upgrade the older one",
 			hello.MinVersion, hello.MaxVersion, V1, Latest)
 	}

@@ -104,8 +104,10 @@ func (m *Mux) Done() <-chan struct{} { return m.ctx.Done() }
 // Err returns why the Mux ended, or nil.
 func (m *Mux) Err() error { return context.Cause(m.ctx) }
 
-// quiet returns how long ago the last frame arrived.
-func (m *Mux) quiet() time.Duration { return time.Since(m.born) - time.Duration(m.lastRead.Load()) }
+// since returns how long ago a moment was that is kept as time since the Mux was born.
+func (m *Mux) since(moment *atomic.Int64) time.Duration {
+	return time.Since(m.born) - time.Duration(moment.Load())
+}
 
 // Close ends the connection and every stream.
 func (m *Mux) Close() error {
@@ -280,16 +282,16 @@ func (m *Mux) write(data []byte) error {
 
 // watch runs when it may be time to send a ping, or to give up on the peer.
 func (m *Mux) watch() {
-	next := m.options.Keepalive - (time.Since(m.born) - time.Duration(m.lastWrite.Load()))
+	next := m.options.Keepalive - m.since(&m.lastWrite)
 	if next <= 0 {
 		m.notify(frame{kind: framePing})
 		next = m.options.Keepalive
 	}
 	if m.options.Silence > 0 {
-		left := m.options.Silence - m.quiet()
+		left := m.options.Silence - m.since(&m.lastRead)
 		if left <= 0 {
 			m.fail(ErrSilent)
-		} else if time.Since(m.born)-time.Duration(m.lastWrite.Load()) > m.options.Keepalive+m.options.Silence {
+		} else if m.since(&m.lastWrite) > m.options.Keepalive+m.options.Silence {
 			m.fail(errUnread) // Not even a ping has gone out.
 		}
 		next = min(next, left)

@@ -22,7 +22,7 @@ func (s *Stream) limitSilence(limit time.Duration) (stop func() bool) {
 		if s.paused.Load() > 0 {
 			s.touch()
 		}
-		if left := limit - (time.Since(s.mux.born) - time.Duration(s.heard.Load())); left <= 0 {
+		if left := limit - s.mux.since(&s.heard); left <= 0 {
 			s.closeWith(errTimedOut)
 		} else if s.ctx.Err() == nil {
 			timer.Reset(left)
