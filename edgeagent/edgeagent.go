@@ -6,6 +6,7 @@
 package edgeagent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -78,12 +79,8 @@ func New(options Options) (*Agent, error) {
 	if options.StateDir, err = filepath.Abs(options.StateDir); err != nil {
 		return nil, err
 	}
-	if options.Platform == nil {
-		options.Platform = host{}
-	}
-	if options.Processes == nil {
-		options.Processes = processes{}
-	}
+	options.Platform = cmp.Or[adapter.Platform](options.Platform, host{})
+	options.Processes = cmp.Or[adapter.Processes](options.Processes, processes{})
 	if options.Traces != nil {
 		options.Processes = tracedProcesses{options.Processes, options.Traces.Tracer("github.com/fentaris/fentaris-go/edgeagent")}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"slices"
 	"sync"
@@ -56,24 +55,11 @@ func newInstallation(s install.Status) Installation {
 
 func (a *Agent) newCoordinator() *install.Coordinator {
 	return install.New(install.Options{
-		StateDir: a.options.StateDir, Adapters: a.options.Installers, Events: installEvents{a.log, a.options.Installers.Telemetry},
+		StateDir: a.options.StateDir, Adapters: a.options.Installers, Log: a.log,
 		Policy:  func() (install.Policy, error) { return a.admitter.Policy() },
 		Client:  func() (*http.Client, error) { return a.httpClient(nil) },
 		Support: a.admitter.Enforcement,
 	})
-}
-
-// installEvents logs each event, and passes it on to the sink if there is one.
-type installEvents struct {
-	log  *slog.Logger
-	sink telemetry.Sink
-}
-
-func (e installEvents) Emit(event telemetry.Event) {
-	e.log.LogAttrs(context.Background(), slog.LevelInfo, event.Name, event.Attrs...)
-	if e.sink != nil {
-		e.sink.Emit(event)
-	}
 }
 
 // needs returns the installation of this name that the gateway desires, or all of them for "", one for each name.
@@ -119,11 +105,8 @@ func (a *Agent) known(ctx context.Context, fresh bool) (desired supervisor.Desir
 	} else if _, err = a.identity.Enrolment(); err == nil {
 		desired = supervisor.LoadDesired(a.options.StateDir)
 	}
-	if err == nil && !desired.Received.IsZero() {
-		// A full disk must not keep the owner from the status or from a cleanup.
-		if err := a.admitter.Installs.Retain(a.admitter.Needs(desired.Desired)); err != nil {
-			a.log.Warn("installation.unretained", "error", err)
-		}
+	if err == nil {
+		a.admitter.Retain(desired, a.log)
 	}
 	return desired, err
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -154,17 +155,14 @@ func (c *Coordinator) stage(ctx context.Context, job *adapter.InstallJob) (measu
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it took longer than its timeout of %s", catalog.Duration(limit)))
 	defer cancel()
 	ctx, stop := context.WithCancelCause(ctx)
-	watched := make(chan struct{})
-	go func() {
-		defer close(watched)
-		stop(c.watch(ctx, job))
-	}()
+	var watching sync.WaitGroup
+	watching.Go(func() { stop(c.watch(ctx, job)) })
 	defer func() {
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		stop(nil)
-		<-watched
+		watching.Wait()
 	}()
 
 	if err := errors.Join(os.MkdirAll(job.Dir, 0o700), os.MkdirAll(job.Scratch, 0o700)); err != nil {

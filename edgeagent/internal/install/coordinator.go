@@ -46,13 +46,13 @@ type Policy interface {
 	Resolver(name string) (program string, ok bool)
 }
 
-// Options configure a Coordinator. Adapters, Events and Limits may be left out.
+// Options configure a Coordinator. Adapters and Limits may be left out.
 type Options struct {
 	StateDir string
 	// Policy is asked afresh for every attempt and launch.
 	Policy   func() (Policy, error)
 	Adapters adapter.Installers
-	Events   telemetry.Sink
+	Log      *slog.Logger
 	// Client returns what downloads, with the agent's proxy and trust settings.
 	Client  func() (*http.Client, error)
 	Support func() sandbox.Enforcement
@@ -87,15 +87,9 @@ func New(options Options) *Coordinator {
 	}
 	maps.Copy(c.Providers, options.Adapters.Providers)
 	maps.Copy(c.Sources, options.Adapters.Sources)
-	if c.Store == nil {
-		c.Store = fileStore(c.path("records"))
-	}
-	if c.Lock == nil {
-		c.Lock = fileLock(c.path("locks"))
-	}
-	if c.Verifier == nil {
-		c.Verifier = contentVerifier{&options.Limits}
-	}
+	c.Store = cmp.Or[adapter.InstallStore](c.Store, fileStore(c.path("records")))
+	c.Lock = cmp.Or[adapter.InstallLock](c.Lock, fileLock(c.path("locks")))
+	c.Verifier = cmp.Or[adapter.InstallVerifier](c.Verifier, contentVerifier{&options.Limits})
 	return c
 }
 
@@ -113,10 +107,13 @@ func (c *Coordinator) artifactDir(name, folder string) string {
 	return c.path("artifacts", fileName(name), folder)
 }
 
-func (c *Coordinator) emit(event, name, digest string, attrs ...slog.Attr) {
-	if c.options.Events != nil {
-		attrs = append([]slog.Attr{slog.String("installation", name), slog.String("digest", digest)}, attrs...)
-		c.options.Events.Emit(telemetry.Clean(telemetry.Event{Time: time.Now(), Name: "installation." + event, Attrs: attrs}))
+// emit logs an event, and passes it on to the sink if there is one.
+func (c *Coordinator) emit(what, name, digest string, attrs ...slog.Attr) {
+	attrs = append([]slog.Attr{slog.String("installation", name), slog.String("digest", digest)}, attrs...)
+	event := telemetry.Clean(telemetry.Event{Time: time.Now(), Name: "installation." + what, Attrs: attrs})
+	c.options.Log.LogAttrs(context.Background(), slog.LevelInfo, event.Name, event.Attrs...)
+	if c.Telemetry != nil {
+		c.Telemetry.Emit(event)
 	}
 }
 
@@ -132,19 +129,11 @@ func (c *Coordinator) Check(name string, recipe *catalog.Install) error {
 	if err != nil {
 		return err
 	}
-	if name := PackageOf(recipe); name != "" {
-		return policy.AllowPackage(name)
-	}
-	return nil
-}
-
-// PackageOf returns the name of the npm or Python package that a recipe installs, or "".
-func PackageOf(recipe *catalog.Install) string {
 	switch recipe.Provider() {
 	case catalog.ProviderNodePackage:
-		return recipe.NodePackage.Package
+		return policy.AllowPackage(recipe.NodePackage.Package)
 	case catalog.ProviderPython:
-		return recipe.Python.Package
+		return policy.AllowPackage(recipe.Python.Package)
 	}
-	return ""
+	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -49,10 +48,9 @@ func (b builder) fetch(ctx context.Context, job *adapter.InstallJob, download ca
 		}
 		request.Close = true
 		response, err := client.Do(request)
-		if failure, ok := errors.AsType[*url.Error](err); ok {
-			return transient{fmt.Errorf("download from %s: %w", host, failure.Err)} // The address may hold a signature.
-		} else if err != nil {
-			return err
+		if err != nil {
+			// The outer error is a *url.Error, whose address may hold a signature.
+			return transient{fmt.Errorf("download from %s: %w", host, errors.Unwrap(err))}
 		}
 		defer response.Body.Close()
 		switch {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -68,8 +69,9 @@ func newDevice(t testing.TB) *device {
 func deviceAt(t testing.TB, root string, adapters adapter.Installers) *device {
 	d := &device{TB: t, root: root}
 	d.must(os.MkdirAll(d.at("state é"), 0o700))
+	adapters.Telemetry = d
 	d.Coordinator = New(Options{
-		StateDir: d.at("state é"), Policy: func() (Policy, error) { return d.rules, nil }, Events: d, Adapters: adapters,
+		StateDir: d.at("state é"), Policy: func() (Policy, error) { return d.rules, nil }, Log: slog.New(slog.DiscardHandler), Adapters: adapters,
 		Client: func() (*http.Client, error) { return &http.Client{}, nil }, Support: sandbox.Support,
 	})
 	return d

@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/syncs"
@@ -66,18 +64,7 @@ func (s fileStore) Save(record adapter.InstallRecord) error {
 type fileLock string
 
 func (l fileLock) TryLock(key string, shared bool) (func(), error) {
-	if err := os.MkdirAll(string(l), 0o700); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(string(l), key), flock.SetPermissions(0o600))
-	try := lock.TryLock
-	if shared {
-		try = lock.TryRLock
-	}
-	if held, err := try(); !held {
-		return nil, err
-	}
-	return func() { _ = lock.Unlock() }, nil
+	return statefile.TryLock(filepath.Join(string(l), key), shared)
 }
 
 // recordsKey is held for one change to any record.

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -100,9 +101,7 @@ func measureTree(ctx context.Context, root string, limits Limits) (string, error
 		}
 		return errors.Join(err, ctx.Err(), limits.admit(len(entries), size))
 	})
-	if failure := group.Wait(); failure != nil {
-		return "", failure
-	} else if err != nil {
+	if err := cmp.Or(group.Wait(), err); err != nil {
 		return "", err
 	}
 	hash := sha256.New()

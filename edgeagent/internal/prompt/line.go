@@ -90,27 +90,24 @@ func (t *Terminal) read(ctx context.Context, input line) (string, error) {
 		return typed, len(typed), completed
 	}
 
-	type outcome struct {
-		text string
-		err  error
-	}
-	done := make(chan outcome, 1)
+	var text string
+	done := make(chan error, 1)
 	go func() {
-		var ended outcome
+		var err error
 		if input.hidden {
-			ended.text, ended.err = editor.ReadPassword(input.prompt)
+			text, err = editor.ReadPassword(input.prompt)
 		} else {
-			ended.text, ended.err = editor.ReadLine()
+			text, err = editor.ReadLine()
 		}
-		done <- ended
+		done <- err
 	}()
 	select {
-	case ended := <-done:
-		if utf8.RuneCountInString(ended.text) >= longestLine {
+	case err := <-done:
+		if utf8.RuneCountInString(text) >= longestLine {
 			return "", errors.New("that is too long to be typed here: put it in a file, and pass --set-file FIELD=PATH")
 		}
-		if ended.err == nil || errors.Is(ended.err, term.ErrPasteIndicator) {
-			return ended.text, nil
+		if err == nil || errors.Is(err, term.ErrPasteIndicator) {
+			return text, nil
 		}
 	case <-ctx.Done():
 	}

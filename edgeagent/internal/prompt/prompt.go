@@ -47,8 +47,8 @@ func New(in io.Reader, out io.Writer) *Terminal {
 	return &Terminal{in: in, out: out, fancy: fancy, colour: fancy && os.Getenv("NO_COLOR") == ""}
 }
 
-func descriptor[Stream any](stream Stream) (fd int, terminal bool) {
-	file, ok := any(stream).(*os.File)
+func descriptor(stream any) (fd int, terminal bool) {
+	file, ok := stream.(*os.File)
 	if !ok {
 		return 0, false
 	}

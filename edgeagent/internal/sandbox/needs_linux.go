@@ -201,7 +201,7 @@ func without(paths, hidden []string) []string {
 	var kept []string
 	for _, path := range paths {
 		switch {
-		case slices.ContainsFunc(hidden, func(h string) bool { return within(path, h) }):
+		case withinAny(path, hidden):
 		case slices.ContainsFunc(hidden, func(h string) bool { return within(h, path) }):
 			entries, _ := os.ReadDir(path) // What cannot be listed stays closed.
 			for _, entry := range entries {

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -67,9 +68,7 @@ func Wrap(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 	env := privateFolders(spec)
 	maps.Copy(env, launch.Env)
 	launch.Env = env
-	if launch.Cwd == "" {
-		launch.Cwd = spec.Home
-	}
+	launch.Cwd = cmp.Or(launch.Cwd, spec.Home)
 	if launch.Command, err = upstream.LookPath(launch); err != nil {
 		return catalog.Launch{}, err
 	}

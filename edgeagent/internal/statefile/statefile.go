@@ -2,6 +2,7 @@
 package statefile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,25 +77,35 @@ func RemoveTree(dir string) error {
 // ErrLocked means that another holder kept a lock for the whole wait.
 var ErrLocked = errors.New("another fentaris command is changing this device's state: try again")
 
-// Lock takes a lock that excludes other goroutines and processes, and that a crash releases.
-func Lock(ctx context.Context, path string, wait time.Duration) (unlock func(), err error) {
+// TryLock takes a lock that excludes other goroutines and processes, and that a crash releases. It never waits: unlock
+// is nil when another holder is in the way. Any number may hold a lock shared.
+func TryLock(path string, shared bool) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
 	lock := flock.New(path, flock.SetPermissions(0o600))
-	held, err := lock.TryLock()
-	if !held && err == nil {
-		waiting, cancel := context.WithTimeout(ctx, wait)
-		defer cancel()
-		held, err = lock.TryLockContext(waiting, 10*time.Millisecond)
+	try := lock.TryLock
+	if shared {
+		try = lock.TryRLock
 	}
-	switch {
-	case held:
-		return func() { _ = lock.Unlock() }, nil
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case err == nil || errors.Is(err, context.DeadlineExceeded):
-		return nil, ErrLocked
+	if held, err := try(); !held {
+		return nil, err
 	}
-	return nil, err
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// Lock waits for a lock that is not shared.
+func Lock(ctx context.Context, path string, wait time.Duration) (unlock func(), err error) {
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for {
+		if unlock, err := TryLock(path, false); unlock != nil || err != nil {
+			return unlock, err
+		}
+		select {
+		case <-waiting.Done():
+			return nil, cmp.Or(ctx.Err(), ErrLocked)
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
 }

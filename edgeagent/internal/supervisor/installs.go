@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -26,8 +27,13 @@ type installing struct {
 	notBefore          time.Time
 }
 
-// Needs lists the installations of the desired recipes, and of the earlier ones that may serve under grace.
-func (a Admitter) Needs(desired edgeproto.Desired) (needs []install.Need) {
+// Retain records as needed the installations of the desired recipes, and of the earlier ones that may serve under
+// grace. A failure is only logged: a full disk must not keep the owner from the status or from a cleanup.
+func (a Admitter) Retain(desired Desired, log *slog.Logger) {
+	if desired.Received.IsZero() {
+		return // Not knowing what is desired is no reason to give anything up.
+	}
+	var needs []install.Need
 	for _, deployment := range desired.Deployments {
 		if len(deployment.Recipe.Installs)+len(deployment.Grace) == 0 || deployment.Verify() != nil || deployment.Recipe.CheckInstalls() != nil {
 			continue
@@ -40,7 +46,9 @@ func (a Admitter) Needs(desired edgeproto.Desired) (needs []install.Need) {
 			}
 		}
 	}
-	return needs
+	if err := a.Installs.Retain(needs); err != nil {
+		log.Warn("installation.unretained", "error", err)
+	}
 }
 
 // installed returns where a recipe's outputs are, or what the installations lack.
@@ -130,12 +138,7 @@ func (s *Supervisor) retainInstalls() {
 		}
 		return !wanted
 	})
-	if s.desired.Received.IsZero() {
-		return // Not knowing what is desired is no reason to give anything up.
-	}
-	if err := s.Admitter.Installs.Retain(s.Admitter.Needs(s.desired.Desired)); err != nil {
-		s.Log.Warn("installation.unretained", "error", err)
-	}
+	s.Admitter.Retain(s.desired, s.Log)
 }
 
 // reportInstalls adds the lifecycle to a deployment's status, and announces what has changed since the last one.

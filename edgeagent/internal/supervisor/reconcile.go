@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/internal/ownerpolicy"
@@ -28,14 +29,10 @@ type deployment struct {
 }
 
 func (d *deployment) editions() []*edition {
-	var list []*edition
-	if d != nil && d.wanted != nil {
-		list = append(list, d.wanted)
+	if d == nil {
+		return nil
 	}
-	if d != nil && d.fallback != nil {
-		list = append(list, d.fallback)
-	}
-	return list
+	return slices.DeleteFunc([]*edition{d.wanted, d.fallback}, func(e *edition) bool { return e == nil })
 }
 
 // mcpName is what can safely be shown inside a command that the owner is told to run.

@@ -115,8 +115,8 @@ func (v *Vault) service(choose bool) (string, error) {
 }
 
 func (v *Vault) works(service string) bool {
-	_, err := bounded(func() (string, error) {
-		return "", errors.Join(v.system.Set(service, "probe", "probe"), v.system.Delete(service, "probe"))
+	err := bounded(func() error {
+		return errors.Join(v.system.Set(service, "probe", "probe"), v.system.Delete(service, "probe"))
 	})
 	return err == nil
 }
@@ -130,7 +130,11 @@ func (v *Vault) Get(name string) ([]byte, error) {
 	if service == "" {
 		return v.files.Get(name)
 	}
-	text, err := bounded(func() (string, error) { return v.system.Get(service, name) })
+	var text string
+	err = bounded(func() (err error) {
+		text, err = v.system.Get(service, name)
+		return err
+	})
 	if errors.Is(err, keyring.ErrNotFound) {
 		return nil, adapter.ErrNoCredential
 	}
@@ -149,9 +153,7 @@ func (v *Vault) Set(name string, value []byte) error {
 	if service == "" {
 		return v.files.Set(name, value)
 	}
-	_, err = bounded(func() (string, error) {
-		return "", v.system.Set(service, name, base64.StdEncoding.EncodeToString(value))
-	})
+	err = bounded(func() error { return v.system.Set(service, name, base64.StdEncoding.EncodeToString(value)) })
 	if errors.Is(err, keyring.ErrSetDataTooBig) {
 		return errors.New("the secret is too long for the system keyring: keep it in a file and grant that file, or join with FENTARIS_KEYRING=off")
 	}
@@ -167,7 +169,7 @@ func (v *Vault) Delete(name string) error {
 	if service == "" {
 		return v.files.Delete(name)
 	}
-	if _, err = bounded(func() (string, error) { return "", v.system.Delete(service, name) }); errors.Is(err, keyring.ErrNotFound) {
+	if err = bounded(func() error { return v.system.Delete(service, name) }); errors.Is(err, keyring.ErrNotFound) {
 		return nil
 	}
 	return err
@@ -181,23 +183,17 @@ func (v *Vault) Kind() string {
 	return v.files.Kind()
 }
 
-func bounded(operation func() (string, error)) (string, error) {
-	type outcome struct {
-		text string
-		err  error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		text, err := operation()
-		done <- outcome{text, err}
-	}()
+// bounded may leave the operation running when it fails, so what that sets may be read only on success.
+func bounded(operation func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- operation() }()
 	select {
-	case ended := <-done:
-		if ended.err != nil {
-			return "", fmt.Errorf("the system keyring refused (is it locked?): %w", ended.err)
+	case err := <-done:
+		if err != nil {
+			return fmt.Errorf("the system keyring refused (is it locked?): %w", err)
 		}
-		return ended.text, nil
+		return nil
 	case <-time.After(patience):
-		return "", errors.New("the system keyring does not answer: unlock it")
+		return errors.New("the system keyring does not answer: unlock it")
 	}
 }
