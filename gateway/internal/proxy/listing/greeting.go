@@ -49,11 +49,11 @@ func (g Greeting) Result(members ...mcpwire.Member) jsontext.Value {
 func (l *Lister) Greet(ctx context.Context, v live.Viewer, e endpoint.Endpoint) Greeting {
 	g := Greeting{Info: ownInfo(), capabilities: capabilities}
 	for _, r := range l.gather(ctx, v, e.MCPs(v.Rights), backend.Awaited) {
+		filter := l.filter(v, r.mcp)
 		if len(r.sources) == 0 {
-			g.instructions = append(g.instructions, absence(v, r.mcp, l.Router.Obstacle(v, r.mcp)))
+			g.instructions = append(g.instructions, absence(r.mcp, filter.Failure(l.Router.Obstacle(v, r.mcp), false)))
 			continue
 		}
-		filter := l.filter(v, r.mcp)
 		extensions, _ := filter.About(r.sources, manifest.Extensions)
 		g.extend(extensions)
 		if info, _ := filter.About(r.sources, manifest.Info); e != endpoint.All && info != nil {
@@ -89,14 +89,13 @@ func (g *Greeting) extend(extensions jsontext.Value) {
 }
 
 // absence says why an MCP that the user may use offers nothing yet.
-func absence(v live.Viewer, mcp string, obstacle error) string {
+func absence(mcp string, obstacle error) string {
 	switch {
 	case obstacle == nil:
 		return fmt.Sprintf("Server %q is starting. Its tools will be listed when it is ready.", mcp)
 	case fault.Is(obstacle, fault.SetupRequired):
 		return fmt.Sprintf("Server %q awaits setup, and has no tools until then. %v", mcp, obstacle)
-	case v.Catalog.Lock[mcp].Complete:
-		// The cause may quote the server or its device, and no one has reviewed those words.
+	case fault.From(obstacle, fault.Unavailable).Message == "":
 		return fmt.Sprintf("Server %q has no tools for now (%s). A call to it, or `fentaris explain --live`, says why.", mcp, fault.From(obstacle, fault.Unavailable).Code)
 	}
 	return fmt.Sprintf("Server %q has no tools for now. %v", mcp, obstacle)

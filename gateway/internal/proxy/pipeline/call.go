@@ -123,9 +123,10 @@ func (c *call) planRoute(ctx context.Context) (err error) {
 	}
 	unpinned := c.plan.Unpinned
 	switch {
-	case unpinned && c.dryRun:
+	case !unpinned || !c.needsApproval():
+	case c.dryRun:
 		c.plan.Route, err = c.session.Pins.Preview(&c.query)
-	case unpinned && c.needsApproval():
+	default:
 		c.plan, err = c.session.Pins.Reserve(ctx, &c.query, c.plan)
 	}
 	if err == nil && (unpinned || len(c.approvalsDue()) > 0) {
@@ -262,7 +263,7 @@ func (c *call) respond(ctx context.Context, reply upstream.Reply, err error) (up
 			c.suspended = err == nil
 		}
 	}
-	if reply, err = c.addNotice(reply, err); err != nil {
+	if reply, err = c.addNotice(reply, c.Filter.Failure(err, true)); err != nil {
 		c.Parked.Discard(session.Cancelled)
 	}
 	return reply, session.Cause(ctx, err)

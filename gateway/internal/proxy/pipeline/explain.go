@@ -28,6 +28,10 @@ func (s *Session) Explain(ctx context.Context, asker auth.Principal, question ad
 		c.viewAs(c.query.For(c.query.Policy.Subject(s.User, question.Claims)))
 	}
 	err := c.prepare(ctx)
+	if c.plan.Unpinned { // This stands in for Commit.
+		route, obstacle := s.Pins.Preview(&c.query)
+		c.plan.Route, err = route, cmp.Or(err, obstacle)
+	}
 	if err == nil {
 		err = c.checkManifest(ctx)
 	}
@@ -45,10 +49,13 @@ func (s *Session) Explain(ctx context.Context, asker auth.Principal, question ad
 	}
 	switch e.Stage = c.stageOf(err); e.Stage {
 	case adminapi.StagePolicy:
+		if c.decision.Effect == "" { // The question could not be read.
+			e.Problem = err.Error()
+		}
 	case adminapi.StageManifest:
 		e.Code, e.Problem = "", fmt.Sprintf("%s offers no tool named %q there, or offers two. The caller is told that it is unknown.", c.mcp, c.name)
 	default:
-		failure := respond.Disclose(asker, err)
+		failure := respond.Disclose(asker, c.Filter.Failure(err, true))
 		e.Code, e.Problem = failure.Code, failure.Message
 	}
 	return e

@@ -389,6 +389,10 @@ func TestExplainAgreesWithARealCallAndCountsPinsAndStartsNothing(t *testing.T) {
 			r.placed, r.Fleet["box"].Status = onDevices, fleet.Offline
 			r.apply("")
 		}, adminapi.StageDevice, true, "EDGE_UNAVAILABLE"},
+		"offline and missing": {func(r *rig) {
+			r.placed, r.Fleet["box"].Status, r.Fleet["box"].Manifest.Tools = onDevices, fleet.Offline, nil
+			r.apply("")
+		}, adminapi.StageManifest, false, "Unknown tool"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBothPlaces(t, session.Legacy, oneAnHour, func(t *testing.T, r *rig) {

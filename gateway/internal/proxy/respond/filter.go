@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -30,12 +31,21 @@ type Filter struct {
 	Links *Links
 }
 
-// Reply passes on a result or an error.
+// Reply passes on a result or an error. The questions of a stateless server to a stateless client are part of a result.
 func (f *Filter) Reply(reply upstream.Reply) upstream.Reply {
 	if f.Endpoint == endpoint.All && endpoint.MayHoldURI(reply.Result) {
 		reply.Result = endpoint.ExposeURIs(f.MCP, reply.Result, func(uri string) bool { return f.Links.claim(uri, f.MCP) })
 	}
 	return reply
+}
+
+// Failure passes on why the MCP could not serve, which may quote the server or its device. No one has reviewed those
+// words, so under a complete lock they go only to a client that asked. Any other gets a failure with no message.
+func (f *Filter) Failure(err error, asked bool) error {
+	if err == nil || asked || !f.Viewer.Catalog.Lock[f.MCP].Complete || fault.Is(err, fault.SetupRequired) {
+		return err
+	}
+	return &fault.Error{Code: fault.From(err, fault.Unavailable).Code}
 }
 
 // Notification passes on progress, a log message that is as severe as the client asked for, or an update to a
