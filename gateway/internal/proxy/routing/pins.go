@@ -82,12 +82,13 @@ func (p *Pins) save(ctx context.Context, binding adapter.SessionBinding) error {
 func (p *Pins) Note(plan *Plan) {
 	told := plan.away && p.session.Kind == session.Implied
 	p.mu.Lock()
-	if held, found := p.pins[plan.Target]; found {
+	held, found := p.pins[plan.Target]
+	if found {
 		p.pins[plan.Target] = pin{held.binding, time.Now(), told}
 	}
 	p.mu.Unlock()
-	if told {
-		p.Sweep(time.Now())
+	if found && told && p.router.isLost(held.binding, time.Now()) {
+		p.session.End(session.DeviceAway)
 	}
 }
 

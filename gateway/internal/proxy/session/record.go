@@ -184,7 +184,7 @@ func (d *Directory) Renew(ctx context.Context) {
 		switch err = cmp.Or(err, s.save(ctx)); {
 		case errors.Is(err, records.ErrNotFound):
 			s.End(Moved)
-		case err != nil:
+		case err != nil && !errors.Is(err, ErrNoSession):
 			return // The next sweep tries again.
 		}
 	}
