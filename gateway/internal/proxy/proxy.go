@@ -112,7 +112,7 @@ func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 		Devices: &device.Backend{Fleet: p.Fleet, Indexer: indexer},
 		Pool:    workload.NewPool(running, p.Observer, limits.List),
 		DB:      p.DB, Observer: p.Observer, View: p.view, Away: limits.Away,
-		Selector: p.Provider, Resolver: p.Resolver, Expiry: p.BindingExpiry, Listener: p.BindingListener,
+		Selector: p.Provider, Resolver: p.Resolver, Expiry: p.BindingExpiry, BindingListener: p.BindingListener,
 	}
 	p.lister = &listing.Lister{Router: p.router, Gate: p.Gate, Edge: sync.OnceValue(func() *manifest.Index {
 		if p.Provider == nil {
@@ -120,10 +120,10 @@ func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 		}
 		return manifest.NewIndex(catalog.Edge, p.Provider.Manifest())
 	})}
-	p.hub = &notify.Hub{Changed: listsChanged, Stopping: stopping, Patience: limits.List, Fingerprints: func(user string, e endpoint.Endpoint) notify.Fingerprints {
+	p.hub = &notify.Hub{Changed: listsChanged, Stopping: stopping, UnsubscribeWait: limits.List, Fingerprints: func(user string, e endpoint.Endpoint) notify.Fingerprints {
 		return p.lister.Fingerprints(running, p.view(user), e)
 	}}
-	calls := &pipeline.Pipeline{Lister: p.lister, Hub: p.hub, Audit: p.Audit, Users: p.Users, Provider: p.Provider, MaxCall: limits.Call, Patience: limits.Input}
+	calls := &pipeline.Pipeline{Lister: p.lister, Hub: p.hub, Audit: p.Audit, Users: p.Users, Provider: p.Provider, MaxCall: limits.Call, InputWait: limits.Input}
 	p.directory, err = session.Open(ctx, session.Options{
 		DB: p.DB, Node: p.Node, Users: p.Users, Current: p.Catalog.Current, Observer: p.Observer, NewState: calls.NewState, Bindings: p.Bindings,
 		MaxSessions: limits.Sessions, MaxRequests: limits.Requests, MaxCall: limits.Call,

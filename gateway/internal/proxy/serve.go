@@ -107,9 +107,9 @@ func Answer(r *session.Request, reply upstream.Reply, err error) upstream.Reply 
 func (p *Proxy) serve(ctx context.Context, s *pipeline.Session, r *session.Request) (reply upstream.Reply, err error) {
 	switch method, legacy := r.Message.Method, !r.Stateless(); {
 	case len(r.Message.ID) > pipeline.MaxTokenBytes:
-		return reply, respond.TooLong("the request's id", pipeline.MaxTokenBytes)
+		return reply, respond.TooLarge("the request's id", pipeline.MaxTokenBytes)
 	case !legacy && len(r.Client.Info)+len(r.Client.Capabilities) > maxClientBytes:
-		return reply, respond.TooLong("clientInfo with the capabilities", maxClientBytes)
+		return reply, respond.TooLarge("clientInfo with the capabilities", maxClientBytes)
 	case method == mcpwire.MethodCallTool, method == mcpwire.MethodGetPrompt, method == mcpwire.MethodReadResource,
 		method == mcpwire.MethodComplete, method == mcpwire.MethodSubscribe && legacy:
 		return s.Call(ctx, r)

@@ -66,7 +66,7 @@ func (p *Proxy) reviewRights(ctx context.Context) {
 		v := p.view(s.User)
 		s.Workloads.Drop(func(w *workload.Workload) bool { return w.Version <= v.Version && !p.router.Allows(v, w.Route) })
 		if s.Pins.Outdated(v.Snapshot) {
-			p.tasks.Go(func() { s.Pins.ReleaseOutdated(ctx) })
+			p.tasks.Go(func() { s.Pins.UnpinOutdated(ctx) })
 		}
 	}
 	p.hub.Changed.Raise()

@@ -68,9 +68,9 @@ type Continuation struct {
 // Continuations holds those of one session.
 type Continuations struct {
 	session *session.Session
-	// patience is how long a client may take to come back.
-	patience time.Duration
-	sealer   func() cipher.AEAD
+	// wait is how long a client may take to come back.
+	wait   time.Duration
+	sealer func() cipher.AEAD
 
 	mu     sync.Mutex
 	kept   map[string]Continuation
@@ -78,8 +78,8 @@ type Continuations struct {
 }
 
 // NewContinuations returns none yet. It must be closed.
-func NewContinuations(s *session.Session, patience time.Duration) *Continuations {
-	return &Continuations{session: s, patience: patience, sealer: sync.OnceValue(newSealer), kept: map[string]Continuation{}}
+func NewContinuations(s *session.Session, wait time.Duration) *Continuations {
+	return &Continuations{session: s, wait: wait, sealer: sync.OnceValue(newSealer), kept: map[string]Continuation{}}
 }
 
 // newSealer has a key that never leaves this process: every request of a session comes to its home.
@@ -93,7 +93,7 @@ func newSealer() cipher.AEAD {
 
 // Suspend gives an input_required result the gateway's own requestState.
 func (c *Continuations) Suspend(call Call, place string, next Continuation, result jsontext.Value) (jsontext.Value, error) {
-	next.expires = time.Now().Add(c.patience)
+	next.expires = time.Now().Add(c.wait)
 	state := State{Server: mcpwire.Get(result, "requestState"), Place: place, Expires: next.expires, Parked: next.Parked != nil}
 	if state.Parked || next.Counted {
 		state.ID = rand.Text()

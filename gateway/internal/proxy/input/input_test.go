@@ -130,7 +130,7 @@ func TestARequestStateOpensOnlyForItsCallAndSessionAndForAWhile(t *testing.T) {
 			wantStale(t, s, other, state)
 		}
 
-		time.Sleep(g.Patience)
+		time.Sleep(g.InputWait)
 		relaid := write
 		relaid.Arguments = []byte(`{ "b": 9007199254740993, "a": 1 }`)
 		// What the call was granted is handed out once.
@@ -151,7 +151,7 @@ func TestASessionKeepsSoManyContinuations(t *testing.T) {
 		}
 		_, err := s.Continuations.Suspend(write, "here", counted, []byte(`{}`))
 		proxytest.Want(t, err, "RATE_LIMITED")
-		s.Continuations.Sweep(time.Now().Add(g.Patience + time.Second))
+		s.Continuations.Sweep(time.Now().Add(g.InputWait + time.Second))
 		suspend(s, counted)
 		s.End(session.Ended)
 		_, err = s.Continuations.Suspend(write, "here", counted, []byte(`{}`))
@@ -216,10 +216,10 @@ func TestAParkedCallGoesOnWithEachAnswer(t *testing.T) {
 func TestAParkedCallIsPickedUpOnceOrElseEnded(t *testing.T) {
 	for why, meanwhile := range map[*session.CloseReason]func(*proxytest.Gateway, *pipeline.Session, jsontext.Value){
 		session.Cancelled: func(g *proxytest.Gateway, s *pipeline.Session, _ jsontext.Value) {
-			s.Continuations.Sweep(time.Now().Add(g.Patience + time.Second))
+			s.Continuations.Sweep(time.Now().Add(g.InputWait + time.Second))
 		},
 		session.Revoked: func(_ *proxytest.Gateway, s *pipeline.Session, _ jsontext.Value) { s.End(session.Revoked) },
-		session.TooLong: func(_ *proxytest.Gateway, s *pipeline.Session, state jsontext.Value) {
+		session.Overdue: func(_ *proxytest.Gateway, s *pipeline.Session, state jsontext.Value) {
 			_, _, err := s.Continuations.Resume(write, state, nil)
 			proxytest.Must(0, err)
 		},

@@ -60,7 +60,7 @@ func (p *Peer) Park(ctx context.Context, w *workload.Workload, request upstream.
 		cancel: cancel, questions: make(chan *question), done: make(chan struct{}), filter: p.Filter, waiter: p,
 		body: p.Body.Another(), answer: p.Answer.Another(),
 	}
-	timer := time.AfterFunc(limit, func() { cancel(session.TooLong) }) // A stopped timer may linger, so it must not hold k.
+	timer := time.AfterFunc(limit, func() { cancel(session.Overdue) }) // A stopped timer may linger, so it must not hold k.
 	request.Peer, request.Answer = k, k.answer
 	w.Hold()
 	go func() {

@@ -26,18 +26,18 @@ type Lister struct {
 	Edge func() *manifest.Index
 }
 
-// reach is all that a viewer may reach of one MCP. The target that its placement names comes first.
-type reach struct {
+// mcpSources is all that a viewer may reach of one MCP. The target that its placement names comes first.
+type mcpSources struct {
 	mcp     string
 	sources []backend.Source
 }
 
-func (r reach) hasResources(privateOnly bool) bool {
+func (r mcpSources) hasResources(privateOnly bool) bool {
 	return slices.ContainsFunc(r.sources, func(s backend.Source) bool { return s.Index.HasResources && (s.Private || !privateOnly) })
 }
 
 // gather collects the manifests of some MCPs, from every place where the viewer may run them.
-func (l *Lister) gather(ctx context.Context, v live.Viewer, mcps []string, effort backend.Effort) []reach {
+func (l *Lister) gather(ctx context.Context, v live.Viewer, mcps []string, effort backend.Effort) []mcpSources {
 	placedOn, choices, sources := map[string][]string{}, map[string][]string{}, map[string][]backend.Source{}
 	for _, mcp := range mcps {
 		if mcp == catalog.Edge {
@@ -58,14 +58,14 @@ func (l *Lister) gather(ctx context.Context, v live.Viewer, mcps []string, effor
 			sources[source.MCP] = append(sources[source.MCP], source)
 		}
 	}
-	reached := make([]reach, len(mcps))
+	gathered := make([]mcpSources, len(mcps))
 	for i, mcp := range mcps {
 		slices.SortStableFunc(sources[mcp], func(a, b backend.Source) int {
 			return slices.Index(choices[mcp], a.Target) - slices.Index(choices[mcp], b.Target)
 		})
-		reached[i] = reach{mcp, sources[mcp]}
+		gathered[i] = mcpSources{mcp, sources[mcp]}
 	}
-	return reached
+	return gathered
 }
 
 func (l *Lister) filter(v live.Viewer, mcp string) *respond.Filter {
@@ -74,17 +74,17 @@ func (l *Lister) filter(v live.Viewer, mcp string) *respond.Filter {
 
 // Fingerprints returns, for each list, a number that changes when the manifests or the policy change what it shows.
 func (l *Lister) Fingerprints(ctx context.Context, v live.Viewer, e endpoint.Endpoint) (sums [manifest.ListCount]uint64) {
-	reached := l.gather(ctx, v, e.MCPs(v.Rights), backend.Probed)
+	gathered := l.gather(ctx, v, e.MCPs(v.Rights), backend.Probed)
 	for list := range manifest.ListCount {
-		sums[list] = l.fingerprint(v, reached, list)
+		sums[list] = l.fingerprint(v, gathered, list)
 	}
 	return sums
 }
 
 var hashSeed = maphash.MakeSeed()
 
-func (l *Lister) fingerprint(v live.Viewer, reached []reach, list manifest.List) (sum uint64) {
-	for _, r := range reached {
+func (l *Lister) fingerprint(v live.Viewer, gathered []mcpSources, list manifest.List) (sum uint64) {
+	for _, r := range gathered {
 		tables := r.tables(func(s backend.Source) *manifest.Table { return s.Index.Tables[list] })
 		salt := maphash.String(hashSeed, r.mcp) | 1
 		for it := range l.filter(v, r.mcp).Items(list, tables, "") {
@@ -102,7 +102,7 @@ func (l *Lister) fingerprint(v live.Viewer, reached []reach, list manifest.List)
 }
 
 // tables returns one table of each source, once each.
-func (r reach) tables(of func(backend.Source) *manifest.Table) (tables []*manifest.Table) {
+func (r mcpSources) tables(of func(backend.Source) *manifest.Table) (tables []*manifest.Table) {
 	for _, source := range r.sources {
 		if t := of(source); !slices.Contains(tables, t) {
 			tables = append(tables, t)

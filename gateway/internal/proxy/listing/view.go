@@ -36,14 +36,14 @@ func (v View) List(ctx context.Context, list manifest.List, noted func(fingerpri
 	if err != nil {
 		return nil, err
 	}
-	reached := v.gather(ctx, v.Viewer, v.Request.Endpoint.MCPs(v.Viewer.Rights), backend.Awaited)
-	noted(v.fingerprint(v.Viewer, reached, list))
+	gathered := v.gather(ctx, v.Viewer, v.Request.Endpoint.MCPs(v.Viewer.Rights), backend.Awaited)
+	noted(v.fingerprint(v.Viewer, gathered, list))
 
 	// Only a server that runs, or whose resources are private, can keep the list waiting.
 	mayWait := manifest.Lists[list].Kind == policy.Resource || len(v.Workloads.All()) > 0
-	tables := make([][]*manifest.Table, len(reached))
+	tables := make([][]*manifest.Table, len(gathered))
 	var reading sync.WaitGroup
-	for i, r := range reached {
+	for i, r := range gathered {
 		if mayWait {
 			reading.Go(func() { tables[i] = v.askedTables(ctx, r, list) })
 		} else {
@@ -52,7 +52,7 @@ func (v View) List(ctx context.Context, list manifest.List, noted func(fingerpri
 	}
 	reading.Wait()
 	var forms []*manifest.Form
-	for i, r := range reached {
+	for i, r := range gathered {
 		for it := range v.filter(v.Viewer, r.mcp).Items(list, tables[i], "") {
 			forms = append(forms, it.On(v.Request.Endpoint))
 		}
@@ -65,7 +65,7 @@ func (v View) Tables(ctx context.Context, mcp string, list manifest.List) []*man
 	return v.tables(ctx, v.gather(ctx, v.Viewer, []string{mcp}, backend.Awaited)[0], list)
 }
 
-func (v View) tables(ctx context.Context, r reach, list manifest.List) []*manifest.Table {
+func (v View) tables(ctx context.Context, r mcpSources, list manifest.List) []*manifest.Table {
 	return r.tables(func(s backend.Source) *manifest.Table {
 		w := v.Workloads.Running(s.Route)
 		if w == nil || !w.IsLive() {
@@ -78,7 +78,7 @@ func (v View) tables(ctx context.Context, r reach, list manifest.List) []*manife
 }
 
 // askedTables is tables that also starts a server for its private resources, which no manifest holds.
-func (v View) askedTables(ctx context.Context, r reach, list manifest.List) []*manifest.Table {
+func (v View) askedTables(ctx context.Context, r mcpSources, list manifest.List) []*manifest.Table {
 	unlisted := func(s backend.Source) bool {
 		return s.Private && s.Index.HasResources && len(s.Index.Tables[list].Items) == 0
 	}

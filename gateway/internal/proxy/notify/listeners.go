@@ -29,8 +29,8 @@ type Hub struct {
 	Changed syncs.Signal
 	// Stopping ends every stream.
 	Stopping context.Context
-	// Patience is how long a server may take to unsubscribe.
-	Patience time.Duration
+	// UnsubscribeWait is how long a server may take to unsubscribe.
+	UnsubscribeWait time.Duration
 	// passes counts the calls of Announce.
 	passes atomic.Int64
 }

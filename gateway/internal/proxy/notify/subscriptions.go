@@ -79,7 +79,7 @@ func (n *Listeners) Unsubscribe(watched Subscription) {
 		n.session.Watched().Add(-watched.size())
 	}
 	n.mu.Unlock()
-	ctx, cancel := context.WithTimeout(n.hub.Stopping, n.hub.Patience)
+	ctx, cancel := context.WithTimeout(n.hub.Stopping, n.hub.UnsubscribeWait)
 	defer cancel()
 	for _, w := range n.workloads.All() {
 		if count == 1 && w.MCP == watched.MCP {

@@ -117,9 +117,9 @@ func (c *call) parse(ctx context.Context) error {
 	case kind != 0 && kind != 'n' && kind != '{':
 		return mcpwire.Errorf(mcpwire.CodeInvalidParams, `"arguments" must be an object`)
 	case len(c.asked) > upstream.MaxNameBytes:
-		return respond.TooLong("the name or URI", upstream.MaxNameBytes)
+		return respond.TooLarge("the name or URI", upstream.MaxNameBytes)
 	case len(c.ProgressToken) > MaxTokenBytes:
-		return respond.TooLong("the progress token", MaxTokenBytes)
+		return respond.TooLarge("the progress token", MaxTokenBytes)
 	case kind == 'n':
 		c.arguments = nil
 	}

@@ -59,13 +59,13 @@ type call struct {
 	suspended, unattended bool
 }
 
-// run is the whole of a call. The order is what keeps it safe: nothing is counted, shown to a person, pinned or sent
-// for a call that an earlier stage refuses, and whatever happened passes the last two.
+// run is the whole of a call. The order is what keeps it safe: a call that policy denies is never counted, one that
+// is not admitted is never pinned or sent, and whatever happened passes the last two stages.
 func (c *call) run(ctx context.Context) (reply upstream.Reply, err error) {
 	ctx = c.trace(ctx)
 	defer c.release()
 	if err = c.prepare(ctx); err != nil { // Resolve the name, ask policy, plan the route. Explain is this.
-		err = c.refuse(ctx, err)
+		err = c.countRefusal(ctx, err) // What policy allows counts against limits, even with nowhere to run.
 	}
 	if err == nil {
 		err = c.admit(ctx) // Count against limits, and wait for approval. After a wait, decide again.
@@ -135,14 +135,14 @@ func (c *call) planRoute(ctx context.Context) (err error) {
 	return err
 }
 
-// refuse is the end of a call that prepare has failed. One that policy allows outright counts against limits all the
+// countRefusal is the end of a call that prepare has failed. One that policy allows outright counts against limits all the
 // same, and hears of a limit first, so that a client which keeps trying is slowed.
-func (c *call) refuse(ctx context.Context, err error) error {
+func (c *call) countRefusal(ctx context.Context, err error) error {
 	if !c.planned {
 		return err
 	}
 	if !c.needsApproval() {
-		if limited := c.passGate(ctx, nil); limited != nil {
+		if limited := c.askGate(ctx, nil); limited != nil {
 			return limited
 		}
 	}
@@ -163,7 +163,7 @@ func (c *call) admit(ctx context.Context) error {
 		if c.needsApproval() {
 			c.takePlan()
 		}
-		if err := c.passGate(ctx, due); err != nil || len(due) == 0 {
+		if err := c.askGate(ctx, due); err != nil || len(due) == 0 {
 			return err
 		}
 		if !c.session.pipeline.Users.Valid(c.Principal) {
@@ -174,7 +174,7 @@ func (c *call) admit(ctx context.Context) error {
 			return err
 		}
 		if err := c.planRoute(ctx); err != nil {
-			return c.refuse(ctx, err)
+			return c.countRefusal(ctx, err)
 		}
 	}
 }

@@ -3,12 +3,8 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
 
-	"github.com/fentaris/fentaris-go/engine/fault"
-	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
-	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 )
 
@@ -53,7 +49,7 @@ func (c *call) checkServer(ctx context.Context) (err error) {
 	case c.list == manifest.Resources:
 	case locked && (c.list == manifest.Tools || lock.Complete):
 		// The lock is about what this very process says, which may be newer than the manifest.
-		if found, c.checked, err = c.workload.Vouch(ctx, c.list, c.name, c.Client); err != nil {
+		if found, c.checked, err = c.workload.FindFresh(ctx, c.list, c.name, c.Client); err != nil {
 			return err
 		}
 	case c.list != manifest.Templates:
@@ -63,36 +59,4 @@ func (c *call) checkServer(ctx context.Context) (err error) {
 		err = c.checkDefinition(found)
 	}
 	return cmp.Or(err, ctx.Err())
-}
-
-// metaNotice is the member of a result's _meta in which the gateway says what a person should do soon.
-const metaNotice = "fentaris/notice"
-
-// addNotice tells a call that an earlier recipe serves what is due: beside its result, and in the refusals that the
-// upgrade may cure. A hidden name gets the same words as an unknown one.
-func (c *call) addNotice(reply upstream.Reply, err error) (upstream.Reply, error) {
-	if declared := c.query.Catalog.MCPs[c.mcp]; declared == nil || declared.UpgradeGrace == 0 || !c.query.Rights.Reaches(c.mcp) {
-		return reply, err
-	}
-	invalid, _ := errors.AsType[*mcpwire.Error](err)
-	unknown := invalid != nil && invalid.Error() == c.unknown().Error()
-	if reply.Result == nil && !unknown && !fault.Is(err, fault.ToolChanged) {
-		return reply, err
-	}
-	route := c.route
-	if route.Backend == nil {
-		route, _ = c.session.Pins.Preview(&c.query) // With no route there is nothing to add.
-	}
-	switch due := route.Notice(); {
-	case due == "":
-	case err == nil:
-		reply.Result = mcpwire.EditMeta(reply.Result, mcpwire.Member{Name: metaNotice, Value: mcpwire.Quote(due)})
-	case unknown:
-		err = &mcpwire.Error{Code: invalid.Code, Message: invalid.Message + ". " + due, Data: invalid.Data}
-	default:
-		changed := *fault.From(err, fault.ToolChanged)
-		changed.Message += " " + due
-		err = &changed
-	}
-	return reply, err
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -54,7 +53,7 @@ func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
 		ended.Name = redact.Clip(c.asked, maxQuotedName)
 	}
 	// A URI on a device may hold a granted path, so it is as private as arguments are.
-	private := c.kind() == policy.Resource && !c.runsOnlyInCloud()
+	private := c.kind() == policy.Resource && c.query.MayBePrivate(c.route)
 	name := ended.Name
 	if private {
 		ended.Name = ""
@@ -87,13 +86,6 @@ func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
 		}
 	}
 	c.session.pipeline.Audit.Record(entry)
-}
-
-func (c *call) runsOnlyInCloud() bool {
-	if c.route.Target != "" {
-		return c.route.Target == catalog.Cloud
-	}
-	return c.query.Catalog.MCPs[c.mcp] != nil && slices.Equal(c.query.Placement.Choices(c.query.Subject, c.mcp), []string{catalog.Cloud})
 }
 
 func (c *call) outcome(reply upstream.Reply, err error) string {

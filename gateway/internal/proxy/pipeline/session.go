@@ -31,8 +31,8 @@ type Pipeline struct {
 	Users interface{ Valid(auth.Principal) bool }
 	// Provider may be nil.
 	Provider Provider
-	// MaxCall is how long a parked call may take, and Patience how long its client may take to come back.
-	MaxCall, Patience time.Duration
+	// MaxCall is how long a parked call may take, and InputWait how long its client may take to come back.
+	MaxCall, InputWait time.Duration
 }
 
 // Session is a session with all that it holds. Each part guards itself.
@@ -49,7 +49,7 @@ type Session struct {
 
 // NewState is for session.Options.
 func (p *Pipeline) NewState(of *session.Session, record session.Record) session.State {
-	s := &Session{Session: of, pipeline: p, Continuations: input.NewContinuations(of, p.Patience)}
+	s := &Session{Session: of, pipeline: p, Continuations: input.NewContinuations(of, p.InputWait)}
 	s.Workloads = p.Router.Pool.NewHolder(backend.Owner{User: s.User, Session: s.ID}, s)
 	s.Pins, s.Listeners = p.Router.NewPins(of, record, s.Workloads), p.Hub.NewListeners(of, s.Workloads)
 	if s.Kind != session.Transient {
@@ -61,8 +61,8 @@ func (p *Pipeline) NewState(of *session.Session, record session.Record) session.
 // Of returns a session with the state that NewState gave it.
 func Of(s *session.Session) *Session { return s.State.(*Session) }
 
-// Release implements session.State.
-func (s *Session) Release(why *session.CloseReason) {
+// Free implements session.State.
+func (s *Session) Free(why *session.CloseReason) {
 	s.Continuations.Close(why)
 	s.Listeners.Close(why)
 	s.Workloads.Close(why.Fault())
@@ -70,19 +70,19 @@ func (s *Session) Release(why *session.CloseReason) {
 
 // Forget implements session.State.
 func (s *Session) Forget(ctx context.Context, why *session.CloseReason) {
-	s.Pins.Release(ctx, why.Name)
+	s.Pins.Unpin(ctx, why.Name)
 }
 
 func (s *Session) filter(mcp string, e endpoint.Endpoint, client *upstream.Client) respond.Filter {
 	return respond.Filter{Viewer: s.pipeline.Router.View(s.User), Gate: s.pipeline.Gate, MCP: mcp, Endpoint: e, Client: client, Links: s.links}
 }
 
-// Notify implements workload.Listener.
+// Notify implements workload.Receiver.
 func (s *Session) Notify(from *workload.Workload, method string, params jsontext.Value) {
 	s.Listeners.Relay(from.MCP, from.Shared(), method, params, func(e endpoint.Endpoint) respond.Filter { return s.filter(from.MCP, e, s.Client()) })
 }
 
-// Ask implements workload.Listener. It uses any stream that a legacy client has open.
+// Ask implements workload.Receiver. It uses any stream that a legacy client has open.
 func (s *Session) Ask(ctx context.Context, from *workload.Workload, method string, params jsontext.Value) (upstream.Reply, error) {
 	var open *session.Request
 	for _, r := range s.Requests() {
@@ -97,7 +97,7 @@ func (s *Session) Ask(ctx context.Context, from *workload.Workload, method strin
 	return peer.Ask(ctx, method, params)
 }
 
-// Subscriptions implements workload.Listener.
+// Subscriptions implements workload.Receiver.
 func (s *Session) Subscriptions(mcp string) ([]string, *upstream.Client) {
 	return s.Listeners.Subscriptions(mcp)
 }

@@ -162,8 +162,8 @@ func Run(t *testing.T, hcl string, test func(*testing.T, *Gateway)) {
 			View: func(user string) live.Viewer { return g.Snapshot.For(g.Snapshot.Policy.Subject(user, nil)) },
 		}
 		lister := &listing.Lister{Router: router, Gate: Must(govern.Open(ctx, govern.Options{DB: db, Peers: node, Audit: log, Observer: observer}))}
-		hub := &notify.Hub{Changed: router.Cloud.Changed, Stopping: ctx, Patience: time.Second}
-		g.Pipeline = &pipeline.Pipeline{Lister: lister, Hub: hub, Audit: log, Users: g, MaxCall: time.Hour, Patience: time.Minute}
+		hub := &notify.Hub{Changed: router.Cloud.Changed, Stopping: ctx, UnsubscribeWait: time.Second}
+		g.Pipeline = &pipeline.Pipeline{Lister: lister, Hub: hub, Audit: log, Users: g, MaxCall: time.Hour, InputWait: time.Minute}
 		g.Directory = Must(session.Open(ctx, session.Options{DB: db, Node: node, Users: g, Current: current, Observer: observer, NewState: g.NewState, MaxSessions: 9, MaxRequests: 9}))
 		for _, end := range []func(){node.Close, func() { Must(0, log.Close()) }, router.Pool.Wait, router.Cloud.Close, g.Directory.Close} {
 			t.Cleanup(end)

@@ -2,7 +2,6 @@ package respond
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,39 +53,7 @@ func NoRoom(refusal error) *fault.Error {
 		With(fault.Details{Reason: "bytes", RetryAfterMs: 1000})
 }
 
-// TooLong is the failure of a request with a part that is over its limit.
-func TooLong(what string, limit int) error {
+// TooLarge is the failure of a request with a part that is over its limit.
+func TooLarge(what string, limit int) error {
 	return mcpwire.Errorf(mcpwire.CodeInvalidParams, "%s is longer than the limit of %d KiB", what, limit>>10)
-}
-
-var (
-	complete     = mcpwire.Member{Name: "resultType", Value: mcpwire.Quote(mcpwire.ResultComplete)}
-	privateCache = mcpwire.Member{Name: "cacheScope", Value: mcpwire.Quote("private")}
-)
-
-// Stateless adds what that era requires of a result. Nothing is cached for long or shared: the next request may meet
-// another policy, and the next user another result.
-func Stateless(method string, reply upstream.Reply) upstream.Reply {
-	if reply.Error != nil {
-		if reply.Error.Code == mcpwire.CodeResourceNotFound {
-			reply.Error = &mcpwire.Error{Code: mcpwire.CodeInvalidParams, Message: reply.Error.Message, Data: reply.Error.Data}
-		}
-		return reply
-	}
-	var changes []mcpwire.Member
-	kind := mcpwire.GetString(reply.Result, complete.Name)
-	if kind == "" {
-		changes = append(changes, complete)
-	}
-	cacheable := method == mcpwire.MethodDiscover || method == mcpwire.MethodReadResource || strings.HasSuffix(method, "/list")
-	if cacheable && kind != mcpwire.ResultInputRequired {
-		changes = append(changes, privateCache)
-		if mcpwire.Get(reply.Result, "ttlMs").Kind() != '0' {
-			changes = append(changes, mcpwire.Member{Name: "ttlMs", Value: jsontext.Value("0")})
-		}
-	}
-	if changes != nil {
-		reply.Result = mcpwire.Edit(reply.Result, changes...)
-	}
-	return reply
 }

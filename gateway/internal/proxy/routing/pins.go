@@ -119,16 +119,16 @@ func (p *Pins) Outdated(snapshot *live.Snapshot) bool {
 	return slices.ContainsFunc(p.all(), func(held pin) bool { return held.binding.TargetDigest != snapshot.TargetDigests[held.binding.Target] })
 }
 
-// ReleaseOutdated lets go of such pins, and of their workloads.
-func (p *Pins) ReleaseOutdated(ctx context.Context) {
+// UnpinOutdated lets go of such pins, and of their workloads.
+func (p *Pins) UnpinOutdated(ctx context.Context) {
 	p.pinning.Lock()
 	defer p.pinning.Unlock()
 	digests := p.router.View(p.session.User).TargetDigests
 	p.drop(ctx, "target_changed", func(binding adapter.SessionBinding) bool { return binding.TargetDigest != digests[binding.Target] })
 }
 
-// Release lets go of every pin.
-func (p *Pins) Release(ctx context.Context, reason string) {
+// Unpin lets go of every pin.
+func (p *Pins) Unpin(ctx context.Context, reason string) {
 	p.pinning.Lock()
 	defer p.pinning.Unlock()
 	p.drop(ctx, reason, func(adapter.SessionBinding) bool { return true })
@@ -149,8 +149,8 @@ func (p *Pins) drop(ctx context.Context, reason string, matches func(adapter.Ses
 			observer.Warn("session.not_released", slog.String("session", p.session.ID), slog.Any("error", err))
 		}
 		observer.Detail("session.released", slog.String("session", p.session.ID), slog.String("target", binding.Target), slog.String("reason", reason))
-		if p.router.Listener != nil {
-			p.router.Listener.SessionReleased(binding, reason)
+		if p.router.BindingListener != nil {
+			p.router.BindingListener.SessionReleased(binding, reason)
 		}
 	}
 }

@@ -164,8 +164,8 @@ func (p *Pins) Commit(ctx context.Context, q *Query, plan Plan) (Plan, error) {
 	if !pinned {
 		p.router.Observer.Detail("session.bound", slog.String("session", p.session.ID), slog.String("user", q.Subject.ID),
 			slog.String("target", target), slog.String("device", plan.Device), slog.Int64("generation", plan.Generation))
-		if p.router.Listener != nil {
-			p.router.Listener.SessionBound(binding)
+		if p.router.BindingListener != nil {
+			p.router.BindingListener.SessionBound(binding)
 		}
 	}
 	if used {

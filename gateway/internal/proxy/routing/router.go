@@ -1,5 +1,5 @@
 // Package routing decides where a call runs: its target, and the device to which its session has pinned that target.
-// It is the one place that tells the cloud from a device.
+// It gives each route its backend, so that the stages after it need not tell the cloud from a device.
 package routing
 
 import (
@@ -36,10 +36,10 @@ type Router struct {
 	Away time.Duration
 
 	// The rest is optional.
-	Selector Selector
-	Resolver adapter.DeviceResolver
-	Expiry   adapter.SessionBindingExpiry
-	Listener adapter.SessionBindingListener
+	Selector        Selector
+	Resolver        adapter.DeviceResolver
+	Expiry          adapter.SessionBindingExpiry
+	BindingListener adapter.SessionBindingListener
 }
 
 // Selector knows the devices that sessions have selected.
@@ -57,6 +57,14 @@ type Query struct {
 	// Direct marks a call that names its device, and so needs no pin.
 	Direct   bool
 	DeviceID string
+}
+
+// MayBePrivate is Route.Private, also for a route that is not complete: it may be, unless it can only lead to the cloud.
+func (q *Query) MayBePrivate(route backend.Route) bool {
+	if route.Target != "" {
+		return route.Target != catalog.Cloud
+	}
+	return q.Catalog.MCPs[q.MCP] == nil || !slices.Equal(q.Placement.Choices(q.Subject, q.MCP), []string{catalog.Cloud})
 }
 
 // Backend returns the one that runs a target's servers.

@@ -61,7 +61,7 @@ func (r *rig) SessionReleased(b adapter.SessionBinding, reason string) {
 func run(t *testing.T, attributes string, test func(*testing.T, *rig)) {
 	proxytest.Run(t, onTarget(attributes), func(t *testing.T, g *proxytest.Gateway) {
 		r := &rig{Gateway: g, t: t}
-		g.Router.Listener = r
+		g.Router.BindingListener = r
 		g.Enrol("a")
 		g.Enrol("b")
 		test(t, r)
@@ -218,7 +218,7 @@ func TestAPinEndsWithItsTargetsDefinition(t *testing.T) {
 		}
 		proxytest.Want(t, r.route(s, r.query("web")), "on b")
 		proxytest.Want(t, r.route(s, before), "has just changed")
-		s.Pins.ReleaseOutdated(t.Context())
+		s.Pins.UnpinOutdated(t.Context())
 		if r.wantEvents("bound a", "target_changed a", "bound b"); len(r.Router.Pool.All()) > 0 {
 			t.Error("the old pin's workload still runs")
 		}

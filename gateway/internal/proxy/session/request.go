@@ -117,7 +117,7 @@ var (
 var (
 	Unapproved = &CloseReason{Name: "stopped", message: "the gateway is stopping, so the call waits for approval no longer and did not run: call again."}
 	Cancelled  = &CloseReason{Name: observe.Cancelled, message: "the client cancelled the call."}
-	TooLong    = &CloseReason{Name: observe.TimedOut, message: "the call reached the longest time that any call may take: split the work."}
+	Overdue    = &CloseReason{Name: observe.TimedOut, message: "the call reached the longest time that any call may take: split the work."}
 )
 
 // Cause gives the reason why ctx has ended, if it has, in place of the error which that brought about.

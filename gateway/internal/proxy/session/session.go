@@ -51,8 +51,8 @@ type Session struct {
 
 // State is what other packages keep for a session.
 type State interface {
-	// Release lets go of what is in memory. It is called once, when the session ends, and must not wait.
-	Release(why *CloseReason)
+	// Free lets go of what is in memory. It is called once, when the session ends, and must not wait.
+	Free(why *CloseReason)
 	// Forget lets go of what is stored. It is not called for a session that another gateway may take over.
 	Forget(ctx context.Context, why *CloseReason)
 }
@@ -195,7 +195,7 @@ func (s *Session) End(why *CloseReason) {
 	if !first {
 		return
 	}
-	if s.State.Release(why); s.Kind != Transient {
+	if s.State.Free(why); s.Kind != Transient {
 		s.directory.remove(s, why, busy)
 	}
 }
@@ -226,7 +226,7 @@ func (s *Session) cancelOverdue(now time.Time, partitioned bool) (unused time.Du
 			r.Cancel(nil) // The client opens it again, with the token that it has now.
 		case r.Listening:
 		case now.Sub(r.Started) > s.directory.MaxCall:
-			r.Cancel(TooLong)
+			r.Cancel(Overdue)
 		default:
 			s.lastUsed = now
 		}

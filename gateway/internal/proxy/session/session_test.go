@@ -52,7 +52,7 @@ type state struct {
 	ends   []string
 }
 
-func (s *state) Release(why *session.CloseReason)             { s.ends = append(s.ends, "released "+why.Name) }
+func (s *state) Free(why *session.CloseReason)                { s.ends = append(s.ends, "released "+why.Name) }
 func (s *state) Forget(context.Context, *session.CloseReason) { s.ends = append(s.ends, "forgotten") }
 
 func run(t *testing.T, test func(*testing.T, *site, *session.Directory)) {
@@ -186,7 +186,7 @@ func TestACallKeepsASessionUntilItsLimitAndAStreamDoesNot(t *testing.T) {
 		sweepAfter(maxCall)
 		wantError(t, context.Cause(call), nil)
 		sweepAfter(time.Second)
-		wantError(t, context.Cause(call), session.TooLong)
+		wantError(t, context.Cause(call), session.Overdue)
 		s.Finish(r)
 		sweepAfter(idle)
 		wantError(t, context.Cause(stream), nil)

@@ -14,8 +14,8 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 )
 
-// Listener takes what a holder's servers say outside any call.
-type Listener interface {
+// Receiver takes what a holder's servers say outside any call.
+type Receiver interface {
 	Notify(from *Workload, method string, params jsontext.Value)
 	Ask(ctx context.Context, from *Workload, method string, params jsontext.Value) (upstream.Reply, error)
 	// Subscriptions returns the resources that it watches on an MCP. They follow the holder to each new workload.
@@ -26,15 +26,15 @@ type Listener interface {
 type Holder struct {
 	pool     *Pool
 	owner    backend.Owner
-	listener Listener
+	receiver Receiver
 	// These are guarded by the pool's lock.
 	held   map[*Workload]struct{}
 	closed error
 }
 
 // NewHolder returns a Holder, which must be closed.
-func (p *Pool) NewHolder(owner backend.Owner, listener Listener) *Holder {
-	return &Holder{pool: p, owner: owner, listener: listener, held: map[*Workload]struct{}{}}
+func (p *Pool) NewHolder(owner backend.Owner, receiver Receiver) *Holder {
+	return &Holder{pool: p, owner: owner, receiver: receiver, held: map[*Workload]struct{}{}}
 }
 
 func (h *Holder) keyOf(route *backend.Route) key {
@@ -145,7 +145,7 @@ func (h *Holder) Close(refusal error) {
 
 // resubscribe subscribes or unsubscribes, in the background, all that the holder watches. It releases the workload.
 func (h *Holder) resubscribe(w *Workload, method string) {
-	uris, client := h.listener.Subscriptions(w.MCP)
+	uris, client := h.receiver.Subscriptions(w.MCP)
 	if len(uris) == 0 {
 		w.Release()
 		return

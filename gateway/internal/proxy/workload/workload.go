@@ -133,9 +133,9 @@ func (w *Workload) Find(ctx context.Context, l manifest.List, name string, index
 	return found
 }
 
-// Vouch looks a name up for a lock to judge, and returns the incarnation that the answer is true of. A server that can
+// FindFresh looks a name up for a lock to judge, and returns the incarnation that the answer is true of. A server that can
 // be replaced unnoticed is asked for every call, though calls that wait together share an answer.
-func (w *Workload) Vouch(ctx context.Context, l manifest.List, name string, client *upstream.Client) (*manifest.Item, upstream.Incarnation, error) {
+func (w *Workload) FindFresh(ctx context.Context, l manifest.List, name string, client *upstream.Client) (*manifest.Item, upstream.Incarnation, error) {
 	asked := time.Now()
 	own, err := w.read(ctx, l, client, func(last *ownList) bool {
 		// Few servers announce changes to their templates.
@@ -203,14 +203,14 @@ func (w *Workload) Notify(method string, params jsontext.Value) {
 		}
 	}
 	for _, h := range w.allHolders() {
-		h.listener.Notify(w, method, params)
+		h.receiver.Notify(w, method, params)
 	}
 }
 
 // Ask implements upstream.Peer.
 func (w *Workload) Ask(ctx context.Context, method string, params jsontext.Value) (upstream.Reply, error) {
 	if holders := w.allHolders(); !w.Shared() && len(holders) == 1 {
-		return holders[0].listener.Ask(ctx, w, method, params)
+		return holders[0].receiver.Ask(ctx, w, method, params)
 	}
 	return backend.CannotAnswer(method), nil
 }

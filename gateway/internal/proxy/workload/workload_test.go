@@ -96,25 +96,25 @@ func (s server) Close() error {
 	return nil
 }
 
-type listener struct {
+type receiver struct {
 	log     chan string
 	session string
 	uris    []string
 }
 
-func (l listener) Notify(_ *workload.Workload, method string, _ jsontext.Value) {
+func (l receiver) Notify(_ *workload.Workload, method string, _ jsontext.Value) {
 	l.log <- l.session + " heard " + method
 }
 
-func (l listener) Ask(context.Context, *workload.Workload, string, jsontext.Value) (upstream.Reply, error) {
+func (l receiver) Ask(context.Context, *workload.Workload, string, jsontext.Value) (upstream.Reply, error) {
 	l.log <- l.session + " was asked"
 	return upstream.Reply{}, nil
 }
 
-func (l listener) Subscriptions(string) ([]string, *upstream.Client) { return l.uris, nil }
+func (l receiver) Subscriptions(string) ([]string, *upstream.Client) { return l.uris, nil }
 
 func (p *place) holder(user, session string, uris ...string) *workload.Holder {
-	return p.pool.NewHolder(backend.Owner{User: user, Session: session}, listener{p.log, session, uris})
+	return p.pool.NewHolder(backend.Owner{User: user, Session: session}, receiver{p.log, session, uris})
 }
 
 // use is a call that has ended.
@@ -239,7 +239,7 @@ func TestALockIsGivenAListThatIsTrueOfTheServerNow(t *testing.T) {
 		vouch := func(name string, want ...string) {
 			t.Helper()
 			time.Sleep(time.Second)
-			if found, of, err := w.Vouch(t.Context(), manifest.Tools, name, nil); err != nil || of != p.incarnation || (found != nil) != (name == "read") {
+			if found, of, err := w.FindFresh(t.Context(), manifest.Tools, name, nil); err != nil || of != p.incarnation || (found != nil) != (name == "read") {
 				t.Fatalf("got %v of %d: %v", found, of, err)
 			}
 			p.want(t, want...)
@@ -258,7 +258,7 @@ func TestALockIsGivenAListThatIsTrueOfTheServerNow(t *testing.T) {
 		p.delay = time.Hour
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if _, _, err := w.Vouch(ctx, manifest.Tools, "read", nil); err == nil || fault.From(err, "").Details.Indeterminate {
+		if _, _, err := w.FindFresh(ctx, manifest.Tools, "read", nil); err == nil || fault.From(err, "").Details.Indeterminate {
 			t.Errorf("a call that was not sent failed with %#v", err)
 		}
 	})

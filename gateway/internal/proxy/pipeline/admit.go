@@ -34,8 +34,8 @@ func (c *call) approvalKey(rule *policy.Rule) string {
 	return fmt.Sprintf("%s %q %q %q", rule.Key(), rule.By, c.plan.Target, c.plan.DeviceID)
 }
 
-// passGate counts the call, unless it has been counted, and waits for some approvals.
-func (c *call) passGate(ctx context.Context, approvals []*policy.Rule) error {
+// askGate counts the call, unless it has been counted, and waits for some approvals.
+func (c *call) askGate(ctx context.Context, approvals []*policy.Rule) error {
 	due := c.decision
 	if due.Approvals = approvals; c.Counted || c.method == mcpwire.MethodSubscribe {
 		due.Limits = nil
