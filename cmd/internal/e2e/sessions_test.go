@@ -199,8 +199,10 @@ func TestEndedSessionsLeaveNothingBehind(t *testing.T) {
 		u.goroutines, _ = strconv.Atoi(string(regexp.MustCompile(`(?m)^go_goroutines (\d+)`).FindSubmatch(text)[1]))
 		return u
 	}
-	measure()
-	before := measure()
+	// Gathering metrics takes a varying number of goroutines itself, so the median stands for the state before.
+	samples := []usage{measure(), measure(), measure(), measure(), measure()}
+	slices.SortFunc(samples, func(a, b usage) int { return a.goroutines - b.goroutines })
+	before := samples[len(samples)/2]
 
 	count := sized(t, 1000, 160)
 	var workers sync.WaitGroup
