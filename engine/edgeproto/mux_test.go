@@ -167,15 +167,9 @@ func TestKeepalivesHoldAnIdleLinkAndAFrozenOneEndsAtBothEnds(t *testing.T) {
 	a, b := sockets(t)
 	var frozen atomic.Bool
 	var pings atomic.Int64
-	thaw := make(chan struct{})
-	defer close(thaw)
-	freeze := func([]byte) {
-		if pings.Add(1); frozen.Load() {
-			<-thaw
-		}
-	}
+	count := func([]byte) { pings.Add(1) }
 	options := MuxOptions{Keepalive: 20 * time.Millisecond, Silence: 500 * time.Millisecond}
-	ends := []*Mux{NewMux(deaf{tapped{a, freeze}}, options), NewMux(deaf{tapped{b, freeze}}, options)}
+	ends := []*Mux{NewMux(freezing{tapped{a, count}, &frozen}, options), NewMux(freezing{tapped{b, count}, &frozen}, options)}
 	for pings.Load() < 60 {
 		if err := errors.Join(ends[0].Err(), ends[1].Err()); err != nil {
 			t.Fatalf("an idle link ended: %v", err)
@@ -190,10 +184,20 @@ func TestKeepalivesHoldAnIdleLinkAndAFrozenOneEndsAtBothEnds(t *testing.T) {
 	}
 }
 
-// deaf does not pass a close on to the peer, as a frozen network would not.
-type deaf struct{ Conn }
+// freezing is a network that, once frozen, still takes small writes but passes on neither them nor a close.
+type freezing struct {
+	Conn
+	frozen *atomic.Bool
+}
 
-func (deaf) Close() error { return nil }
+func (f freezing) WriteFrame(frame []byte) error {
+	if f.frozen.Load() {
+		return nil
+	}
+	return f.Conn.WriteFrame(frame)
+}
+
+func (freezing) Close() error { return nil }
 
 func TestAPeerThatBreaksTheFramingIsCutOff(t *testing.T) {
 	chunk := make([]byte, maxChunk)
