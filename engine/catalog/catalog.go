@@ -25,6 +25,7 @@ type Catalog struct {
 	Users       map[string]User     `json:"users,omitempty"`
 	Policies    map[string]*Policy  `json:"policies,omitempty"`
 	OIDC        map[string]*OIDC    `json:"oidc,omitempty"`
+	OAuthServer *OAuthServer        `json:"oauth_server,omitzero"`
 	EdgeControl EdgeControl         `json:"edge_control"`
 	Audit       Audit               `json:"audit"`
 	// Lock holds the reviewed tools of each locked MCP.

@@ -3,6 +3,12 @@ package adminapi
 // ResourceMetadataPath serves an MCP endpoint's ResourceMetadata to anyone, when that endpoint's path follows it.
 const ResourceMetadataPath = "/.well-known/oauth-protected-resource"
 
+// Resource names the operator API in a request for a token, after the gateway's origin.
+const Resource = "/_fentaris/admin"
+
+// AuthorizationServerPath serves the metadata of a gateway that issues tokens, as RFC 8414 defines it.
+const AuthorizationServerPath = "/.well-known/oauth-authorization-server"
+
 // ResourceMetadata tells a client where to sign in, as RFC 9728 defines it.
 type ResourceMetadata struct {
 	Resource             string   `json:"resource"`

@@ -88,7 +88,8 @@ func (s *Service) verifyToken(ctx context.Context, cat *catalog.Catalog, token s
 		if id, err = claims.validate(spec, audiences(spec), time.Now()); err == nil {
 			s.noteGroups(cat, name, id)
 			who := Principal{
-				User: id.user, Method: ByOIDC, Credential: oidcCredential + id.client, Issued: id.issued, Expires: id.expires, Issuer: name, IssuerURL: spec.Issuer,
+				User: id.user, Method: ByOIDC, Credential: oidcCredential + id.client, Client: id.client,
+				Issued: id.issued, Expires: id.expires, Issuer: name, IssuerURL: spec.Issuer,
 			}
 			return who, s.storeSignIn(ctx, name, spec, id)
 		}

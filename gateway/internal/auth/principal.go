@@ -36,6 +36,10 @@ type Principal struct {
 	IssuerURL string `json:"issuer_url,omitzero"`
 	// Actor is the administrator who acts as User, if one does.
 	Actor string `json:"actor,omitzero"`
+	// Audience is all that the credential is good for.
+	Audience Audience `json:"audience,omitzero"`
+	// Client is the id of the client that a token was issued to. A key has none.
+	Client string `json:"client,omitzero"`
 }
 
 // IsAdmin reports whether the principal may do everything.

@@ -103,6 +103,9 @@ func (s *Service) Authenticate(r *http.Request) (Principal, error) {
 	if anonymous := s.anonymous(); errors.Is(err, errNoCredential) && anonymous != "" && fromThisMachine(r) {
 		who, err = Principal{User: anonymous, Method: ByAnonymous, Credential: string(ByAnonymous)}, nil
 	}
+	if err == nil {
+		err = s.checkAudience(who, EndpointAt(r.URL.Path))
+	}
 	if who, err = s.conclude(r, who, err); err != nil {
 		return who, err
 	}
@@ -144,6 +147,9 @@ func (s *Service) AuthenticateOperator(r *http.Request) (Principal, error) {
 	who, err := s.identify(r)
 	if err == nil && who.Method == ByOIDC {
 		err = checkClient(s.served(), who)
+	}
+	if err == nil {
+		err = s.checkAudience(who, OperatorAPI)
 	}
 	return s.conclude(r, who, err)
 }
