@@ -96,6 +96,7 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	g.undo(g.parts.Auth.Close)
 	g.parts.Fleet, err = fleet.Open(ctx, fleet.Options{
 		DB: g.parts.DB, Node: g.node, Catalog: g.parts.Catalog, Users: g.parts.Auth, Observer: g.parts.Observer, Audit: g.parts.Audit, Origin: g.URL,
 		Transport: g.options.Transport, Cache: g.options.CapabilityCache,

@@ -130,6 +130,15 @@ func TestTheFormatOfAKey(t *testing.T) {
 	})
 }
 
+func TestTheFormatOfALastUse(t *testing.T) {
+	pin(t, func(t *testing.T, w *written) {
+		key := must(w.auth.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice"}))
+		must(w.auth.AuthenticateKey(httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", nil), key.Token))
+		w.auth.Close()
+		w.want("last_use", "key:"+key.ID+` = {"at":"2000-01-01T00:00:00Z"}`, `user:alice = {"at":"2000-01-01T00:00:00Z"}`)
+	})
+}
+
 type transportFunc func(*http.Request) (*http.Response, error)
 
 func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }

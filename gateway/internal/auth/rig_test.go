@@ -160,6 +160,7 @@ func openRig(t *testing.T, attributes string) *rig {
 	options.Catalog = must(live.Open(t.Context(), live.Options{DB: options.DB, Observer: options.Observer}))
 	t.Cleanup(options.Catalog.Close)
 	r := &rig{must(Open(t.Context(), options)), startProvider(t), t, log}
+	t.Cleanup(r.Close)
 	r.apply(attributes, "")
 	return r
 }

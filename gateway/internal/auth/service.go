@@ -40,6 +40,7 @@ type Service struct {
 	Options
 	keys   *records.Cache[keyRecord]
 	users  *records.Cache[userRecord]
+	uses   *uses
 	tokens *lru.Cache[[sha256.Size]byte, cachedToken]
 	// refusalLog keeps strangers from filling the log, and from hiding each other. unlogged counts what it kept out.
 	refusalLog *peer.Limiter
@@ -61,9 +62,14 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
+	uses, err := openUses(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	forgetUsesWith(uses, keyCredential, keys)
 	tokens, _ := lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens) // Only a size below one fails.
 	return &Service{
-		Options: options, keys: keys, users: users, tokens: tokens, refusalLog: peer.NewLimiter(2, 100),
+		Options: options, keys: keys, users: users, uses: uses, tokens: tokens, refusalLog: peer.NewLimiter(2, 100),
 		issuers: map[string]*issuer{}, grouped: map[groupsSource]bool{},
 	}, nil
 }
@@ -201,6 +207,7 @@ func (s *Service) conclude(r *http.Request, who Principal, err error) (Principal
 		s.logRefusal(r, err)
 		return Principal{}, err
 	}
+	s.uses.note(who)
 	if who.Method == ByOIDC && who.Actor == "" {
 		who.Role = s.roleOf(who.User)
 	}

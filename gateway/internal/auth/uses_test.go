@@ -1,0 +1,113 @@
+package auth
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/records/recordstest"
+)
+
+// another opens a second service on the same store, as another gateway or a restart would.
+func (r *rig) another() *Service {
+	other := must(Open(r.t.Context(), r.Options))
+	r.t.Cleanup(other.Close)
+	return other
+}
+
+func TestAFirstUseIsStoredPromptlyLaterOnesCoarselyAndTheLastAtAStop(t *testing.T) {
+	onFakeClock(t, "", func(t *testing.T, r *rig) {
+		key, other := r.newKey("alice", "", 0), r.another()
+		useKey := func() time.Time {
+			at := time.Now()
+			must(r.onMCP(key.Token))
+			time.Sleep(time.Second)
+			return at
+		}
+		want := func(when string, here, elsewhere time.Time) {
+			t.Helper()
+			for _, name := range []string{keyCredential + key.ID, userUse + "alice"} {
+				if !r.LastUsed(name).Equal(here) || !other.LastUsed(name).Equal(elsewhere) {
+					t.Errorf("%s, %s was used at %s here and %s elsewhere", when, name, r.LastUsed(name), other.LastUsed(name))
+				}
+			}
+		}
+		wantRefusal(t, errOf(r.onMCP(key.Token+"x")), http.StatusUnauthorized, "unknown")
+		want("after a refusal", time.Time{}, time.Time{})
+		first := useKey()
+		want("at first", first, first)
+		written := must(r.uses.stored.List(t.Context(), ""))
+		second := useKey()
+		time.Sleep(time.Hour)
+		if want("soon after", second, first); !slices.Equal(must(r.uses.stored.List(t.Context(), "")), written) {
+			t.Error("a second use, or an idle hour, wrote to the store")
+		}
+		third := useKey()
+		want("much later", third, third)
+		last := useKey()
+		r.Close()
+		want("after a stop", last, last)
+	})
+}
+
+func TestAUseCountsForWhoeverHoldsTheCredential(t *testing.T) {
+	r := newRig(t, "")
+	must(r.asBob(r.newKey("root", "admin", 0).Token))
+	must(r.onMCP(r.token(nil)))
+	for name, used := range map[string]bool{"user:root": true, "user:bob": false, "user:alice": true, "oidc:cli": false} {
+		if r.LastUsed(name).IsZero() == used {
+			t.Errorf("%s was last used at %s", name, r.LastUsed(name))
+		}
+	}
+}
+
+func TestAUseIsForgottenWithItsKey(t *testing.T) {
+	onFakeClock(t, "", func(t *testing.T, r *rig) {
+		revoked, whileDown, kept := r.newKey("alice", "", 0), r.newKey("alice", "", 0), r.newKey("alice", "", 0)
+		for _, key := range []adminapi.NewKey{revoked, whileDown, kept} {
+			must(r.onMCP(key.Token))
+		}
+		time.Sleep(time.Second)
+		must(r.RevokeKey(t.Context(), revoked.ID))
+		time.Sleep(time.Second)
+		if at := r.LastUsed(keyCredential + revoked.ID); !at.IsZero() {
+			t.Errorf("a revoked key was last used at %s", at)
+		}
+		r.Close()
+		must(r.RevokeKey(t.Context(), whileDown.ID))
+		restarted := r.another()
+		time.Sleep(time.Second)
+		if left := must(restarted.uses.stored.List(t.Context(), keyCredential)); len(left) != 1 || left[0].Key != keyCredential+kept.ID {
+			t.Errorf("%v is left", left)
+		}
+	})
+}
+
+func TestNotingAUseAllocatesNothing(t *testing.T) {
+	r := openRig(t, "") // No other test may allocate meanwhile.
+	who := must(r.onMCP(r.newKey("alice", "", 0).Token))
+	if allocations := testing.AllocsPerRun(1000, func() { r.uses.note(who) }); allocations != 0 {
+		t.Errorf("it allocates %v times", allocations)
+	}
+}
+
+func BenchmarkCheckingAKey(b *testing.B) {
+	options := Options{DB: recordstest.New(b), Observer: observe.New(nil, nil, nil), Origin: func() string { return origin }}
+	options.Catalog = must(live.Open(b.Context(), live.Options{DB: options.DB, Observer: options.Observer}))
+	defer options.Catalog.Close()
+	s := must(Open(b.Context(), options))
+	request := httptest.NewRequestWithContext(b.Context(), http.MethodPost, "/mcp", nil)
+	request.Header.Set("Authorization", "Bearer "+must(s.CreateKey(b.Context(), adminapi.KeyRequest{User: "alice"})).Token)
+	b.ReportAllocs()
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			must(s.Authenticate(request))
+		}
+	})
+}
