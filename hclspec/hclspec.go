@@ -60,6 +60,7 @@ var blockKinds = map[string]blockKind{
 	"gateway":      {decode: decodeGateway, single: true},
 	"edge_control": {decode: decodeEdgeControl, single: true},
 	"audit":        {decode: decodeAudit, single: true},
+	"oauth_server": {decode: decodeOAuthServer, single: true},
 	"secret":       {decode: decodeSecret},
 	"install":      {decode: decodeInstall},
 	"mcp":          {decode: decodeMCP, forEach: true},

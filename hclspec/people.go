@@ -54,13 +54,22 @@ func decodeOIDC(name string, b *block) {
 	if issuer, err := url.Parse(oidc.Issuer); err != nil || !isProtected(issuer) {
 		b.invalid("issuer", "It must be an https:// address, exactly as its tokens give it. Only loopback may use http://.")
 	}
-	if value, ok := b.value("client_secret"); ok {
-		if template := b.template("client_secret", value); len(template) == 1 && template[0].Secret != "" {
-			oidc.ClientSecret = template[0].Secret
-		} else {
-			b.invalid("client_secret", "It must be a reference such as secret.oidc, so that the value is never stored.")
-		}
+	if _, ok := b.value("client_secret"); ok {
+		oidc.ClientSecret = b.secret("client_secret", "oidc")
 		b.require("client_id")
 	}
 	b.Catalog.OIDC[name] = oidc
+}
+
+// secret reads a reference to a secret, and returns its name. The example is a name to show in an error.
+func (b *block) secret(attribute, example string) string {
+	value, ok := b.value(attribute)
+	if !ok {
+		return ""
+	}
+	if template := b.template(attribute, value); len(template) == 1 && template[0].Secret != "" {
+		return template[0].Secret
+	}
+	b.invalid(attribute, "It must be a reference such as secret.%s, so that the value is never stored.", example)
+	return ""
 }

@@ -28,6 +28,12 @@ func (c *Catalog) Seal() *Catalog {
 	for _, issuer := range c.OIDC {
 		sortSets(&issuer.Audiences, &issuer.Scopes, &issuer.OperatorClients)
 	}
+	if server := c.OAuthServer; server != nil {
+		sortSets(&server.AllowedRedirects, &server.PrivateMetadataHosts)
+		for _, client := range server.Clients {
+			sortSets(&client.RedirectURIs)
+		}
+	}
 	for _, policy := range c.Policies {
 		sortSets(&policy.Audience.Groups, &policy.Audience.Users)
 		for i := range policy.Rules {
