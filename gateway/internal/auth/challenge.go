@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-json-experiment/json"
 
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -42,8 +43,9 @@ func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, err error) i
 	return status
 }
 
-// ServeMetadata serves the protected-resource metadata of /mcp and /mcp/NAME. It answers for any name, so that it
-// tells a stranger nothing about the catalog.
+// ServeMetadata serves the protected-resource metadata of /mcp and /mcp/NAME, and of the operator API if the gateway
+// issues tokens. It answers for any name, so that it tells a stranger nothing about the catalog. A trailing slash is
+// kept, because a client takes only the metadata of the very address that it was given (RFC 9728, section 3.3).
 func (s *Service) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Access-Control-Allow-Origin", "*")
 	w.Header().Set("Access-Control-Allow-Headers", "Mcp-Protocol-Version")
@@ -52,7 +54,7 @@ func (s *Service) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Method == http.MethodOptions:
 		w.WriteHeader(http.StatusNoContent)
-	case len(metadata.AuthorizationServers) == 0 || path != "/mcp" && !isEndpoint(path):
+	case len(metadata.AuthorizationServers) == 0 || !s.isResource(path):
 		http.NotFound(w, r)
 	default:
 		w.Header().Set("Content-Type", "application/json")
@@ -60,12 +62,21 @@ func (s *Service) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func (s *Service) isResource(path string) bool {
+	return path == "/mcp" || isEndpoint(path) || EndpointAt(path) == OperatorAPI && s.served().OAuthServer != nil
+}
+
 func (s *Service) metadata(path string) adminapi.ResourceMetadata {
 	metadata := adminapi.ResourceMetadata{
 		Resource: s.Origin() + escaped(path), ResourceName: "Fentaris", BearerMethods: []string{"header"},
 		ClientIDs: map[string]string{}, MCPClientIDs: map[string]string{},
 	}
-	issuers := s.served().OIDC
+	cat := s.served()
+	if cat.OAuthServer != nil {
+		// Clients take the first. It has no entry in ClientIDs, where an older `fentaris login` would count it as a provider.
+		metadata.AuthorizationServers = []string{s.Origin()}
+	}
+	issuers := cat.OIDC
 	for _, name := range slices.Sorted(maps.Keys(issuers)) {
 		spec := issuers[name]
 		if !slices.Contains(metadata.AuthorizationServers, spec.Issuer) {
@@ -81,6 +92,10 @@ func (s *Service) metadata(path string) adminapi.ResourceMetadata {
 		metadata.Scopes = append(metadata.Scopes, spec.Scopes...)
 	}
 	metadata.Scopes = slices.Compact(slices.Sorted(slices.Values(metadata.Scopes)))
+	if cat.OAuthServer != nil {
+		// The gateway gives a refresh token unasked. A provider does not, and its clients ask only for what is listed here.
+		metadata.Scopes = slices.DeleteFunc(metadata.Scopes, func(scope string) bool { return scope == oidc.ScopeOfflineAccess })
+	}
 	return metadata
 }
 

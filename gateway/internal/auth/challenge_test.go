@@ -1,0 +1,54 @@
+package auth
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+// discover returns the challenge to a request for path with no credential, and the metadata of path if it is served.
+func (r *rig) discover(path string) (string, *adminapi.ResourceMetadata) {
+	challenge, document := httptest.NewRecorder(), httptest.NewRecorder()
+	r.Challenge(challenge, httptest.NewRequestWithContext(r.t.Context(), http.MethodPost, path, nil), errNoCredential)
+	r.ServeMetadata(document, httptest.NewRequestWithContext(r.t.Context(), http.MethodGet, adminapi.ResourceMetadataPath+path, nil))
+	var metadata *adminapi.ResourceMetadata
+	if document.Code == http.StatusOK {
+		if err := json.Unmarshal(document.Body.Bytes(), &metadata); err != nil {
+			r.t.Fatal(err)
+		}
+	}
+	return challenge.Header().Get("WWW-Authenticate"), metadata
+}
+
+func TestAGatewayThatIssuesTokensNamesItselfFirst(t *testing.T) {
+	r := newRig(t, clients+"\nscopes = [\"openid\", \"offline_access\"]")
+	if _, metadata := r.discover(adminapi.Resource); metadata != nil {
+		t.Errorf("with no oauth_server the operator API has %+v", metadata)
+	}
+	if _, metadata := r.discover("/mcp"); !slices.Contains(metadata.Scopes, "offline_access") {
+		t.Errorf("a provider's clients would get no refresh token: %+v", metadata)
+	}
+	check := func(scope string, servers ...string) {
+		t.Helper()
+		for _, path := range []string{"/mcp", "/mcp/", "/mcp/files", "/mcp/files/", adminapi.Resource} {
+			challenge, metadata := r.discover(path)
+			if want := `Bearer realm="fentaris", resource_metadata="` + origin + adminapi.ResourceMetadataPath + path + `"` + scope; path != adminapi.Resource && challenge != want {
+				t.Errorf("%s: the challenge is %s", path, challenge)
+			}
+			if metadata == nil || metadata.Resource != origin+path || !slices.Equal(metadata.AuthorizationServers, servers) ||
+				metadata.ClientIDs[origin] != "" || slices.Contains(metadata.Scopes, "offline_access") {
+				t.Errorf("%s: the metadata is %+v", path, metadata)
+			}
+		}
+	}
+	r.served().OAuthServer = &catalog.OAuthServer{}
+	check(`, scope="openid"`, origin, r.url)
+	r.served().OIDC = nil
+	check("", origin)
+}
