@@ -37,8 +37,8 @@ func (a Audience) Resource(origin string) string {
 	return origin + escaped(strings.TrimSuffix(string(a), "/"))
 }
 
-// checkAudience says why a credential is not good for what it is used for.
-func (s *Service) checkAudience(who Principal, used Audience) error {
+// CheckAudience says why a credential is not good for what it is used for.
+func (s *Service) CheckAudience(who Principal, used Audience) error {
 	switch {
 	case who.Audience.Covers(used):
 		return nil

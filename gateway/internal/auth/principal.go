@@ -1,7 +1,9 @@
-// Package auth decides who is asking: it keeps API keys, verifies OIDC tokens, and stores each user's claims.
+// Package auth decides who is asking: it keeps API keys and authorizations, verifies tokens, and stores each user's claims.
 package auth
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -16,6 +18,8 @@ const (
 	ByOIDC      Method = "oidc"
 	ByOperator  Method = "operator"
 	ByAnonymous Method = "anonymous"
+	// ByAuthorization is with a token that the gateway has issued.
+	ByAuthorization Method = "authorization"
 )
 
 // Principal is an authenticated caller. It holds nothing secret, and may be stored.
@@ -23,8 +27,11 @@ type Principal struct {
 	User   string       `json:"user"`
 	Role   catalog.Role `json:"role,omitzero"`
 	Method Method       `json:"method"`
-	// Credential names the key or the OIDC client, never the token: "key:ID", "oidc:CLIENT", "operator" or "anonymous".
+	// Credential names the key or the OIDC client, never the token: "key:ID", "oidc:CLIENT", "authorization:ID", "operator"
+	// or "anonymous".
 	Credential string `json:"credential"`
+	// Basis is the credential of the sign-in that an authorization rests on.
+	Basis string `json:"basis,omitzero"`
 	// Issued is when the credential was made. Revoking a user ends all that were made before.
 	Issued time.Time `json:"issued,omitzero"`
 	// Expires is when the token or key that was presented ends, and zero if it never does. No stream may outlast it.
@@ -46,4 +53,10 @@ type Principal struct {
 func (p Principal) IsAdmin() bool { return p.Role == catalog.RoleAdmin }
 
 // ActsAsUser reports whether the principal may use MCP and manage its user's own devices. A plan key may not.
-func (p Principal) ActsAsUser() bool { return p.Method != ByKey || p.Role != catalog.RolePlan }
+func (p Principal) ActsAsUser() bool {
+	byKey := p.Method == ByKey || strings.HasPrefix(p.Basis, keyCredential)
+	return !byKey || p.Role != catalog.RolePlan
+}
+
+// Decider returns the credential on which the principal's lasting decisions rest: they outlive a `fentaris logout`.
+func (p Principal) Decider() string { return cmp.Or(p.Basis, p.Credential) }

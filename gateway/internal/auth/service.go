@@ -42,6 +42,8 @@ type Service struct {
 	users  *records.Cache[userRecord]
 	uses   *uses
 	tokens *lru.Cache[[sha256.Size]byte, cachedToken]
+
+	authorizations *records.Cache[authorizationRecord]
 	// refusalLog keeps strangers from filling the log, and from hiding each other. unlogged counts what it kept out.
 	refusalLog *peer.Limiter
 	unlogged   atomic.Int64
@@ -52,7 +54,7 @@ type Service struct {
 	grouped map[groupsSource]bool
 }
 
-// Open loads the keys and the users.
+// Open loads the keys, the users and the authorizations.
 func Open(ctx context.Context, options Options) (*Service, error) {
 	keys, err := records.NewCache[keyRecord](ctx, options.DB, "key")
 	if err != nil {
@@ -62,14 +64,19 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
+	authorizations, err := records.NewCache[authorizationRecord](ctx, options.DB, "authorization")
+	if err != nil {
+		return nil, err
+	}
 	uses, err := openUses(ctx, options)
 	if err != nil {
 		return nil, err
 	}
 	forgetUsesWith(uses, keyCredential, keys)
+	forgetUsesWith(uses, authorizationCredential, authorizations)
 	tokens, _ := lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens) // Only a size below one fails.
 	return &Service{
-		Options: options, keys: keys, users: users, uses: uses, tokens: tokens, refusalLog: peer.NewLimiter(2, 100),
+		Options: options, keys: keys, users: users, authorizations: authorizations, uses: uses, tokens: tokens, refusalLog: peer.NewLimiter(2, 100),
 		issuers: map[string]*issuer{}, grouped: map[groupsSource]bool{},
 	}, nil
 }
@@ -79,6 +86,11 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 func (s *Service) OnChange(listener func()) {
 	s.keys.OnChange(func(_ string, before, _ *keyRecord) {
 		if before != nil {
+			listener()
+		}
+	})
+	s.authorizations.OnChange(func(_ string, _, after *authorizationRecord) {
+		if after == nil {
 			listener()
 		}
 	})
@@ -110,7 +122,7 @@ func (s *Service) Authenticate(r *http.Request) (Principal, error) {
 		who, err = Principal{User: anonymous, Method: ByAnonymous, Credential: string(ByAnonymous)}, nil
 	}
 	if err == nil {
-		err = s.checkAudience(who, EndpointAt(r.URL.Path))
+		err = s.CheckAudience(who, EndpointAt(r.URL.Path))
 	}
 	if who, err = s.conclude(r, who, err); err != nil {
 		return who, err
@@ -118,12 +130,11 @@ func (s *Service) Authenticate(r *http.Request) (Principal, error) {
 	if as := r.Header.Get(adminapi.AsHeader); as != "" {
 		return s.actAs(r, who, as)
 	}
-	if who.Method == ByOIDC {
-		who.Role = "" // An AI client may hold the token.
-	}
 	switch {
 	case !who.ActsAsUser():
-		return s.conclude(r, who, forbidden("role", "a plan key can only plan and read status: use a key with no role"))
+		return s.conclude(r, who, ErrPlanKey)
+	case who.Method == ByOIDC, who.Method == ByAuthorization:
+		who.Role = "" // An AI client may hold the token.
 	case who.Method == ByOperator:
 		if anonymous := s.anonymous(); anonymous != "" {
 			return Principal{User: anonymous, Method: ByOperator, Credential: who.Credential, Actor: who.User}, nil
@@ -145,6 +156,9 @@ func (s *Service) actAs(r *http.Request, who Principal, user string) (Principal,
 	return s.conclude(r, who, nil)
 }
 
+// ErrPlanKey refuses MCP to a plan key, and to whatever rests on one.
+var ErrPlanKey = forbidden("role", "a plan key can only plan and read status: use a key with no role")
+
 var errNotAdmin = forbidden("role", "acting as another user needs the admin role")
 
 // AuthenticateOperator returns who makes a request to the operator API. No one is anonymous there, and a token must
@@ -155,7 +169,7 @@ func (s *Service) AuthenticateOperator(r *http.Request) (Principal, error) {
 		err = checkClient(s.served(), who)
 	}
 	if err == nil {
-		err = s.checkAudience(who, OperatorAPI)
+		err = s.CheckAudience(who, OperatorAPI)
 	}
 	return s.conclude(r, who, err)
 }
@@ -190,6 +204,10 @@ func (s *Service) identify(r *http.Request) (Principal, error) {
 		return Principal{}, refused("scheme", "the Authorization header must be `Bearer` and then the token")
 	case strings.HasPrefix(token, keyPrefix):
 		return s.byKey(r.Context(), token)
+	case strings.HasPrefix(token, accessPrefix):
+		return s.byAccessToken(r.Context(), token)
+	case strings.HasPrefix(token, refreshPrefix), strings.HasPrefix(token, codePrefix):
+		return Principal{}, refused("format", "that is a refresh token or a code: exchange it for an access token, and send that")
 	}
 	return s.byToken(r.Context(), s.served(), token, r.URL.Path)
 }
@@ -197,7 +215,7 @@ func (s *Service) identify(r *http.Request) (Principal, error) {
 // conclude makes the checks that every credential must pass at every use, gives a signed-in user their role, and
 // logs a refusal.
 func (s *Service) conclude(r *http.Request, who Principal, err error) (Principal, error) {
-	if stale := cmp.Or(s.DB.Fresh(), s.Catalog.Err()); stale != nil {
+	if stale := s.stale(); stale != nil {
 		return Principal{}, stale
 	}
 	if err == nil {
@@ -208,11 +226,18 @@ func (s *Service) conclude(r *http.Request, who Principal, err error) (Principal
 		return Principal{}, err
 	}
 	s.uses.note(who)
-	if who.Method == ByOIDC && who.Actor == "" {
+	switch {
+	case who.Actor != "":
+	case who.Method == ByOIDC:
 		who.Role = s.roleOf(who.User)
+	case who.Method == ByAuthorization:
+		who.Role = s.roleOfAuthorization(who)
 	}
 	return who, nil
 }
+
+// stale says why this gateway could miss a revocation.
+func (s *Service) stale() error { return cmp.Or(s.DB.Fresh(), s.Catalog.Err()) }
 
 // fromThisMachine reports whether a request came over loopback, not through a proxy, and names a loopback host. A web
 // page that rebinds its own name to 127.0.0.1 fails the last.

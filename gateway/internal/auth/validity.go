@@ -32,6 +32,8 @@ func (s *Service) check(who Principal) error {
 		return errRevoked(holder)
 	case who.Method == ByKey:
 		return s.checkKey(who, cat, record)
+	case who.Method == ByAuthorization:
+		return s.checkAuthorization(who, cat)
 	default:
 		return s.checkToken(who, cat)
 	}
@@ -50,9 +52,20 @@ func (s *Service) checkKey(who Principal, cat *catalog.Catalog, user userRecord)
 	return checkClaimsAge(who.User, cat, user)
 }
 
+const checkClaimsMaxAge = "claims_max_age"
+
+// claimsEnd returns when a user's stored groups go stale, or zero if they never do.
+func claimsEnd(cat *catalog.Catalog, user userRecord) time.Time {
+	if issuer := cat.OIDC[user.Issuer]; issuer != nil && issuer.ClaimsMaxAge > 0 {
+		return user.SignedInAt.Add(time.Duration(issuer.ClaimsMaxAge))
+	}
+	return time.Time{}
+}
+
 func checkClaimsAge(name string, cat *catalog.Catalog, user userRecord) error {
-	if issuer := cat.OIDC[user.Issuer]; issuer != nil && issuer.ClaimsMaxAge > 0 && time.Since(user.SignedInAt) > time.Duration(issuer.ClaimsMaxAge) {
-		return refused("claims_max_age", "%s has not signed in for %s, so their keys and join tokens are paused: run `fentaris login URL` once", name, issuer.ClaimsMaxAge)
+	if end := claimsEnd(cat, user); !end.IsZero() && time.Now().After(end) {
+		return refused(checkClaimsMaxAge, "%s has not signed in for %s, so their keys and join tokens are paused: run `fentaris login URL` once",
+			name, cat.OIDC[user.Issuer].ClaimsMaxAge)
 	}
 	return nil
 }
@@ -99,8 +112,10 @@ func (s *Service) Standing(user, credential string, decided time.Time) (catalog.
 		return spec.Operates(client) || client == spec.ClientID || client == unknownClient
 	}
 	switch {
-	case !byToken:
+	case credential == string(ByOperator):
 		return catalog.RoleAdmin, nil // The local operator, who holds the state folder.
+	case !byToken:
+		return "", refused("credential", "this gateway does not know the credential %.200q", credential)
 	case cat.Users[user].Disabled:
 		return "", errDisabled(user)
 	case !decided.IsZero() && !decided.After(record.RevokedAt):

@@ -56,7 +56,7 @@ func (s *Service) newApproval(who auth.Principal, grant Grant) (approval, error)
 	if len(grant.Pools) > 0 {
 		grant.Pools, err = s.checkPools(who, grant.Pools)
 	}
-	return approval{Grant: grant, By: who.User, Credential: who.Credential, Made: time.Now().UTC()}, err
+	return approval{Grant: grant, By: who.User, Credential: who.Decider(), Made: time.Now().UTC()}, err
 }
 
 // recheck says why an approval could not be made today by whoever made it, or else whether they are an admin.
