@@ -15,9 +15,11 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/internal/signin"
 	"github.com/fentaris/fentaris-go/gateway/store"
 	"github.com/fentaris/fentaris-go/gateway/store/sqlite"
 )
@@ -25,7 +27,7 @@ import (
 // assemble makes the gateway's parts, each after those that it needs.
 func (g *Gateway) assemble(ctx context.Context) error {
 	g.parts.Observer, g.parts.Status = observe.New(g.options.Logger, g.options.Events, g.options.Traces), g.status
-	for _, step := range []func(context.Context) error{g.openStorage, g.openCatalog, g.listen, g.openServices, g.startPruning} {
+	for _, step := range []func(context.Context) error{g.openStorage, g.openCatalog, g.listen, g.openSignIn, g.openServices, g.startPruning} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -91,12 +93,24 @@ func (g *Gateway) openCatalog(ctx context.Context) (err error) {
 	return g.parts.Catalog.Follow(ctx, live.Folder{Dir: g.options.Dir, Options: g.options.Variables, Watch: g.options.Watch, Reread: g.options.Reread})
 }
 
-func (g *Gateway) openServices(ctx context.Context) (err error) {
+func (g *Gateway) openSignIn(ctx context.Context) (err error) {
 	g.parts.Auth, err = auth.Open(ctx, auth.Options{DB: g.parts.DB, Catalog: g.parts.Catalog, Observer: g.parts.Observer, Origin: g.URL, AnonymousUser: g.options.DevelopAs})
 	if err != nil {
 		return err
 	}
 	g.undo(g.parts.Auth.Close)
+	g.signIn = signin.Start(ctx, signin.Options{
+		Auth: g.parts.Auth, Audit: g.parts.Audit, Catalog: g.parts.Catalog, DB: g.parts.DB, Observer: g.parts.Observer, Secret: readSecret,
+	})
+	g.undo(g.signIn.Close)
+	g.parts.OAuth = oauth.New(oauth.Options{
+		Auth: g.parts.Auth, SignIn: g.signIn, Audit: g.parts.Audit, Catalog: g.parts.Catalog, DB: g.parts.DB, Observer: g.parts.Observer,
+		Secret: readSecret, Spread: g.spread,
+	})
+	return nil
+}
+
+func (g *Gateway) openServices(ctx context.Context) (err error) {
 	g.parts.Fleet, err = fleet.Open(ctx, fleet.Options{
 		DB: g.parts.DB, Node: g.node, Catalog: g.parts.Catalog, Users: g.parts.Auth, Observer: g.parts.Observer, Audit: g.parts.Audit, Origin: g.URL,
 		Transport: g.options.Transport, Cache: g.options.CapabilityCache,

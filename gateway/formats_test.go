@@ -34,6 +34,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/internal/signin"
 	"github.com/fentaris/fentaris-go/gateway/store"
 	"github.com/fentaris/fentaris-go/gateway/store/sqlite"
 )
@@ -189,7 +190,9 @@ func TestTheFormatOfAConsoleSession(t *testing.T) {
 		key, answer := must(w.auth.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice"})), httptest.NewRecorder()
 		request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, console.Root+"/sign-in", strings.NewReader("key="+key.Token))
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		console.New(console.Options{Auth: w.auth, Audit: w.audit, Catalog: w.catalog, DB: w.db, Observer: w.observer}).ServeHTTP(answer, request)
+		signIn := signin.Start(t.Context(), signin.Options{Auth: w.auth, Audit: w.audit, Catalog: w.catalog, DB: w.db, Observer: w.observer})
+		defer signIn.Close()
+		console.New(console.Options{Auth: w.auth, SignIn: signIn, Catalog: w.catalog, Observer: w.observer}).ServeHTTP(answer, request)
 		cookie := must(http.ParseSetCookie(answer.Header().Get("Set-Cookie")))
 		secret, user := string(must(base64.RawURLEncoding.DecodeString(cookie.Value))), fmt.Sprintf("%x", sha256.Sum256([]byte("user alice")))
 		if cookie.Name != "fentaris_console" || !strings.HasPrefix(secret, user+".") {

@@ -18,6 +18,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/mcphttp"
 	"github.com/fentaris/fentaris-go/gateway/internal/operator"
+	"github.com/fentaris/fentaris-go/gateway/internal/signin"
 )
 
 // drainTimeout is how long calls in flight may take to finish once the gateway is asked to stop.
@@ -29,6 +30,7 @@ type Gateway struct {
 	parts   admin.Parts
 	node    *cluster.Node
 	control *control.Provider
+	signIn  *signin.Service
 
 	mcp      *mcphttp.Handler
 	handler  http.Handler

@@ -15,18 +15,23 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/console"
 	"github.com/fentaris/fentaris-go/gateway/internal/mcphttp"
+	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
 )
 
-// bodyTimeout is how long a request to the operator API or the console may take to arrive.
+// bodyTimeout is how long a request to the operator API, the console or the authorisation server may take to arrive.
 const bodyTimeout = 2 * time.Minute
 
 func (g *Gateway) routes() http.Handler {
 	api := admin.New(g.parts)
 	mux := http.NewServeMux()
 	mux.Handle(adminapi.Prefix, withBodyTimeout(api))
-	mux.Handle(console.Root+"/", withBodyTimeout(console.New(console.Options{
-		API: api, Auth: g.parts.Auth, Audit: g.parts.Audit, Catalog: g.parts.Catalog, DB: g.parts.DB, Observer: g.parts.Observer, Secret: readSecret,
-	})))
+	pages := withBodyTimeout(console.New(console.Options{
+		API: api, Auth: g.parts.Auth, SignIn: g.signIn, OAuth: g.parts.OAuth, Catalog: g.parts.Catalog, Observer: g.parts.Observer,
+	}))
+	mux.Handle(console.Root+"/", pages)
+	mux.Handle(oauth.AuthorizePath, pages)
+	mux.Handle(oauth.Root+"/", withBodyTimeout(g.parts.OAuth))
+	mux.Handle(adminapi.AuthorizationServerPath, g.parts.OAuth)
 	mux.HandleFunc(adminapi.ResourceMetadataPath+"/", g.parts.Auth.ServeMetadata)
 	mux.HandleFunc("GET /healthz", g.serveHealth)
 	mux.HandleFunc("GET /readyz", g.serveReadiness)

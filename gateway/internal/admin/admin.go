@@ -12,6 +12,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
@@ -25,6 +26,7 @@ type Parts struct {
 	Audit    *audit.Recorder
 	Catalog  *live.Catalog
 	Auth     *auth.Service
+	OAuth    *oauth.Server
 	Gate     *govern.Gate
 	Fleet    *fleet.Fleet
 	Proxy    *proxy.Proxy
@@ -59,6 +61,8 @@ func New(parts Parts) *Server {
 	handle(s, adminapi.RevokeKey, admins, s.revokeKey)
 	handle(s, adminapi.RevokeUser, admins, s.revokeUser)
 	handle(s, adminapi.WhoAmI, users, s.whoAmI)
+	handle(s, adminapi.ListAuthorizations, users, s.listAuthorizations)
+	handle(s, adminapi.RevokeAuthorization, users, s.revokeAuthorization)
 	handle(s, adminapi.ListSessions, users, s.listSessions)
 	handle(s, adminapi.EndSession, users, s.endSession)
 	handle(s, adminapi.Explain, users, s.explain)

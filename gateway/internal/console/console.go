@@ -11,15 +11,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
-	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
-	"github.com/fentaris/fentaris-go/gateway/internal/peer"
-	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/internal/signin"
 )
 
 // Root is the path under which the console lies, and VerifyPath its page for approving a device.
@@ -34,19 +32,15 @@ const maxForm, maxAddress = 64 << 10, 8 << 10
 type Options struct {
 	API      *admin.Server
 	Auth     *auth.Service
-	Audit    *audit.Recorder
+	SignIn   *signin.Service
+	OAuth    *oauth.Server
 	Catalog  *live.Catalog
-	DB       *records.DB
 	Observer *observe.Observer
-	// Secret reads a declared secret.
-	Secret func(cat *catalog.Catalog, name string) (string, error)
 }
 
 type console struct {
 	Options
-	mux       *http.ServeMux
-	sessions  *records.Table[userSessions]
-	exchanges *peer.Limiter
+	mux *http.ServeMux
 }
 
 // visit is a request by someone who has signed in.
@@ -64,6 +58,7 @@ type section struct {
 var sections = []section{
 	{"/", "Overview", func(auth.Principal) bool { return true }},
 	{"/devices", "Devices", auth.Principal.ActsAsUser},
+	{"/clients", "Clients", auth.Principal.ActsAsUser},
 	{"/access", "Access", func(auth.Principal) bool { return true }},
 	{"/approvals", "Approvals", auth.Principal.ActsAsUser},
 	{"/audit", "Audit", auth.Principal.ActsAsUser},
@@ -71,20 +66,22 @@ var sections = []section{
 	{"/verify", "Add a device", auth.Principal.ActsAsUser},
 }
 
-// New returns the handler of everything under Root.
+// New returns the handler of everything under Root, and of oauth.AuthorizePath.
 func New(options Options) http.Handler {
-	c := &console{
-		Options: options, mux: http.NewServeMux(), sessions: records.NewTable[userSessions](options.DB, "console_session"),
-		exchanges: peer.NewLimiter(exchangeRate, exchangeBurst),
-	}
+	c := &console{Options: options, mux: http.NewServeMux()}
 	c.mux.Handle("GET "+Root+"/static/{file}", http.StripPrefix(Root, http.FileServerFS(files)))
 	c.mux.HandleFunc("GET "+Root+"/sign-in", c.signInPage)
 	c.mux.HandleFunc("POST "+Root+"/sign-in", c.signInWithKey)
 	c.mux.HandleFunc("GET "+Root+"/sign-in/start", c.startSignIn)
-	c.mux.HandleFunc("GET "+Root+"/callback", c.finishSignIn)
+	c.mux.HandleFunc("POST "+Root+"/sign-in/start", c.startSignIn)
+	c.mux.HandleFunc("GET "+signin.CallbackPath, c.finishSignIn)
+	c.mux.HandleFunc("GET "+oauth.AuthorizePath, c.authorize)
+	c.mux.HandleFunc("POST "+oauth.AuthorizePath, c.authorize)
 	c.mux.HandleFunc("POST "+Root+"/sign-out", c.signOut)
 	c.serve("GET", "/{$}", c.overview)
 	c.serve("GET", "/devices", c.devices)
+	c.serve("GET", "/clients", c.clients)
+	c.serve("POST", "/clients", c.clients)
 	c.serve("GET", "/access", c.access)
 	c.serve("GET", "/history", c.history)
 	c.serve("GET", "/history/{version}", c.version)
@@ -96,7 +93,8 @@ func New(options Options) http.Handler {
 
 	guarded := http.NewCrossOriginProtection().Handler(c.mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'")
+		w.Header().Set("Content-Security-Policy", contentPolicy+"; form-action 'self'")
+		w.Header().Set("X-Frame-Options", "DENY")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Referrer-Policy", "same-origin")
 		if len(r.URL.Path)+len(r.URL.RawQuery) > maxAddress {
@@ -108,13 +106,23 @@ func New(options Options) http.Handler {
 	})
 }
 
+const contentPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; frame-ancestors 'none'; base-uri 'none'"
+
+// allowFormsToLeave is for a page whose forms lead to a provider or a client. Browsers hold each redirect that follows
+// a form against the policy, and where those two redirect to is theirs to say.
+func allowFormsToLeave(w http.ResponseWriter) {
+	w.Header().Set("Content-Security-Policy", contentPolicy)
+}
+
 // serve adds a page for people who have signed in.
 func (c *console) serve(method, path string, build func(*visit) (page, error)) {
 	c.mux.HandleFunc(method+" "+Root+path, func(w http.ResponseWriter, r *http.Request) {
 		_ = r.ParseForm() // First, so that a slow form cannot outlast its session. A damaged one has no token.
-		who, formToken, err := c.resume(r)
-		if errors.Is(err, errSignedOut) {
-			http.Redirect(w, r, Root+"/sign-in?next="+url.QueryEscape(insideConsole(r.URL.RequestURI())), http.StatusSeeOther)
+		session, err := c.SignIn.Resume(r)
+		who, formToken := session.Who, session.FormToken
+		// A key for one endpoint signs in only to let a client use that.
+		if errors.Is(err, signin.ErrSignedOut) || !who.Audience.Covers(auth.OperatorAPI) {
+			http.Redirect(w, r, Root+"/sign-in?next="+url.QueryEscape(ownPage(r.URL.RequestURI())), http.StatusSeeOther)
 			return
 		} else if err != nil {
 			c.render(w, http.StatusServiceUnavailable, frame{page: page{"problem", "Try again shortly", err.Error()}})

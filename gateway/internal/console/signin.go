@@ -1,153 +1,114 @@
 package console
 
 import (
-	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
-	"golang.org/x/oauth2"
-
-	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
-)
-
-const (
-	// flowCookie holds a sign-in that is under way, so that any gateway can finish it and a stranger costs no storage.
-	flowCookie   = "fentaris_sign_in"
-	flowLifetime = 10 * time.Minute
-	// maxNext keeps the address to return to within what a browser stores of a cookie.
-	maxNext = 800
-	// exchangeRate and exchangeBurst bound how often one sender can have the gateway ask a provider for tokens.
-	exchangeRate, exchangeBurst = 2, 50
+	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
+	"github.com/fentaris/fentaris-go/gateway/internal/signin"
 )
 
 type signInForm struct {
 	Issuers       []string
 	Next, Problem string
+	// For is the client that the person signs in for, if there is one.
+	For *clientRequest
 }
 
 func (c *console) signInPage(w http.ResponseWriter, r *http.Request) {
-	c.showSignIn(w, r.FormValue("next"), nil)
+	c.showSignIn(w, r, r.FormValue("next"), nil)
 }
 
-func (c *console) showSignIn(w http.ResponseWriter, next string, problem error) {
+func (c *console) showSignIn(w http.ResponseWriter, r *http.Request, next string, problem error) {
 	issuers := c.Catalog.Current().Catalog.OIDC
-	form, status := signInForm{Next: insideConsole(next)}, http.StatusOK
+	form, status := signInForm{Next: ownPage(next)}, http.StatusOK
 	form.Issuers = slices.DeleteFunc(slices.Sorted(maps.Keys(issuers)), func(name string) bool { return issuers[name].ClientID == "" })
+	if query, forClient := authorizeQuery(form.Next); forClient {
+		request, err := c.OAuth.Parse(r, query)
+		if err != nil || request.Fault != nil {
+			http.Redirect(w, r, form.Next, http.StatusSeeOther) // That page says what is wrong.
+			return
+		}
+		form.For = c.describe(request)
+		allowFormsToLeave(w)
+	}
 	if problem != nil {
 		form.Problem, status = "You were not signed in: "+problem.Error(), statusOf(problem, auth.StatusOf(problem))
 	}
 	c.render(w, status, frame{page: page{"sign-in", "Sign in", form}})
 }
 
-// insideConsole keeps a link from sending someone who has just signed in to another site.
-func insideConsole(next string) string {
+// ownPage keeps a link from sending someone who has just signed in to another site.
+func ownPage(next string) string {
 	target, err := url.Parse(next)
-	if err != nil || !strings.HasPrefix(path.Clean(target.Path), Root+"/") {
+	if err != nil {
 		return Root + "/"
 	}
-	if next = (&url.URL{Path: path.Clean(target.Path), RawQuery: target.Query().Encode()}).String(); len(next) > maxNext {
+	cleaned := path.Clean(target.Path)
+	next = (&url.URL{Path: cleaned, RawQuery: target.Query().Encode()}).String()
+	if len(next) > signin.MaxNext || !strings.HasPrefix(cleaned, Root+"/") && cleaned != oauth.AuthorizePath {
 		return Root + "/"
 	}
 	return next
 }
 
-// failed returns the error of a sign-in that would fail again. Any other error is an outage, and is answered with 503.
-func failed(format string, args ...any) error {
-	return &adminapi.Error{Status: http.StatusUnauthorized, Message: fmt.Sprintf(format, args...)}
-}
-
 func (c *console) signInWithKey(w http.ResponseWriter, r *http.Request) {
+	next := ownPage(r.PostFormValue("next"))
 	who, err := c.Auth.AuthenticateKey(r, strings.TrimSpace(r.PostFormValue("key")))
-	c.admit(w, r, r.PostFormValue("next"), who, err)
-}
-
-func (c *console) admit(w http.ResponseWriter, r *http.Request, next string, who auth.Principal, err error) {
+	if _, forClient := authorizeQuery(next); err == nil && !forClient {
+		err = c.Auth.CheckAudience(who, auth.OperatorAPI)
+	}
 	if err == nil {
-		err = c.startSession(r.Context(), w, who)
+		err = c.SignIn.Admit(w, r, who)
 	}
-	if err != nil {
-		c.showSignIn(w, next, err)
-		return
-	}
-	http.Redirect(w, r, insideConsole(next), http.StatusSeeOther)
+	c.goOn(w, r, next, ownPage(next), err)
 }
 
 func (c *console) startSignIn(w http.ResponseWriter, r *http.Request) {
-	flow := url.Values{
-		"issuer": {r.FormValue("issuer")}, "next": {insideConsole(r.FormValue("next"))},
-		"state": {rand.Text()}, "nonce": {rand.Text()}, "verifier": {oauth2.GenerateVerifier()},
-	}
-	_, config, err := c.oauthConfig(r.Context(), c.Catalog.Current().Catalog, flow.Get("issuer"))
-	if err != nil {
-		c.showSignIn(w, flow.Get("next"), err)
+	issuer, next := r.FormValue("issuer"), ownPage(r.FormValue("next"))
+	// The provider returns to the public origin, which would not be sent a cookie that was set under another name.
+	// It moves only once, since a load balancer may give every request another name.
+	own, _ := url.Parse(c.Auth.Origin()) // The catalog has checked it.
+	if !strings.EqualFold((&url.URL{Host: r.Host}).Hostname(), own.Hostname()) && r.FormValue("moved") == "" {
+		query := url.Values{"issuer": {issuer}, "next": {next}, "moved": {"1"}}
+		http.Redirect(w, r, c.Auth.Origin()+Root+"/sign-in/start?"+query.Encode(), http.StatusSeeOther)
 		return
 	}
-	c.setCookie(w, flowCookie, flow.Encode(), flowLifetime)
-	http.Redirect(w, r, config.AuthCodeURL(flow.Get("state"),
-		oauth2.S256ChallengeOption(flow.Get("verifier")), oauth2.SetAuthURLParam("nonce", flow.Get("nonce"))), http.StatusSeeOther)
+	provider, err := c.SignIn.Begin(w, r, issuer, next)
+	c.goOn(w, r, next, provider, err)
 }
 
 func (c *console) finishSignIn(w http.ResponseWriter, r *http.Request) {
-	flow, _ := url.ParseQuery(c.cookie(r, flowCookie))
-	c.setCookie(w, flowCookie, "", 0)
-	who, err := c.exchange(r, flow)
-	c.admit(w, r, flow.Get("next"), who, err)
+	next, err := c.SignIn.Finish(w, r)
+	c.goOn(w, r, next, ownPage(next), err)
 }
 
-func (c *console) exchange(r *http.Request, flow url.Values) (auth.Principal, error) {
-	if flow.Get("state") == "" || r.FormValue("state") != flow.Get("state") {
-		return auth.Principal{}, failed("this browser did not start that sign-in, or it took too long")
-	}
-	if r.FormValue("code") == "" {
-		return auth.Principal{}, failed("the identity provider refused (%.200s)", r.FormValue("error"))
-	}
-	cat := c.Catalog.Current().Catalog
-	ctx, config, err := c.oauthConfig(r.Context(), cat, flow.Get("issuer"))
+// goOn takes the browser to the next step of a sign-in, or back to its start.
+func (c *console) goOn(w http.ResponseWriter, r *http.Request, next, step string, err error) {
 	if err != nil {
-		return auth.Principal{}, err
+		c.showSignIn(w, r, next, err)
+		return
 	}
-	spec := cat.OIDC[flow.Get("issuer")]
-	if from := r.FormValue("iss"); from != "" && from != spec.Issuer {
-		return auth.Principal{}, failed("the answer came from another identity provider than the one that was asked")
-	}
-	if spec.ClientSecret != "" {
-		if config.ClientSecret, err = c.Secret(cat, spec.ClientSecret); err != nil {
-			return auth.Principal{}, err
-		}
-	}
-	if !c.exchanges.Allow(c.Auth.Sender(r), time.Now()) {
-		return auth.Principal{}, &adminapi.Error{Status: http.StatusTooManyRequests, Message: fmt.Sprintf(
-			"too many sign-ins at once (the limit is %d a second from one address): try again shortly", exchangeRate)}
-	}
-	token, err := config.Exchange(ctx, r.FormValue("code"), oauth2.VerifierOption(flow.Get("verifier")))
-	// The provider's own words may repeat the client secret, so only its code is shown.
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.Response.StatusCode < http.StatusTooManyRequests {
-		return auth.Principal{}, failed("the identity provider gave no token (%.100s): check client_id and client_secret", refusal.ErrorCode)
-	} else if err != nil {
-		return auth.Principal{}, errors.New("the identity provider is not answering with tokens: try again shortly")
-	}
-	idToken, _ := token.Extra("id_token").(string)
-	return c.Auth.SignIn(r, idToken, flow.Get("nonce"))
+	http.Redirect(w, r, step, http.StatusSeeOther)
 }
 
-// oauthConfig returns the client that the console is at an issuer, and a context for reaching that issuer.
-func (c *console) oauthConfig(ctx context.Context, cat *catalog.Catalog, issuer string) (context.Context, *oauth2.Config, error) {
-	spec := cat.OIDC[issuer]
-	if spec == nil || spec.ClientID == "" {
-		return ctx, nil, failed("there is no such identity provider")
+func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
+	session, err := c.SignIn.Resume(r)
+	if err == nil {
+		err = checkForm(r, session.FormToken)
 	}
-	endpoint, client, err := c.Auth.Endpoint(ctx, spec)
-	scopes := append([]string{"openid"}, slices.DeleteFunc(slices.Clone(spec.Scopes), func(scope string) bool { return scope == "openid" })...)
-	config := &oauth2.Config{ClientID: spec.ClientID, Endpoint: endpoint, Scopes: scopes, RedirectURL: c.Auth.Origin() + Root + "/callback"}
-	return context.WithValue(ctx, oauth2.HTTPClient, client), config, err
+	if err == nil || errors.Is(err, signin.ErrSignedOut) {
+		err = c.SignIn.End(w, r)
+	}
+	if err != nil {
+		c.render(w, statusOf(err, http.StatusServiceUnavailable), frame{page: page{"problem", "Still signed in", "You are still signed in. " + err.Error()}})
+		return
+	}
+	http.Redirect(w, r, Root+"/sign-in", http.StatusSeeOther)
 }

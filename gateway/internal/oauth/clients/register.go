@@ -71,7 +71,7 @@ func (g *Registry) register(w http.ResponseWriter, r *http.Request) (*registrati
 	}
 	record := registration{profile: p}
 	answer := &registrationAnswer{
-		IssuedAt: time.Now().Unix(), Name: p.ClaimedName, RedirectURIs: allowed, Method: m.Method, KeysURI: p.KeysURI, Keys: jsontext.Value(p.Keys),
+		IssuedAt: time.Now().Unix(), Name: p.ClaimedName, RedirectURIs: allowed, Method: m.Method, KeysURI: p.KeysURI, Keys: append(jsontext.Value(nil), p.Keys...),
 		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
 	}
 	if m.Method == methodBasic || m.Method == methodPost {

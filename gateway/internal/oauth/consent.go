@@ -1,0 +1,130 @@
+package oauth
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/oauth/clients"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/internal/signin"
+)
+
+const (
+	consentLifetime = 365 * 24 * time.Hour
+	// maxConsents is for each user. One more forgets the oldest.
+	maxConsents = 100
+	// redeemMargin outlasts a code, since refresh_lifetime counts from when that is redeemed.
+	redeemMargin = 10 * time.Minute
+)
+
+// userConsents is what one user has agreed to for good, oldest first.
+type userConsents struct {
+	Consents []consent `json:"consents"`
+}
+
+type consent struct {
+	Client   string        `json:"client"`
+	Redirect string        `json:"redirect"`
+	Audience auth.Audience `json:"audience"`
+	GivenAt  time.Time     `json:"given_at"`
+}
+
+// Expiry implements records.Expiring.
+func (u userConsents) Expiry() time.Time {
+	if len(u.Consents) == 0 {
+		return time.Now()
+	}
+	return u.Consents[len(u.Consents)-1].GivenAt.Add(consentLifetime)
+}
+
+func consentKey(user string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(user))) }
+
+// Fit returns a request as far as someone may agree to it, or says why they may not.
+func (s *Server) Fit(q Request, who auth.Principal) (Request, error) {
+	if q.Audience == auth.AnyEndpoint && who.Audience != auth.Unbound {
+		q.Audience = who.Audience
+	}
+	if !who.ActsAsUser() && q.Audience != auth.OperatorAPI {
+		return q, auth.ErrPlanKey
+	}
+	return q, s.Auth.CheckAudience(who, q.Audience)
+}
+
+// Agreed reports whether someone has agreed to as much before. That never counts for a redirect on their own computer,
+// where any program can use it.
+func (s *Server) Agreed(ctx context.Context, q Request, who auth.Principal) (bool, error) {
+	if q.Redirect.Local {
+		return false, nil
+	}
+	user, err := s.consents.Get(ctx, consentKey(who.User))
+	if err != nil && !errors.Is(err, records.ErrNotFound) {
+		return false, err
+	}
+	return slices.ContainsFunc(user.Consents, func(given consent) bool {
+		return given.Client == q.Client.ID && given.Redirect == q.Redirect.URI && given.Audience.Covers(q.Audience) &&
+			time.Since(given.GivenAt) < consentLifetime && !s.Auth.RevokedSince(who.User, given.GivenAt)
+	}), nil
+}
+
+// Allow lets a client in, and returns the address that gives it its code. The error is signin.ErrSignedOut if the
+// person must first sign in anew.
+func (s *Server) Allow(r *http.Request, q Request, browser signin.Session) (string, error) {
+	ctx, settings := r.Context(), s.settings()
+	if settings == nil {
+		return "", errOff
+	}
+	until := time.Now().Add(time.Duration(settings.RefreshLifetime) + redeemMargin)
+	if err := s.pace.admit("user " + browser.Who.User); err != nil {
+		return "", err
+	}
+	if err := s.SignIn.Vouch(r, browser, until); err != nil {
+		return "", err
+	}
+	if s.Auth.CheckBasis(browser.Who) != nil {
+		return "", signin.ErrSignedOut
+	}
+	if err := errors.Join(s.clients.Keep(ctx, q.Client.ID, until), s.remember(ctx, q, browser.Who.User)); err != nil {
+		return "", err
+	}
+	code, err := s.Auth.Authorize(ctx, auth.Authorization{
+		Basis: browser.Who, Client: q.Client.ID, ClientName: q.Client.Name, Declared: q.Client.Kind == clients.Declared,
+		Redirect: q.Redirect.URI, Audience: q.Audience, ProviderSession: browser.Ticket.ID(),
+	}, q.challenge, string(browser.Ticket))
+	if err != nil {
+		return "", err
+	}
+	return s.answer(q, url.Values{"code": {code}}), nil
+}
+
+func (s *Server) remember(ctx context.Context, q Request, user string) error {
+	if q.Redirect.Local {
+		return nil
+	}
+	given := consent{q.Client.ID, q.Redirect.URI, q.Audience, time.Now().UTC()}
+	return s.changeConsents(ctx, user, func(consents []consent) []consent {
+		consents = slices.DeleteFunc(consents, func(old consent) bool { old.GivenAt = given.GivenAt; return old == given })
+		return append(consents[max(0, len(consents)-maxConsents+1):], given)
+	})
+}
+
+// forget has the person asked again, or a client that they have just put out would be back with the next link they open.
+func (s *Server) forget(ctx context.Context, user, client string) error {
+	return s.changeConsents(ctx, user, func(consents []consent) []consent {
+		return slices.DeleteFunc(consents, func(given consent) bool { return given.Client == client })
+	})
+}
+
+func (s *Server) changeConsents(ctx context.Context, user string, change func([]consent) []consent) error {
+	_, err := s.consents.Upsert(ctx, consentKey(user), func(record *userConsents, _ bool) error {
+		record.Consents = change(record.Consents)
+		return nil
+	})
+	return err
+}
