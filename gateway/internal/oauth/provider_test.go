@@ -74,7 +74,7 @@ func TestClientsOfOneSignInShareTheProvidersRotatingToken(t *testing.T) {
 			r.Errorf("it keeps %d provider sessions, for one browser and the clients of an earlier one", kept)
 		}
 		for range 3 {
-			time.Sleep(9 * 24 * time.Hour)
+			time.Sleep(5 * time.Hour)
 			tokens = atOnce(len(tokens), func(i int) answer { return c.refresh(tokens[i].Refresh) })
 			for _, got := range tokens {
 				r.granted(got)
