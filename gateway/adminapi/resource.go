@@ -21,4 +21,15 @@ type ResourceMetadata struct {
 	ClientIDs map[string]string `json:"fentaris_client_ids,omitempty"`
 	// MCPClientIDs are the public clients for AI clients.
 	MCPClientIDs map[string]string `json:"fentaris_mcp_client_ids,omitempty"`
+	// Logins go with ClientIDs. An older gateway has none.
+	Logins map[string]Login `json:"fentaris_logins,omitempty"`
+}
+
+// Login says how `fentaris login` asks one identity provider.
+type Login struct {
+	Scopes []string `json:"scopes"`
+	// Consent is set if the provider gives a refresh token only with prompt=consent.
+	Consent bool `json:"consent,omitzero"`
+	// HasSecret is set if the client is the gateway's own, and has a secret that few providers let it leave out.
+	HasSecret bool `json:"has_secret,omitzero"`
 }

@@ -16,7 +16,7 @@ import (
 
 type connectFlags struct {
 	endpointFlags
-	stdio        bool
+	stdio, key   bool
 	origin, name string
 }
 
@@ -45,6 +45,7 @@ func connectCommand() *cobra.Command {
 		},
 	}))
 	cmd.Flags().BoolVar(&flags.stdio, "stdio", false, "relay between standard input and output and the gateway; with a CLIENT, print settings that run this")
+	cmd.Flags().BoolVar(&flags.key, "key", false, "print settings that send a key, though the gateway has a sign-in or an anonymous user")
 	cmd.Flags().StringVar(&flags.origin, "url", "", "the gateway's `address` (default: FENTARIS_URL, or the local daemon's)")
 	cmd.Flags().StringVar(&flags.name, "name", "", "the `NAME` of the server in the client (default: the MCP's, or fentaris)")
 	return cmd
@@ -53,6 +54,9 @@ func connectCommand() *cobra.Command {
 func (f *connectFlags) bridge(cmd *cobra.Command) error {
 	if f.origin != "" || f.name != "" {
 		return errors.New("--url and --name go with a CLIENT: --stdio alone takes the gateway's address from FENTARIS_URL")
+	}
+	if f.key {
+		return errors.New("--key goes with a CLIENT: --stdio alone takes a key from FENTARIS_TOKEN")
 	}
 	gateway, err := f.open(cmd)
 	if err != nil {
@@ -81,6 +85,9 @@ func (f *connectFlags) entry(cmd *cobra.Command, client clientsetup.Client) (ent
 		}
 	}
 	entry.Connection, err = gatewayclient.Probe(cmd.Context(), f.origin, f.Endpoint)
+	if f.key {
+		entry.Connection = entry.WithKey()
+	}
 	// Only an administrator may act as someone else, and no anonymous request is one's.
 	entry.Anonymous = entry.Anonymous && entry.As == ""
 	return entry, err

@@ -32,40 +32,69 @@ func loginCommand() *cobra.Command {
 					login.OpenBrowser(url)
 				}
 			}
+			request.Warn = func(text string) { note(cmd, "Warning: %s", text) }
 			credential, err := login.SignIn(cmd.Context(), request)
 			if err != nil {
 				return err
 			}
-			signedIn, err := gatewayclient.At(args[0], credential.AccessToken)
+			who, err := whoHolds(cmd, credential)
+			if err == nil {
+				err = replaceSignIn(cmd, folder, credential)
+			}
 			if err != nil {
+				current, _ := folder.Load()                   // A damaged one has nothing to lose.
+				_ = credential.Revoke(cmd.Context(), current) // No one holds its tokens, and the first error matters more.
 				return err
 			}
-			who, err := adminapi.WhoAmI.Call(cmd.Context(), signedIn, adminapi.None{})
-			if err != nil {
-				return fmt.Errorf("the gateway refused the token: %w", err)
+			role := "You have no role."
+			if who.Role != "" {
+				role = "Your role is " + string(who.Role) + "."
 			}
-			if err := folder.Save(cmd.Context(), credential); err != nil {
-				return err
-			}
-			return report(cmd, who, func(w io.Writer) { fmt.Fprintln(w, redact.Line("Signed in to "+credential.URL+" as "+who.User+".")) })
+			return report(cmd, who, func(w io.Writer) {
+				fmt.Fprintln(w, redact.Line("Signed in to "+credential.URL+" as "+who.User+". "+role))
+			})
 		},
 	}
-	cmd.Flags().StringVar(&request.Issuer, "issuer", "", "the identity provider, when the gateway has several")
+	cmd.Flags().StringVar(&request.Issuer, "issuer", "", "sign in directly at this identity provider (default: at the gateway if it issues tokens, else at its only provider)")
 	cmd.Flags().IntVar(&request.Port, "port", 0, "the port of the redirect address http://127.0.0.1:PORT/callback (default: any)")
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address")
 	return addJSONFlag(cmd)
 }
 
+func whoHolds(cmd *cobra.Command, credential *login.Credential) (adminapi.Identity, error) {
+	gateway, err := gatewayclient.At(credential.URL, credential.AccessToken)
+	if err != nil {
+		return adminapi.Identity{}, err
+	}
+	who, err := adminapi.WhoAmI.Call(cmd.Context(), gateway, adminapi.None{})
+	if err != nil {
+		err = fmt.Errorf("the gateway refused the token: %w", err)
+	}
+	return who, err
+}
+
+// replaceSignIn only warns if the one before cannot be revoked: a gateway that has gone must not hold anyone back.
+func replaceSignIn(cmd *cobra.Command, folder login.Folder, credential *login.Credential) error {
+	before, err := folder.Replace(cmd.Context(), credential)
+	if err != nil {
+		return err
+	}
+	if err := before.Revoke(cmd.Context(), credential); err != nil {
+		note(cmd, "Warning: %v.", err)
+	}
+	return nil
+}
+
 func logoutCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "logout",
-		Short: "Forget the sign-in; commands then use the local daemon",
+		Short: "Revoke and forget the sign-in; commands then use the local daemon",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			folder, err := login.Current()
 			if err != nil {
 				return err
 			}
-			return folder.Forget(cmd.Context())
+			return replaceSignIn(cmd, folder, nil)
 		},
 	}
 }

@@ -16,7 +16,7 @@ type Client struct {
 
 	// key stands for the user's key in the settings, and keyAdvice says how the real one gets there.
 	key, keyAdvice string
-	// signIn is the command that starts a sign-in, with %s for the server's name. Some clients start it by themselves.
+	// signIn says how a sign-in starts, with NAME for the server's name.
 	signIn string
 	// variable matches what the client replaces in its settings. None of them has a way to escape it.
 	variable *regexp.Regexp
@@ -37,6 +37,7 @@ var dollarBrace = regexp.MustCompile(`\$\{`)
 var ClaudeCode = Client{
 	Name: "claude-code", Title: "Claude Code", File: ".mcp.json",
 	key: "${" + keyVariable + "}", keyAdvice: setTheVariable, variable: dollarBrace, format: claudeCodeSettings,
+	signIn: "Sign in with `/mcp` in Claude Code: choose NAME, then Authenticate.",
 	limits: limits{
 		name: nameLimit{most: 128 - len("mcp____"), withServer: true, effect: "Claude Code hides a tool whose mcp__SERVER__TOOL has more than 128 characters"},
 		text: textLimit{2048, "Claude Code keeps 2,048 characters (4,096 in newer versions)", "raise CLAUDE_CODE_MAX_MCP_DESCRIPTION_LENGTH where the client starts"},
@@ -49,7 +50,8 @@ var clients = []Client{ClaudeCode, {
 	limits: limits{name: nameLimit{most: 64, effect: "Claude Desktop refuses a tool's name of more than 64 characters"}},
 }, {
 	Name: "cursor", Title: "Cursor", File: "~/.cursor/mcp.json",
-	key: "${env:" + keyVariable + "}", keyAdvice: setTheVariable, variable: dollarBrace, format: plainSettings,
+	key: "${env:" + keyVariable + "}", keyAdvice: setTheVariable, variable: dollarBrace, format: cursorSettings,
+	signIn: "Sign in from Cursor's MCP settings, where NAME asks to connect.",
 	limits: limits{
 		name:  nameLimit{most: 59, withServer: true, effect: "Cursor hides a tool whose name, with the server's, reaches 60 characters"},
 		count: countLimit{40, "Cursor before 2.4 uses only 40"},
@@ -57,6 +59,7 @@ var clients = []Client{ClaudeCode, {
 }, {
 	Name: "vscode", Title: "VS Code", File: ".vscode/mcp.json",
 	key: "${input:" + vscodeInput + "}", keyAdvice: "VS Code asks for your key once, and keeps it.", variable: dollarBrace, format: vscodeSettings,
+	signIn: "Start NAME from `MCP: List Servers`, and VS Code asks to sign you in.",
 	limits: limits{
 		name: nameLimit{
 			most: 64 - len("mcp__"), withServer: true, serverCut: 13, announced: true,
@@ -66,11 +69,12 @@ var clients = []Client{ClaudeCode, {
 	},
 }, {
 	Name: "codex", Title: "Codex", File: "~/.codex/config.toml",
-	keyAdvice: setTheVariable, signIn: "codex mcp login %s", format: codexSettings,
+	keyAdvice: setTheVariable, signIn: "Sign in with `codex mcp login NAME`, which opens the browser.", format: codexSettings,
 	// It shortens a long name with a hash, which loses no tool.
 }, {
 	Name: "gemini", Title: "Gemini CLI", File: "~/.gemini/settings.json",
-	key: "${" + keyVariable + "}", keyAdvice: setTheVariable, signIn: "/mcp auth %s", variable: regexp.MustCompile(`\$[\w{]|%\w+%`), format: geminiSettings,
+	key: "${" + keyVariable + "}", keyAdvice: setTheVariable, variable: regexp.MustCompile(`\$[\w{]|%\w+%`), format: geminiSettings,
+	signIn: "Sign in with `/mcp auth NAME`, which opens the browser.",
 	limits: limits{
 		name: nameLimit{
 			most: 63 - len("mcp__"), withServer: true,
@@ -82,14 +86,17 @@ var clients = []Client{ClaudeCode, {
 }, {
 	Name: "zed", Title: "Zed", File: "~/.config/zed/settings.json (zed: open settings file)",
 	key: keyPlaceholder, keyAdvice: pasteTheKey, format: zedSettings,
+	signIn: "Zed asks you to authenticate with NAME, and opens the browser.",
 	limits: limits{name: nameLimit{most: 64, effect: "Zed cuts a tool's name at 64 characters, so tools whose names begin alike become one"}},
 }, {
 	Name: "windsurf", Title: "Windsurf", File: "~/.codeium/windsurf/mcp_config.json (or the file that its MCP settings open)",
 	key: "${env:" + keyVariable + "}", keyAdvice: setTheVariable, variable: dollarBrace, format: windsurfSettings,
+	signIn: "Refresh Windsurf's list of MCP servers, and it signs you in with the browser.",
 	limits: limits{count: countLimit{100, "Windsurf uses only 100, of all its servers together"}},
 }, {
 	Name: "opencode", Title: "opencode", File: "opencode.json, in the project or in ~/.config/opencode",
-	key: "{env:" + keyVariable + "}", keyAdvice: setTheVariable, signIn: "opencode mcp auth %s", variable: regexp.MustCompile(`\{(env|file):`), format: opencodeSettings,
+	key: "{env:" + keyVariable + "}", keyAdvice: setTheVariable, variable: regexp.MustCompile(`\{(env|file):`), format: opencodeSettings,
+	signIn: "Sign in with `opencode mcp auth NAME`, which opens the browser.",
 	limits: limits{
 		name: nameLimit{
 			most: 64 - len("_"), withServer: true,

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
-	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 )
 
 // Entry is a gateway's endpoint as one of a client's servers. It never holds a credential, since clients' files end up
@@ -95,27 +94,4 @@ func (c Client) Settings(e Entry) (Settings, error) {
 			c.Title, c.variable.FindString(texts[at]), texts[at])
 	}
 	return c.format(s), nil
-}
-
-// Advice says how the user gets in, and is empty if anyone may.
-func (c Client) Advice(e Entry, asCommand bool) string {
-	const makeOne = " An operator makes one with `fentaris key create USER`."
-	switch {
-	case e.NeedsKey() && asCommand:
-		return "Set " + keyVariable + " to your key before you run this." + makeOne
-	case e.NeedsKey():
-		return c.keyAdvice + makeOne
-	case !e.SignIn:
-		return ""
-	case e.Bridge != "":
-		return fmt.Sprintf("Sign in first with `fentaris login %s`.", e.Origin)
-	}
-	advice := "The client signs you in with the browser."
-	if c.signIn != "" {
-		advice = fmt.Sprintf("Sign in with `"+c.signIn+"`, which opens the browser.", terminal.ShellWord(e.name()))
-	}
-	if e.ClientID == "" {
-		return advice + " If it asks for an OAuth client ID, have an operator set mcp_client_id in the oidc block."
-	}
-	return fmt.Sprintf("%s If it asks for an OAuth client ID, give %q.", advice, e.ClientID)
 }

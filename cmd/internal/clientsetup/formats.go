@@ -32,15 +32,17 @@ type plainServer struct {
 	ServerURL string            `json:"serverUrl,omitzero"`
 	Headers   map[string]string `json:"headers,omitempty"`
 	OAuth     oauthClient       `json:"oauth,omitzero"`
+	Auth      oauthClient       `json:"auth,omitzero"`
 	Command   string            `json:"command,omitzero"`
 	Args      []string          `json:"args,omitempty"`
 	Env       map[string]string `json:"env,omitempty"`
 }
 
-// oauthClient names a client that is registered at the provider, in one of two spellings.
+// oauthClient names a client that is registered at the provider, in one of three spellings.
 type oauthClient struct {
 	Camel string `json:"clientId,omitzero"`
 	Snake string `json:"client_id,omitzero"`
+	Upper string `json:"CLIENT_ID,omitzero"`
 }
 
 func (s server) plain() plainServer {
@@ -57,6 +59,12 @@ func (s server) transport() string {
 func only[T any](s server, entry T) map[string]T { return map[string]T{s.name: entry} }
 
 func plainSettings(s server) Settings { return Settings{MCPServers: only(s, s.plain())} }
+
+func cursorSettings(s server) Settings {
+	entry := s.plain()
+	entry.Auth.Upper = s.clientID
+	return Settings{MCPServers: only(s, entry)}
+}
 
 func claudeCodeSettings(s server) Settings {
 	entry := s.plain()
@@ -104,7 +112,7 @@ type vscodePrompt struct {
 
 func vscodeSettings(s server) Settings {
 	entry := s.plain()
-	entry.Type = s.transport()
+	entry.Type, entry.OAuth.Camel = s.transport(), s.clientID
 	settings := Settings{Servers: only(s, entry)}
 	if s.needsKey {
 		settings.Inputs = []vscodePrompt{{Type: "promptString", ID: vscodeInput, Description: "Fentaris key", Password: true}}

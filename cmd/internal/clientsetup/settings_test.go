@@ -36,8 +36,8 @@ func TestEachClientGetsItsOwnFormatInEveryMode(t *testing.T) {
 	const run = `"command":"/f","args":["connect","--stdio"],"env":{"FENTARIS_TOKEN":"KEY","FENTARIS_URL":"https://g"}`
 	for name, want := range map[string]struct{ list, key, withKey, withSignIn, withBridge string }{
 		"claude-code": {"mcpServers", "${FENTARIS_TOKEN}", `"type":"http","url":URL,HEADERS`, `"type":"http","url":URL,"oauth":{"clientId":"chat"}`, `"type":"stdio",` + run},
-		"cursor":      {"mcpServers", "${env:FENTARIS_TOKEN}", `"url":URL,HEADERS`, `"url":URL`, run},
-		"vscode":      {"servers", "${input:fentaris-key}", `"type":"http","url":URL,HEADERS`, `"type":"http","url":URL`, `"type":"stdio",` + run},
+		"cursor":      {"mcpServers", "${env:FENTARIS_TOKEN}", `"url":URL,HEADERS`, `"url":URL,"auth":{"CLIENT_ID":"chat"}`, run},
+		"vscode":      {"servers", "${input:fentaris-key}", `"type":"http","url":URL,HEADERS`, `"type":"http","url":URL,"oauth":{"clientId":"chat"}`, `"type":"stdio",` + run},
 		"gemini":      {"mcpServers", "${FENTARIS_TOKEN}", `"httpUrl":URL,HEADERS`, `"httpUrl":URL,"oauth":{"clientId":"chat"}`, run},
 		"zed":         {"context_servers", "YOUR_KEY", `"url":URL,HEADERS`, `"url":URL,"oauth":{"client_id":"chat"}`, run},
 		"windsurf":    {"mcpServers", "${env:FENTARIS_TOKEN}", `"serverUrl":URL,HEADERS`, `"serverUrl":URL`, run},

@@ -26,8 +26,11 @@ type Connection struct {
 	Unreachable bool
 	// Anonymous marks a gateway that takes requests with no credential.
 	Anonymous bool
-	// SignIn marks a gateway with OIDC, and ClientID is the public client that is registered for AI clients.
-	SignIn   bool
+	// SignIn marks a gateway that people sign in to with a browser.
+	SignIn bool
+	// Issuer is the gateway's public origin if it issues tokens itself, and then a client needs only the URL.
+	Issuer string
+	// ClientID is otherwise the public client that is registered at the provider for AI clients.
 	ClientID string
 }
 
@@ -56,8 +59,11 @@ func Probe(ctx context.Context, origin string, endpoint Endpoint) (Connection, e
 	_ = response.Body.Close()
 	c.Anonymous = slices.Contains([]int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable}, response.StatusCode)
 	if metadata, err := login.Metadata(ctx, gateway); err == nil && !c.Anonymous {
+		c.SignIn, c.Issuer = len(metadata.AuthorizationServers) > 0, login.OwnIssuer(metadata)
 		for _, issuer := range metadata.AuthorizationServers {
-			c.SignIn, c.ClientID = true, cmp.Or(c.ClientID, metadata.MCPClientIDs[issuer])
+			if c.Issuer == "" {
+				c.ClientID = cmp.Or(c.ClientID, metadata.MCPClientIDs[issuer])
+			}
 		}
 	}
 	return c, nil
@@ -76,6 +82,11 @@ func knownOrigin(ctx context.Context) string {
 		}
 	}
 	return "http://127.0.0.1:4000"
+}
+
+// WithKey returns the connection of a client that sends a key, whatever else the gateway takes.
+func (c Connection) WithKey() Connection {
+	return Connection{Origin: c.Origin, Endpoint: c.Endpoint, Unreachable: c.Unreachable}
 }
 
 // NeedsKey reports whether a client can get in only with an API key.

@@ -41,7 +41,7 @@ func TestTheEnvironmentAndTheSignInChooseTheGatewayAndTheCredential(t *testing.T
 		}
 	}
 	home, other := serve(t, echoing("home")), serve(t, echoing("other"))
-	if err := must(login.Current()).Save(t.Context(), &login.Credential{URL: home, AccessToken: "signed-in"}); err != nil {
+	if _, err := must(login.Current()).Replace(t.Context(), &login.Credential{URL: home, AccessToken: "signed-in"}); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct{ url, token, stateDir, want string }{

@@ -1,28 +1,34 @@
 package login
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
-	"path/filepath"
+	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/gofrs/flock"
 	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/fentaris/fentaris-go/cmd/internal/statedir"
-	"github.com/fentaris/fentaris-go/engine/atomicfile"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
+
+// revokeLimit is short, because a person waits for it who has what they asked for.
+const revokeLimit = 5 * time.Second
 
 // Credential is a sign-in to one gateway.
 type Credential struct {
-	URL          string    `json:"url"`
-	ClientID     string    `json:"client_id"`
-	TokenURL     string    `json:"token_url"`
+	URL      string `json:"url"`
+	ClientID string `json:"client_id"`
+	TokenURL string `json:"token_url"`
+	// Earlier releases saved neither of these two. Their resource was always /mcp.
+	Resource      string `json:"resource,omitzero"`
+	RevocationURL string `json:"revocation_url,omitzero"`
+
 	AccessToken  string    `json:"access_token"`
 	RefreshToken string    `json:"refresh_token,omitzero"`
 	Expires      time.Time `json:"expires,omitzero"`
@@ -30,8 +36,14 @@ type Credential struct {
 	RenewAt time.Time `json:"renew_at,omitzero"`
 }
 
-func (c *Credential) config() *oauth2.Config {
-	return &oauth2.Config{ClientID: c.ClientID, Endpoint: oauth2.Endpoint{TokenURL: c.TokenURL, AuthStyle: oauth2.AuthStyleInParams}}
+func (c *Credential) fromGateway() bool { return strings.HasSuffix(c.Resource, adminapi.Resource) }
+
+// issuer names whoever gave the tokens, for a message.
+func (c *Credential) issuer() string {
+	if c.fromGateway() {
+		return "the gateway"
+	}
+	return "the identity provider"
 }
 
 func (c *Credential) token() *oauth2.Token {
@@ -51,102 +63,70 @@ func (c *Credential) isFresh() bool {
 
 // renew gets a new token. While the old one works, a failure only puts off the next try.
 func (c *Credential) renew(ctx context.Context) error {
-	token, err := c.config().TokenSource(withClient(ctx), &oauth2.Token{RefreshToken: c.RefreshToken}).Token()
-	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
-	switch {
+	if c.RefreshToken == "" {
+		return fmt.Errorf("your sign-in has expired, and %s gave no refresh token: run `fentaris login %s`", c.issuer(), c.URL)
+	}
+	token, err := c.refresh(ctx)
+	// The gateway may have spent the token. It repeats its answer for a few seconds, and later takes that for theft.
+	if _, answered := errors.AsType[*oauth2.RetrieveError](err); err != nil && !answered && !os.IsTimeout(err) && c.fromGateway() {
+		token, err = c.refresh(ctx)
+	}
+	switch _, refused := refusalIn(err); {
 	case err == nil:
 		c.keep(token)
 	case c.token().Valid():
 		c.RenewAt = time.Now().Add(time.Minute)
-	case c.RefreshToken == "" || answered && refusal.Response.StatusCode < http.StatusTooManyRequests:
-		return fmt.Errorf("your sign-in could not be renewed, so run `fentaris login %s`: %w", c.URL, err)
+	case refused:
+		return fmt.Errorf("your sign-in could not be renewed, so run `fentaris login %s`: %s", c.URL, brief(err.Error()))
 	default:
-		return fmt.Errorf("the identity provider is not answering, so your sign-in could not be renewed; try again shortly: %w", err)
+		return fmt.Errorf("%s is not answering with tokens, so your sign-in could not be renewed; try again shortly: %s", c.issuer(), brief(err.Error()))
 	}
 	return nil
 }
 
-// Folder is an owner-only folder that holds the current sign-in.
-type Folder string
-
-// Current returns this user's Folder.
-func Current() (Folder, error) {
-	dir, err := statedir.Login()
-	return Folder(dir), err
+// refresh goes through the library's general grant, because its own refresh cannot name a resource.
+func (c *Credential) refresh(ctx context.Context) (*oauth2.Token, error) {
+	grant := clientcredentials.Config{ClientID: c.ClientID, TokenURL: c.TokenURL, AuthStyle: oauth2.AuthStyleInParams, EndpointParams: url.Values{
+		"grant_type": {"refresh_token"}, "refresh_token": {c.RefreshToken}, "resource": {cmp.Or(c.Resource, c.URL+"/mcp")},
+	}}
+	return grant.Token(withClient(ctx))
 }
 
-func (f Folder) file() string { return filepath.Join(string(f), "credential.json") }
-
-// Load returns the current sign-in, or nil if there is none.
-func (f Folder) Load() (*Credential, error) {
-	data, err := os.ReadFile(f.file())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+// Revoke ends the sign-in where it was made, as RFC 7009 has it. It does nothing if that server offers no way, or if
+// the successor, which may be nil, could end with it: a provider's sign-ins from one browser may share one grant.
+func (c *Credential) Revoke(ctx context.Context, successor *Credential) error {
+	if c == nil || c.RevocationURL == "" || successor != nil && !c.fromGateway() && successor.TokenURL == c.TokenURL {
+		return nil
 	}
-	var credential Credential
-	if json.Unmarshal(data, &credential) != nil {
-		return nil, fmt.Errorf("%s is damaged: run `fentaris login URL` again, or `fentaris logout`", f.file())
+	if !c.fromGateway() && c.RefreshToken == "" {
+		return nil // Few providers can take a JWT back.
 	}
-	return &credential, nil
-}
-
-// Save makes credential the current sign-in.
-func (f Folder) Save(ctx context.Context, credential *Credential) error {
-	return f.locked(ctx, func() error { return f.write(credential) })
-}
-
-// Forget removes the current sign-in.
-func (f Folder) Forget(ctx context.Context) error {
-	return f.locked(ctx, func() error { return os.RemoveAll(f.file()) })
-}
-
-// Token returns an access token for the gateway at url. A refresh token may be good for one use only, so refreshing
-// happens under a lock that all processes share, and whoever waited finds the new token saved.
-func (f Folder) Token(ctx context.Context, url string) (string, error) {
-	if credential, err := f.Load(); err == nil && credential != nil && credential.URL == url && credential.isFresh() {
-		return credential.AccessToken, nil
+	err := c.askToRevoke(ctx)
+	switch {
+	case err == nil:
+		return nil
+	case c.fromGateway():
+		return fmt.Errorf("the sign-in to %s is forgotten here but was not revoked (%w): end it there with `fentaris authorizations revoke`, or in the console", c.URL, err)
 	}
-	var access string
-	err := f.locked(ctx, func() error {
-		credential, err := f.Load()
-		if err != nil {
-			return err
-		}
-		if credential == nil || credential.URL != url {
-			return fmt.Errorf("you are no longer signed in: run `fentaris login %s`", url)
-		}
-		if !credential.isFresh() {
-			// A caller that gives up must not abandon a refresh that has already spent the token.
-			if err := credential.renew(context.WithoutCancel(ctx)); err != nil {
-				return err
-			}
-		}
-		access = credential.AccessToken
-		return f.write(credential)
-	})
-	return access, err
+	return fmt.Errorf("the sign-in to %s is forgotten here but was not revoked (%w): end it at the identity provider", c.URL, err)
 }
 
-func (f Folder) locked(ctx context.Context, work func() error) error {
-	if err := os.MkdirAll(string(f), 0o700); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*requestLimit)
+func (c *Credential) askToRevoke(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, revokeLimit)
 	defer cancel()
-	lock := flock.New(filepath.Join(string(f), "lock"))
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
-		return fmt.Errorf("wait for another command to renew your sign-in: %w", err)
-	}
-	defer lock.Close()
-	return work()
-}
-
-func (f Folder) write(credential *Credential) error {
-	data, err := json.Marshal(credential)
+	form := url.Values{"client_id": {c.ClientID}, "token": {cmp.Or(c.RefreshToken, c.AccessToken)}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.RevocationURL, strings.NewReader(form.Encode()))
 	if err != nil {
 		return err
 	}
-	return atomicfile.WriteFile(f.file(), data, 0o600)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := http.DefaultTransport.RoundTrip(request) // No redirect takes the token elsewhere.
+	if err != nil {
+		return fmt.Errorf("%s does not answer: %w", c.issuer(), err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("%s answers with status %d", c.issuer(), response.StatusCode)
+	}
+	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
 func TestCallersShareOneRefreshOfASingleUseToken(t *testing.T) {
@@ -26,7 +28,7 @@ func TestCallersShareOneRefreshOfASingleUseToken(t *testing.T) {
 	const gateway = "https://mcp.example"
 	folder := Folder(t.TempDir())
 	expired := &Credential{URL: gateway, TokenURL: issuer.URL, AccessToken: "stale", RefreshToken: "first", Expires: time.Now()}
-	if err := folder.Save(t.Context(), expired); err != nil {
+	if _, err := folder.Replace(t.Context(), expired); err != nil {
 		t.Fatal(err)
 	}
 	var callers sync.WaitGroup
@@ -70,7 +72,7 @@ func TestATokenIsRenewedHalfwayAndAnOutageIsNoReasonToSignInAgain(t *testing.T) 
 		t.Cleanup(issuer.Close)
 		folder := Folder(t.TempDir())
 		due := &Credential{URL: gateway, TokenURL: issuer.URL, AccessToken: "old", RefreshToken: "r", Expires: time.Now().Add(c.left), RenewAt: time.Now()}
-		if err := folder.Save(t.Context(), due); err != nil {
+		if _, err := folder.Replace(t.Context(), due); err != nil {
 			t.Fatal(err)
 		}
 		for range 2 {
@@ -82,5 +84,21 @@ func TestATokenIsRenewedHalfwayAndAnOutageIsNoReasonToSignInAgain(t *testing.T) 
 		if err != nil || saved.RefreshToken != "r" || c.left > 0 && (asked.Load() != 1 || time.Until(saved.RenewAt) > 450*time.Second) {
 			t.Errorf("%+v: asked %d times, and saved %+v, %v", c, asked.Load(), saved, err)
 		}
+	}
+}
+
+func TestARefreshWhoseAnswerWasLostIsRepeatedAtOnce(t *testing.T) {
+	var asked atomic.Int32
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if asked.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"access_token":"fresh","refresh_token":"second","expires_in":900}`)
+	}))
+	defer gateway.Close()
+	due := &Credential{TokenURL: gateway.URL, Resource: gateway.URL + adminapi.Resource, AccessToken: "old", RefreshToken: "first", Expires: time.Now().Add(time.Hour)}
+	if err := due.renew(t.Context()); err != nil || due.RefreshToken != "second" {
+		t.Errorf("got %+v, %v", due, err)
 	}
 }
