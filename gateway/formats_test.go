@@ -131,6 +131,40 @@ func TestTheFormatOfAKey(t *testing.T) {
 	})
 }
 
+func TestTheFormatOfALimitedKeyAndItsRotation(t *testing.T) {
+	pin(t, func(t *testing.T, w *written) {
+		hashOf := func(token string) string {
+			hash := sha256.Sum256([]byte(token))
+			return base64.StdEncoding.EncodeToString(hash[:])
+		}
+		maker := must(w.auth.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice"}))
+		alice := must(w.auth.AuthenticateKey(httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", nil), maker.Token))
+		key := must(w.auth.CreateOwnKey(t.Context(), alice, adminapi.KeyRequest{User: "alice", MCP: "files", Expires: catalog.Duration(time.Hour)}))
+		w.want("limited_key", fmt.Sprintf(`%s = {"user":"alice","hash":%q,"created_at":"2000-01-01T00:00:00Z","expires_at":"2000-01-01T01:00:00Z",`+
+			`"audience":"/mcp/files","maker":{"user":"alice","method":"key","credential":"key:%s","issued":"2000-01-01T00:00:00Z"}} for 169h0m0s`,
+			key.ID, hashOf(key.Token), maker.ID))
+
+		next := must(w.auth.RotateKey(t.Context(), alice, adminapi.KeyRotation{ID: maker.ID, Overlap: new(catalog.Duration)}))
+		w.want("key", slices.Sorted(slices.Values([]string{
+			fmt.Sprintf(`%s = {"user":"alice","hash":null,"created_at":"2000-01-01T00:00:00Z","expires_at":"2000-01-01T00:00:00Z",`+
+				`"successor":%q,"rotated_itself":true} for 168h0m0s`, maker.ID, next.ID),
+			fmt.Sprintf(`%s = {"user":"alice","hash":%q,"created_at":"2000-01-01T00:00:00Z"}`, next.ID, hashOf(next.Token)),
+		}))...)
+	})
+}
+
+func TestTheFormatOfABlock(t *testing.T) {
+	pin(t, func(t *testing.T, w *written) {
+		must(0, w.auth.BlockUser(t.Context(), "bob", "root"))
+		must(0, w.auth.KeepKnown(t.Context(), "bob"))
+		w.want("user_block", `bob = {"at":"2000-01-01T00:00:00Z","by":"root"}`)
+		w.want("user", `bob = {"revoked_at":"9999-01-01T00:00:00Z","known":true}`)
+		must(0, w.auth.UnblockUser(t.Context(), "bob"))
+		w.want("user_block")
+		w.want("user", `bob = {"revoked_at":"2000-01-01T00:00:00Z","known":true}`)
+	})
+}
+
 func TestTheFormatOfALastUse(t *testing.T) {
 	pin(t, func(t *testing.T, w *written) {
 		key := must(w.auth.CreateKey(t.Context(), adminapi.KeyRequest{User: "alice"}))

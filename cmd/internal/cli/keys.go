@@ -1,45 +1,67 @@
 package cli
 
 import (
-	"fmt"
+	"errors"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
-	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
 func keyCommand() *cobra.Command {
-	return parentCommand("key", "Create, list and revoke API keys", keyCreateCommand(), keyListCommand(), keyRevokeCommand())
+	return parentCommand("key", "Create, list, rotate and revoke API keys", keyCreateCommand(), keyListCommand(), keyRotateCommand(), keyRevokeCommand())
 }
 
 func keyCreateCommand() *cobra.Command {
 	var request adminapi.KeyRequest
 	cmd := &cobra.Command{
-		Use:   "create USER",
-		Short: "Create a key and print its token, once",
+		Use:   "create [USER]",
+		Short: "Create a key, for yourself unless you name a user, and print its token, once",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			request.User = args[0]
-			return askAndReport(cmd, adminapi.CreateKey, request, func(w io.Writer, key adminapi.NewKey) { fmt.Fprintln(w, redact.Line(key.Token)) })
+			// An unset variable in a script must not make a key for its caller, or for every MCP.
+			if request.User = strings.Join(args, ""); len(args) > 0 && request.User == "" {
+				return errors.New(`"" is no user name: name one, or leave it out for a key of your own`)
+			}
+			if cmd.Flags().Changed("mcp") && request.MCP == "" {
+				return errors.New("--mcp is empty: name an MCP, or leave the flag out for a key that reaches all")
+			}
+			return askAndReport(cmd, adminapi.CreateKey, request, func(w io.Writer, key adminapi.NewKey) {
+				terminal.Linef(w, "%s", key.Token)
+				warn(cmd, key.Warning)
+			})
 		},
 	}
 	cmd.Flags().StringVar(&request.Name, "name", "", "what the key is for")
-	cmd.Flags().StringVar((*string)(&request.Role), "role", "", "plan or admin; with neither, the key uses MCP and manages its user's devices")
+	cmd.Flags().StringVar((*string)(&request.Role), "role", "", "plan or admin; with neither, the key uses MCP and manages its user's devices and keys")
+	cmd.Flags().StringVar(&request.MCP, "mcp", "", "make it good for /mcp/`NAME` and nothing else")
 	cmd.Flags().Var(durationFlag{&request.Expires}, "expires", "how long it lasts, such as 90d (default: until revoked)")
+	adviseOnRepeat(cmd, "mcp", "a key is for one MCP or all, so make one for each, or leave the flag out")
 	return addJSONFlag(cmd)
+}
+
+// warn notes a warning from the gateway, if it gave one.
+func warn(cmd *cobra.Command, warning string) {
+	if warning != "" {
+		note(cmd, "Warning: %s", warning)
+	}
 }
 
 func keyListCommand() *cobra.Command {
 	var filter adminapi.UserRef
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List the keys that work",
+		Short: "List your keys, or as an admin everyone's",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			header := []string{"ID", "USER", "NAME", "ROLE", "CREATED", "EXPIRES"}
+			header := []string{"ID", "USER", "NAME", "ROLE", "CREATED", "EXPIRES", "MCP", "LAST USED", "NOTE"}
 			return askAndList(cmd, adminapi.ListKeys, filter, "", header, func(key adminapi.Key) []string {
-				return []string{key.ID, key.User, key.Name, string(key.Role), terminal.Time(key.CreatedAt), terminal.Time(key.ExpiresAt)}
+				return []string{
+					key.ID, key.User, key.Name, string(key.Role), terminal.Time(key.CreatedAt), terminal.Time(key.ExpiresAt),
+					key.MCP, terminal.Time(key.LastUsed), keyNote(key),
+				}
 			})
 		},
 	}
@@ -47,30 +69,53 @@ func keyListCommand() *cobra.Command {
 	return addJSONFlag(cmd)
 }
 
+func keyNote(key adminapi.Key) string {
+	switch {
+	case key.Problem != "":
+		return key.Problem
+	case key.Successor != "":
+		return "rotated into " + key.Successor
+	case key.MadeWith != "":
+		return "made with " + key.MadeWith
+	}
+	return ""
+}
+
+func keyRotateCommand() *cobra.Command {
+	request := adminapi.KeyRotation{Overlap: new(catalog.Duration(adminapi.DefaultOverlap))}
+	cmd := &cobra.Command{
+		Use:   "rotate ID",
+		Short: "Create a key's successor and print its token, once; the old key ends after an overlap",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request.ID = args[0]
+			return askAndReport(cmd, adminapi.RotateKey, request, func(w io.Writer, key adminapi.RotatedKey) {
+				terminal.Linef(w, "%s", key.Token)
+				if *request.Overlap == 0 {
+					note(cmd, "Key %s replaces %s, which has ended.", key.ID, key.Replaces.ID)
+				} else {
+					note(cmd, "Key %s replaces %s, which ends at %s.", key.ID, key.Replaces.ID, terminal.Time(key.Replaces.ExpiresAt))
+				}
+				if !key.ExpiresAt.IsZero() {
+					note(cmd, "The new key expires at %s.", terminal.Time(key.ExpiresAt))
+				}
+				warn(cmd, key.Warning)
+			})
+		},
+	}
+	cmd.Flags().Var(durationFlag{request.Overlap}, "overlap", "how long the old key goes on working; 0 ends it at once")
+	cmd.Flags().Var(durationFlag{&request.Expires}, "expires", "how long the new key lasts (default: until the old one would have expired)")
+	return addJSONFlag(cmd)
+}
+
 func keyRevokeCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
 		Use:   "revoke ID",
-		Short: "End a key, with its open sessions",
+		Short: "End a key, with its open sessions and the keys that its holder made with it",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return askAndReport(cmd, adminapi.RevokeKey, adminapi.KeyRef{ID: args[0]}, func(w io.Writer, key adminapi.Key) {
-				fmt.Fprintln(w, redact.Line("Revoked key "+key.ID+" of "+key.User+"."))
+				terminal.Linef(w, "Revoked key %s of %s.", key.ID, key.User)
+				warn(cmd, key.Warning)
 			})
 		},
 	})
-}
-
-func userCommand() *cobra.Command {
-	return parentCommand("user", "Shut a person out", addYesFlag(addJSONFlag(&cobra.Command{
-		Use:   "revoke USER",
-		Short: "End a person's keys, tokens, sessions, join tokens and devices for good",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := confirm(cmd, "End every key, session and device of "+redact.Line(args[0])+"? No rollback brings them back."); err != nil {
-				return err
-			}
-			return askAndReport(cmd, adminapi.RevokeUser, adminapi.UserRef{User: args[0]}, func(w io.Writer, ended adminapi.UserRevocation) {
-				fmt.Fprintf(w, "Revoked %s: keys %d, devices %d, and every token issued so far.\n", redact.Line(args[0]), ended.Keys, ended.Devices)
-				note(cmd, "To also stop a new sign-in, remove them at the identity provider, or set `disabled = true` in their user block.")
-			})
-		},
-	})))
 }

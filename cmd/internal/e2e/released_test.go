@@ -133,6 +133,7 @@ func TestAReleasedGatewayAndThisOneShareTheirCounts(t *testing.T) {
 	onNew.attempt("absent__tool", "")
 	g.run("audit")
 	wantWithin(t, old.run("audit", "--json"), "absent__tool")
+	g.wantLimitsKeptBy(old)
 }
 
 func TestASessionOfTheReleasedGatewayKeepsItsPinAfterAnUpgrade(t *testing.T) {

@@ -21,6 +21,11 @@ func (s *Server) decideApproval(ctx context.Context, who auth.Principal, verdict
 	if verdict.As != "" && !local {
 		return adminapi.Approval{}, refuse(http.StatusForbidden, "only the operator of the local daemon may decide for another user")
 	}
+	if verdict.As != "" {
+		if err := s.Auth.ShutOut(verdict.As); err != nil {
+			return adminapi.Approval{}, err
+		}
+	}
 	decided, err := s.Gate.Decide(ctx, s.approver(who, verdict.As), verdict.ID, verdict.Approve)
 	if err != nil && local && verdict.As == "" {
 		err = fmt.Errorf("%w (--as user:NAME says who decides)", err)

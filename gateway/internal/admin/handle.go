@@ -36,6 +36,8 @@ const (
 
 func (a audience) admit(who auth.Principal) error {
 	switch {
+	case !who.Audience.Covers(auth.OperatorAPI):
+		return refuse(http.StatusForbidden, "this credential is for MCP and nothing else: use a key that was made without --mcp, or sign in yourself")
 	case who.IsAdmin(), a == everyone, a == users && who.ActsAsUser(), a == planners && who.Role == catalog.RolePlan:
 		return nil
 	case a == planners:
@@ -147,6 +149,8 @@ func writeError(w http.ResponseWriter, err error) {
 		refusal.Code, refusal.Message = string(coded.Code), coded.Message
 	} else if errors.Is(err, records.ErrUnavailable) {
 		refusal.Status = http.StatusServiceUnavailable
+	} else if auth.StatusOf(err) == http.StatusForbidden {
+		refusal.Status = http.StatusForbidden
 	}
 	writeJSON(w, refusal.Status, refusal)
 }

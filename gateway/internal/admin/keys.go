@@ -3,42 +3,112 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/suggest"
 )
 
 func (s *Server) whoAmI(_ context.Context, who auth.Principal, _ adminapi.None) (adminapi.Identity, error) {
 	return adminapi.Identity{User: who.User, Role: who.Role, Groups: s.Auth.Subject(s.Catalog.Current(), who.User).Groups}, nil
 }
 
-func (s *Server) createKey(ctx context.Context, who auth.Principal, request adminapi.KeyRequest) (adminapi.NewKey, error) {
-	key, err := s.Auth.CreateKey(ctx, request)
-	if err == nil {
-		s.record(who, "key.create", key.ID, fmt.Sprintf("for %s, with role %s", key.User, cmp.Or(key.Role, "none")))
+func (s *Server) createKey(ctx context.Context, who auth.Principal, request adminapi.KeyRequest) (key adminapi.NewKey, err error) {
+	if request.User == "" && who.Method == auth.ByOperator {
+		return key, errors.New("say whose key it is: use `fentaris key create USER`")
 	}
-	return key, err
+	request.User = cmp.Or(request.User, who.User)
+	if err := s.checkEndpoint(who, request.MCP); err != nil {
+		return key, err
+	}
+	if who.IsAdmin() {
+		key, err = s.Auth.CreateKey(ctx, request)
+	} else {
+		key, err = s.Auth.CreateOwnKey(ctx, who, request)
+	}
+	if err != nil {
+		return key, err
+	}
+	key.Warning = strings.TrimSpace(key.Warning + " " + s.endpointWarning(key.Key))
+	detail := fmt.Sprintf("for %s, with role %s", key.User, cmp.Or(key.Role, "none"))
+	if key.MCP != "" {
+		detail += ", only for /mcp/" + key.MCP
+	}
+	s.record(who, "key.create", key.ID, detail)
+	return key, nil
 }
 
-func (s *Server) listKeys(ctx context.Context, _ auth.Principal, filter adminapi.UserRef) ([]adminapi.Key, error) {
-	err := s.DB.Sync(ctx)
-	return s.Auth.Keys(filter.User), err
+// checkEndpoint gives someone with no role the same error for an MCP that policy hides as for one that does not exist.
+func (s *Server) checkEndpoint(who auth.Principal, mcp string) error {
+	if mcp == "" {
+		return nil
+	}
+	current := s.Catalog.Current()
+	known, problem := slices.Sorted(maps.Keys(current.Catalog.MCPs)), fmt.Sprintf("%.64q is no MCP of this gateway", mcp)
+	if who.Role == "" {
+		known, problem = current.Policy.For(s.Auth.Subject(current, who.User)).MCPs(), problem+", or no policy allows it to you"
+	} else if current.Catalog.EdgeControl.Enabled {
+		known = append(known, catalog.Edge)
+	}
+	if slices.Contains(known, mcp) {
+		return nil
+	}
+	if near := suggest.Nearest(strings.TrimPrefix(mcp, "/mcp/"), known); near != "" {
+		return fmt.Errorf("%s: did you mean %q?", problem, near)
+	}
+	return fmt.Errorf("%s: `fentaris servers` lists them", problem)
+}
+
+// endpointWarning says when a key for one endpoint reaches less, or more, than its maker would think.
+func (s *Server) endpointWarning(key adminapi.Key) string {
+	current := s.Catalog.Current()
+	switch {
+	case key.MCP == "":
+	case !current.Policy.For(s.Auth.Subject(current, key.User)).Reaches(key.MCP):
+		return fmt.Sprintf("No policy allows %s to %s now, so the key reaches nothing yet.", key.MCP, key.User)
+	case key.MCP == catalog.Edge:
+		return fmt.Sprintf("Where policy allows edge__call or edge__call_many, this key reaches every MCP that %s may use on a device.", key.User)
+	}
+	return ""
+}
+
+func (s *Server) listKeys(ctx context.Context, who auth.Principal, filter adminapi.UserRef) ([]adminapi.Key, error) {
+	user, err := confine(who, filter.User)
+	if err != nil {
+		return nil, err
+	}
+	err = s.DB.Sync(ctx)
+	return s.Auth.Keys(user), err
+}
+
+func (s *Server) rotateKey(ctx context.Context, who auth.Principal, request adminapi.KeyRotation) (adminapi.RotatedKey, error) {
+	key, err := s.Auth.RotateKey(ctx, who, request)
+	if err == nil {
+		s.record(who, "key.rotate", key.Replaces.ID,
+			withWarning(fmt.Sprintf("of %s, into %s; it ends at %s", key.User, key.ID, key.Replaces.ExpiresAt.Format(time.RFC3339)), key.Key))
+	}
+	return key, err
 }
 
 func (s *Server) revokeKey(ctx context.Context, who auth.Principal, ref adminapi.KeyRef) (adminapi.Key, error) {
-	key, err := s.Auth.RevokeKey(ctx, ref.ID)
+	key, err := s.Auth.RevokeKeyAs(ctx, who, ref.ID)
 	if err == nil {
-		s.record(who, "key.revoke", key.ID, "of "+key.User)
+		s.record(who, "key.revoke", key.ID, withWarning("of "+key.User, key))
 	}
 	return key, err
 }
 
-func (s *Server) revokeUser(ctx context.Context, who auth.Principal, ref adminapi.UserRef) (ended adminapi.UserRevocation, err error) {
-	if ended.Keys, err = s.Auth.RevokeUser(ctx, ref.User); err != nil {
-		return ended, err
+// withWarning puts what became of other keys into an audit entry.
+func withWarning(detail string, key adminapi.Key) string {
+	if key.Warning == "" {
+		return detail
 	}
-	s.record(who, "user.revoke", ref.User, "")
-	ended.Devices, err = s.Fleet.RevokeUser(ctx, who, ref.User)
-	return ended, err
+	return detail + ". " + key.Warning
 }

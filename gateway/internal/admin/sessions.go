@@ -62,6 +62,9 @@ func (s *Server) explain(ctx context.Context, who auth.Principal, question admin
 		return none, fmt.Errorf("the arguments must be a JSON object, nested at most %d deep", mcpwire.MaxDepth)
 	}
 	question.User = cmp.Or(question.User, who.User)
+	if s.Auth.Blocked(question.User) {
+		return s.explainBlocked(question.User), nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, explainTimeout)
 	defer cancel()
 	explanation := s.Proxy.Explain(ctx, who, question)

@@ -129,7 +129,7 @@ func (s *Service) RevokedSince(user string, at time.Time) bool {
 
 // isOver reports whether a refusal is one that no later change can lift.
 func isOver(err error) bool {
-	return err != nil && slices.Contains([]string{"key", "expiry", "revoked"}, refusalOf(err).check)
+	return err != nil && slices.Contains([]string{"key", "token", "expiry", "revoked"}, refusalOf(err).check)
 }
 
 // ProviderSessions returns those that a user's authorizations rest on, also the ones whose code is not yet redeemed.

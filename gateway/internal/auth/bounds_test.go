@@ -94,7 +94,7 @@ func TestAUserHasAThousandKeys(t *testing.T) {
 	onFakeClock(t, "", func(t *testing.T, r *rig) {
 		var writes []records.Write
 		for i := range maxKeysPerUser - 1 {
-			writes = append(writes, r.keys.Creating(fmt.Sprint(i), keyRecord{User: "alice", CreatedAt: time.Now()}))
+			writes = append(writes, r.keys.plain.Creating(fmt.Sprint(i), keyRecord{User: "alice", CreatedAt: time.Now()}))
 		}
 		if err := r.DB.Commit(t.Context(), writes...); err != nil {
 			t.Fatal(err)

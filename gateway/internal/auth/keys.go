@@ -21,23 +21,10 @@ const (
 	// A token is keyPrefix, the key's id, "_" and the secret.
 	keyPrefix      = "fnt_"
 	keyCredential  = "key:"
+	endpointPrefix = "/mcp/"
 	maxKeysPerUser = 1000
 	maxName        = 256
 )
-
-// keyRecord is a stored key. Its token is random, so a plain hash protects it.
-type keyRecord struct {
-	User      string       `json:"user"`
-	Name      string       `json:"name,omitzero"`
-	Role      catalog.Role `json:"role,omitzero"`
-	Hash      []byte       `json:"hash"`
-	CreatedAt time.Time    `json:"created_at"`
-	ExpiresAt time.Time    `json:"expires_at,omitzero"`
-}
-
-func (k keyRecord) describe(id string) adminapi.Key {
-	return adminapi.Key{ID: id, User: k.User, Name: k.Name, Role: k.Role, CreatedAt: k.CreatedAt, ExpiresAt: k.ExpiresAt}
-}
 
 // CheckUserName says why a text cannot name a user, or returns nil.
 func CheckUserName(user string) error {
@@ -47,56 +34,102 @@ func CheckUserName(user string) error {
 	return nil
 }
 
-// CreateKey stores a new key and returns its token.
+// CreateKey stores a key that an admin asks for, and returns its token. The key stands on its own.
 func (s *Service) CreateKey(ctx context.Context, request adminapi.KeyRequest) (adminapi.NewKey, error) {
+	record, err := s.draftKey(request)
+	if err != nil {
+		return adminapi.NewKey{}, err
+	}
+	return s.storeKey(ctx, record, "")
+}
+
+// draftKey checks a request, and returns its key as yet without a token.
+func (s *Service) draftKey(request adminapi.KeyRequest) (none keyRecord, _ error) {
 	switch err := CheckUserName(request.User); {
 	case err != nil:
-		return adminapi.NewKey{}, err
+		return none, err
 	case !slices.Contains([]catalog.Role{"", catalog.RolePlan, catalog.RoleAdmin}, request.Role):
-		return adminapi.NewKey{}, fmt.Errorf("there is no role %.50q: use plan or admin, or none", request.Role)
+		return none, fmt.Errorf("there is no role %.50q: use plan or admin, or none", request.Role)
+	case request.Role != "" && request.MCP != "":
+		return none, errors.New("a key for one MCP cannot use the operator API, so it has no role: leave out --role or --mcp")
 	case len(request.Name) > maxName:
-		return adminapi.NewKey{}, fmt.Errorf("a key's name has at most %d bytes", maxName)
-	case len(s.Keys(request.User)) >= maxKeysPerUser:
-		return adminapi.NewKey{}, fmt.Errorf("%s has the most keys that a user may have, %d: revoke some first", request.User, maxKeysPerUser)
+		return none, fmt.Errorf("a key's name has at most %d bytes", maxName)
+	case s.Blocked(request.User):
+		return none, fmt.Errorf("%s is blocked, and gets no key until `fentaris user unblock`", request.User)
 	}
-	id := strings.ToLower(rand.Text()[:12])
-	token := keyPrefix + id + "_" + rand.Text()
-	hash := sha256.Sum256([]byte(token))
-	record := keyRecord{User: request.User, Name: request.Name, Role: request.Role, Hash: hash[:], CreatedAt: time.Now().UTC()}
+	record := keyRecord{User: request.User, Name: request.Name, Role: request.Role, CreatedAt: time.Now().UTC()}
+	if user, _ := s.users.Lookup(request.User); !record.CreatedAt.After(user.RevokedAt) && user.RevokedAt.Before(endOfTime) {
+		record.CreatedAt = user.RevokedAt.Add(time.Nanosecond) // The gateway that revoked them has a faster clock.
+	}
 	if request.Expires > 0 {
 		record.ExpiresAt = record.CreatedAt.Add(time.Duration(request.Expires))
 	}
-	if err := s.keys.Create(ctx, id, record); err != nil {
-		return adminapi.NewKey{}, err
+	if request.MCP != "" {
+		record.Audience = Audience(endpointPrefix + request.MCP)
 	}
-	return adminapi.NewKey{Key: record.describe(id), Token: token}, nil
+	return record, s.checkRoomForKey(request.User)
 }
 
-// Keys lists the stored keys of one user, or of all if user is empty.
+func (s *Service) checkRoomForKey(user string) error {
+	count := 0
+	for _, record := range s.keys.ownedBy(user) {
+		if !record.replaced() {
+			count++
+		}
+	}
+	if count >= maxKeysPerUser {
+		return fmt.Errorf("%s has the most keys that a user may have, %d: revoke some first", user, maxKeysPerUser)
+	}
+	return nil
+}
+
+// mint gives a key its id and its token.
+func (k *keyRecord) mint() (id, token string) {
+	id = strings.ToLower(rand.Text()[:12])
+	token = keyPrefix + id + "_" + rand.Text()
+	hash := sha256.Sum256([]byte(token))
+	k.Hash = hash[:]
+	return id, token
+}
+
+func (s *Service) storeKey(ctx context.Context, record keyRecord, warning string) (adminapi.NewKey, error) {
+	id, token := record.mint()
+	if err := s.keys.of(record).Create(ctx, id, record); err != nil {
+		return adminapi.NewKey{}, err
+	}
+	key := adminapi.NewKey{Key: s.describeKey(id, record), Token: token}
+	key.Warning = warning
+	return key, nil
+}
+
+func (s *Service) describeKey(id string, record keyRecord) adminapi.Key {
+	key := adminapi.Key{
+		ID: id, User: record.User, Name: record.Name, Role: record.Role, CreatedAt: record.CreatedAt, ExpiresAt: record.ExpiresAt,
+		MCP: strings.TrimPrefix(string(record.Audience), endpointPrefix), Successor: record.Successor, LastUsed: s.LastUsed(keyCredential + id),
+	}
+	if record.Maker != nil {
+		key.MadeWith = record.Maker.Credential
+	}
+	return key
+}
+
+// Keys lists the keys of one user, or of all if user is empty, but not those that a rotation has ended.
 func (s *Service) Keys(user string) []adminapi.Key {
 	var keys []adminapi.Key
-	for id, record := range s.keys.All() {
-		if user == "" || record.User == user {
-			keys = append(keys, record.describe(id))
+	for id, record := range s.keys.ownedBy(user) {
+		if record.replaced() {
+			continue
 		}
+		key := s.describeKey(id, record)
+		if err := s.check(record.principal(id)); err != nil {
+			key.Problem = err.Error()
+		}
+		keys = append(keys, key)
 	}
 	slices.SortFunc(keys, func(a, b adminapi.Key) int {
 		return cmp.Or(cmp.Compare(a.User, b.User), a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 	})
 	return keys
-}
-
-// RevokeKey deletes a key. It takes the key's id, or its whole token: whoever finds a leaked one has only that.
-func (s *Service) RevokeKey(ctx context.Context, id string) (adminapi.Key, error) {
-	id = keyID(id)
-	record, found, err := s.keys.Find(ctx, id)
-	if err != nil {
-		return adminapi.Key{}, err
-	}
-	if !found {
-		return adminapi.Key{}, errors.New("there is no such key: `fentaris key list` shows the ids")
-	}
-	return record.describe(id), s.keys.Delete(ctx, id)
 }
 
 func keyID(token string) string {
@@ -115,7 +148,5 @@ func (s *Service) byKey(ctx context.Context, token string) (Principal, error) {
 	if !found || subtle.ConstantTimeCompare(hash[:], record.Hash) != 1 {
 		return Principal{}, errUnknownKey
 	}
-	return Principal{
-		User: record.User, Role: record.Role, Method: ByKey, Credential: keyCredential + id, Issued: record.CreatedAt, Expires: record.ExpiresAt,
-	}, nil
+	return record.principal(id), nil
 }

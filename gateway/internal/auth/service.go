@@ -38,8 +38,9 @@ type Options struct {
 // Service authenticates from memory: only a token that it has not seen before can cost I/O.
 type Service struct {
 	Options
-	keys   *records.Cache[keyRecord]
+	keys   keyStore
 	users  *records.Cache[userRecord]
+	blocks *records.Cache[blockRecord]
 	uses   *uses
 	tokens *lru.Cache[[sha256.Size]byte, cachedToken]
 
@@ -56,7 +57,7 @@ type Service struct {
 
 // Open loads the keys, the users and the authorizations.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	keys, err := records.NewCache[keyRecord](ctx, options.DB, "key")
+	keys, err := openKeys(ctx, options.DB)
 	if err != nil {
 		return nil, err
 	}
@@ -68,15 +69,20 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
+	blocks, err := records.NewCache[blockRecord](ctx, options.DB, "user_block")
+	if err != nil {
+		return nil, err
+	}
 	uses, err := openUses(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	forgetUsesWith(uses, keyCredential, keys)
+	forgetUsesWith(uses, keyCredential, keys.plain, keys.limited)
 	forgetUsesWith(uses, authorizationCredential, authorizations)
 	tokens, _ := lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens) // Only a size below one fails.
 	return &Service{
-		Options: options, keys: keys, users: users, authorizations: authorizations, uses: uses, tokens: tokens, refusalLog: peer.NewLimiter(2, 100),
+		Options: options, keys: keys, users: users, blocks: blocks, authorizations: authorizations, uses: uses,
+		tokens: tokens, refusalLog: peer.NewLimiter(2, 100),
 		issuers: map[string]*issuer{}, grouped: map[groupsSource]bool{},
 	}, nil
 }
@@ -137,7 +143,7 @@ func (s *Service) Authenticate(r *http.Request) (Principal, error) {
 		who.Role = "" // An AI client may hold the token.
 	case who.Method == ByOperator:
 		if anonymous := s.anonymous(); anonymous != "" {
-			return Principal{User: anonymous, Method: ByOperator, Credential: who.Credential, Actor: who.User}, nil
+			return s.conclude(r, Principal{User: anonymous, Method: ByOperator, Credential: who.Credential, Actor: who.User}, nil)
 		}
 		return Principal{}, forbidden("user", "say who is calling: pass --as user:NAME, or set FENTARIS_TOKEN to a key")
 	}

@@ -2,7 +2,6 @@ package auth
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -21,6 +20,8 @@ type userRecord struct {
 	SignedInAt time.Time `json:"signed_in_at,omitzero"`
 	// RevokedAt ends every credential that was issued until then.
 	RevokedAt time.Time `json:"revoked_at,omitzero"`
+	// Known says that the name was someone's when it was revoked, and no slip of the keyboard.
+	Known bool `json:"known,omitzero"`
 }
 
 // Subject returns the user with the groups that membership and stored claims give them.
@@ -38,23 +39,6 @@ func (s *Service) Claims() map[string][]string {
 		}
 	}
 	return claims
-}
-
-// RevokeUser ends the user's keys and every token issued so far, and returns how many keys there were.
-func (s *Service) RevokeUser(ctx context.Context, user string) (int, error) {
-	if err := CheckUserName(user); err != nil {
-		return 0, err
-	}
-	// This one write ends them all. Deleting the keys only tidies up.
-	err := s.changeUser(ctx, user, func(record *userRecord) { record.RevokedAt = time.Now().UTC() })
-	if err != nil {
-		return 0, err
-	}
-	keys := s.Keys(user)
-	for _, key := range keys {
-		err = errors.Join(err, s.keys.Delete(ctx, key.ID))
-	}
-	return len(keys), err
 }
 
 // storeSignIn stores a token's claims, unless a newer token has been seen: an old one brings no group back.

@@ -96,11 +96,17 @@ func TestNotingAUseAllocatesNothing(t *testing.T) {
 	}
 }
 
-func BenchmarkCheckingAKey(b *testing.B) {
+func openBare(b *testing.B) *Service {
 	options := Options{DB: recordstest.New(b), Observer: observe.New(nil, nil, nil), Origin: func() string { return origin }}
 	options.Catalog = must(live.Open(b.Context(), live.Options{DB: options.DB, Observer: options.Observer}))
-	defer options.Catalog.Close()
+	b.Cleanup(options.Catalog.Close)
 	s := must(Open(b.Context(), options))
+	b.Cleanup(s.Close)
+	return s
+}
+
+func BenchmarkCheckingAKey(b *testing.B) {
+	s := openBare(b)
 	request := httptest.NewRequestWithContext(b.Context(), http.MethodPost, "/mcp", nil)
 	request.Header.Set("Authorization", "Bearer "+must(s.CreateKey(b.Context(), adminapi.KeyRequest{User: "alice"})).Token)
 	b.ReportAllocs()

@@ -14,8 +14,10 @@ func (s *Service) Valid(who Principal) bool { return s.check(who) == nil }
 
 func (s *Service) check(who Principal) error {
 	cat, holder := s.served(), cmp.Or(who.Actor, who.User)
-	if who.Actor != "" && cat.Users[who.User].Disabled {
-		return errDisabled(who.User)
+	if who.Actor != "" {
+		if err := s.ShutOut(who.User); err != nil {
+			return err
+		}
 	}
 	if who.Method == ByOperator {
 		return nil
@@ -24,6 +26,8 @@ func (s *Service) check(who Principal) error {
 	switch {
 	case cat.Users[holder].Disabled:
 		return errDisabled(holder)
+	case s.blocked(holder, record):
+		return errBlocked(holder)
 	case who.Method == ByAnonymous:
 		if s.anonymous() != who.User {
 			return errNoCredential
@@ -43,13 +47,18 @@ func (s *Service) check(who Principal) error {
 // checkKey says why a key that once worked no longer does.
 func (s *Service) checkKey(who Principal, cat *catalog.Catalog, user userRecord) error {
 	record, found := s.keys.Lookup(strings.TrimPrefix(who.Credential, keyCredential))
-	if !found {
+	switch {
+	case !found:
 		return errUnknownKey
-	}
-	if !record.ExpiresAt.IsZero() && time.Now().After(record.ExpiresAt) {
+	case record.replaced():
+		return refused("expiry", "the key was rotated, and expired on %s: use its successor", record.ExpiresAt.Format(time.DateOnly))
+	case !record.ExpiresAt.IsZero() && time.Now().After(record.ExpiresAt):
 		return refused("expiry", "the key expired on %s: ask for a new one", record.ExpiresAt.Format(time.DateOnly))
 	}
-	return checkClaimsAge(who.User, cat, user)
+	if err := checkClaimsAge(who.User, cat, user); err != nil || record.Maker == nil {
+		return err
+	}
+	return s.checkMaker(*record.Maker, record.Role)
 }
 
 const checkClaimsMaxAge = "claims_max_age"
@@ -86,7 +95,7 @@ func (s *Service) checkToken(who Principal, cat *catalog.Catalog) error {
 var errIssuerGone = refused("issuer", "this gateway no longer accepts that identity provider: sign in again")
 
 func errRevoked(user string) error {
-	return refused("revoked", "the credentials of %s were revoked: ask an administrator", user)
+	return refused("revoked", "the credentials of %s were revoked, and this one is no newer: sign in again, or ask an administrator", user)
 }
 
 func errDisabled(user string) error {
@@ -118,6 +127,8 @@ func (s *Service) Standing(user, credential string, decided time.Time) (catalog.
 		return "", refused("credential", "this gateway does not know the credential %.200q", credential)
 	case cat.Users[user].Disabled:
 		return "", errDisabled(user)
+	case s.blocked(user, record):
+		return "", errBlocked(user)
 	case !decided.IsZero() && !decided.After(record.RevokedAt):
 		return "", errRevoked(user)
 	case !anyValue(cat.OIDC, mayDecide):

@@ -29,6 +29,7 @@ type Users interface {
 	Claims() map[string][]string
 	OnChange(func())
 	Standing(user, credential string, decided time.Time) (catalog.Role, error)
+	Blocked(user string) bool
 }
 
 // Options are the parts that a Fleet works with.
@@ -83,7 +84,8 @@ func Open(ctx context.Context, options Options) (*Fleet, error) {
 		return nil, err
 	}
 	f.Enrolment, err = enrol.Open(ctx, enrol.Options{
-		DB: options.DB, Catalog: options.Catalog, Standing: options.Users.Standing, Observer: options.Observer, Audit: f.audit,
+		DB: options.DB, Catalog: options.Catalog, Standing: options.Users.Standing, Blocked: options.Users.Blocked,
+		Observer: options.Observer, Audit: f.audit,
 	})
 	if err != nil {
 		return nil, err

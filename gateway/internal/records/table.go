@@ -154,6 +154,11 @@ func (t *Table[T]) Deleting(key string) Write {
 	return Write{raw: store.Write{Op: store.Delete, Kind: t.kind, Key: key}}
 }
 
+// Checking writes nothing. With At, it makes a commit depend on a record that it does not change.
+func (t *Table[T]) Checking(key string) Write {
+	return Write{raw: store.Write{Op: store.Check, Kind: t.kind, Key: key}}
+}
+
 func decode[T any](record store.Record) (Row[T], error) {
 	row := Row[T]{Key: record.Key, Revision: record.Revision}
 	if err := json.Unmarshal(record.Value, &row.Value); err != nil {

@@ -47,6 +47,8 @@ func (s *Service) newApproval(who auth.Principal, grant Grant) (approval, error)
 		return approval{}, fault.New(fault.UnauthorizedTarget, "only an admin can enrol a device for someone else: leave out --subject.")
 	case s.catalog().Users[grant.Owner].Disabled:
 		return approval{}, fmt.Errorf("the user %s is disabled: enable them first", grant.Owner)
+	case s.options.Blocked(grant.Owner):
+		return approval{}, fmt.Errorf("the user %s is blocked, and gets no device until `fentaris user unblock`", grant.Owner)
 	case grant.Owner != "":
 		if err := auth.CheckUserName(grant.Owner); err != nil {
 			return approval{}, err
@@ -71,6 +73,8 @@ func (s *Service) recheck(a approval) (byAdmin bool, _ error) {
 		return false, fmt.Errorf("its maker, %s, is no longer an admin", a.By)
 	case cat.Users[a.Grant.Owner].Disabled:
 		return false, fmt.Errorf("the user %s is disabled", a.Grant.Owner)
+	case s.options.Blocked(a.Grant.Owner):
+		return false, fmt.Errorf("the user %s is blocked", a.Grant.Owner)
 	}
 	for _, pool := range a.Grant.Pools {
 		if _, declared := cat.Pools[pool]; !declared {
@@ -92,6 +96,22 @@ func (s *Service) checkPools(who auth.Principal, pools []string) ([]string, erro
 		}
 	}
 	return sortedSet(pools), nil
+}
+
+// Owners counts the devices of each user who has one, or for whom a join token waits.
+func (s *Service) Owners(ctx context.Context) (map[string]int, error) {
+	tokens, err := s.joinTokens.List(ctx, "")
+	owners := map[string]int{}
+	for _, token := range tokens {
+		owners[token.Value.Approval.Grant.Owner] = 0
+	}
+	for _, device := range s.records.All() {
+		if !device.Revoked() {
+			owners[device.Owner]++
+		}
+	}
+	delete(owners, "")
+	return owners, err
 }
 
 // RevokeApprovals ends the join tokens and approvals that are for a user or by them.

@@ -53,6 +53,7 @@ func withRig(t *testing.T, test func(*testing.T, rig)) {
 		test(t, rig{t: t, ctx: t.Context(), Service: must(Open(t.Context(), Options{
 			DB: recordstest.New(t), Catalog: fixedCatalog{must(live.NewSnapshot(1, compiled.Catalog))},
 			Observer: observe.New(nil, nil, nil), Audit: func(auth.Principal, string, string, string) {},
+			Blocked: func(string) bool { return false },
 			Standing: func(user, _ string, _ time.Time) (catalog.Role, error) {
 				if user == operator.User {
 					return catalog.RoleAdmin, nil

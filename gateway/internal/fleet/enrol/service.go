@@ -19,6 +19,7 @@ type Options struct {
 	Catalog interface{ Current() *live.Snapshot }
 	// Standing is auth.Service.Standing.
 	Standing func(user, credential string, decided time.Time) (catalog.Role, error)
+	Blocked  func(user string) bool
 	Observer *observe.Observer
 	Audit    func(who auth.Principal, action, device, detail string)
 }

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agext/levenshtein"
-
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/placement"
@@ -19,6 +17,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/routing"
+	"github.com/fentaris/fentaris-go/gateway/internal/suggest"
 )
 
 // scope is what one asker may know: everything with a role, and otherwise what `explain` would tell them.
@@ -69,27 +68,15 @@ func (s *scope) mcps(named string) ([]string, error) {
 	if !s.seesAll() {
 		problem += ", or no policy allows it to you"
 	}
-	if near := nearest(named, known); near != "" {
+	mcp, _, _ := strings.Cut(named, "__") // It may be a tool's full name.
+	if near := suggest.Nearest(mcp, known); near != "" {
 		return nil, fmt.Errorf("%s: did you mean %q?", problem, near)
 	}
 	return nil, fmt.Errorf("%s: `fentaris servers` lists them", problem)
 }
 
-// maxNameBytes bounds a name that is compared with others, or with policy.
+// maxNameBytes bounds a name that is compared with policy.
 const maxNameBytes = 128
-
-// nearest also takes a tool's full name for its MCP's.
-func nearest(given string, names []string) (best string) {
-	given, _, _ = strings.Cut(strings.ToLower(strings.TrimSpace(given)), "__")
-	given = given[:min(len(given), maxNameBytes)]
-	limit := min(len(given), 3)
-	for _, name := range names {
-		if distance := levenshtein.Distance(given, strings.ToLower(name), nil); distance < limit {
-			best, limit = name, distance
-		}
-	}
-	return best
-}
 
 // targets returns those on which an MCP runs, sorted.
 func (s *scope) targets(mcp string) (targets []string) {
