@@ -11,7 +11,7 @@ import (
 
 // mentions is what a condition asks about.
 type mentions struct {
-	// names lists, for "tool" and for "mcp", the strings that it compares that variable with, sorted.
+	// names lists, for "tool", "mcp" and "client", the strings that it compares that variable with, sorted.
 	names     map[string][]string
 	arguments bool
 }
@@ -29,7 +29,7 @@ func mentionsIn(when string) mentions {
 		m.arguments = m.arguments || variable.RootName() == "args" && len(variable) > 1
 	}
 	compares := func(subject hclsyntax.Expression, others ...hclsyntax.Expression) {
-		if variable := variables[subject.Range()]; variable == "tool" || variable == "mcp" {
+		if variable := variables[subject.Range()]; variable == "tool" || variable == "mcp" || variable == "client" {
 			for _, other := range others {
 				if name := literalString(other); name != "" && !strings.Contains(name, "*") {
 					m.names[variable] = append(m.names[variable], name)

@@ -43,7 +43,7 @@ func (c *checker) mistakesIn(rule *catalog.Rule, use *ruleUse) (findings []findi
 		findings = append(findings, finding{"No one can approve these calls", fmt.Sprintf("Each would wait until it times out. Give group %q members or claims.", rule.By[0])})
 	}
 	onlyResources := len(rule.Tools)+len(rule.Prompts) == 0
-	mayName := strings.Contains(rule.When, "tool") || strings.Contains(rule.When, "mcp")
+	mayName := strings.Contains(rule.When, "tool") || strings.Contains(rule.When, "mcp") || strings.Contains(rule.When, "client")
 	if rule.When == "" || !mayName && !onlyResources || !c.spend(len(rule.When)) {
 		return findings
 	}
@@ -52,6 +52,11 @@ func (c *checker) mistakesIn(rule *catalog.Rule, use *ruleUse) (findings []findi
 		if name != catalog.Edge && c.Catalog.MCPs[name] == nil && c.spend(len(c.Catalog.MCPs)) {
 			findings = append(findings, finding{fmt.Sprintf("The condition names %q, which is no MCP", name),
 				suggestion(c.nearest(name, slices.Collect(maps.Keys(c.Catalog.MCPs))), "Name one that is declared.")})
+		}
+	}
+	for _, name := range mentioned.names["client"] {
+		if meant := c.mistakenClient(name); meant != "" {
+			findings = append(findings, finding{fmt.Sprintf("The condition names %q, which is no declared client", name), suggestion(meant, "")})
 		}
 	}
 	for _, name := range mentioned.names["tool"] {
@@ -63,6 +68,28 @@ func (c *checker) mistakesIn(rule *catalog.Rule, use *ruleUse) (findings []findi
 		findings = append(findings, finding{"A resource has no arguments", "This rule is only about resources, so its condition finds nothing in args. The URI is in `tool`."})
 	}
 	return findings
+}
+
+// mistakenClient returns the declared id that a name was most likely meant for. One that is far from all of them may
+// be that of a client which needs no declaration.
+func (c *checker) mistakenClient(name string) string {
+	var ids []string
+	for _, issuer := range c.Catalog.OIDC {
+		ids = append(append(ids, issuer.ClientID, issuer.LoginClientID, issuer.MCPClientID), issuer.OperatorClients...)
+	}
+	var declared map[string]*catalog.OAuthClient
+	if server := c.Catalog.OAuthServer; server != nil {
+		ids, declared = append(ids, catalog.LoginClient), server.Clients
+	}
+	if ids = slices.AppendSeq(ids, maps.Keys(declared)); !c.spend(len(ids)) || slices.Contains(ids, name) {
+		return ""
+	}
+	for _, id := range slices.Sorted(maps.Keys(declared)) {
+		if declared[id].Name == name {
+			return id
+		}
+	}
+	return c.nearest(name, ids)
 }
 
 func (c *checker) isLockedPrompt(rule *catalog.Rule, use *ruleUse, name string) bool {

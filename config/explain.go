@@ -16,6 +16,8 @@ import (
 // Question is a tool call that someone might make.
 type Question struct {
 	Subject catalog.Subject
+	// Client is the id of the client that the subject's token was issued to. It is empty for a key.
+	Client string
 	// Tool is the full name, MCP__NAME.
 	Tool string
 	// Args is a JSON object, or empty.
@@ -39,6 +41,7 @@ type Explanation struct {
 
 	User   string   `json:"user"`
 	Groups []string `json:"groups"`
+	Client string   `json:"client,omitzero"`
 	// Rules holds every rule of the subject whose patterns match the call.
 	Rules []RuleOutcome `json:"rules"`
 	// Placements holds those that win for the subject. With none, the MCP runs in the cloud.
@@ -66,12 +69,12 @@ func Explain(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Qu
 
 func decide(set *policy.Set, q Question) policy.Decision {
 	mcp, tool, _ := strings.Cut(q.Tool, "__")
-	return set.For(q.Subject).Decide(policy.Request{MCP: mcp, Kind: policy.Tool, Name: tool, Args: q.Args, Now: q.Now})
+	return set.For(q.Subject).Decide(policy.Request{MCP: mcp, Kind: policy.Tool, Name: tool, Args: q.Args, Now: q.Now, Client: q.Client})
 }
 
 func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision policy.Decision) Explanation {
 	mcp, _, _ := strings.Cut(q.Tool, "__")
-	e := Explanation{Decision: decision.Effect, Hidden: decision.Hidden, User: q.Subject.ID, Groups: q.Subject.Groups,
+	e := Explanation{Decision: decision.Effect, Hidden: decision.Hidden, User: q.Subject.ID, Groups: q.Subject.Groups, Client: q.Client,
 		Reason: reason(cat, q.Subject, mcp, decision)}
 	for _, outcome := range decision.Rules {
 		rule := RuleOutcome{Policy: outcome.Policy, Effect: outcome.Effect, MCP: outcome.MCP, Applies: outcome.Applies,

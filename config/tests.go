@@ -24,7 +24,7 @@ func (c *checker) runTests(now time.Time) []TestResult {
 		result := TestResult{Name: test.Name, Passed: true, Pos: test.Pos}
 		subject := c.set.Subject(test.User, test.Claims)
 		for _, call := range test.Calls {
-			q := Question{Subject: subject, Tool: call.Tool, Args: call.Args, Now: cmp.Or(test.Now, now)}
+			q := Question{Subject: subject, Client: call.Client, Tool: call.Tool, Args: call.Args, Now: cmp.Or(test.Now, now)}
 			decision := decide(c.set, q)
 			if work += workPerCall - decision.Work - workPerRule*len(decision.Rules); work < 0 || c.ctx.Err() != nil {
 				c.report(hcl.DiagError, call.Range, "The tests compute too much",
@@ -46,7 +46,11 @@ func (c *checker) runTests(now time.Time) []TestResult {
 func mismatch(call hclspec.Call, e Explanation) string {
 	switch {
 	case e.Decision != call.Expect:
-		failure := fmt.Sprintf("Expected %s for %s, got %s. %s", call.Expect, e.User, e.Decision, e.Reason)
+		caller := e.User
+		if e.Client != "" {
+			caller += fmt.Sprintf(" through the client %q", e.Client)
+		}
+		failure := fmt.Sprintf("Expected %s for %s, got %s. %s", call.Expect, caller, e.Decision, e.Reason)
 		if i := slices.IndexFunc(e.Rules, func(r RuleOutcome) bool { return r.Error != "" }); i >= 0 {
 			failure += fmt.Sprintf(" The condition at %s failed (%s); try() gives it a value to fall back on.", place(e.Rules[i].Pos), e.Rules[i].Error)
 		}

@@ -28,7 +28,9 @@ type Call struct {
 	// Tool is the full name, MCP__NAME.
 	Tool string
 	// Args is a JSON object.
-	Args   []byte
+	Args []byte
+	// Client is the call's own, or else the test's. It is empty for a key.
+	Client string
 	Expect catalog.Effect
 	// Target is empty when it does not matter.
 	Target string
@@ -44,14 +46,15 @@ func decodeTest(name string, b *block) {
 			b.invalid("now", `It must be a time such as "2030-01-31T09:00:00Z".`)
 		}
 	}
-	b.children("call", func(tool string, b *block) { test.Calls = append(test.Calls, decodeCall(tool, b)) })
+	client := b.text("client")
+	b.children("call", func(tool string, b *block) { test.Calls = append(test.Calls, decodeCall(tool, client, b)) })
 	if len(test.Calls) == 0 {
 		b.fail("", fmt.Sprintf("Test %q checks nothing", name), `Add a block such as call "MCP__TOOL" { expect = "allow" }.`)
 	}
 	b.Tests = append(b.Tests, test)
 }
 
-func decodeCall(tool string, b *block) Call {
+func decodeCall(tool, client string, b *block) Call {
 	if mcp, own, _ := strings.Cut(tool, "__"); nameProblem(mcp) != "" || own == "" {
 		b.errorAt(b.labelPlace(), fmt.Sprintf("%q is not a tool's full name", tool), "Write the MCP's name, two underscores and the tool's, as in files__read_file.")
 	} else if mcp != catalog.Edge {
@@ -59,7 +62,7 @@ func decodeCall(tool string, b *block) Call {
 	}
 	b.require("expect")
 	call := Call{
-		Tool: tool, Args: []byte("{}"), Range: b.place(""),
+		Tool: tool, Args: []byte("{}"), Client: b.textOr("client", client), Range: b.place(""),
 		Expect: choice(b, "expect", "", catalog.Allow, catalog.Deny, catalog.Approve),
 		Target: b.target("target"),
 	}

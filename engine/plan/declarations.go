@@ -67,6 +67,7 @@ func declarations(from, to *catalog.Catalog) []Change {
 		compare("user.", from.Users, to.Users, blank),
 		compare("policy.", from.Policies, to.Policies, nil),
 		compare("oidc.", from.OIDC, to.OIDC, blank),
+		oauthChanges(from.OAuthServer, to.OAuthServer),
 		compare("lock.", from.Lock, to.Lock, nil),
 	)
 	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Address, b.Address) })
@@ -167,7 +168,7 @@ func differences(name string, from, to jsontext.Value) []Attribute {
 		if len(attributes) > 0 {
 			return attributes
 		}
-	case kind == '[' && !slices.Contains(orderedLists, name[strings.LastIndexByte(name, '.')+1:]):
+	case kind == '[' && to.Kind() != 'n' && !slices.Contains(orderedLists, name[strings.LastIndexByte(name, '.')+1:]):
 		before, after := sortedSet(decoded[[]string](from)), sortedSet(decoded[[]string](to))
 		if set := (Attribute{Name: name, Added: without(after, before), Removed: without(before, after)}); len(set.Added)+len(set.Removed) > 0 {
 			return []Attribute{set}

@@ -24,6 +24,7 @@ const (
 	ChangesApprovers     NoticeKind = "changes_approvers"
 	ChangesDefaultDevice NoticeKind = "changes_default_device"
 	OutdatesLock         NoticeKind = "outdates_lock"
+	SignsOut             NoticeKind = "signs_out"
 )
 
 // Notice is a consequence that deserves a second look.
@@ -67,6 +68,7 @@ func notices(before, after *side, world World) []Notice {
 	n.roles(before, after)
 	n.approvers(before, after)
 	n.issuers(before.OIDC, after.OIDC)
+	n.oauth(before.Catalog, after.Catalog)
 	n.pools(before, after)
 	n.locks(before, after)
 	for _, user := range keysOf(before.Users, after.Users) {

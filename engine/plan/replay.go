@@ -50,8 +50,10 @@ type ReplayRow struct {
 type ReplayGroup struct {
 	Verdict Verdict `json:"verdict"`
 	User    string  `json:"user"`
-	MCP     string  `json:"mcp"`
-	Name    string  `json:"name"`
+	// Client is set where a rule about the call reads it, and the call had one.
+	Client string `json:"client,omitzero"`
+	MCP    string `json:"mcp"`
+	Name   string `json:"name"`
 	// Policy holds the deny. It is empty when no rule allows the call.
 	Policy string `json:"policy,omitzero"`
 	From   string `json:"from,omitzero"`
@@ -78,9 +80,9 @@ type Replayer struct {
 }
 
 type callKey struct {
-	user, mcp, name, target string
-	kind                    policy.Kind
-	argsUnknown             bool
+	user, client, mcp, name, target string
+	kind                            policy.Kind
+	argsUnknown                     bool
 }
 
 // NewReplayer starts a replay of the calls since a time. Users have the claims that are stored now.
@@ -98,7 +100,7 @@ func NewReplayer(from, to *catalog.Catalog, world World, since time.Time) (*Repl
 
 // Add judges one call.
 func (r *Replayer) Add(call Call) {
-	key := callKey{call.User, call.MCP, call.Name, call.Target, call.Kind, call.ArgsUnknown}
+	key := callKey{call.User, call.Client, call.MCP, call.Name, call.Target, call.Kind, call.ArgsUnknown}
 	verdict, known := r.verdicts[key]
 	if !known {
 		var lasting bool
@@ -142,6 +144,9 @@ func (r *Replayer) verdictOn(call Call) (verdict ReplayGroup, lasting bool) {
 		return outcome.ReadsTime() || outcome.When != "" && !call.ArgsUnknown
 	})
 	verdict = ReplayGroup{User: call.User, MCP: call.MCP, Name: call.Name}
+	if slices.ContainsFunc(decision.Rules, policy.Outcome.ReadsClient) {
+		verdict.Client = call.Client
+	}
 	switch {
 	case decision.Undecided:
 		verdict.Verdict = Unjudged
@@ -167,7 +172,7 @@ func (r *Replayer) Result() *Replay {
 	}
 	slices.SortFunc(replay.Rows, func(a, b ReplayRow) int {
 		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), b.Calls-a.Calls, cmp.Compare(a.User, b.User), cmp.Compare(a.MCP, b.MCP),
-			cmp.Compare(a.Name, b.Name), cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
+			cmp.Compare(a.Name, b.Name), cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Client, b.Client))
 	})
 	return &replay
 }

@@ -241,7 +241,11 @@ func (r *Replay) section() Section {
 		case row.Policy != "":
 			fate = fmt.Sprintf("denied by policy %q", row.Policy)
 		}
-		s.add(sign, "user:"+row.User, row.MCP+" "+row.Name, count(row.Calls, "call"), fate)
+		caller := "user:" + row.User
+		if row.Client != "" {
+			caller += " through " + row.Client
+		}
+		s.add(sign, caller, row.MCP+" "+row.Name, count(row.Calls, "call"), fate)
 	}
 	summary := fmt.Sprintf("Of %s since %s, %d would be denied and %d moved; %d could not be judged without arguments.",
 		count(r.Calls, "allowed call"), r.Since.UTC().Format(time.RFC3339), r.Denied, r.Moved, r.Unjudged)

@@ -35,11 +35,12 @@ const (
 
 // callVariables are the names that only a call gives a value.
 var callVariables = map[string]cty.Value{
-	"args": cty.DynamicVal,
-	"tool": cty.UnknownVal(cty.String),
-	"mcp":  cty.UnknownVal(cty.String),
-	"now":  cty.UnknownVal(cty.String),
-	"user": cty.ObjectVal(map[string]cty.Value{"id": cty.UnknownVal(cty.String), "groups": cty.UnknownVal(cty.List(cty.String))}),
+	"args":   cty.DynamicVal,
+	"client": cty.UnknownVal(cty.String),
+	"tool":   cty.UnknownVal(cty.String),
+	"mcp":    cty.UnknownVal(cty.String),
+	"now":    cty.UnknownVal(cty.String),
+	"user":   cty.ObjectVal(map[string]cty.Value{"id": cty.UnknownVal(cty.String), "groups": cty.UnknownVal(cty.List(cty.String))}),
 }
 
 // CheckWhen checks a condition and returns its canonical text, with all that constants gives a value folded in. The

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -19,6 +20,11 @@ type Request struct {
 	// ArgsUnknown judges a past call whose arguments were not recorded.
 	ArgsUnknown bool
 	Now         time.Time
+	// Client is the id of the client that the caller's token was issued to. It is empty for a key, or no credential.
+	Client string
+
+	// nameUnknown judges all the URIs of a template at once. ArgsUnknown is then set too.
+	nameUnknown bool
 }
 
 // Decision is the verdict on a Request.
@@ -113,14 +119,29 @@ func (d *Decision) refusal(kind Kind) string {
 	case d.Hidden:
 		return "A policy denies this " + kind.String() + "."
 	case d.Rule != nil:
-		return fmt.Sprintf("Policy %q denies this call. Change its arguments, or ask your operator.", d.Rule.Policy)
+		return fmt.Sprintf("Policy %q denies this call. %s", d.Rule.Policy, nextStep(d.Rule))
 	}
+	var unmet []*Rule
 	for _, outcome := range d.Rules {
-		if allows(outcome.Rule) && outcome.Message != "" {
+		if !allows(outcome.Rule) {
+			continue
+		}
+		if unmet = append(unmet, outcome.Rule); outcome.Message != "" {
 			return outcome.Message
 		}
 	}
-	return "This call meets the condition of no rule that allows it. Change its arguments, or ask your operator."
+	return "This call meets the condition of no rule that allows it. " + nextStep(unmet...)
+}
+
+// nextStep says what a caller can do about the conditions that have refused them.
+func nextStep(rules ...*Rule) string {
+	switch {
+	case !slices.ContainsFunc(rules, (*Rule).ReadsClient):
+		return "Change its arguments, or ask your operator."
+	case slices.ContainsFunc(rules, func(rule *Rule) bool { return rule.reads("args") }):
+		return "Change its arguments, or ask your operator which clients may make it."
+	}
+	return "Ask your operator which clients may make it."
 }
 
 // cause tells the caller why a condition that led to the denial had no answer, if they can mend that. These errors

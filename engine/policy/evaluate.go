@@ -87,7 +87,11 @@ func (s *scope) bind(subject catalog.Subject) error {
 	for _, name := range s.reads.variables {
 		switch name {
 		case "tool":
-			values[name] = cty.StringVal(s.request.Name)
+			if values[name] = cty.StringVal(s.request.Name); s.request.nameUnknown {
+				values[name] = cty.UnknownVal(cty.String)
+			}
+		case "client":
+			values[name] = cty.StringVal(s.request.Client)
 		case "mcp":
 			values[name] = cty.StringVal(s.request.MCP)
 		case "user":
@@ -137,7 +141,7 @@ func (s *scope) holds(rule *Rule) (holds bool, err error) {
 		}
 	}()
 	holds, err = e.underEachRounding(&s.context)
-	if err == nil && s.request.Kind == Resource && rule.when.readsName && (allows(rule) || !holds) {
+	if err == nil && s.request.Kind == Resource && rule.when.readsName && !s.request.nameUnknown && (allows(rule) || !holds) {
 		err = e.underEachURI(rule, holds)
 	}
 	return holds && err == nil, err

@@ -13,7 +13,11 @@ import (
 func (r *Rule) ReadsGroups() bool { return r.when != nil && r.when.readsGroups }
 
 // ReadsTime reports whether the rule's condition depends on the time of the call.
-func (r *Rule) ReadsTime() bool { return r.when != nil && slices.Contains(r.when.variables, "now") }
+func (r *Rule) ReadsTime() bool { return r.reads("now") }
+
+func (r *Rule) reads(variable string) bool {
+	return r.when != nil && slices.Contains(r.when.variables, variable)
+}
 
 // WhenFor returns the rule's condition for a caller in these groups: empty if it then always holds, and Never if it
 // never does. Equal texts mean equal conditions.

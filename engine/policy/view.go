@@ -78,10 +78,17 @@ var templateVariable = regexp.MustCompile(`\{[^{}]*\}`)
 
 // VisibleTemplate reports whether some URI that a resource template yields could be allowed.
 func (v *View) VisibleTemplate(mcp, uriTemplate string) bool {
+	return v.visibleTemplate(mcp, uriTemplate, func(rules []*Rule) []*Rule { return rules })
+}
+
+// visibleTemplate goes by what settle leaves of each list of rules.
+func (v *View) visibleTemplate(mcp, uriTemplate string, settle func([]*Rule) []*Rule) bool {
 	yields := templateVariable.ReplaceAllLiteralString(uriTemplate, "*")
-	denied := func(pattern string) bool { return slices.ContainsFunc(v.matching(nil, mcp, Resource, pattern), hides) }
+	denied := func(pattern string) bool {
+		return slices.ContainsFunc(settle(v.matching(nil, mcp, Resource, pattern)), hides)
+	}
 	opens := func(pattern string) bool { return glob.Overlap(pattern, yields) && !denied(pattern) }
-	return !slices.ContainsFunc(v.reread(v.matching(nil, mcp, Resource, yields), mcp, yields), hides) && slices.ContainsFunc(v.Rules(mcp), func(rule *Rule) bool {
+	return !slices.ContainsFunc(settle(v.reread(v.matching(nil, mcp, Resource, yields), mcp, yields)), hides) && slices.ContainsFunc(settle(v.Rules(mcp)), func(rule *Rule) bool {
 		return allows(rule) && slices.ContainsFunc(rule.Resources, opens)
 	})
 }

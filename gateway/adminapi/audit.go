@@ -15,6 +15,7 @@ const MaxAuditPage = 1000
 // AuditQuery selects entries. A zero field selects all.
 type AuditQuery struct {
 	User   string    `json:"user,omitzero"`
+	Client string    `json:"client,omitzero"`
 	MCP    string    `json:"mcp,omitzero"`
 	Action string    `json:"action,omitzero"`
 	Since  time.Time `json:"since,omitzero"`

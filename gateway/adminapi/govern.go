@@ -19,7 +19,9 @@ const (
 type Approval struct {
 	ID   string `json:"id"`
 	User string `json:"user"`
-	MCP  string `json:"mcp"`
+	// Client is the one that the caller's token was issued to. A key has none.
+	Client string `json:"client,omitzero"`
+	MCP    string `json:"mcp"`
 	// Name is the tool, the prompt or the resource, as its server names it.
 	Name string `json:"name"`
 	// Target and Device are where the call will run, and the approval holds only there. The cloud has no device, and an

@@ -56,6 +56,9 @@ type Question struct {
 	User string `json:"user,omitzero"`
 	// Claims, if set, stand in for the user's stored ones.
 	Claims []string `json:"claims,omitzero"`
+	// Client is the id of the client that makes the call, or empty for a key. If it is nil, callers who ask about
+	// themselves are taken to use the client that they ask with, and anyone else a key.
+	Client *string `json:"client,omitzero"`
 	// Tool is the name that /mcp gives it.
 	Tool string         `json:"tool"`
 	Args jsontext.Value `json:"args,omitzero"`

@@ -18,9 +18,11 @@ type AuditEntry struct {
 	// Action is ActionCall, or an operation such as "apply" or "device.revoke".
 	Action string `json:"action"`
 	User   string `json:"user,omitzero"`
-	// Credential is a key's id or an OIDC client, never a token.
+	// Credential is a key's id, an authorization's or an OIDC client, never a token.
 	Credential string `json:"credential,omitzero"`
-	MCP        string `json:"mcp,omitzero"`
+	// Client is the id of the client that the token was issued to. A key has none.
+	Client string `json:"client,omitzero"`
+	MCP    string `json:"mcp,omitzero"`
 	// Kind is "tool", "resource" or "prompt" for a call.
 	Kind string `json:"kind,omitzero"`
 	// Name is the server's own name for what was called, or the object of an operation.

@@ -40,7 +40,7 @@ func approvalsListCommand() *cobra.Command {
 						where += " in the cloud"
 					}
 					fmt.Fprintln(w, terminal.Paint(w, terminal.Bold, redact.Line(call.ID)), redact.Line(fmt.Sprintf("%s calls %s of %s. It waits for %s, %s more.",
-						call.User, call.Name, where, cmp.Or(strings.Join(call.By, " or "), call.User), time.Until(call.ExpiresAt).Round(time.Second))))
+						call.User+throughClient(call.Client), call.Name, where, cmp.Or(strings.Join(call.By, " or "), call.User), time.Until(call.ExpiresAt).Round(time.Second))))
 					fmt.Fprintln(w, "  "+redact.Line(cmp.Or(string(call.Arguments), "no arguments")))
 				}
 			})

@@ -40,6 +40,17 @@ func auditCommand() *cobra.Command {
 			if since > 0 {
 				query.Since = time.Now().Add(-time.Duration(since))
 			}
+			following := query
+			if follow {
+				// The search below covers all up to the newest entry, even if it finds nothing.
+				newest, err := newestEntries(cmd, adminapi.AuditQuery{}, 1)
+				if err != nil {
+					return err
+				}
+				for _, entry := range newest {
+					following.AfterID = entry.ID
+				}
+			}
 			entries, err := newestEntries(cmd, query, limit+1)
 			if err != nil {
 				return err
@@ -49,7 +60,7 @@ func auditCommand() *cobra.Command {
 				note(cmd, "These are the newest %d entries: raise --limit for more.", limit)
 			}
 			if follow {
-				return followAudit(cmd, query, entries)
+				return followAudit(cmd, following, entries)
 			}
 			return report(cmd, entries, func(w io.Writer) {
 				rows := make([][]string, len(entries))
@@ -61,6 +72,7 @@ func auditCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&query.User, "user", "", "only this user's entries")
+	cmd.Flags().StringVar(&query.Client, "client", "", "only entries made with a token of the client with this `ID`")
 	cmd.Flags().StringVar(&query.MCP, "mcp", "", "only this MCP's entries")
 	cmd.Flags().StringVar(&query.Action, "action", "", "only this action, such as call or key.create")
 	cmd.Flags().Var(durationFlag{&since}, "since", "only entries this recent, such as 1h or 7d")
@@ -87,9 +99,13 @@ func newestEntries(cmd *cobra.Command, query adminapi.AuditQuery, count int) ([]
 }
 
 func followAudit(cmd *cobra.Command, query adminapi.AuditQuery, entries []store.AuditEntry) error {
-	for {
+	// The gateway finds a client's entries by reading all the others, and would do so again at each turn.
+	client := query.Client
+	for query.Client = ""; ; {
 		for _, entry := range entries {
-			query.AfterID = entry.ID
+			if query.AfterID = max(query.AfterID, entry.ID); client != "" && entry.Client != client {
+				continue
+			}
 			line, err := []byte(redact.Line(strings.Join(auditCells(entry), "  "))), error(nil)
 			if wantsJSON(cmd) {
 				line, err = json.Marshal(entry)
@@ -119,8 +135,12 @@ func auditCells(entry store.AuditEntry) []string {
 		took = entry.Duration.Round(10 * time.Microsecond).String()
 	}
 	notes := slices.DeleteFunc([]string{entry.Rule, entry.Detail, entry.Reason}, func(note string) bool { return note == "" })
+	who := entry.User
+	if entry.Client != "" {
+		who += " (" + entry.Client + ")"
+	}
 	return []string{
-		terminal.Time(entry.Time), entry.User, entry.Action, strings.TrimSpace(entry.MCP + " " + entry.Name), cmp.Or(entry.Device, entry.Target),
+		terminal.Time(entry.Time), who, entry.Action, strings.TrimSpace(entry.MCP + " " + entry.Name), cmp.Or(entry.Device, entry.Target),
 		entry.Outcome, took, fmt.Sprint(entry.CatalogVersion), strings.Join(notes, " "),
 	}
 }

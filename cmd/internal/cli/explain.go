@@ -21,7 +21,7 @@ import (
 )
 
 func explainCommand() *cobra.Command {
-	var user, callArgs string
+	var user, client, callArgs string
 	var claims []string
 	var live bool
 	cmd := &cobra.Command{
@@ -43,7 +43,11 @@ func explainCommand() *cobra.Command {
 			if live && len(args) > 1 {
 				return errors.New("--live asks the daemon about the catalog that it serves: leave out the folder")
 			} else if live {
-				return explainLive(cmd, adminapi.Question{User: user, Claims: claims, Tool: tool, Args: jsontext.Value(callArgs)})
+				question := adminapi.Question{User: user, Claims: claims, Tool: tool, Args: jsontext.Value(callArgs)}
+				if cmd.Flags().Changed("client") {
+					question.Client = &client
+				}
+				return explainLive(cmd, question)
 			}
 			cat, diagnostics := config.LoadUntested(dir, configOptions(cmd))
 			printDiagnostics(cmd.ErrOrStderr(), dir, diagnostics)
@@ -54,23 +58,32 @@ func explainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			question := config.Question{Subject: set.Subject(user, claims), Tool: tool, Args: []byte(callArgs), Now: time.Now()}
+			question := config.Question{Subject: set.Subject(user, claims), Client: client, Tool: tool, Args: []byte(callArgs), Now: time.Now()}
 			explanation := config.Explain(cat, set, placement.Compile(cat), question)
 			return report(cmd, explanation, func(w io.Writer) { printExplanation(w, tool, explanation) })
 		},
 	}
 	cmd.Flags().StringVar(&user, "user", "", "the `USER` who calls")
 	cmd.Flags().StringArrayVar(&claims, "claim", nil, "a `GROUP` that the user's token lists")
+	cmd.Flags().StringVar(&client, "client", "", "the `ID` of the client that calls, or \"\" for a key (default: a key; with --live and about yourself, what you ask with)")
 	cmd.Flags().StringVar(&callArgs, "args", "{}", "the call's arguments, as `JSON`")
 	cmd.Flags().BoolVar(&live, "live", false, "ask the daemon, and name the first stage that fails")
 	return addVarFlags(addJSONFlag(cmd))
+}
+
+// throughClient is what follows a user's name when they call with a token.
+func throughClient(id string) string {
+	if id == "" {
+		return ""
+	}
+	return fmt.Sprintf(" through the client %q", id)
 }
 
 func printExplanation(w io.Writer, tool string, e config.Explanation) {
 	line := func(format string, args ...any) { terminal.Linef(w, format, args...) }
 	colour := map[catalog.Effect]terminal.Style{catalog.Allow: terminal.Green, catalog.Approve: terminal.Yellow, catalog.Deny: terminal.Red}[e.Decision]
 	fmt.Fprint(w, terminal.Paint(w, colour, string(e.Decision)), " ")
-	line("%s for %s (groups: %s)", tool, e.User, cmp.Or(strings.Join(e.Groups, ", "), "none"))
+	line("%s for %s (groups: %s)%s", tool, e.User, cmp.Or(strings.Join(e.Groups, ", "), "none"), throughClient(e.Client))
 	line("  %s", e.Reason)
 	if e.Hidden {
 		line("  It is not listed, and calling it looks like calling a tool that does not exist.")

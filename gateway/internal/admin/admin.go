@@ -82,7 +82,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.Serve
 // record notes in the audit log that a principal did something to the named object.
 func (s *Server) record(who auth.Principal, action, name, detail string) {
 	s.Audit.Record(store.AuditEntry{
-		Action: action, User: who.User, Credential: who.Credential, Name: name, Detail: detail,
+		Action: action, User: who.User, Credential: who.Credential, Client: who.Client, Name: name, Detail: detail,
 		CatalogVersion: s.Catalog.Current().Version, Outcome: observe.OK,
 	})
 }

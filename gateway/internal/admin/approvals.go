@@ -34,5 +34,5 @@ func (s *Server) decideApproval(ctx context.Context, who auth.Principal, verdict
 }
 
 func (s *Server) approver(who auth.Principal, as string) govern.Approver {
-	return govern.Approver{Subject: s.Auth.Subject(s.Catalog.Current(), cmp.Or(as, who.User)), Credential: who.Credential, Admin: who.IsAdmin()}
+	return govern.Approver{Subject: s.Auth.Subject(s.Catalog.Current(), cmp.Or(as, who.User)), Credential: who.Credential, Client: who.Client, Admin: who.IsAdmin()}
 }

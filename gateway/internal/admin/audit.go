@@ -79,15 +79,18 @@ func (s *Server) readAudit(ctx context.Context, who auth.Principal, query admina
 	default:
 		current := s.Catalog.Current()
 		view, selection.User = current.Policy.For(s.Auth.Subject(current, who.User)), who.User
-		if query.MCP != "" {
-			selection.Limit = 0 // Some that the store finds are left out, and a short page would tell of them.
-		}
+	}
+	if query.Client != "" || view != nil && query.MCP != "" {
+		selection.Limit = 0 // Some that the store finds are left out, and a short page would pass for the last, or tell of them.
 	}
 	_ = s.Audit.Flush(ctx) // A log that cannot be written can still be read, and status says that it is behind.
 	var entries []store.AuditEntry
 	for entry, err := range s.DB.Store().Audit(ctx, selection) {
 		if err != nil {
 			return nil, err
+		}
+		if query.Client != "" && entry.Client != query.Client {
+			continue
 		}
 		if view != nil {
 			if entry = audit.Own(entry, view); entry.User != who.User || query.MCP != "" && entry.MCP != query.MCP {

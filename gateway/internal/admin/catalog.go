@@ -72,7 +72,7 @@ func (s *Server) apply(ctx context.Context, who auth.Principal, request adminapi
 		return adminapi.Applied{}, refuse(http.StatusConflict, "these sources no longer mean what was planned: the saved plan was edited, or the gateway upgraded. Plan again")
 	}
 	applied, err := s.Catalog.Apply(ctx, candidate, live.Change{
-		Author: who.User, Credential: who.Credential, Commit: request.Commit, Message: request.Message, Base: (*live.Base)(request.Base),
+		Author: who.User, Credential: who.Credential, Client: who.Client, Commit: request.Commit, Message: request.Message, Base: (*live.Base)(request.Base),
 	})
 	if errors.Is(err, live.ErrStale) {
 		return adminapi.Applied{}, refuse(http.StatusConflict, "%v", err)

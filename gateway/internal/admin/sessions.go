@@ -61,7 +61,9 @@ func (s *Server) explain(ctx context.Context, who auth.Principal, question admin
 	case question.Args != nil && (question.Args.Kind() != '{' || mcpwire.Validate(question.Args) != nil):
 		return none, fmt.Errorf("the arguments must be a JSON object, nested at most %d deep", mcpwire.MaxDepth)
 	}
-	question.User = cmp.Or(question.User, who.User)
+	if question.User = cmp.Or(question.User, who.User); question.User == who.User {
+		question.Client = cmp.Or(question.Client, &who.Client)
+	}
 	if s.Auth.Blocked(question.User) {
 		return s.explainBlocked(question.User), nil
 	}

@@ -227,3 +227,21 @@ func TestOldEntriesAreDeleted(t *testing.T) {
 		t.Errorf("left: %+v", left)
 	}
 }
+
+func TestMergedRefusalsKeepTheirClientsApart(t *testing.T) {
+	s := open(t)
+	r := Start(s, observe.New(nil, nil, nil))
+	for i := range 4 * singleBurst {
+		r.Record(store.AuditEntry{Action: store.ActionCall, User: "alice", Client: []string{"a", "b"}[i%2], MCP: "web", Name: "read", Outcome: "POLICY_DENIED"})
+	}
+	if err := r.Close(); err != nil {
+		t.Fatal(err)
+	}
+	calls := map[string]int{}
+	for _, entry := range stored(t, s, "") {
+		calls[entry.Client] += max(entry.Count, 1)
+	}
+	if calls["a"] != 2*singleBurst || calls["b"] != 2*singleBurst {
+		t.Errorf("the log counts %v", calls)
+	}
+}

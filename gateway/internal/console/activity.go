@@ -39,7 +39,7 @@ type auditList struct {
 
 func (c *console) audit(v *visit) (page, error) {
 	before, _ := strconv.ParseInt(v.FormValue("before"), 10, 64) // Anything else is the first page.
-	query := adminapi.AuditQuery{User: v.FormValue("user"), MCP: v.FormValue("mcp"), BeforeID: before, NewestFirst: true, Limit: auditPage}
+	query := adminapi.AuditQuery{User: v.FormValue("user"), MCP: v.FormValue("mcp"), Client: v.FormValue("client"), BeforeID: before, NewestFirst: true, Limit: auditPage}
 	entries, err := invoke(c, v, adminapi.ReadAudit, query)
 	shown := auditList{AuditQuery: query, Entries: entries}
 	if len(entries) == auditPage {

@@ -176,7 +176,7 @@ func sleep(ctx context.Context, d time.Duration) {
 // audit writes an operation to the audit log and reports it as an event.
 func (f *Fleet) audit(who auth.Principal, action, device, detail string) {
 	f.options.Audit.Record(store.AuditEntry{
-		Time: time.Now(), Action: action, User: who.User, Credential: who.Credential, Name: device, Device: device,
+		Time: time.Now(), Action: action, User: who.User, Credential: who.Credential, Client: who.Client, Name: device, Device: device,
 		Outcome: observe.OK, Detail: detail, CatalogVersion: f.options.Catalog.Current().Version,
 	})
 	f.options.Observer.Event(action, slog.String("device", device), slog.String("user", who.User), slog.String("detail", detail))

@@ -21,6 +21,7 @@ const (
 type approval struct {
 	User   string `json:"user"`
 	Actor  string `json:"actor,omitzero"`
+	Client string `json:"client,omitzero"`
 	MCP    string `json:"mcp"`
 	Name   string `json:"name"`
 	Target string `json:"target,omitzero"`
@@ -38,7 +39,7 @@ type approval struct {
 
 func newApproval(call Call, gateway string, now time.Time) approval {
 	a := approval{
-		User: call.Subject.ID, Actor: call.Actor, MCP: call.MCP, Name: call.Name, Target: call.Target, Device: call.Device,
+		User: call.Subject.ID, Actor: call.Actor, Client: call.Client, MCP: call.MCP, Name: call.Name, Target: call.Target, Device: call.Device,
 		CatalogVersion: call.CatalogVersion, Gateway: gateway, RequestedAt: now,
 	}
 	timeout := call.Decision.Approvals[0].Timeout
@@ -68,7 +69,7 @@ func (a approval) awaited() string { return cmp.Or(strings.Join(a.Missing[0], " 
 // Approver is someone who looks at waiting calls.
 type Approver struct {
 	catalog.Subject
-	Credential string
+	Credential, Client string
 	// Admin may see and deny every call, but approves only as the rules say.
 	Admin bool
 }

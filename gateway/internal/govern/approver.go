@@ -66,8 +66,8 @@ func (g *Gate) Decide(ctx context.Context, approver Approver, id string, approve
 		action = "approval.approve"
 	}
 	g.Audit.Record(store.AuditEntry{
-		Action: action, User: approver.ID, Credential: approver.Credential, MCP: decided.MCP, Name: decided.Name, Device: decided.Device,
-		CatalogVersion: decided.CatalogVersion, Outcome: "ok", Detail: "call " + id + " by " + decided.User,
+		Action: action, User: approver.ID, Credential: approver.Credential, Client: approver.Client,
+		MCP: decided.MCP, Name: decided.Name, Device: decided.Device, CatalogVersion: decided.CatalogVersion, Outcome: "ok", Detail: "call " + id + " by " + decided.User,
 	})
 	g.Observer.Event("approval.decided", slog.String("id", id), slog.String("by", approver.ID), slog.String("state", decided.state()))
 	return decided.describe(id, arguments, approver), nil
@@ -82,7 +82,7 @@ func (g *Gate) argumentsOf(ctx context.Context, id, gateway string) ([]byte, err
 
 func (a approval) describe(id string, arguments []byte, approver Approver) adminapi.Approval {
 	described := adminapi.Approval{
-		ID: id, User: a.User, MCP: a.MCP, Name: a.Name, Target: a.Target, Device: a.Device, RequestedAt: a.RequestedAt, ExpiresAt: a.ExpiresAt,
+		ID: id, User: a.User, Client: a.Client, MCP: a.MCP, Name: a.Name, Target: a.Target, Device: a.Device, RequestedAt: a.RequestedAt, ExpiresAt: a.ExpiresAt,
 		State: a.state(), CanApprove: a.state() == pending && a.approvableBy(approver),
 	}
 	if len(arguments) > 0 {

@@ -53,7 +53,9 @@ func Open(ctx context.Context, options Options) (*Gate, error) {
 type Call struct {
 	Subject catalog.Subject
 	// Actor is the administrator who acts as Subject, if one does.
-	Actor     string
+	Actor string
+	// Client is the one that the caller's token was issued to.
+	Client    string
 	MCP, Name string
 	Kind      policy.Kind
 	Args      []byte

@@ -78,7 +78,7 @@ type Base struct {
 
 // Change says who applies a candidate, and why.
 type Change struct {
-	Author, Credential, Commit, Message string
+	Author, Credential, Client, Commit, Message string
 	// Base, if set, must still be the newest version.
 	Base *Base
 }
@@ -147,7 +147,7 @@ func (c *Catalog) commit(ctx context.Context, newest head, candidate *Candidate,
 			action = origin
 		}
 		c.options.Audit(store.AuditEntry{
-			Time: version.Time, Action: action, User: version.Author, Credential: change.Credential,
+			Time: version.Time, Action: action, User: version.Author, Credential: change.Credential, Client: change.Client,
 			Name: version.Digest, CatalogVersion: version.Version, Outcome: "ok", Detail: version.Message,
 		})
 	}

@@ -69,7 +69,7 @@ func (c *Catalog) recordedCalls(ctx context.Context, since time.Time, batches ch
 			continue
 		}
 		batch = append(batch, plan.Call{User: entry.User, Target: entry.Target, Count: entry.Count, Request: policy.Request{
-			MCP: entry.MCP, Kind: kind, Name: entry.Name, Now: entry.Time,
+			MCP: entry.MCP, Kind: kind, Name: entry.Name, Now: entry.Time, Client: clientOf(entry),
 			Args: entry.Arguments, ArgsUnknown: len(entry.Arguments) == 0,
 		}})
 		if len(batch) == batchSize {
@@ -79,6 +79,14 @@ func (c *Catalog) recordedCalls(ctx context.Context, since time.Time, batches ch
 	}
 	batches <- batch
 	return nil
+}
+
+// clientOf also reads the entries of earlier releases, which name a token's client only in its credential.
+func clientOf(entry store.AuditEntry) string {
+	if client, byToken := strings.CutPrefix(entry.Credential, "oidc:"); byToken && entry.Client == "" {
+		return client
+	}
+	return entry.Client
 }
 
 // isFurtherEntry reports whether an entry goes on with a call that an earlier one counts.

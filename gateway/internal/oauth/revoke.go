@@ -58,7 +58,7 @@ func (s *Server) end(ctx context.Context, why string, ended ...auth.Authorizatio
 
 func (s *Server) record(a auth.Authorization, action, detail string) {
 	s.Audit.Record(store.AuditEntry{
-		Action: action, User: a.Basis.User, Credential: a.Principal().Credential, Name: a.ID, Detail: detail,
+		Action: action, User: a.Basis.User, Credential: a.Principal().Credential, Client: a.Principal().Client, Name: a.ID, Detail: detail,
 		CatalogVersion: s.Catalog.Current().Version, Outcome: observe.OK,
 	})
 }

@@ -84,7 +84,7 @@ func (s *Service) admit(w http.ResponseWriter, r *http.Request, who auth.Princip
 		return err
 	}
 	s.setCookie(w, sessionCookie, cookie, sessionLifetime)
-	s.Audit.Record(store.AuditEntry{Action: "console.sign_in", User: who.User, Credential: who.Credential, Outcome: observe.OK})
+	s.Audit.Record(store.AuditEntry{Action: "console.sign_in", User: who.User, Credential: who.Credential, Client: who.Client, Outcome: observe.OK})
 	return nil
 }
 

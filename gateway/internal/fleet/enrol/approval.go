@@ -23,9 +23,10 @@ func (g Grant) describe() string { return fmt.Sprintf("owner %q, pools %q", g.Ow
 // approval is someone's decision to let devices in.
 type approval struct {
 	Grant Grant `json:"grant"`
-	// By and Credential say whose decision it was.
+	// By, Credential and Client say whose decision it was.
 	By         string `json:"by"`
 	Credential string `json:"credential"`
+	Client     string `json:"client,omitzero"`
 	// Made is zero in what an earlier release stored.
 	Made time.Time `json:"made,omitzero"`
 }
@@ -58,7 +59,7 @@ func (s *Service) newApproval(who auth.Principal, grant Grant) (approval, error)
 	if len(grant.Pools) > 0 {
 		grant.Pools, err = s.checkPools(who, grant.Pools)
 	}
-	return approval{Grant: grant, By: who.User, Credential: who.Decider(), Made: time.Now().UTC()}, err
+	return approval{Grant: grant, By: who.User, Credential: who.Decider(), Client: who.Client, Made: time.Now().UTC()}, err
 }
 
 // recheck says why an approval could not be made today by whoever made it, or else whether they are an admin.

@@ -124,7 +124,7 @@ func (s *Service) create(ctx context.Context, id string, request edgeproto.Enrol
 	err = s.options.DB.Commit(ctx, permitted.spend,
 		s.names.Creating(Fold(device.Name), id), s.records.Creating(id, device), s.credentials.Putting(id, stored))
 	if err == nil {
-		s.options.Audit(auth.Principal{User: permitted.By, Credential: permitted.Credential}, "device.enrol", device.Name,
+		s.options.Audit(auth.Principal{User: permitted.By, Credential: permitted.Credential, Client: permitted.Client}, "device.enrol", device.Name,
 			device.describe()+", key "+edgeproto.Fingerprint(device.PublicKey))
 	}
 	return device, tokens, err

@@ -27,6 +27,8 @@ var ErrStale = mcpwire.Errorf(mcpwire.CodeInvalidParams,
 
 // Call is what a continuation must repeat of its first request.
 type Call struct {
+	// Client is the one that the token was issued to. What was counted or approved for one is nothing to another.
+	Client            string
 	Method, MCP, Name string
 	Arguments         jsontext.Value
 }
@@ -40,7 +42,7 @@ func (c Call) aad() []byte {
 	if string(arguments) == "{}" {
 		arguments = nil
 	}
-	return fmt.Appendf(nil, "%q %q %q %x", c.Method, c.MCP, c.Name, sha256.Sum256(arguments))
+	return fmt.Appendf(nil, "%q %q %q %q %x", c.Client, c.Method, c.MCP, c.Name, sha256.Sum256(arguments))
 }
 
 // State is what a stateless client carries from an input_required result to its next request. It is sealed, and opens

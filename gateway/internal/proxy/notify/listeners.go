@@ -162,7 +162,7 @@ func (l *listener) send(method string, params jsontext.Value) {
 
 // Relay passes on what a server says outside any call, to the listeners that want it. Of a server that is shared, that
 // is only changes: the rest may be about someone else.
-func (n *Listeners) Relay(mcp string, shared bool, method string, params jsontext.Value, filterFor func(endpoint.Endpoint) respond.Filter) {
+func (n *Listeners) Relay(mcp string, shared bool, method string, params jsontext.Value, filterFor func(*session.Request) respond.Filter) {
 	var wants func(*listener) bool
 	switch method {
 	case mcpwire.NotifyToolsChanged, mcpwire.NotifyPromptsChanged, mcpwire.NotifyResourcesChanged:
@@ -180,7 +180,7 @@ func (n *Listeners) Relay(mcp string, shared bool, method string, params jsontex
 		if !wants(l) {
 			continue
 		}
-		filter := filterFor(l.Endpoint)
+		filter := filterFor(l.Request)
 		if params, passes := filter.Notification(method, params); passes {
 			l.send(method, params)
 		}

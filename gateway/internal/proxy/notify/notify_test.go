@@ -113,8 +113,8 @@ func announce(g *proxytest.Gateway) {
 // relay has a server tell a session something.
 func relay(g *proxytest.Gateway, s *pipeline.Session, mcp string, shared bool, method, uri string) {
 	filter := respond.Filter{Viewer: g.Router.View(s.User), MCP: mcp, Client: s.Client()}
-	s.Listeners.Relay(filter.MCP, shared, method, fmt.Appendf(nil, `{"uri":%q}`, uri), func(e endpoint.Endpoint) respond.Filter {
-		filter.Endpoint = e
+	s.Listeners.Relay(filter.MCP, shared, method, fmt.Appendf(nil, `{"uri":%q}`, uri), func(r *session.Request) respond.Filter {
+		filter.Endpoint = r.Endpoint
 		return filter
 	})
 }

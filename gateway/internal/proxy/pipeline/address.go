@@ -47,7 +47,7 @@ func (a *address) subscription() notify.Subscription {
 }
 
 func (c *call) identity() input.Call {
-	return input.Call{Method: c.method, MCP: c.mcp, Name: c.name, Arguments: c.arguments}
+	return input.Call{Client: c.Principal.Client, Method: c.method, MCP: c.mcp, Name: c.name, Arguments: c.arguments}
 }
 
 // readMembers are those on which the gateway and a server must agree, whatever the server makes of letter case.

@@ -51,7 +51,7 @@ func (c *call) askGate(ctx context.Context, approvals []*policy.Rule) error {
 		return nil
 	}
 	admission, err := c.Filter.Gate.Admit(ctx, govern.Call{
-		Subject: c.query.Subject, Actor: c.Principal.Actor, MCP: c.mcp, Kind: c.kind(), Name: c.name, Args: c.arguments,
+		Subject: c.query.Subject, Actor: c.Principal.Actor, Client: c.Principal.Client, MCP: c.mcp, Kind: c.kind(), Name: c.name, Args: c.arguments,
 		Target: c.route.Target, Device: c.route.Device, Decision: due, CatalogVersion: c.query.Version, Progress: c.reportWaiting,
 	})
 	if c.admissions = append(c.admissions, admission); err != nil {

@@ -98,14 +98,12 @@ func (c *call) prepare(ctx context.Context) (err error) {
 
 // authorize asks policy. What can never be allowed looks as if it did not exist.
 func (c *call) authorize() error {
-	switch {
-	case c.method != mcpwire.MethodComplete:
-		c.decision = c.query.Rights.Decide(policy.Request{MCP: c.mcp, Kind: c.kind(), Name: c.name, Args: c.arguments, Now: time.Now()})
-	// Completion runs nothing, and comes before there are arguments to judge.
-	case c.Filter.Visible(c.list, c.name), c.list == manifest.Templates && c.Filter.Visible(manifest.Resources, c.name):
-		c.decision = policy.Decision{Effect: catalog.Allow}
-	default:
-		c.decision = policy.Decision{Effect: catalog.Deny, Hidden: true}
+	if c.method == mcpwire.MethodComplete {
+		c.decision = c.decideCompletion()
+	} else {
+		c.decision = c.query.Rights.Decide(policy.Request{
+			MCP: c.mcp, Kind: c.kind(), Name: c.name, Args: c.arguments, Now: time.Now(), Client: c.Principal.Client,
+		})
 	}
 	switch {
 	case c.decision.Hidden:
@@ -114,6 +112,20 @@ func (c *call) authorize() error {
 		return fault.New(fault.PolicyDenied, "%s", c.decision.Message).With(fault.Details{MCP: c.mcp})
 	}
 	return nil
+}
+
+// decideCompletion needs no limit or approval: completion runs nothing, and comes before there are arguments to judge.
+func (c *call) decideCompletion() policy.Decision {
+	passes := func(test func(manifest.List, string) bool) bool {
+		return test(c.list, c.name) || c.list == manifest.Templates && test(manifest.Resources, c.name)
+	}
+	if passes(c.Filter.Open) {
+		return policy.Decision{Effect: catalog.Allow}
+	}
+	return policy.Decision{
+		Effect: catalog.Deny, Hidden: !passes(c.Filter.Visible),
+		Message: "Policy does not let this client use the " + c.kind().String() + ". Ask your operator which clients may.",
+	}
 }
 
 // planRoute finds the call's place. It spares a person the approval, and a session the pin, of a tool or a prompt that

@@ -32,6 +32,9 @@ type Servers interface {
 // It calls no tool, pins nothing and counts against no limit. The session is one that is used for nothing else.
 func (s *Session) Explain(ctx context.Context, asker auth.Principal, question adminapi.Question, servers Servers) adminapi.Explanation {
 	r := &session.Request{Caller: session.Caller{Principal: auth.Principal{User: s.User}}, Client: s.Client()}
+	if question.Client != nil {
+		r.Principal.Client = *question.Client
+	}
 	c := s.newCall(r, mcpwire.MethodCallTool, callParams(question.Tool, question.Args))
 	if c.dryRun = true; question.Claims != nil {
 		c.viewAs(c.query.For(c.query.Policy.Subject(s.User, question.Claims)))
@@ -47,7 +50,7 @@ func (s *Session) Explain(ctx context.Context, asker auth.Principal, question ad
 
 	v := c.query.Viewer
 	e := adminapi.Explanation{Device: c.plan.Device, Explanation: config.Explain(v.Catalog, v.Policy, v.Placement, config.Question{
-		Subject: v.Subject, Tool: c.mcp + endpoint.Separator + cmp.Or(c.name, c.asked), Args: c.arguments, Now: time.Now(),
+		Subject: v.Subject, Client: r.Principal.Client, Tool: c.mcp + endpoint.Separator + cmp.Or(c.name, c.asked), Args: c.arguments, Now: time.Now(),
 	})}
 	if e.Version = v.Version; !e.Hidden {
 		listed := c.Filter.Items(c.list, c.view().Tables(ctx, c.mcp, c.list), endpoint.ExposedName(c.mcp, c.name))

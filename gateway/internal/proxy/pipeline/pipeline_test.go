@@ -48,6 +48,8 @@ type rig struct {
 	server  *proxytest.Server
 	placed  string
 	revoked bool
+	// client is the one that the next requests come from.
+	client string
 }
 
 func (r *rig) Valid(auth.Principal) bool { return !r.revoked }
@@ -91,7 +93,7 @@ func (c *call) Gone() <-chan struct{}   { return c.gone }
 // start returns when the request has ended or waits. A stateless one is of a client that can answer elicitations.
 func (r *rig) start(method, params string) *call {
 	c, s := &call{make(chan struct{}), make(chan string, 1)}, r.session
-	request := &session.Request{Caller: session.Caller{Principal: auth.Principal{User: "alice"}}, Message: mcpwire.Message{Method: method, Params: []byte(params)}, Stream: c}
+	request := &session.Request{Caller: session.Caller{Principal: auth.Principal{User: "alice", Client: r.client}}, Message: mcpwire.Message{Method: method, Params: []byte(params)}, Stream: c}
 	if s.Kind != session.Legacy {
 		request.Client = &upstream.Client{Era: mcpwire.Stateless, Capabilities: []byte(`{"elicitation":{}}`)}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
-	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/health"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/input"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/listing"
@@ -75,13 +74,17 @@ func (s *Session) Forget(ctx context.Context, why *session.CloseReason) {
 	s.Pins.Unpin(ctx, why.Name)
 }
 
-func (s *Session) filter(mcp string, e endpoint.Endpoint, client *upstream.Client) respond.Filter {
-	return respond.Filter{Viewer: s.pipeline.Router.View(s.User), Gate: s.pipeline.Gate, MCP: mcp, Endpoint: e, Client: client, Links: s.links}
+// filter is for one request: those of a session may come with different credentials.
+func (s *Session) filter(mcp string, r *session.Request, client *upstream.Client) respond.Filter {
+	return respond.Filter{
+		Viewer: s.pipeline.Router.View(s.User), Gate: s.pipeline.Gate, MCP: mcp, Endpoint: r.Endpoint,
+		Client: client, ClientID: r.Principal.Client, Links: s.links,
+	}
 }
 
 // Notify implements workload.Receiver.
 func (s *Session) Notify(from *workload.Workload, method string, params jsontext.Value) {
-	s.Listeners.Relay(from.MCP, from.Shared(), method, params, func(e endpoint.Endpoint) respond.Filter { return s.filter(from.MCP, e, s.Client()) })
+	s.Listeners.Relay(from.MCP, from.Shared(), method, params, func(r *session.Request) respond.Filter { return s.filter(from.MCP, r, s.Client()) })
 }
 
 // Ask implements workload.Receiver. It uses any stream that a legacy client has open.
@@ -95,7 +98,7 @@ func (s *Session) Ask(ctx context.Context, from *workload.Workload, method strin
 	if s.Kind != session.Legacy || open == nil {
 		return backend.CannotAnswer(method), nil
 	}
-	peer := input.Peer{Request: open, Filter: s.filter(from.MCP, open.Endpoint, s.Client()), Questions: &s.Questions}
+	peer := input.Peer{Request: open, Filter: s.filter(from.MCP, open, s.Client()), Questions: &s.Questions}
 	return peer.Ask(ctx, method, params)
 }
 
@@ -105,7 +108,7 @@ func (s *Session) Subscriptions(mcp string) ([]string, *upstream.Client) {
 }
 
 func (s *Session) newCall(r *session.Request, method string, params jsontext.Value) *call {
-	c := &call{Peer: input.Peer{Request: r, Filter: s.filter("", r.Endpoint, r.Client), Questions: &s.Questions}, session: s, method: method, params: params}
+	c := &call{Peer: input.Peer{Request: r, Filter: s.filter("", r, r.Client), Questions: &s.Questions}, session: s, method: method, params: params}
 	c.query = routing.Query{Viewer: c.Filter.Viewer, Preference: r.Preference}
 	return c
 }

@@ -5,6 +5,7 @@ package respond
 import (
 	"iter"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -28,6 +29,8 @@ type Filter struct {
 	MCP      string
 	Endpoint endpoint.Endpoint
 	Client   *upstream.Client
+	// ClientID is what conditions know the client by: the one that its token was issued to.
+	ClientID string
 	// Links is nil when no later request could follow a link.
 	Links *Links
 }
@@ -64,7 +67,7 @@ func (f *Filter) Notification(method string, params jsontext.Value) (_ jsontext.
 		return params, mcpwire.Severity(mcpwire.GetString(params, "level")) >= mcpwire.Severity(f.Client.LogLevel)
 	case mcpwire.NotifyResourceUpdated:
 		uri := mcpwire.GetString(params, "uri")
-		if len(uri) > upstream.MaxNameBytes || !f.Viewer.Rights.Visible(f.MCP, policy.Resource, uri) {
+		if len(uri) > upstream.MaxNameBytes || !f.Open(manifest.Resources, uri) {
 			return nil, false
 		}
 		if f.Endpoint == endpoint.All {
@@ -112,6 +115,15 @@ func (f *Filter) Visible(l manifest.List, name string) bool {
 		return f.Viewer.Rights.VisibleTemplate(f.MCP, name)
 	}
 	return f.Viewer.Rights.Visible(f.MCP, manifest.Lists[l].Kind, name)
+}
+
+// Open is Visible, unless a condition on the client denies the item whatever the arguments.
+func (f *Filter) Open(l manifest.List, name string) bool {
+	request := policy.Request{MCP: f.MCP, Kind: manifest.Lists[l].Kind, Name: name, Client: f.ClientID, Now: time.Now()}
+	if l == manifest.Templates {
+		return f.Viewer.Rights.TemplateOpenTo(request)
+	}
+	return f.Viewer.Rights.OpenTo(request)
 }
 
 // About passes on a part of what a server says of itself, from the first manifest whose words the lock lets pass.
