@@ -128,7 +128,17 @@ func TestWhatMeansTheSameHasOneDigest(t *testing.T) {
 		`gateway { public_origin = "https://mcp.example" }`:              `gateway { public_origin = "https://MCP.example:443/" }`,
 		"policy \"p\" {\n deny \"git\" { when = args.a == \"x\\n\" }\n}": "policy \"p\" {\n deny \"git\" {\n when = args.a == <<END\nx\nEND\n}\n}",
 		"mcp \"h\" {\n http { url = \"https://h\" }\n}":                  "mcp \"h\" {\n http {\n url = \"https://h\"\n transport = \"streamable\"\n}\n}",
-		`pool "p" { users = ["x"] }`:                                     "pool \"p\" {\n groups = null\n users = [\"x\"]\n}",
+		`oauth_server {}`: "oauth_server {\n token_lifetime = \"60m\"\n refresh_lifetime = \"720h\"\n allowed_redirects = null\n private_metadata_hosts = []\n}",
+		`oauth_server {
+		   allowed_redirects      = ["a://*", "b://*"]
+		   private_metadata_hosts = ["a", "b"]
+		   client "c" { redirect_uris = ["a://x", "b://x"] }
+		 }`: `oauth_server {
+			  client "c" { redirect_uris = ["b://x", "a://x", "b://x"] }
+			  private_metadata_hosts = ["B", "a"]
+			  allowed_redirects      = ["b://*", "a://*"]
+			}`,
+		`pool "p" { users = ["x"] }`: "pool \"p\" {\n groups = null\n users = [\"x\"]\n}",
 		`group "a" { members = ["x"] }
 		 group "b" { members = ["y"] }`: `group "teams" {
 			  for_each = { a = "x", b = "y" }
@@ -149,6 +159,9 @@ func TestWhatMeansTheSameHasOneDigest(t *testing.T) {
 	}
 	if valid(t, compileWith(`pool "p" {}`)).Digest() == valid(t, compileWith(`pool "p" { groups = [] }`)).Digest() {
 		t.Error("everyone and nobody have one digest")
+	}
+	if server := valid(t, compileWith(`oauth_server { allowed_redirects = [] }`)).OAuthServer; server.AllowsRedirect("https://app.example/callback") {
+		t.Error("an empty list of redirects is no limit")
 	}
 }
 

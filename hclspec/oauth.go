@@ -1,6 +1,7 @@
 package hclspec
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
@@ -24,12 +25,39 @@ func decodeOAuthServer(_ string, b *block) {
 		TokenLifetime:        b.lifetime("token_lifetime", defaultTokenLifetime),
 		RefreshLifetime:      b.lifetime("refresh_lifetime", defaultRefreshLifetime),
 		LimitRedirects:       b.has("allowed_redirects"),
-		AllowedRedirects:     b.texts("allowed_redirects"),
+		AllowedRedirects:     b.redirects("allowed_redirects", catalog.CheckRedirectPattern),
 		PrivateMetadataHosts: decodeMetadataHosts(b),
 		Clients:              map[string]*catalog.OAuthClient{},
 	}
 	b.uniqueChildren("client", func(id string, b *block) { server.Clients[id] = decodeClient(id, b) })
 	b.Catalog.OAuthServer = server
+	if server.TokenLifetime > server.RefreshLifetime && b.has("token_lifetime") && !b.ask("token_lifetime").failed && !b.ask("refresh_lifetime").failed {
+		b.warnAt(b.place("token_lifetime"), "token_lifetime is longer than refresh_lifetime",
+			"No token outlasts its authorization, so each ends within %s. Shorten the one, or lengthen the other.", server.RefreshLifetime)
+	}
+	checkIssuer(b)
+}
+
+// checkIssuer refuses an issuer that would be the bound address, where that is no name for other machines to trust.
+// The gateway block has been decoded, since its type sorts first.
+func checkIssuer(b *block) {
+	gateway, at := b.Catalog.Gateway, b.declared["gateway"][""]
+	host, _, _ := net.SplitHostPort(gateway.Listen)
+	if gateway.PublicOrigin == "" && !isLoopback(host) && !b.Flawed[catalog.Pos{File: at.Filename, Line: at.Start.Line}] {
+		b.fail("", "The gateway needs a public_origin to issue tokens",
+			`It listens on %s, and an issuer must be https unless it is loopback. Set one such as "https://mcp.example" in the gateway block.`, gateway.Listen)
+	}
+}
+
+// redirects reads addresses, or patterns for them.
+func (b *block) redirects(attribute string, check func(string) error) []string {
+	addresses := b.texts(attribute)
+	for i, address := range addresses {
+		if err := check(address); err != nil {
+			b.errorAt(b.itemPlace(attribute, i), "Invalid "+attribute, "Entry %d is refused: %v.", i+1, err)
+		}
+	}
+	return addresses
 }
 
 func (b *block) lifetime(name string, fallback catalog.Duration) catalog.Duration {
@@ -71,6 +99,32 @@ func isHost(text string) bool {
 }
 
 func decodeClient(id string, b *block) *catalog.OAuthClient {
+	if problem := clientIDProblem(id); problem != "" {
+		b.errorAt(b.labelPlace(), "Invalid client id", "%s", problem)
+	}
 	b.require("redirect_uris")
-	return &catalog.OAuthClient{Name: b.name("name", ""), RedirectURIs: b.texts("redirect_uris"), Secret: b.secret("secret", "portal")}
+	client := &catalog.OAuthClient{Name: b.name("name", ""), RedirectURIs: b.redirects("redirect_uris", catalog.CheckRedirect), Secret: b.secret("secret", "portal")}
+	if len(client.RedirectURIs) == 0 {
+		b.invalid("redirect_uris", `With no address, the client could never sign in. Give one such as "https://portal.example/callback".`)
+	}
+	// A variable or a lookup with no value never widens access.
+	if !b.has("secret") && b.expression("secret") != nil {
+		b.invalid("secret", "It is null, which here would mean a public client. Give it a secret, or leave it out if that is what you want.")
+	}
+	return client
+}
+
+// clientIDProblem keeps a declared client apart from every other kind, since conditions know a client by its id alone.
+func clientIDProblem(id string) string {
+	switch {
+	case id == catalog.LoginClient:
+		return fmt.Sprintf("%q is the id of `fentaris login`. Choose another.", id)
+	case strings.HasPrefix(id, catalog.RegisteredClientPrefix):
+		return fmt.Sprintf("Ids that begin with %s are given to clients that register themselves. Choose another.", catalog.RegisteredClientPrefix)
+	case strings.Contains(id, "://"):
+		return `A client whose id is a URL describes itself there, and needs no block. Choose a word such as "portal".`
+	case strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r > '~' }):
+		return "OAuth takes only printable ASCII in an id. Put what people should read in name."
+	}
+	return nameProblem(id)
 }

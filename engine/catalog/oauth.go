@@ -3,6 +3,9 @@ package catalog
 // LoginClient is the id under which `fentaris login` signs in at a gateway. No other client may have it.
 const LoginClient = "fentaris-login"
 
+// RegisteredClientPrefix begins the id of each client that registers itself, and of no other.
+const RegisteredClientPrefix = "dyn_"
+
 // OAuthServer has the gateway issue tokens to MCP clients.
 type OAuthServer struct {
 	TokenLifetime   Duration `json:"token_lifetime"`

@@ -12,13 +12,14 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
 const (
 	// A registered client's id is the prefix, its slot and a random part.
-	registeredPrefix = "dyn_"
+	registeredPrefix = catalog.RegisteredClientPrefix
 	slotDigits       = 4
 	randomLetters    = 26
 
