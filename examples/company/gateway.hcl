@@ -17,16 +17,28 @@ gateway {
   public_origin = "https://${var.host}"
 }
 
+# People paste the gateway's URL into their AI client, and sign in at the company's provider.
+oauth_server {
+  # Policy can rely on this id, since only the portal has its secret.
+  client "portal" {
+    name          = "Support portal"
+    redirect_uris = ["https://portal.example/callback"]
+    secret        = secret.portal
+  }
+}
+
+secret "portal" { env = "PORTAL_CLIENT_SECRET" }
+secret "oidc" { env = "OIDC_CLIENT_SECRET" }
+
 oidc "company" {
   issuer         = "https://login.example"
-  audiences      = ["https://${var.host}/mcp"]
-  scopes         = ["openid", "email"]
+  scopes         = ["openid", "email", "offline_access"]
   user_claim     = "email"
   claims_max_age = "30d"
 
-  client_id       = "fentaris"     # the console
-  login_client_id = "fentaris-cli" # fentaris login
-  mcp_client_id   = "fentaris-mcp" # AI clients
+  # The gateway is the provider's only client.
+  client_id     = "fentaris"
+  client_secret = secret.oidc
 }
 
 edge_control {

@@ -4,6 +4,9 @@ gateway {
   public_origin = "https://mcp.example"
 }
 
+# People paste https://mcp.example/mcp into their AI client, and sign in with their key. Any gateway takes the token.
+oauth_server {}
+
 mcp "files" {
   stdio {
     command = "fentaris"

@@ -20,6 +20,10 @@ target "personal" { device = user_default_device() }
 
 placement "files" { target = "personal" }
 
+# Under `fentaris serve`, an AI client needs only the URL, http://127.0.0.1:4000/mcp. It opens a page where you sign in
+# with a key from `fentaris key create alice`, or with your company's provider once you add an oidc block.
+oauth_server {}
+
 # Nothing is allowed until a rule says so. Add "write_file" to the allow rule, and see what the test says.
 policy "everyone" {
   allow "files" { tools = ["list_files", "read_file"] }

@@ -1,3 +1,6 @@
+# Members paste the gateway's URL into their AI client, and sign in with their key on the page that it opens.
+oauth_server {}
+
 group "team" { members = ["alice", "bob", "carol"] }
 
 user "alice" { default_device = "Mac Studio" }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
@@ -55,6 +56,8 @@ func initCommand() *cobra.Command {
 				}
 			})
 			note(cmd, "Try it in that folder: fentaris dev --set files.workspace=.")
+			note(cmd, "Or run `fentaris serve` there, and paste %s into an AI client.", "http://"+catalog.New().Gateway.Listen+"/mcp")
+			note(cmd, "It opens a page: sign in with a key from `fentaris key create alice`.")
 			return err
 		},
 	})

@@ -15,6 +15,10 @@ policy "support" {
     tools = ["create_issue"]
     when  = args.project == "support"
   }
+  allow "tracker" {
+    tools = ["close_issue"]
+    when  = client == "portal"
+  }
 }
 
 policy "engineering" {

@@ -32,4 +32,11 @@ test "support files issues in its own project only" {
     expect = "deny"
   }
   call "build__run_tests" { expect = "deny" }
+
+  # Closing one takes the portal.
+  call "tracker__close_issue" { expect = "deny" }
+  call "tracker__close_issue" {
+    client = "portal"
+    expect = "allow"
+  }
 }
