@@ -1,7 +1,10 @@
 package hclspec
 
 import (
+	"maps"
 	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
@@ -46,6 +49,8 @@ func decodeOIDC(name string, b *block) {
 		LoginClientID:   b.name("login_client_id", ""),
 		MCPClientID:     b.name("mcp_client_id", ""),
 		OperatorClients: b.names("operator_clients"),
+		AuthorizeParams: b.authorizeParams(),
+		RequiredClaims:  b.requiredClaims(),
 	}
 	if oidc.Operates(oidc.MCPClientID) {
 		b.invalid("mcp_client_id", "The operator API takes this client's tokens, so an AI client could act as an operator. "+
@@ -59,6 +64,37 @@ func decodeOIDC(name string, b *block) {
 		b.require("client_id")
 	}
 	b.Catalog.OIDC[name] = oidc
+}
+
+// ownParams are those of an authorization request on which the gateway's checks rest.
+var ownParams = []string{
+	"client_id", "client_secret", "code_challenge", "code_challenge_method", "nonce", "redirect_uri", "request", "request_uri",
+	"response_mode", "response_type", "scope", "state",
+}
+
+func (b *block) authorizeParams() map[string]string {
+	params := b.textMap("authorize_params")
+	if len(params) == 0 {
+		return nil
+	}
+	b.require("client_id")
+	for _, name := range slices.Sorted(maps.Keys(params)) {
+		if name == "" || slices.Contains(ownParams, name) {
+			b.invalid("authorize_params", "It cannot set %q. The gateway decides these itself: %s.", name, strings.Join(ownParams, ", "))
+		}
+	}
+	return params
+}
+
+func (b *block) requiredClaims() map[string]string {
+	claims := b.textMap("required_claims")
+	if len(claims) == 0 {
+		return nil
+	}
+	if _, unnamed := claims[""]; unnamed || slices.Contains(slices.Collect(maps.Values(claims)), "") {
+		b.invalid("required_claims", `Each claim needs a name and a value, as in { hd = "example.com" }.`)
+	}
+	return claims
 }
 
 // secret reads a reference to a secret, and returns its name. The example is a name to show in an error.

@@ -56,6 +56,10 @@ type OIDC struct {
 	// MCPClientID is for AI clients that sign in at the issuer.
 	MCPClientID     string   `json:"mcp_client_id,omitzero"`
 	OperatorClients []string `json:"operator_clients,omitempty"`
+	// AuthorizeParams go into the gateway's own authorization requests. An empty value takes a default one out.
+	AuthorizeParams map[string]string `json:"authorize_params,omitempty"`
+	// RequiredClaims are values that every token must have, by the claim's name or path.
+	RequiredClaims map[string]string `json:"required_claims,omitempty"`
 }
 
 // Operates reports whether the operator API takes the tokens that were issued to a client.

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -134,7 +135,8 @@ func (n *noticeList) issuers(before, after map[string]*catalog.OIDC) {
 		case is == nil:
 		case was == nil || was.Issuer != is.Issuer:
 			n.add(OpensAccess, "oidc."+name, "Anyone with a token from %s signs in, as the user and with the groups that it names.", is.Issuer)
-		case was.UserClaim != is.UserClaim || was.GroupsClaim != is.GroupsClaim || !slices.Equal(was.Audiences, is.Audiences):
+		case was.UserClaim != is.UserClaim || was.GroupsClaim != is.GroupsClaim || !slices.Equal(was.Audiences, is.Audiences),
+			len(was.RequiredClaims) > 0 && !maps.Equal(was.RequiredClaims, is.RequiredClaims):
 			n.add(OpensAccess, "oidc."+name, "Tokens from %s are read differently, which can change who signs in, as whom and in which groups.", is.Issuer)
 		}
 		if was, is := before[name], after[name]; was != nil && is != nil {

@@ -57,12 +57,14 @@ func TestSignInSettingsAreChecked(t *testing.T) {
 	t.Parallel()
 	const oidc = "oidc \"company\" {\nissuer = \"https://login.example\"\nmcp_client_id = \"chat\"\n%s\n}"
 	for hcl, problem := range map[string]string{
-		fmt.Sprintf(oidc, `client_id = "chat"`):          "Invalid mcp_client_id",
-		fmt.Sprintf(oidc, `login_client_id = "chat"`):    "Invalid mcp_client_id",
-		fmt.Sprintf(oidc, `operator_clients = ["chat"]`): "Invalid mcp_client_id",
-		fmt.Sprintf(oidc, `operator_clients = [""]`):     "cannot be empty",
-		`gateway { trusted_proxies = ["lb.example"] }`:   "no name or port",
-		`gateway { trusted_proxies = ["0.0.0.0/0"] }`:    "Anyone could",
+		fmt.Sprintf(oidc, `client_id = "chat"`):                                               "Invalid mcp_client_id",
+		fmt.Sprintf(oidc, `login_client_id = "chat"`):                                         "Invalid mcp_client_id",
+		fmt.Sprintf(oidc, `operator_clients = ["chat"]`):                                      "Invalid mcp_client_id",
+		fmt.Sprintf(oidc, `operator_clients = [""]`):                                          "cannot be empty",
+		fmt.Sprintf(oidc, `required_claims = { hd = "" }`):                                    "a name and a value",
+		fmt.Sprintf(oidc, "client_id = \"web\"\nauthorize_params = { redirect_uri = \"x\" }"): `cannot set "redirect_uri"`,
+		`gateway { trusted_proxies = ["lb.example"] }`:                                        "no name or port",
+		`gateway { trusted_proxies = ["0.0.0.0/0"] }`:                                         "Anyone could",
 	} {
 		newShell(t).refuse(problem, "validate", configDir(t, hcl))
 	}

@@ -1,14 +1,17 @@
 package auth
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
+	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
@@ -47,8 +50,34 @@ func TestAGatewayThatIssuesTokensNamesItselfFirst(t *testing.T) {
 			}
 		}
 	}
-	r.served().OAuthServer = &catalog.OAuthServer{}
+	r.apply(clients+"\nscopes = [\"openid\", \"offline_access\"]", withServer)
 	check(`, scope="openid"`, origin, r.url)
 	r.served().OIDC = nil
 	check("", origin)
+}
+
+func TestLoginIsToldHowToAskEachProvider(t *testing.T) {
+	r := newRig(t, "client_id = \"cli\"\nuser_claim = \"email\"")
+	if challenge, metadata := r.discover("/mcp"); !strings.HasSuffix(challenge, `scope="email openid"`) || fmt.Sprint(metadata.Logins[r.url]) != "{[email openid] false false}" {
+		t.Errorf("with no scopes: %s, and %+v", challenge, metadata)
+	}
+	const entra = "https://login.microsoftonline.com/t1/v2.0"
+	r.apply(confidential+offline, withServer+"oidc \"entra\" {\nissuer = \""+entra+"\"\nlogin_client_id = \"cli\"\nscopes = [\"api://x/mcp\", \"offline_access\"]\n}")
+	if _, metadata := r.discover("/mcp"); !reflect.DeepEqual(metadata.Logins, map[string]adminapi.Login{
+		r.url: {Scopes: []string{"offline_access"}, Consent: true, HasSecret: true},
+		entra: {Scopes: []string{"api://x/mcp", "offline_access"}},
+	}) {
+		t.Errorf("got %+v", metadata.Logins)
+	}
+}
+
+func TestAProvidersTokenWorksAtAnAddressThatWasPastedWithASlash(t *testing.T) {
+	r := newRig(t, "")
+	for _, audience := range []string{"/mcp/files/", "/mcp/files"} {
+		token := r.token(jwt.MapClaims{"aud": origin + audience})
+		must(r.Authenticate(r.request("/mcp/files/", token)))
+		for _, other := range []string{"/mcp", "/mcp/", "/mcp/other/"} {
+			wantRefusal(t, errOf(r.Authenticate(r.request(other, token))), http.StatusUnauthorized, "audience")
+		}
+	}
 }

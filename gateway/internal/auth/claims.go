@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -44,30 +45,38 @@ type identity struct {
 	issued, expires time.Time
 	// ungrouped is set when the token has no groups claim at all.
 	ungrouped bool
+	// person is the same in one person's ID tokens and access tokens, if the token tells.
+	person    string
+	isIDToken bool
 }
 
 // readClaims decodes a JWT without trusting it.
-func readClaims(token string) (tokenClaims, error) {
-	var claims tokenClaims
+func readClaims(token string) (_ tokenClaims, readable bool) {
 	parts := strings.SplitN(token, ".", 4)
-	if len(parts) == 3 && len(token) <= maxTokenSize {
-		payload, err := base64.RawURLEncoding.DecodeString(parts[1])
-		if err == nil && json.Unmarshal(payload, &claims) == nil && json.Unmarshal(payload, &claims.all) == nil {
-			return claims, nil
-		}
+	if len(parts) != 3 || len(token) > maxTokenSize {
+		return tokenClaims{}, false
 	}
-	return claims, refused("format", "the credential is neither a Fentaris key nor a JWT of at most %d KiB: check that it was copied whole", maxTokenSize>>10)
+	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
+	if err != nil {
+		return tokenClaims{}, false
+	}
+	return decodeClaims(payload)
+}
+
+func decodeClaims(payload []byte) (claims tokenClaims, readable bool) {
+	readable = json.Unmarshal(payload, &claims) == nil && json.Unmarshal(payload, &claims.all) == nil
+	return claims, readable
 }
 
 // validate checks the claims of a token whose signature is good.
 func (c tokenClaims) validate(spec *catalog.OIDC, audiences []string, now time.Time) (identity, error) {
-	claim, reachable := claimAt(c.all, spec.GroupsClaim)
-	groups, readable := stringsOf(claim)
+	groups, badGroups := c.groups(spec.GroupsClaim)
 	id := identity{
 		user:      c.text(spec.UserClaim),
 		client:    c.client(spec),
-		ungrouped: claim == nil,
-		claims:    slices.Compact(slices.Sorted(slices.Values(groups))),
+		person:    c.person(false),
+		ungrouped: !c.has(spec.GroupsClaim),
+		claims:    groups,
 		issued:    timeOf(cmp.Or(c.IssuedAt, c.NotBefore)),
 		expires:   timeOf(c.Expires),
 	}
@@ -89,13 +98,42 @@ func (c tokenClaims) validate(spec *catalog.OIDC, audiences []string, now time.T
 		return id, refused("email_verified", "the token's email address is not verified: verify it with the identity provider")
 	case len(id.client) > maxClient:
 		return id, refused("client", "the token names a client of more than %d bytes: register one with a shorter id", maxClient)
-	case c.leftOut(spec.GroupsClaim) || len(id.claims) > maxClaims:
-		// Going on with some of the groups would drop the denies of the others.
-		return id, refused("groups_claim", "the user has more groups than fit in a token (at most %d): have the identity provider list only those assigned to this application", maxClaims)
-	case !reachable || !readable:
-		return id, refused("groups_claim", "the token's %q claim is not a string or a list of strings: change `groups_claim`, or how the identity provider fills it", spec.GroupsClaim)
 	}
-	return id, nil
+	return id, cmp.Or(c.checkRequired(spec.RequiredClaims), badGroups)
+}
+
+func (c tokenClaims) groups(name string) ([]string, error) {
+	claim, reachable := claimAt(c.all, name)
+	groups, readable := stringsOf(claim)
+	switch groups = slices.Compact(slices.Sorted(slices.Values(groups))); {
+	case c.leftOut(name) || len(groups) > maxClaims:
+		// Going on with some of the groups would drop the denies of the others.
+		return nil, refused("groups_claim", "the user has more groups than fit in a token (at most %d): have the identity provider list only those assigned to this application", maxClaims)
+	case !reachable || !readable:
+		return nil, refused("groups_claim", "the token's %q claim is not a string or a list of strings: change `groups_claim`, or how the identity provider fills it", name)
+	}
+	return groups, nil
+}
+
+// checkRequired takes a claim that is the wanted value, as text or as JSON writes it, or a list that holds it.
+func (c tokenClaims) checkRequired(required map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(required)) {
+		claim, _ := claimAt(c.all, name)
+		given, readable := stringsOf(claim)
+		if !readable {
+			given = []string{string(claim)}
+		}
+		if !slices.Contains(given, required[name]) {
+			return refused("required_claims", "this gateway takes only accounts whose %q claim is %q: sign in with such an account", name, required[name])
+		}
+	}
+	return nil
+}
+
+// has reports whether the token says anything at a name or path, even what cannot be used.
+func (c tokenClaims) has(name string) bool {
+	claim, reachable := claimAt(c.all, name)
+	return claim != nil || !reachable || c.leftOut(name)
 }
 
 func (c tokenClaims) audiences() []string {

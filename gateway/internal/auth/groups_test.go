@@ -71,8 +71,8 @@ func FuzzGroupsAreNeverMissed(f *testing.F) {
 	f.Add(`"":{"":[null]},"_claim_names":{"a":1}`, ".")
 	f.Fuzz(func(t *testing.T, members, path string) {
 		payload := []byte(`{"aud":"us","sub":"alice","iat":1,"exp":9e9,` + members + `}`)
-		claims, err := readClaims("e30." + base64.RawURLEncoding.EncodeToString(payload) + ".")
-		if err != nil {
+		claims, readable := readClaims("e30." + base64.RawURLEncoding.EncodeToString(payload) + ".")
+		if !readable {
 			return
 		}
 		id, err := claims.validate(&catalog.OIDC{UserClaim: "sub", GroupsClaim: path}, []string{"us"}, time.Unix(2, 0))

@@ -47,13 +47,15 @@ type issuer struct {
 	// Anyone can cause a fetch with an unknown key id. All who wait share the next one, so none can use up another's turn.
 	fetching singleflight.Group
 	pace     *rate.Limiter
+
+	seen observations
 }
 
 // issuerState is the last that a provider told us, and how the last attempt to ask went.
 type issuerState struct {
-	endpoint oauth2.Endpoint
-	keysURL  string
-	keys     []jose.JSONWebKey
+	endpoint             oauth2.Endpoint
+	keysURL, userinfoURL string
+	keys                 []jose.JSONWebKey
 
 	discovered, fetched, tried time.Time
 	err                        error
@@ -187,6 +189,7 @@ func (i *issuer) discover(ctx context.Context, state *issuerState) error {
 		return err
 	}
 	state.endpoint, state.keysURL, state.discovered = provider.Endpoint(), document.KeysURL, time.Now()
+	state.userinfoURL = provider.UserInfoEndpoint()
 	return nil
 }
 

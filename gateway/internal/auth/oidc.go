@@ -4,12 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/oauth2"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
@@ -39,16 +36,18 @@ func (s *Service) byToken(ctx context.Context, cat *catalog.Catalog, token, path
 	if known, found := s.tokens.Peek(hash); found && known.holds(cat, path) {
 		return known.who, nil
 	}
-	claims, err := readClaims(token)
-	if err != nil {
-		return Principal{}, err
+	claims, readable := readClaims(token)
+	if !readable {
+		return Principal{}, errUnreadable(token, cat)
 	}
-	who, err := s.verifyToken(ctx, cat, token, claims, func(spec *catalog.OIDC) []string { return s.audiences(spec, path) })
+	who, err := s.verifyToken(ctx, cat, token, claims, func(spec *catalog.OIDC) (identity, error) {
+		return claims.validate(spec, s.audiences(spec, path), time.Now())
+	})
 	if err != nil {
-		return Principal{}, err
+		return Principal{}, claims.explain(err, cat)
 	}
 	known := cachedToken{who: who, spec: cat.OIDC[who.Issuer], until: time.Now().Add(min(recheckAfter, time.Until(who.Expires)))}
-	if isEndpoint(path) && slices.Contains(claims.audiences(), s.Origin()+path) {
+	if slices.ContainsFunc(s.spellings(path), func(own string) bool { return slices.Contains(claims.audiences(), own) }) {
 		known.endpoint = strings.Clone(path)
 	}
 	s.tokens.Add(hash, known)
@@ -67,58 +66,54 @@ func (s *Service) audiences(spec *catalog.OIDC, path string) []string {
 	if len(audiences) == 0 {
 		audiences = []string{whole}
 	}
-	if slices.Contains(audiences, whole) && isEndpoint(path) {
-		return append(slices.Clip(audiences), s.Origin()+path)
+	if slices.Contains(audiences, whole) {
+		return slices.Concat(audiences, s.spellings(path))
 	}
 	return audiences
 }
 
-// verifyToken checks a token against the oidc blocks of its issuer, and stores its claims.
-func (s *Service) verifyToken(ctx context.Context, cat *catalog.Catalog, token string, claims tokenClaims, audiences func(*catalog.OIDC) []string) (Principal, error) {
-	err := refused("issuer", "the token is from %.200q, which no oidc block names: sign in with this gateway's identity provider", claims.Issuer)
+// spellings returns the addresses by which a token names the endpoint at path. Some clients drop a final slash.
+func (s *Service) spellings(path string) []string {
+	if !isEndpoint(path) {
+		return nil
+	}
+	return slices.Compact([]string{s.Origin() + path, s.Origin() + string(EndpointAt(path))})
+}
+
+// verifyToken checks a token against the oidc blocks of its issuer, and stores what the first that takes it reads there.
+func (s *Service) verifyToken(ctx context.Context, cat *catalog.Catalog, token string, claims tokenClaims, read func(*catalog.OIDC) (identity, error)) (Principal, error) {
+	failure := refused("issuer", "the token is from %.200q, which no oidc block names: sign in with this gateway's identity provider", claims.Issuer)
 	for _, name := range slices.Sorted(maps.Keys(cat.OIDC)) {
 		spec := cat.OIDC[name]
 		if spec.Issuer != claims.Issuer {
 			continue
 		}
-		if err = s.issuer(spec.Issuer).checkSignature(ctx, token); err != nil {
-			break
+		if err := s.issuer(spec.Issuer).checkSignature(ctx, token); err != nil {
+			return Principal{}, err
 		}
-		var id identity
-		if id, err = claims.validate(spec, audiences(spec), time.Now()); err == nil {
-			s.noteGroups(cat, name, id)
-			who := Principal{
-				User: id.user, Method: ByOIDC, Credential: oidcCredential + id.client, Client: id.client,
-				Issued: id.issued, Expires: id.expires, Issuer: name, IssuerURL: spec.Issuer,
-			}
-			return who, s.storeSignIn(ctx, name, spec, id)
+		id, err := read(spec)
+		if err == nil {
+			return s.admitIdentity(ctx, cat, name, id)
+		}
+		// The block that a token is meant for knows best what is wrong with it.
+		if check := refusalOf(failure).check; check == "issuer" || check == "audience" {
+			failure = err
 		}
 	}
-	return Principal{}, err
+	return Principal{}, failure
 }
 
-// Endpoint returns where a browser signs in with an issuer, and the HTTP client that reaches it.
-func (s *Service) Endpoint(ctx context.Context, spec *catalog.OIDC) (oauth2.Endpoint, *http.Client, error) {
-	from := s.issuer(spec.Issuer)
-	state, _ := from.current(ctx)
-	if state.discovered.IsZero() {
-		return oauth2.Endpoint{}, from.client, from.unavailable(state.err)
+func (s *Service) admitIdentity(ctx context.Context, cat *catalog.Catalog, block string, id identity) (Principal, error) {
+	spec := cat.OIDC[block]
+	if err := s.keepOneName(ctx, cat, spec, id); err != nil {
+		return Principal{}, err
 	}
-	return state.endpoint, from.client, nil
-}
-
-// SignIn accepts the ID token that ends a browser's sign-in.
-func (s *Service) SignIn(r *http.Request, idToken, nonce string) (Principal, error) {
-	claims, err := readClaims(idToken)
-	if err != nil || claims.text("nonce") != nonce {
-		return s.conclude(r, Principal{}, refused("nonce", "the ID token is not the one that this sign-in asked for: sign in again"))
+	s.noteGroups(cat, block, id)
+	if !id.isIDToken && id.client == spec.ClientID {
+		s.issuer(spec.Issuer).seen.ownClientsToken.Store(spec)
 	}
-	cat := s.served()
-	who, err := s.verifyToken(r.Context(), cat, idToken, claims, func(spec *catalog.OIDC) []string {
-		return slices.DeleteFunc([]string{spec.ClientID}, func(id string) bool { return id == "" })
-	})
-	if err == nil {
-		who.Credential = oidcCredential + cat.OIDC[who.Issuer].ClientID // An ID token need not name its client.
-	}
-	return s.conclude(r, who, err)
+	return Principal{
+		User: id.user, Method: ByOIDC, Credential: oidcCredential + id.client, Client: id.client,
+		Issued: id.issued, Expires: id.expires, Issuer: block, IssuerURL: spec.Issuer,
+	}, s.storeSignIn(ctx, block, spec, id)
 }

@@ -107,7 +107,7 @@ func TestAnOlderTokenBringsNoGroupBack(t *testing.T) {
 func TestABrowsersSignInNeedsItsNonceAndTheConsolesAudience(t *testing.T) {
 	r := newRig(t, `client_id = "console"`)
 	signIn := func(audience, nonce string) (Principal, error) {
-		return r.SignIn(r.request("/", ""), r.token(jwt.MapClaims{"aud": audience, "nonce": nonce, "azp": nil}), "asked")
+		return r.signIn(jwt.MapClaims{"aud": audience, "nonce": nonce}, opaque)
 	}
 	if who := must(signIn("console", "asked")); who.User != "alice" || who.Credential != "oidc:console" {
 		t.Errorf("it is %+v", who)

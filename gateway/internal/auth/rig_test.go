@@ -79,13 +79,22 @@ type provider struct {
 	// instead, when set, answers in place of the key set.
 	instead atomic.Pointer[http.HandlerFunc]
 	fetches atomic.Int64
+	// userinfo, when set, answers the access token opaque.
+	userinfo atomic.Pointer[http.HandlerFunc]
 }
 
 func startProvider(t *testing.T) *provider {
 	p, mux := &provider{}, http.NewServeMux()
 	p.key.Store(newSigningKey("first"))
 	mux.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, `{"issuer":"%s","jwks_uri":"%[1]s/keys","authorization_endpoint":"%[1]s/authorize"}`, p.url)
+		fmt.Fprintf(w, `{"issuer":"%s","jwks_uri":"%[1]s/keys","authorization_endpoint":"%[1]s/authorize","userinfo_endpoint":"%[1]s/userinfo"}`, p.url)
+	})
+	mux.HandleFunc("/userinfo", func(w http.ResponseWriter, r *http.Request) {
+		if answer := p.userinfo.Load(); answer != nil && r.Header.Get("Authorization") == "Bearer "+opaque {
+			(*answer)(w, r)
+			return
+		}
+		w.WriteHeader(http.StatusUnauthorized)
 	})
 	mux.HandleFunc("/keys", func(w http.ResponseWriter, r *http.Request) {
 		p.fetches.Add(1)

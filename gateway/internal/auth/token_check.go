@@ -3,7 +3,6 @@ package auth
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"strings"
 	"time"
 
@@ -102,17 +101,4 @@ func (s *Service) keyEnd(basis Principal) time.Time {
 	}
 	key, _ := s.keys.Lookup(strings.TrimPrefix(basis.Credential, keyCredential))
 	return key.ExpiresAt
-}
-
-// Reconfirm accepts the ID token that a provider gives at a refresh, and stores its groups.
-func (s *Service) Reconfirm(r *http.Request, basis Principal, idToken string) error {
-	claims, err := readClaims(idToken)
-	if err != nil {
-		return err
-	}
-	who, err := s.verifyToken(r.Context(), s.served(), idToken, claims, func(spec *catalog.OIDC) []string { return []string{spec.ClientID} })
-	if err == nil && who.User != basis.User {
-		return refused("user_claim", "the identity provider now calls %s by another name: sign in again", basis.User)
-	}
-	return err
 }

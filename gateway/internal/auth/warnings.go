@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
@@ -34,31 +35,110 @@ func usesClaims(cat *catalog.Catalog) bool {
 	return anyValue(cat.Groups, func(group *catalog.Group) bool { return len(group.Claims) > 0 })
 }
 
+// observations are what an issuer's tokens have shown, each with the oidc block that it was seen under. An apply makes
+// new blocks, and so starts afresh.
+type observations struct {
+	// twoNames is a person with two names, and ownClientsToken an access token that was issued to client_id.
+	twoNames, ownClientsToken atomic.Pointer[catalog.OIDC]
+	signIn                    atomic.Pointer[lastSignIn]
+}
+
+type lastSignIn struct {
+	spec        *catalog.OIDC
+	refreshable bool
+}
+
 // Warnings say what an operator should put right about sign-in.
 func (s *Service) Warnings() (warnings []string) {
 	cat := s.served()
 	for _, name := range slices.Sorted(maps.Keys(cat.OIDC)) {
 		spec := cat.OIDC[name]
-		warn := func(format string, args ...any) {
-			warnings = append(warnings, fmt.Sprintf("In oidc %q, ", name)+fmt.Sprintf(format, args...))
-		}
-		if anyOperates(cat.OIDC, spec.ClientID) {
-			warn("the operator API takes the tokens of client_id %q, which AI clients may have been given. "+
-				"Register another client, set it as login_client_id, and keep client_id out of operator_clients.", spec.ClientID)
-		}
-		if anyOperates(cat.OIDC, spec.MCPClientID) {
-			warn("mcp_client_id %q is an operator's client in another oidc block, so it is not offered. Give AI clients one of their own.", spec.MCPClientID)
-		}
-		s.mu.Lock()
-		found, looked := s.grouped[groupsSource{spec.Issuer, spec.GroupsClaim}]
-		s.mu.Unlock()
-		if looked && !found && usesClaims(cat) {
-			warn("no token since this gateway started has had the claim %q, so none put anyone in a group or under its denies. "+
-				"Check groups_claim, and what the identity provider sends.", spec.GroupsClaim)
-		}
-		if err := s.issuer(spec.Issuer).state.Load().err; err != nil {
-			warn("the signing keys could not be fetched, so only those fetched earlier are known: %v.", err)
+		seen := &s.issuer(spec.Issuer).seen
+		for _, warning := range []string{
+			warnOfOwnClient(cat, spec, seen), warnOfMCPClient(cat, spec), warnOfNoClient(cat, spec), warnOfNoRefresh(cat, spec, seen),
+			warnOfTwoNames(spec, seen), s.warnOfNoGroups(cat, spec), s.warnOfKeys(spec),
+		} {
+			if warning != "" {
+				warnings = append(warnings, fmt.Sprintf("In oidc %q, %s", name, warning))
+			}
 		}
 	}
 	return warnings
+}
+
+func warnOfOwnClient(cat *catalog.Catalog, spec *catalog.OIDC, seen *observations) string {
+	if !anyOperates(cat.OIDC, spec.ClientID) {
+		return ""
+	}
+	takes := fmt.Sprintf("the operator API takes the tokens of client_id %q", spec.ClientID)
+	const apart = "Register another client, set it as login_client_id, and keep client_id out of operator_clients."
+	switch implied := spec.LoginClientID == "" && !slices.Contains(spec.OperatorClients, spec.ClientID); {
+	case implied && cat.OAuthServer == nil && spec.ClientSecret != "":
+		return takes + ", and `fentaris login` uses it without its secret, which few providers allow. Add an oauth_server block, or register a public client and set it as login_client_id."
+	case implied && cat.OAuthServer != nil && spec.ClientSecret == "":
+		return takes + ", which is public, so an AI client could sign in with it at the provider. Make it confidential there, and set client_secret."
+	case implied && cat.OAuthServer != nil && seen.ownClientsToken.Load() != spec:
+		return "" // Only the gateway has the secret, and nothing shows that the provider does without it.
+	}
+	return takes + ", which AI clients may have been given. " + apart
+}
+
+func warnOfMCPClient(cat *catalog.Catalog, spec *catalog.OIDC) string {
+	switch {
+	case anyOperates(cat.OIDC, spec.MCPClientID):
+		return fmt.Sprintf("mcp_client_id %q is an operator's client in another oidc block, so it is not offered. Give AI clients one of their own.", spec.MCPClientID)
+	case spec.MCPClientID != "" && cat.OAuthServer != nil && cat.OAuthServer.Clients[spec.MCPClientID] == nil:
+		return fmt.Sprintf("mcp_client_id %q is the provider's, and AI clients now sign in at the gateway, which does not know it. "+
+			"Have people run `fentaris connect` again and remove the attribute, or declare that client in oauth_server.", spec.MCPClientID)
+	}
+	return ""
+}
+
+// warnOfNoClient spares a block that is only for machines' tokens, beside one that signs people in.
+func warnOfNoClient(cat *catalog.Catalog, spec *catalog.OIDC) string {
+	forPeople := len(spec.Scopes) > 0 || spec.LoginClientID != "" || spec.MCPClientID != ""
+	if cat.OAuthServer == nil || anyValue(cat.OIDC, func(other *catalog.OIDC) bool {
+		return signsPeopleIn(other) && (other.Issuer == spec.Issuer || !forPeople)
+	}) {
+		return ""
+	}
+	return "there is no client_id, so the gateway cannot sign anyone in with this provider. Register a web client there, and set client_id and client_secret."
+}
+
+func warnOfNoRefresh(cat *catalog.Catalog, spec *catalog.OIDC, seen *observations) string {
+	const so = "the gateway cannot ask whether a person has been dismissed, and their clients go on until refresh_lifetime has passed."
+	last := seen.signIn.Load()
+	signedIn := last != nil && last.spec == spec
+	switch {
+	case cat.OAuthServer == nil || !signsPeopleIn(spec) || spec.ClaimsMaxAge > 0 || signedIn && last.refreshable:
+	case !slices.ContainsFunc(spec.Scopes, isOffline) && spec.AuthorizeParams["access_type"] != "offline":
+		return "scopes lacks offline_access, without which most providers give no refresh token. Then " + so + " Add that scope, or set claims_max_age."
+	case signedIn:
+		return "the provider gave no refresh token at the last sign-in, so " + so + " Allow the client refresh tokens there, or set claims_max_age."
+	}
+	return ""
+}
+
+func warnOfTwoNames(spec *catalog.OIDC, seen *observations) string {
+	if seen.twoNames.Load() != spec {
+		return ""
+	}
+	return fmt.Sprintf("someone was refused because their ID token and their access token differ in %q. Set user_claim to a claim that is the same in both.", spec.UserClaim)
+}
+
+func (s *Service) warnOfNoGroups(cat *catalog.Catalog, spec *catalog.OIDC) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if found, looked := s.grouped[groupsSource{spec.Issuer, spec.GroupsClaim}]; !looked || found || !usesClaims(cat) {
+		return ""
+	}
+	return fmt.Sprintf("no token since this gateway started has had the claim %q, so none put anyone in a group or under its denies. "+
+		"Check groups_claim, and what the identity provider sends.", spec.GroupsClaim)
+}
+
+func (s *Service) warnOfKeys(spec *catalog.OIDC) string {
+	if err := s.issuer(spec.Issuer).state.Load().err; err != nil {
+		return fmt.Sprintf("the signing keys could not be fetched, so only those fetched earlier are known: %v.", err)
+	}
+	return ""
 }

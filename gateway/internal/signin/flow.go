@@ -70,7 +70,7 @@ func (s *Service) Finish(w http.ResponseWriter, r *http.Request) (next string, _
 	if err != nil {
 		return begun.next, err
 	}
-	who, err := s.Auth.SignIn(r, idTokenOf(token), begun.nonce())
+	who, err := s.Auth.SignIn(r, token, begun.nonce())
 	if err != nil {
 		return begun.next, err
 	}

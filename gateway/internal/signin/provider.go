@@ -10,12 +10,14 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 )
 
 // provider is an identity provider, as the gateway's own client there sees it.
 type provider struct {
 	spec   *catalog.OIDC
 	config oauth2.Config
+	params map[string]string
 	client *http.Client
 	secret func() (string, error)
 }
@@ -27,15 +29,19 @@ func (s *Service) provider(ctx context.Context, block string) (*provider, error)
 		return nil, failed("there is no such identity provider")
 	}
 	endpoint, client, err := s.Auth.Endpoint(ctx, spec)
-	scopes := append([]string{"openid"}, slices.DeleteFunc(slices.Clone(spec.Scopes), func(scope string) bool { return scope == "openid" })...)
+	scopes, params := auth.ProviderRequest(spec, cat.OAuthServer != nil)
 	return &provider{
-		spec: spec, client: client, secret: func() (string, error) { return s.Secret(cat, spec.ClientSecret) },
+		spec: spec, params: params, client: client, secret: func() (string, error) { return s.Secret(cat, spec.ClientSecret) },
 		config: oauth2.Config{ClientID: spec.ClientID, Endpoint: endpoint, Scopes: scopes, RedirectURL: s.Auth.Origin() + CallbackPath},
 	}, err
 }
 
 func (p *provider) authorizeURL(begun flow) string {
-	return p.config.AuthCodeURL(begun.state(), oauth2.S256ChallengeOption(begun.verifier()), oauth2.SetAuthURLParam("nonce", begun.nonce()))
+	var options []oauth2.AuthCodeOption
+	for name, value := range p.params {
+		options = append(options, oauth2.SetAuthURLParam(name, value))
+	}
+	return p.config.AuthCodeURL(begun.state(), append(options, oauth2.S256ChallengeOption(begun.verifier()), oauth2.SetAuthURLParam("nonce", begun.nonce()))...)
 }
 
 func (p *provider) redeem(ctx context.Context, code, verifier string) (*oauth2.Token, error) {
@@ -107,9 +113,4 @@ func (p *provider) ask(ctx context.Context, request func(context.Context, oauth2
 		}
 	}
 	return nil, refusal
-}
-
-func idTokenOf(token *oauth2.Token) string {
-	idToken, _ := token.Extra("id_token").(string)
-	return idToken
 }

@@ -191,10 +191,7 @@ func (s *Service) askProvider(r *http.Request, basis auth.Principal, kept provid
 	if err != nil {
 		return "", err
 	}
-	if idTokenOf(token) == "" {
-		return token.RefreshToken, nil // The person is still welcome, and their groups are as old as they were.
-	}
-	if err = s.Auth.Reconfirm(r, basis, idTokenOf(token)); err != nil && auth.StatusOf(err) != http.StatusServiceUnavailable {
+	if err = s.Auth.Reconfirm(r, basis, token); err != nil && auth.StatusOf(err) != http.StatusServiceUnavailable {
 		s.Observer.Warn("auth.refused", slog.String("check", "id_token"), slog.String("user", basis.User), slog.Any("error", err))
 		return "", errDismissed
 	}
