@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -32,6 +33,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/control"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
+	"github.com/fentaris/fentaris-go/gateway/internal/oauth/clients"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/signin"
@@ -235,6 +237,25 @@ func TestTheFormatOfAConsoleSession(t *testing.T) {
 		w.want("console_session", fmt.Sprintf(`%s = {"sessions":[{"hash":"%x",`+
 			`"who":{"user":"alice","method":"key","credential":"key:%s","issued":"2000-01-01T00:00:00Z"},"expires_at":%q}]} for 8h0m0s`,
 			user, sha256.Sum256([]byte("session "+secret)), key.ID, localTime(8*time.Hour)))
+	})
+}
+
+func TestTheFormatOfAnOAuthClient(t *testing.T) {
+	pin(t, func(t *testing.T, w *written) {
+		w.apply(`oauth_server {}`)
+		registry, answer := clients.New(clients.Options{DB: w.db, Catalog: w.catalog, Observer: w.observer}), httptest.NewRecorder()
+		registry.ServeRegistration(answer, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(
+			`{"client_name":"App","redirect_uris":["https://app.example/cb"],"token_endpoint_auth_method":"client_secret_post"}`)))
+		var got struct {
+			ID     string `json:"client_id"`
+			Secret string `json:"client_secret"`
+		}
+		must(0, json.Unmarshal(answer.Body.Bytes(), &got))
+		hash := sha256.Sum256([]byte(got.Secret))
+		record := fmt.Sprintf(` = {"id":%q,"name":"App","redirect_uris":["https://app.example/cb"],"secret_hash":%q,`, got.ID, base64.StdEncoding.EncodeToString(hash[:]))
+		w.want("oauth_client", "unused/"+got.ID[4:8]+record+`"held_until":"2000-01-01T00:30:00Z","expires_at":"2000-01-31T00:00:00Z"} for 720h0m0s`)
+		must(0, registry.Keep(t.Context(), got.ID, time.Now().Add(24*time.Hour)))
+		w.want("oauth_client", got.ID+record+`"expires_at":"2001-01-01T00:00:00Z"} for 8784h0m0s`)
 	})
 }
 

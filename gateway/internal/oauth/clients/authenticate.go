@@ -17,7 +17,7 @@ type credentials struct {
 	id string
 	// secrets are the readings of the one secret that was sent.
 	secrets   []string
-	assertion string
+	assertion *assertion
 }
 
 // Authenticate returns the id of the client that sent a request to the token or revocation endpoint, once it has given
@@ -42,10 +42,12 @@ func (g *Registry) authenticate(r *http.Request) (Client, error) {
 	switch {
 	case err != nil:
 		return client, err
-	case sent.assertion != "":
+	case sent.assertion != nil:
 		return client, g.checkAssertion(r, client, sent.assertion)
 	case client.MustSign:
 		return client, invalidClient("This client must prove itself with a client_assertion (private_key_jwt).")
+	case client.Kind == Documented && sent.secrets != nil:
+		return client, invalidClient("A client with a metadata document has no client_secret. Leave it out.")
 	case client.secretName == "" && client.secretHash == nil:
 		return client, nil // Some clients have a field for a secret that cannot be left empty.
 	case len(sent.secrets) == 0:
@@ -67,7 +69,7 @@ func (g *Registry) readCredentials(r *http.Request) (credentials, error) {
 			return credentials{}, invalidRequest("The request has more than one %s.", name)
 		}
 	}
-	sent := credentials{id: form.Get("client_id"), assertion: form.Get("client_assertion")}
+	sent := credentials{id: form.Get("client_id")}
 	if user, password, basic := r.BasicAuth(); basic {
 		id, secret := g.readBasic(user, password, sent.id)
 		if sent.id != "" && sent.id != id {
@@ -84,15 +86,18 @@ func (g *Registry) readCredentials(r *http.Request) (credentials, error) {
 		sent.secrets = []string{secret}
 	}
 	switch {
-	case sent.assertion == "":
+	case form.Get("client_assertion") == "":
+		return sent, nil
 	case sent.secrets != nil:
 		return sent, invalidRequest("The request has both a secret and a client_assertion.")
 	case form.Get("client_assertion_type") != assertionType:
 		return sent, invalidClient("The client_assertion_type must be %s.", assertionType)
-	default:
-		sent.id = cmp.Or(sent.id, claimedSubject(sent.assertion))
 	}
-	return sent, nil
+	signed, err := parseAssertion(form.Get("client_assertion"))
+	if err != nil {
+		return sent, err
+	}
+	return credentials{id: cmp.Or(sent.id, signed.claims.Subject), assertion: signed}, nil
 }
 
 // readBasic undoes the form encoding of the id, which RFC 6749 asks for and many clients leave out.

@@ -1,12 +1,14 @@
 package clients
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -32,11 +34,14 @@ func (g *Registry) findDocumented(r *http.Request, id string, why purpose) (Clie
 		return Client{}, invalidClient("The client_id is not the address of a metadata document: %v.", err)
 	}
 	p, err := g.documents.get(r.Context(), id, g.sender(r), anyAge)
-	if why == forToken && isPassing(err) {
-		p, err = g.recallDocument(r.Context(), id, err)
-	}
-	if unreachable, is := errors.AsType[*Error](err); is && why == forPerson && unreachable.Status == http.StatusServiceUnavailable {
-		err = invalidClient("%s", unreachable.Description)
+	switch failure, failed := errors.AsType[*Error](err); {
+	case !failed:
+	case !isPassing(failure):
+		g.forgetDocument(r.Context(), id)
+	case why == forToken:
+		p, err = g.recallDocument(r.Context(), id, failure)
+	case failure.Status == http.StatusServiceUnavailable:
+		err = invalidClient("%s", failure.Description) // The address may well be a wrong one.
 	}
 	if err != nil {
 		return Client{}, err
@@ -56,6 +61,13 @@ func (g *Registry) recallDocument(ctx context.Context, id string, failure error)
 	return stored.profile, err
 }
 
+// forgetDocument keeps a later outage from bringing back a document that was withdrawn.
+func (g *Registry) forgetDocument(ctx context.Context, id string) {
+	if _, err := g.lastDocuments.Get(ctx, id); err == nil {
+		_ = g.lastDocuments.Delete(ctx, id) // The next request that finds the document gone tries again.
+	}
+}
+
 func (g *Registry) keepDocument(ctx context.Context, id string, until time.Time) error {
 	last, known := g.documents.last(id)
 	if !known {
@@ -70,7 +82,8 @@ func (g *Registry) keepDocument(ctx context.Context, id string, until time.Time)
 	return err
 }
 
-// checkAddress reports why a document or a key set may not be fetched from an address.
+// checkAddress reports why a document or a key set may not be fetched from an address. A port and a query are taken, as
+// in the draft that MCP names: some of ChatGPT's ids have a query.
 func checkAddress(address string) error {
 	parsed, err := url.Parse(address)
 	switch {
@@ -87,11 +100,11 @@ func parseDocument(id string, body []byte) (profile, error) {
 	if err != nil {
 		return profile{}, err
 	}
-	// One document serves every authorisation server, so it may list redirects and methods that this one cannot use.
+	// One document serves every authorisation server, so it may list redirects that this one cannot use.
 	m.RedirectURIs = slices.DeleteFunc(m.RedirectURIs, func(uri string) bool { return catalog.CheckRedirect(uri) != nil })
 	methods := m.Methods
-	if m.Method != "" {
-		methods = append(methods, m.Method)
+	if len(methods) == 0 {
+		methods = []string{cmp.Or(m.Method, methodNone)}
 	}
 	switch {
 	case m.ID != id:
@@ -100,10 +113,14 @@ func parseDocument(id string, body []byte) (profile, error) {
 		return profile{}, errors.New("it has no client_name")
 	case len(m.RedirectURIs) == 0:
 		return profile{}, errors.New("its redirect_uris hold no address that is https, http on loopback, or of an application's own scheme")
-	case isSet(m.Secret) || isSet(m.SecretExpires) || slices.Contains([]string{methodBasic, methodPost, "client_secret_jwt"}, m.Method):
+	case isSet(m.Secret) || isSet(m.SecretExpires) || slices.ContainsFunc(methods, usesSecret):
 		return profile{}, errors.New("a public document may not hold or rely on a client_secret")
-	case len(methods) > 0 && !slices.Contains(methods, methodNone) && !slices.Contains(methods, methodJWT):
+	case m.Method != "" && !slices.Contains(methods, m.Method):
+		return profile{}, errors.New("its token_endpoint_auth_method is not among its token_endpoint_auth_methods_supported")
+	case !slices.Contains(methods, methodNone) && !slices.Contains(methods, methodJWT):
 		return profile{}, errors.New("its token_endpoint_auth_method must be none or private_key_jwt")
 	}
 	return m.profile()
 }
+
+func usesSecret(method string) bool { return strings.HasPrefix(method, "client_secret_") }

@@ -40,6 +40,7 @@ type fetcher struct {
 	observer     *observe.Observer
 	privateHosts func() []string
 	senders      *throttle
+	timeout      time.Duration
 
 	proxy  func(*http.Request) (*url.URL, error)
 	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
@@ -50,7 +51,7 @@ type fetcher struct {
 func newFetcher(observer *observe.Observer, privateHosts func() []string) *fetcher {
 	return &fetcher{
 		observer: observer, privateHosts: privateHosts, senders: newThrottle(rate.Every(fetchEvery), fetchBurst),
-		proxy: http.ProxyFromEnvironment, lookup: net.DefaultResolver.LookupNetIP,
+		timeout: fetchTimeout, proxy: http.ProxyFromEnvironment, lookup: net.DefaultResolver.LookupNetIP,
 	}
 }
 
@@ -61,7 +62,7 @@ func (f *fetcher) admit(from netip.Addr) bool {
 }
 
 func (f *fetcher) get(ctx context.Context, address string, maxBytes int) ([]byte, http.Header, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
 	answer, err := f.send(ctx, address)
 	if err != nil {
@@ -98,7 +99,7 @@ func (f *fetcher) send(ctx context.Context, address string) (*http.Response, err
 	if err != nil {
 		return nil, errors.New("HTTPS_PROXY is not an address") // The cause would repeat its password.
 	}
-	dialer := &net.Dialer{Timeout: fetchTimeout}
+	dialer := &net.Dialer{Timeout: f.timeout}
 	switch {
 	case f.isNamed(request.URL):
 	case proxy == nil:
@@ -109,7 +110,7 @@ func (f *fetcher) send(ctx context.Context, address string) (*http.Response, err
 		}
 	}
 	transport := &http.Transport{
-		Proxy: http.ProxyURL(proxy), DialContext: dialer.DialContext, TLSClientConfig: f.tls, TLSHandshakeTimeout: fetchTimeout,
+		Proxy: http.ProxyURL(proxy), DialContext: dialer.DialContext, TLSClientConfig: f.tls, TLSHandshakeTimeout: f.timeout,
 		DisableKeepAlives: true, MaxResponseHeaderBytes: maxHeaderBytes,
 	}
 	// A transport lets a connection that is being made outlive its request, unless it is told to close.

@@ -77,6 +77,9 @@ func parseMetadata(body []byte) (metadata, error) {
 // profile checks the keys of a client that can sign. The caller checks the redirects.
 func (m metadata) profile() (profile, error) {
 	p := profile{ClaimedName: plainName(m.Name), RedirectURIs: m.RedirectURIs}
+	if _, err := parseKeySet(m.Keys); errors.Is(err, errPrivateKey) {
+		return p, fmt.Errorf("jwks is unusable, as %w", err) // Even if the client does not sign.
+	}
 	if m.Method != methodJWT && !slices.Contains(m.Methods, methodJWT) {
 		return p, nil
 	}

@@ -78,12 +78,17 @@ func describeRedirect(uri string) (Redirect, error) {
 }
 
 // withoutLoopbackPort leaves out the port that a native client is given anew at each start (RFC 8252, section 7.3).
+// It also fills an empty path: VS Code is declared without the / that it sends.
 func withoutLoopbackPort(uri string) string {
 	parsed, err := url.Parse(uri)
-	if err != nil || parsed.Port() == "" || !isLoopback(parsed.Hostname()) {
+	if err != nil || !isLoopback(parsed.Hostname()) {
 		return uri
 	}
-	return strings.Replace(uri, parsed.Host, strings.TrimSuffix(parsed.Host, ":"+parsed.Port()), 1)
+	host := strings.TrimSuffix(parsed.Host, ":"+parsed.Port())
+	if parsed.Path == "" {
+		host += "/"
+	}
+	return strings.Replace(uri, "//"+parsed.Host, "//"+host, 1)
 }
 
 func isLoopback(host string) bool {

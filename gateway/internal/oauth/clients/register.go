@@ -39,7 +39,7 @@ type registrationAnswer struct {
 	ResponseTypes []string       `json:"response_types"`
 	Method        string         `json:"token_endpoint_auth_method"`
 	KeysURI       string         `json:"jwks_uri,omitzero"`
-	Keys          jsontext.Value `json:"jwks,omitempty"`
+	Keys          jsontext.Value `json:"jwks,omitzero"`
 }
 
 // ServeRegistration is the registration endpoint of RFC 7591.
@@ -71,8 +71,11 @@ func (g *Registry) register(w http.ResponseWriter, r *http.Request) (*registrati
 	}
 	record := registration{profile: p}
 	answer := &registrationAnswer{
-		IssuedAt: time.Now().Unix(), Name: p.ClaimedName, RedirectURIs: allowed, Method: m.Method, KeysURI: p.KeysURI, Keys: append(jsontext.Value(nil), p.Keys...),
+		IssuedAt: time.Now().Unix(), Name: p.ClaimedName, RedirectURIs: allowed, Method: m.Method, KeysURI: p.KeysURI,
 		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
+	}
+	if p.Keys != "" {
+		answer.Keys = m.Keys
 	}
 	if m.Method == methodBasic || m.Method == methodPost {
 		answer.Secret, answer.SecretExpires = rand.Text()+rand.Text(), new(int64(0))
