@@ -51,7 +51,7 @@ func (s *OAuthServer) AllowsRedirect(uri string) bool {
 		return true
 	}
 	r, err := parseRedirect(uri)
-	return err == nil && slices.ContainsFunc(s.AllowedRedirects, func(pattern string) bool { return cutRedirect(pattern).matches(r) })
+	return err == nil && slices.ContainsFunc(s.AllowedRedirects, func(pattern string) bool { return r.matches(cutRedirect(pattern)) })
 }
 
 func parseRedirect(uri string) (redirect, error) {
@@ -135,7 +135,7 @@ func (r redirect) onLoopback() bool {
 }
 
 // matches holds each part against its own pattern, so that no * runs from one into the next.
-func (p redirect) matches(r redirect) bool {
+func (r redirect) matches(p redirect) bool {
 	if p.scheme != r.scheme || !matchesHost(p.host, r.host) {
 		return false
 	}

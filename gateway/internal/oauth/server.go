@@ -103,6 +103,8 @@ type metadata struct {
 	ChallengeMethods      []string `json:"code_challenge_methods_supported"`
 	TokenAuthMethods      []string `json:"token_endpoint_auth_methods_supported"`
 	RevocationAuthMethods []string `json:"revocation_endpoint_auth_methods_supported"`
+	TokenAlgorithms       []string `json:"token_endpoint_auth_signing_alg_values_supported"`
+	RevocationAlgorithms  []string `json:"revocation_endpoint_auth_signing_alg_values_supported"`
 	MetadataDocuments     bool     `json:"client_id_metadata_document_supported"`
 	NamesIssuer           bool     `json:"authorization_response_iss_parameter_supported"`
 }
@@ -114,6 +116,7 @@ func (s *Server) serveMetadata(w http.ResponseWriter, _ *http.Request) {
 		RegistrationEndpoint: origin + registerPath, RevocationEndpoint: origin + revokePath,
 		ResponseTypes: []string{"code"}, ResponseModes: []string{"query"}, GrantTypes: []string{codeGrant, refreshGrant}, ChallengeMethods: []string{"S256"},
 		TokenAuthMethods: clients.AuthMethods, RevocationAuthMethods: clients.AuthMethods, MetadataDocuments: true, NamesIssuer: true,
+		TokenAlgorithms: clients.SigningAlgorithms, RevocationAlgorithms: clients.SigningAlgorithms,
 	})
 }
 

@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -120,8 +121,9 @@ func (f *fetcher) send(ctx context.Context, address string) (*http.Response, err
 
 // isNamed reports whether private_metadata_hosts has an address's host, alone or with its port.
 func (f *fetcher) isNamed(address *url.URL) bool {
+	withPort := net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "443"))
 	return slices.ContainsFunc(f.privateHosts(), func(named string) bool {
-		return strings.EqualFold(strings.Trim(named, "[]"), address.Hostname()) || strings.EqualFold(named, address.Host)
+		return strings.EqualFold(strings.Trim(named, "[]"), address.Hostname()) || strings.EqualFold(named, withPort)
 	})
 }
 

@@ -87,7 +87,7 @@ func TestAFailureToReachAHostTellsAStrangerNothing(t *testing.T) {
 }
 
 func TestBehindAProxyAHostIsJudgedBeforeItIsAskedFor(t *testing.T) {
-	r := newRig(t, `private_metadata_hosts = ["named.corp"]`)
+	r := newRig(t, `private_metadata_hosts = ["named.corp:443"]`)
 	site := r.startSite()
 	site.publish("/client", "", document(""))
 	asked := make(chan string, 100)
@@ -113,7 +113,7 @@ func TestBehindAProxyAHostIsJudgedBeforeItIsAskedFor(t *testing.T) {
 		}
 		return nil, errors.New("no such host")
 	}
-	for _, host := range []string{"mixed.test", "wiki", "Wiki.Corp", "a.localhost", site.Listener.Addr().String()} {
+	for _, host := range []string{"mixed.test", "wiki", "Wiki.Corp", "named.corp:8443", "a.localhost", site.Listener.Addr().String()} {
 		wantError(t, errOf(r.lookUp("https://"+host+"/client")), 400, "could not fetch")
 	}
 	for _, host := range []string{"public.test", "unresolved.test", "named.corp"} {

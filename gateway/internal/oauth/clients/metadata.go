@@ -52,8 +52,10 @@ type profile struct {
 	Keys     string `json:"jwks,omitzero"`
 }
 
+func (p profile) name() string { return cmp.Or(p.ClaimedName, "Unnamed client") }
+
 func (p profile) client(id string, kind Kind) Client {
-	return Client{ID: id, Name: cmp.Or(p.ClaimedName, "Unnamed client"), Kind: kind, profile: p}
+	return Client{ID: id, Name: p.name(), Kind: kind, profile: p}
 }
 
 func parseMetadata(body []byte) (metadata, error) {

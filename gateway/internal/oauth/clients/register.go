@@ -27,13 +27,14 @@ const (
 	bodyTimeout     = 10 * time.Second
 )
 
-// registrationAnswer is the answer of RFC 7591, section 3.2.1. Strict clients refuse a null or an empty address in it.
+// registrationAnswer is the answer of RFC 7591, section 3.2.1. Strict clients refuse a null or an empty address in it,
+// and some releases of the Rust SDK one without a name.
 type registrationAnswer struct {
 	ID            string         `json:"client_id"`
 	IssuedAt      int64          `json:"client_id_issued_at"`
 	Secret        string         `json:"client_secret,omitzero"`
 	SecretExpires *int64         `json:"client_secret_expires_at,omitzero"`
-	Name          string         `json:"client_name,omitzero"`
+	Name          string         `json:"client_name"`
 	RedirectURIs  []string       `json:"redirect_uris"`
 	GrantTypes    []string       `json:"grant_types"`
 	ResponseTypes []string       `json:"response_types"`
@@ -71,7 +72,7 @@ func (g *Registry) register(w http.ResponseWriter, r *http.Request) (*registrati
 	}
 	record := registration{profile: p}
 	answer := &registrationAnswer{
-		IssuedAt: time.Now().Unix(), Name: p.ClaimedName, RedirectURIs: allowed, Method: m.Method, KeysURI: p.KeysURI,
+		IssuedAt: time.Now().Unix(), Name: p.name(), RedirectURIs: allowed, Method: m.Method, KeysURI: p.KeysURI,
 		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
 	}
 	if p.Keys != "" {

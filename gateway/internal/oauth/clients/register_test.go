@@ -23,7 +23,7 @@ func TestTheAnswerToARegistration(t *testing.T) {
 		const common = `"redirect_uris":["` + callback + `"],"grant_types":["authorization_code","refresh_token"],"response_types":["code"],"token_endpoint_auth_method":`
 		public := r.mustRegister("\ufeff" + appWith(`"client_id":"fentaris-login","client_secret":"mine","client_name":null,"grant_types":null,"scope":["a"],`+
 			`"logo_uri":"","jwks":null,"jwks_uri":"","token_endpoint_auth_method":null,"x":{"y":1}`) + "\r\n")
-		if want := `{"client_id":"` + public.ID + `","client_id_issued_at":946684800,` + common + `"none"}`; public.Body.String() != want {
+		if want := `{"client_id":"` + public.ID + `","client_id_issued_at":946684800,"client_name":"Unnamed client",` + common + `"none"}`; public.Body.String() != want {
 			t.Errorf("got  %s\nwant %s", public.Body, want)
 		}
 		if !strings.HasPrefix(public.ID, "dyn_") || public.Header().Get("Cache-Control") != "no-store" || public.Header().Get("Content-Type") != "application/json" {
@@ -56,7 +56,10 @@ func TestTheGoSDKRegisters(t *testing.T) {
 	answer := must(oauthex.RegisterClient(t.Context(), server.URL,
 		&oauthex.ClientRegistrationMetadata{RedirectURIs: []string{"http://localhost:1/cb"}, TokenEndpointAuthMethod: methodBasic}, server.Client()))
 	wantOK(t, errOf(r.basic(answer.ClientID+":"+answer.ClientSecret)))
-	got := must(server.Client().Get(server.URL))
+	got, err := server.Client().Get(server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer got.Body.Close()
 	if got.StatusCode != http.StatusMethodNotAllowed || got.Header.Get("Allow") != "POST" {
 		t.Errorf("GET gives %s", got.Status)
@@ -162,17 +165,18 @@ func (r *rig) flood() (count int) {
 
 func TestAFloodOfRegistrationsShutsNoOneElseOut(t *testing.T) {
 	onFakeClock(t, "", func(t *testing.T, r *rig) {
+		r.registrations.more.Limit = 70
 		if count := r.flood(); count != 1+registrationBurst {
 			t.Errorf("one sender registered %d", count)
 		}
 		time.Sleep(registrationEvery)
 		r.mustRegister(plainApp)
 
-		const senders = 20
+		const senders = 5
 		for n := range senders {
 			r.another().from(n).flood()
 		}
-		if _, count := r.stored(); count != 300+1+senders {
+		if _, count := r.stored(); count != 70+1+senders {
 			t.Errorf("%d are stored", count)
 		}
 		r.from(senders).mustRegister(plainApp)

@@ -55,12 +55,16 @@ type registrations struct {
 	table       *records.Table[registration]
 	slots       int
 	adds, holds *throttle
+	// first and more are what all gateways together allow. A few busy senders cannot spend the first.
+	first, more store.Quota
 }
 
 func newRegistrations(db *records.DB) *registrations {
 	return &registrations{
 		db: db, table: records.NewTable[registration](db, "oauth_client"), slots: unusedSlots,
 		adds: newThrottle(rate.Every(registrationEvery), registrationBurst), holds: newThrottle(rate.Every(registrationEvery), registrationBurst),
+		first: store.Quota{Key: "oauth-registration first", Limit: 60, Per: time.Minute},
+		more:  store.Quota{Key: "oauth-registration more", Limit: 300, Per: 5 * time.Minute},
 	}
 }
 
@@ -84,16 +88,15 @@ func (s *registrations) add(ctx context.Context, record registration, from netip
 	return record.ID, err
 }
 
-// admit counts a use against its sender's rate, and against what all gateways together allow. A sender's first use in
-// a while has a quota of its own, which a few busy senders cannot spend.
+// admit counts a use against its sender's rate, and against the quota for a sender's first use in a while or for more.
 func (s *registrations) admit(ctx context.Context, senders *throttle, from netip.Addr) error {
 	allowed, first := senders.allow(from)
 	if !allowed {
 		return tooMany("registrations", registrationEvery)
 	}
-	quota := store.Quota{Key: "oauth-registration more", Limit: 300, Per: 5 * time.Minute}
+	quota := s.more
 	if first {
-		quota = store.Quota{Key: "oauth-registration first", Limit: 60, Per: time.Minute}
+		quota = s.first
 	}
 	refusal, err := s.db.Admit(ctx, quota)
 	if refusal != nil {

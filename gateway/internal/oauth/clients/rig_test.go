@@ -102,7 +102,8 @@ oauth_server {
 func (r *rig) another() *rig {
 	other := *r
 	other.Registry = New(r.options)
-	other.fetcher.proxy, other.fetcher.tls, other.registrations.slots = r.fetcher.proxy, r.fetcher.tls, r.registrations.slots
+	other.fetcher.proxy, other.fetcher.tls = r.fetcher.proxy, r.fetcher.tls
+	other.registrations.slots, other.registrations.more = r.registrations.slots, r.registrations.more
 	return &other
 }
 
