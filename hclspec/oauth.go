@@ -26,6 +26,7 @@ func decodeOAuthServer(_ string, b *block) {
 		RefreshLifetime:      b.lifetime("refresh_lifetime", defaultRefreshLifetime),
 		LimitRedirects:       b.has("allowed_redirects"),
 		AllowedRedirects:     b.redirects("allowed_redirects", catalog.CheckRedirectPattern),
+		NoMetadataDocuments:  !b.flag("metadata_documents", true),
 		PrivateMetadataHosts: decodeMetadataHosts(b),
 		Clients:              map[string]*catalog.OAuthClient{},
 	}

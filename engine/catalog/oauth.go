@@ -13,6 +13,8 @@ type OAuthServer struct {
 	// LimitRedirects confines the clients that are not declared to AllowedRedirects, which may be empty.
 	LimitRedirects   bool     `json:"limit_redirects,omitzero"`
 	AllowedRedirects []string `json:"allowed_redirects,omitempty"`
+	// NoMetadataDocuments has clients register instead, for a gateway that cannot fetch their documents.
+	NoMetadataDocuments bool `json:"no_metadata_documents,omitzero"`
 	// PrivateMetadataHosts may serve clients' metadata documents from a private address.
 	PrivateMetadataHosts []string `json:"private_metadata_hosts,omitempty"`
 	// Clients are the declared ones, by client id.

@@ -16,6 +16,7 @@ type oauthSettings struct {
 	TokenLifetime        catalog.Duration `json:"token_lifetime"`
 	RefreshLifetime      catalog.Duration `json:"refresh_lifetime"`
 	AllowedRedirects     *[]string        `json:"allowed_redirects"`
+	MetadataDocuments    bool             `json:"metadata_documents"`
 	PrivateMetadataHosts []string         `json:"private_metadata_hosts,omitempty"`
 }
 
@@ -24,13 +25,13 @@ func oauthChanges(from, to *catalog.OAuthServer) []Change {
 		if server == nil {
 			return nil
 		}
-		written := oauthSettings{server.TokenLifetime, server.RefreshLifetime, nil, server.PrivateMetadataHosts}
+		written := oauthSettings{server.TokenLifetime, server.RefreshLifetime, nil, !server.NoMetadataDocuments, server.PrivateMetadataHosts}
 		if server.LimitRedirects {
 			written.AllowedRedirects = &server.AllowedRedirects
 		}
 		return one(oauthAddress, written)
 	}
-	return append(compare("", settings(from), settings(to), jsontext.Value(`{"allowed_redirects":null}`)),
+	return append(compare("", settings(from), settings(to), jsontext.Value(`{"allowed_redirects":null,"metadata_documents":true}`)),
 		compare(clientAddress, declaredClients(from), declaredClients(to), jsontext.Value("{}"))...)
 }
 
@@ -61,6 +62,9 @@ func (n *noticeList) oauth(before, after *catalog.Catalog) {
 			n.add(SignsOut, oauthAddress, "Clients must sign in again after %s, not %s.", is.RefreshLifetime, was.RefreshLifetime)
 		}
 		n.redirects(was, is)
+		if is.NoMetadataDocuments && !was.NoMetadataDocuments {
+			n.add(SignsOut, oauthAddress, "Clients that are known by a metadata document are signed out at their next refresh, and must register.")
+		}
 		if loss := without(was.PrivateMetadataHosts, is.PrivateMetadataHosts); len(loss) > 0 {
 			n.add(SignsOut, oauthAddress, "Clients whose metadata is at a private address of %s can no longer sign in.", some(loss))
 		}

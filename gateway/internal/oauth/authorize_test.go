@@ -201,3 +201,13 @@ func TestAGatewayWithNoOAuthServerIssuesAndKeepsNothing(t *testing.T) {
 		c.signIn(b)
 	})
 }
+
+func TestAGatewayThatFetchesNoDocumentsSaysSo(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		b := r.browser("")
+		b.open(origin+adminapi.AuthorizationServerPath).shows(http.StatusOK, `"client_id_metadata_document_supported":true`)
+		r.apply(settings{server: "metadata_documents = false"})
+		b.open(origin+adminapi.AuthorizationServerPath).shows(http.StatusOK, `"client_id_metadata_document_supported":false`)
+		b.open(r.declared("https://chat.example/client.json", webRedirect).address()).shows(http.StatusBadRequest, "fetches no metadata documents")
+	})
+}

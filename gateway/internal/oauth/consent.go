@@ -14,12 +14,15 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/oauth/clients"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/signin"
+	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
 const (
 	consentLifetime = 365 * 24 * time.Hour
 	// maxConsents is for each user. One more forgets the oldest.
 	maxConsents = 100
+	// maxNewClients is for each user and day.
+	maxNewClients = 300
 	// redeemMargin outlasts a code, since refresh_lifetime counts from when that is redeemed.
 	redeemMargin = 10 * time.Minute
 )
@@ -90,7 +93,10 @@ func (s *Server) Allow(r *http.Request, q Request, browser signin.Session) (stri
 	if s.Auth.CheckBasis(browser.Who) != nil {
 		return "", signin.ErrSignedOut
 	}
-	if err := errors.Join(s.clients.Keep(ctx, q.Client.ID, until), s.remember(ctx, q, browser.Who.User)); err != nil {
+	if err := s.keepClient(ctx, q.Client, browser.Who.User, until); err != nil {
+		return "", err
+	}
+	if err := s.remember(ctx, q, browser.Who.User); err != nil {
 		return "", err
 	}
 	code, err := s.Auth.Authorize(ctx, auth.Authorization{
@@ -101,6 +107,22 @@ func (s *Server) Allow(r *http.Request, q Request, browser signin.Session) (stri
 		return "", err
 	}
 	return s.answer(q, url.Values{"code": {code}}), nil
+}
+
+// keepClient bounds what one person can have stored: a client that anyone has let in is kept for over a year.
+func (s *Server) keepClient(ctx context.Context, client clients.Client, user string, until time.Time) error {
+	if client.Kind == clients.Declared || client.Kind == clients.Login {
+		return nil
+	}
+	if !slices.ContainsFunc(s.Auth.Authorizations(user), func(a auth.Authorization) bool { return a.Client == client.ID }) {
+		refusal, err := s.DB.Admit(ctx, store.Quota{Key: "oauth-new-clients " + consentKey(user), Limit: maxNewClients, Per: 24 * time.Hour})
+		if refusal != nil {
+			return tooMany(fmt.Sprintf("one person may let in %d new clients a day: try again in %s", maxNewClients, refusal.RetryAfter.Round(time.Minute)))
+		} else if err != nil {
+			return err
+		}
+	}
+	return s.clients.Keep(ctx, client.ID, until)
 }
 
 func (s *Server) remember(ctx context.Context, q Request, user string) error {

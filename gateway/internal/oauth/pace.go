@@ -28,6 +28,9 @@ func (p *pacer) admit(who string) error {
 	if limiter, found := p.limiters.Get(who); !found || limiter.Allow() {
 		return nil
 	}
-	return &clients.Error{Status: http.StatusTooManyRequests, Code: "temporarily_unavailable",
-		Description: fmt.Sprintf("too many requests (the limit is %d a second): try again shortly", paceRate)}
+	return tooMany(fmt.Sprintf("too many requests (the limit is %d a second): try again shortly", paceRate))
+}
+
+func tooMany(description string) error {
+	return &clients.Error{Status: http.StatusTooManyRequests, Code: "temporarily_unavailable", Description: description}
 }

@@ -3,6 +3,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -110,12 +111,12 @@ type metadata struct {
 }
 
 func (s *Server) serveMetadata(w http.ResponseWriter, _ *http.Request) {
-	origin := s.Auth.Origin()
+	origin, settings := s.Auth.Origin(), cmp.Or(s.settings(), &catalog.OAuthServer{})
 	writeJSON(w, metadata{
 		Issuer: origin, AuthorizationEndpoint: origin + AuthorizePath, TokenEndpoint: origin + tokenPath,
 		RegistrationEndpoint: origin + registerPath, RevocationEndpoint: origin + revokePath,
 		ResponseTypes: []string{"code"}, ResponseModes: []string{"query"}, GrantTypes: []string{codeGrant, refreshGrant}, ChallengeMethods: []string{"S256"},
-		TokenAuthMethods: clients.AuthMethods, RevocationAuthMethods: clients.AuthMethods, MetadataDocuments: true, NamesIssuer: true,
+		TokenAuthMethods: clients.AuthMethods, RevocationAuthMethods: clients.AuthMethods, MetadataDocuments: !settings.NoMetadataDocuments, NamesIssuer: true,
 		TokenAlgorithms: clients.SigningAlgorithms, RevocationAlgorithms: clients.SigningAlgorithms,
 	})
 }

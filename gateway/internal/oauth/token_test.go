@@ -1,6 +1,7 @@
 package oauth_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -14,6 +15,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
+	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
 // eachBasis runs a test for a sign-in at the provider, and for one with a key.
@@ -244,7 +246,9 @@ func TestRevokingAUserEndsTheirClientsWithoutAskingTheProvider(t *testing.T) {
 func TestAClientRevokesItsOwnTokensOnly(t *testing.T) {
 	withRig(t, settings{server: portal}, func(r *rig) {
 		b, c := r.browser(""), r.register("Chat", webRedirect)
-		revoke := func(client, token string) answer { return r.form("/revoke", url.Values{"client_id": {client}, "token": {token}}) }
+		revoke := func(client, token string) answer {
+			return r.form("/revoke", url.Values{"client_id": {client}, "token": {token}})
+		}
 		for _, pick := range []func(answer) string{func(a answer) string { return a.Access }, func(a answer) string { return a.Refresh }} {
 			tokens := c.signIn(b)
 			r.refused(revoke("portal", pick(tokens)), "invalid_grant", "another client")
@@ -280,6 +284,21 @@ func TestWhatOnePersonCanMakeTheGatewayKeepIsBounded(t *testing.T) {
 		if r.wantStatus("/mcp", inUse.Access, http.StatusOK); len(r.stored("authorization")) != 200 {
 			r.Errorf("it keeps %d authorizations", len(r.stored("authorization")))
 		}
+	})
+}
+
+func TestOnePersonLetsInOnlySoManyNewClientsADay(t *testing.T) {
+	withRig(t, settings{server: portal}, func(r *rig) {
+		b, known := r.browser(r.key(adminapi.KeyRequest{User: "bob"}).Token), r.register("Chat", webRedirect)
+		known.signIn(b)
+		spent := store.Quota{Key: fmt.Sprintf("oauth-new-clients %x", sha256.Sum256([]byte("bob"))), Limit: 300, Per: 24 * time.Hour}
+		for range 298 {
+			must(r.DB.Admit(r.Context(), spent))
+		}
+		r.register("The last", webRedirect).signIn(b)
+		b.open(r.register("One more", webRedirect).address()).goOn().shows(http.StatusTooManyRequests, "300 new clients a day")
+		known.signIn(b)
+		r.declared("portal", portalRedirect).signIn(b)
 	})
 }
 

@@ -114,6 +114,8 @@ func (g *Registry) find(r *http.Request, id string, why purpose) (Client, error)
 		}, nil
 	case strings.HasPrefix(id, registeredPrefix):
 		return g.findRegistered(r, id, why)
+	case strings.Contains(id, "://") && g.server().NoMetadataDocuments:
+		return Client{}, invalidClient("This gateway fetches no metadata documents. Clear the server's authentication in the client, so that it registers itself.")
 	case strings.Contains(id, "://"):
 		return g.findDocumented(r, id, why)
 	}
