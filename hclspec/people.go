@@ -77,7 +77,6 @@ func (b *block) authorizeParams() map[string]string {
 	if len(params) == 0 {
 		return nil
 	}
-	b.require("client_id")
 	for _, name := range slices.Sorted(maps.Keys(params)) {
 		if name == "" || slices.Contains(ownParams, name) {
 			b.invalid("authorize_params", "It cannot set %q. The gateway decides these itself: %s.", name, strings.Join(ownParams, ", "))

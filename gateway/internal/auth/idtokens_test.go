@@ -121,3 +121,14 @@ func TestRequiredClaimsHoldForBothKindsOfToken(t *testing.T) {
 		}
 	}
 }
+
+func TestBlocksThatShareAClientEachAdmitTheirOwn(t *testing.T) {
+	r := newRig(t, "")
+	r.apply(withConsole+`required_claims = { hd = "one.example" }`, fmt.Sprintf("oidc \"second\" {\nissuer = %q\n%srequired_claims = { hd = \"two.example\" }\n}", r.url, withConsole))
+	for domain, block := range map[string]string{"one.example": "company", "two.example": "second"} {
+		if who := must(r.signIn(jwt.MapClaims{"hd": domain}, opaque)); who.Issuer != block {
+			t.Errorf("%s is taken by %s", domain, who.Issuer)
+		}
+	}
+	wantRefusal(t, errOf(r.signIn(jwt.MapClaims{"hd": "three.example"}, opaque)), http.StatusUnauthorized, "takes only accounts")
+}
