@@ -25,7 +25,9 @@ func TestABlockHoldsAcrossARollbackAndARestart(t *testing.T) {
 	const alice = "alice@example.com"
 	p := startProvider(t)
 	hcl := p.block("") + governedFiles(t.TempDir(), writeApproval(`by = ["leads"]`))
-	g := startGateway(t, hcl)
+	g := newGateway(t, hcl)
+	g.env = append(g.env, "OIDC_SECRET="+p.ClientSecret)
+	g.start()
 	g.apply(hcl + "\nuser \"someone\" {}")
 	before, key := p.token(nil), g.key(alice)
 	console, laptop := g.visit(key), g.startDevice("laptop", "--subject", alice)
@@ -50,6 +52,12 @@ func TestABlockHoldsAcrossARollbackAndARestart(t *testing.T) {
 	during := p.token(nil)
 	status, answer := g.whoAmI(during)
 	wantSame(t, "a new token", status, http.StatusForbidden)
+	wantWithin(t, answer, "is blocked")
+	p.expect(alice)
+	cookie, sent := g.beginSignIn()
+	_, headers, _ := (&daemon{t: t, url: sent.String()}).fetch(http.MethodGet, "", "")
+	status, _, answer = g.fetch(http.MethodGet, strings.TrimPrefix(headers.Get("Location"), g.url), "", "Cookie", cookie)
+	wantSame(t, "a new sign-in to the console", status, http.StatusForbidden)
 	wantWithin(t, answer, "is blocked")
 	if user := g.user(alice); user.Keys+user.Devices != 0 || user.LastUsed.IsZero() || user.Status != adminapi.UserBlocked {
 		t.Errorf("she is %+v", user)
@@ -80,11 +88,9 @@ func TestAKeysStreamsAndSessionsEndWithItsOverlap(t *testing.T) {
 	eventually(t, "no session is left", func() bool { return g.status().Sessions == 0 })
 	g.bare(next, statelessEra, "/mcp/one").text("pid")
 
-	_, headers, _ := g.fetch(http.MethodPost, consolePath+"/sign-in", url.Values{"key": {next}}.Encode(), "Content-Type", formType)
-	cookie, _, _ := strings.Cut(headers.Get("Set-Cookie"), ";")
-	if status, _, _ := g.fetch(http.MethodGet, consolePath+"/devices", "", "Cookie", cookie); status == http.StatusOK {
-		t.Error("a key for one endpoint opened the console")
-	}
+	status, _, page := g.fetch(http.MethodPost, consolePath+"/sign-in", url.Values{"key": {next}}.Encode(), "Content-Type", formType)
+	wantSame(t, "the console", status, http.StatusForbidden)
+	wantWithin(t, page, "/mcp/one")
 }
 
 func (b backend) peopleAreTheSameEverywhere(t *testing.T) {

@@ -90,7 +90,7 @@ func TestOwnKeysEndWithTheKeyThatMadeThem(t *testing.T) {
 	last := chain[maxMakers]
 	wantError(t, errOf(r.tryOwnKey(last.Token, adminapi.KeyRequest{})), "use an earlier one")
 	session := must(r.onMCP(last.Token))
-	if revoked := must(r.RevokeKeyAs(t.Context(), anAdmin, chain[2].ID)); !strings.Contains(revoked.Warning, last.ID) || len(r.Keys("alice")) != 2 {
+	if revoked := must(r.RevokeKey(t.Context(), chain[2].ID)); !strings.Contains(revoked.Warning, last.ID) || len(r.Keys("alice")) != 2 {
 		t.Errorf("it says %q, and leaves %+v", revoked.Warning, r.Keys("alice"))
 	}
 	r.wantEnded(last, session, http.StatusUnauthorized, "revoked")
@@ -153,7 +153,7 @@ func TestAnAuthorizationIsNoWayAroundTheBoundsOfItsKey(t *testing.T) {
 	if next := r.rotate(anAdmin, first, time.Hour); !strings.Contains(next.Warning, "end with it") || strings.Contains(next.Warning, "successor") {
 		t.Errorf("it says %q", next.Warning)
 	}
-	must(r.RevokeKeyAs(t.Context(), anAdmin, first.ID))
+	must(r.RevokeKey(t.Context(), first.ID))
 	r.wantRefused(second, third)
 }
 

@@ -75,7 +75,7 @@ func TestAKeyIsNotRotatedIntoMoreThanItsOwnerCouldCreate(t *testing.T) {
 		maker, other := r.newKey("alice", "", 0), r.newKey("alice", "", 0)
 		wantRefusal(t, errOf(r.RotateKey(t.Context(), r.holder(r.ownKey(maker.Token)), adminapi.KeyRotation{ID: maker.ID})), http.StatusForbidden, "its own token")
 		next := r.rotate(r.holder(maker), other, 0)
-		must(r.RevokeKeyAs(t.Context(), anAdmin, maker.ID))
+		must(r.RevokeKey(t.Context(), maker.ID))
 		r.wantRefused(next)
 	})
 }
@@ -116,14 +116,14 @@ func TestRevokingAKeyEndsWhatItRotatedItselfInto(t *testing.T) {
 	third := r.rotate(r.holder(second), second, 0)
 	made := r.ownKey(third.Token)
 	wantError(t, errOf(r.RevokeKeyAs(t.Context(), r.holder(third), second.ID)), "no such key")
-	if revoked := must(r.RevokeKeyAs(t.Context(), anAdmin, leaked.Token)); !strings.Contains(revoked.Warning, third.ID) {
+	if revoked := must(r.RevokeKey(t.Context(), leaked.Token)); !strings.Contains(revoked.Warning, third.ID) {
 		t.Errorf("it says %q", revoked.Warning)
 	}
 	r.wantRefused(third, made)
 
 	old := r.newKey("alice", "", 0)
 	fromAnAdmin := r.rotate(anAdmin, old, time.Hour)
-	must(r.RevokeKeyAs(t.Context(), anAdmin, old.ID))
+	must(r.RevokeKey(t.Context(), old.ID))
 	r.wantWorking(fromAnAdmin)
 }
 
