@@ -30,10 +30,13 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/store/sqlite"
 )
 
+// standing is a credential whose decisions always hold, so that these principals need no stored key.
+const standing = string(auth.ByOperator)
+
 var (
-	operator = auth.Principal{User: "root", Role: catalog.RoleAdmin, Method: auth.ByOperator}
-	alice    = auth.Principal{User: "alice", Method: auth.ByKey}
-	bob      = auth.Principal{User: "bob", Method: auth.ByKey}
+	operator = auth.Principal{User: "root", Role: catalog.RoleAdmin, Method: auth.ByOperator, Credential: standing}
+	alice    = auth.Principal{User: "alice", Method: auth.ByKey, Credential: standing}
+	bob      = auth.Principal{User: "bob", Method: auth.ByKey, Credential: standing}
 )
 
 // files is a configuration whose one MCP runs on everyone's own device, or in a pool.
