@@ -211,3 +211,41 @@ func TestAGatewayThatFetchesNoDocumentsSaysSo(t *testing.T) {
 		b.open(r.declared("https://chat.example/client.json", webRedirect).address()).shows(http.StatusBadRequest, "fetches no metadata documents")
 	})
 }
+
+func TestAKeyForOneEndpointLetsClientsInThereOnly(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		key := must(r.Auth.CreateKey(r.Context(), adminapi.KeyRequest{User: "bob", MCP: "wiki"}))
+		b, c := r.browser(key.Token), r.register("Chat", webRedirect)
+		for _, resource := range []string{"", origin + "/mcp/wiki"} {
+			tokens := c.with("resource", resource).signIn(b)
+			r.wantStatus("/mcp/wiki", tokens.Access, http.StatusOK)
+			r.wantStatus("/mcp", tokens.Access, http.StatusUnauthorized)
+		}
+		for _, wider := range []*client{c, c.with("resource", origin+"/mcp/edge"), r.login()} {
+			b.open(wider.address()).shows(http.StatusForbidden, "the key is only for "+origin+"/mcp/wiki")
+		}
+		b.open(clientsPage).shows(http.StatusOK, signInPage).goOn().shows(http.StatusForbidden, "the key is only for")
+	})
+}
+
+func TestTheConsentPageSaysHowFarEdgeControlReaches(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		c := r.register("Chat", webRedirect).with("resource", origin+"/mcp/edge")
+		r.browser("").open(c.address()).goOn().shows(http.StatusOK, "all your tools and data on them")
+	})
+}
+
+func TestABlockedPersonGetsNoTokenAndUnblockingRevivesNone(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		b, c := r.browser(""), r.register("Chat", webRedirect)
+		tokens, code := c.signIn(b), c.code(b)
+		must(0, r.Auth.BlockUser(r.Context(), "alice", "local"))
+		time.Sleep(time.Second)
+		b.open(c.address()).goOn().shows(http.StatusForbidden, "blocked")
+		must(0, r.Auth.UnblockUser(r.Context(), "alice"))
+		r.wantStatus("/mcp", tokens.Access, http.StatusUnauthorized)
+		r.refused(c.refresh(tokens.Refresh), "invalid_grant", "")
+		r.refused(c.redeem(code), "invalid_grant", "")
+		b.open(c.address()).shows(http.StatusOK, signInPage).goOn().shows(http.StatusOK, consentPage)
+	})
+}
