@@ -35,6 +35,7 @@ func TestScenariosPassThroughThreeGateways(t *testing.T) {
 		"console-sessions":         TestConsoleSessionsAreBoundedAndEndWithTheirCredential,
 		"servers":                  TestAnHTTPServersFailureIsToldEverywhereUntilItRecovers,
 		"right-to-a-device":        TestADeviceGetsNoCallFromSomeoneWhoHasLostTheRightToIt,
+		"authorization-refusals":   TestAKeyHoldersClientMeetsEveryRefusal,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Cleanup(func() {
