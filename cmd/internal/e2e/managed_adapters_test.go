@@ -26,6 +26,20 @@ func (b backend) postgresKeepsTheContract(t *testing.T) {
 		t.Cleanup(func() { _ = s.Close() })
 		return s
 	})
+
+	// The contract's own tests leave out the fields that came after it.
+	s, err := postgres.Open(t.Context(), url, "clients")
+	must(t, err)
+	defer s.Close()
+	must(t, s.AppendAudit(t.Context(), []store.AuditEntry{{Action: store.ActionCall, Client: "portal"}}))
+	var client string
+	for entry, err := range s.Audit(t.Context(), store.AuditQuery{}) {
+		must(t, err)
+		client += entry.Client
+	}
+	if client != "portal" {
+		t.Errorf("the audit entry's client is %q", client)
+	}
 }
 
 func (b backend) natsKeepsTheContract(t *testing.T) {
