@@ -145,7 +145,7 @@ func (r *rig) startDevice(name string) (stop func()) {
 	if err := os.WriteFile(filepath.Join(state, "policy.hcl"), []byte("max_workloads = 1\n"), 0o600); err != nil {
 		r.t.Fatal(err)
 	}
-	operator := auth.Principal{User: "test", Role: catalog.RoleAdmin, Method: auth.ByOperator}
+	operator := auth.Principal{User: "test", Role: catalog.RoleAdmin, Method: auth.ByOperator, Credential: string(auth.ByOperator)}
 	token := must(r.Fleet.Enrolment.CreateJoinToken(r.t.Context(), operator, enrol.Grant{Pools: []string{"build"}}, 1, time.Hour))
 	agent := must(edgeagent.New(edgeagent.Options{StateDir: state, Credentials: edgeagent.FileCredentials(state),
 		Setup: edgeagent.TerminalSetup(strings.NewReader(""), io.Discard)}))
