@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	withServer      = "oauth_server {}\nsecret \"oidc\" { env = \"OIDC_SECRET\" }\n"
+	withServer   = "oauth_server {}\nsecret \"oidc\" { env = \"OIDC_SECRET\" }\n"
 	confidential = "client_id = \"console\"\nclient_secret = secret.oidc\n"
 	offline      = "scopes = [\"offline_access\"]\n"
 )

@@ -23,7 +23,6 @@ const provider = new Provider(issuer, {
   jwks: { keys: [generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" })] },
   cookies: { keys: [randomUUID()] },
   claims: { email: ["email", "email_verified"], groups: ["groups"] },
-  conformIdTokenClaims: false,
   rotateRefreshToken: true,
   findAccount: (_, email) =>
     people.has(email) ? { accountId: email, claims: () => ({ sub: email, email, email_verified: true, groups: people.get(email) }) } : undefined,
