@@ -152,10 +152,11 @@ func (p *person) signIn(address string) webPage {
 	page := p.open(address)
 	for steps := 0; page.leftFor == nil && page.consent() == nil; steps++ {
 		next := cmp.Or(page.form(func(form webForm) bool { return form.fields.Has(p.field) }), page.form(func(form webForm) bool { return form.primary }))
-		if next == nil || page.status != http.StatusOK || steps > 4 {
+		switch {
+		case next == nil || page.status != http.StatusOK || steps > 4:
 			p.t.Fatalf("the sign-in went no further than %d: %s", page.status, page.text)
-		}
-		if next.fields.Has(p.field) {
+			return page
+		case next.fields.Has(p.field):
 			next.fields.Set(p.field, p.proof)
 		}
 		page = p.submit(*next)

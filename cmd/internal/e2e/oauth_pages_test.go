@@ -5,6 +5,8 @@ package e2e
 import (
 	"fmt"
 	"html"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -41,7 +43,9 @@ func TestLettingClientsInWithABrowser(t *testing.T) {
 
 	// The browser finds every host under .test at 127.0.0.1.
 	sites := http.NewServeMux()
-	neighbour, secure := httptest.NewServer(sites), httptest.NewTLSServer(sites)
+	neighbour, secure := httptest.NewServer(sites), httptest.NewUnstartedServer(sites)
+	secure.Config.ErrorLog = log.New(io.Discard, "", 0) // The browser hangs up once at each certificate that it does not know.
+	secure.StartTLS()
 	defer neighbour.Close()
 	defer secure.Close()
 	site := func(name string) string { return strings.Replace(secure.URL, "127.0.0.1", name, 1) }
