@@ -12,6 +12,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/internal/operator"
+	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 )
 
 const (
@@ -72,7 +73,7 @@ func (g *Gateway) checkExposure(cat *catalog.Catalog) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("%q is no address to listen on: write one such as 127.0.0.1:4000", address)
-	case host == "localhost" || net.ParseIP(host).IsLoopback():
+	case peer.IsLoopback(host):
 		return nil
 	case g.options.DevelopAs != "" || cat.Gateway.AnonymousUser != "":
 		return fmt.Errorf("%s would let other machines in with no credential: listen on 127.0.0.1, or use `serve` with no anonymous_user", address)

@@ -60,6 +60,9 @@ func Probe(ctx context.Context, origin string, endpoint Endpoint) (Connection, e
 	c.Anonymous = slices.Contains([]int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable}, response.StatusCode)
 	if metadata, err := login.Metadata(ctx, gateway); err == nil && !c.Anonymous {
 		c.SignIn, c.Issuer = len(metadata.AuthorizationServers) > 0, login.OwnIssuer(metadata)
+		if c.Issuer != "" && metadata.Resource == c.Origin+"/mcp" {
+			c.Issuer = c.Origin // It may be another name of loopback, which does as well.
+		}
 		for _, issuer := range metadata.AuthorizationServers {
 			if c.Issuer == "" {
 				c.ClientID = cmp.Or(c.ClientID, metadata.MCPClientIDs[issuer])

@@ -67,7 +67,9 @@ func readDocument[T any](ctx context.Context, gateway *adminapi.Client, path str
 
 // OwnIssuer returns the gateway's public origin if it is its own first authorization server, and otherwise nothing.
 func OwnIssuer(metadata adminapi.ResourceMetadata) string {
-	if servers := metadata.AuthorizationServers; len(servers) > 0 && servers[0]+"/mcp" == metadata.Resource {
+	// One on loopback describes its resource under the name that it was asked by.
+	unify := strings.NewReplacer("//localhost:", "//127.0.0.1:", "//[::1]:", "//127.0.0.1:").Replace
+	if servers := metadata.AuthorizationServers; len(servers) > 0 && unify(servers[0])+"/mcp" == unify(metadata.Resource) {
 		return servers[0]
 	}
 	return ""

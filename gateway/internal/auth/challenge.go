@@ -14,6 +14,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 )
 
 // Challenge sets the header that tells a refused MCP client how to sign in, and returns the status to answer with.
@@ -29,12 +30,12 @@ func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, err error) i
 	if r.Header.Get("Authorization") != "" {
 		parameters = append(parameters, `error="invalid_token"`)
 	}
-	if metadata := s.metadata(""); len(metadata.AuthorizationServers) > 0 {
+	if metadata := s.metadata(); len(metadata.AuthorizationServers) > 0 {
 		path := "/mcp"
 		if isEndpoint(r.URL.Path) {
 			path = r.URL.Path
 		}
-		parameters = append(parameters, fmt.Sprintf("resource_metadata=%q", s.Origin()+adminapi.ResourceMetadataPath+escaped(path)))
+		parameters = append(parameters, fmt.Sprintf("resource_metadata=%q", s.originAsAsked(r)+adminapi.ResourceMetadataPath+escaped(path)))
 		if len(metadata.Scopes) > 0 {
 			parameters = append(parameters, fmt.Sprintf("scope=%q", strings.Join(metadata.Scopes, " ")))
 		}
@@ -50,7 +51,8 @@ func (s *Service) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Access-Control-Allow-Origin", "*")
 	w.Header().Set("Access-Control-Allow-Headers", "Mcp-Protocol-Version")
 	path := strings.TrimPrefix(r.URL.Path, adminapi.ResourceMetadataPath)
-	metadata := s.metadata(path)
+	metadata := s.metadata()
+	metadata.Resource = s.originAsAsked(r) + escaped(path)
 	switch {
 	case r.Method == http.MethodOptions:
 		w.WriteHeader(http.StatusNoContent)
@@ -62,13 +64,24 @@ func (s *Service) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// originAsAsked returns the public origin. A gateway on loopback that issues tokens answers under the name that it was
+// asked by, since people type localhost for 127.0.0.1 and a client takes no metadata of another address.
+func (s *Service) originAsAsked(r *http.Request) string {
+	own, _ := url.Parse(s.Origin()) // The catalog has checked it.
+	asked := &url.URL{Scheme: own.Scheme, Host: r.Host}
+	if s.served().OAuthServer != nil && peer.IsLoopback(own.Hostname()) && peer.SameOrigin(asked, own) {
+		return asked.String()
+	}
+	return s.Origin()
+}
+
 func (s *Service) isResource(path string) bool {
 	return path == "/mcp" || isEndpoint(path) || EndpointAt(path) == OperatorAPI && s.served().OAuthServer != nil
 }
 
-func (s *Service) metadata(path string) adminapi.ResourceMetadata {
+func (s *Service) metadata() adminapi.ResourceMetadata {
 	metadata := adminapi.ResourceMetadata{
-		Resource: s.Origin() + escaped(path), ResourceName: "Fentaris", BearerMethods: []string{"header"},
+		ResourceName: "Fentaris", BearerMethods: []string{"header"},
 		ClientIDs: map[string]string{}, MCPClientIDs: map[string]string{}, Logins: map[string]adminapi.Login{},
 	}
 	cat := s.served()

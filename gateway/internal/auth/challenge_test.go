@@ -81,3 +81,24 @@ func TestAProvidersTokenWorksAtAnAddressThatWasPastedWithASlash(t *testing.T) {
 		}
 	}
 }
+
+func TestAGatewayOnLoopbackIsDescribedUnderTheNameThatWasPasted(t *testing.T) {
+	r := newRig(t, "")
+	r.apply("", "oauth_server {}")
+	for _, c := range []struct{ own, asked, want string }{
+		{"http://127.0.0.1:4000", "localhost:4000", "http://localhost:4000"},
+		{"http://127.0.0.1:4000", "localhost:4001", "http://127.0.0.1:4000"},
+		{"http://127.0.0.1:4000", "rebound.example:4000", "http://127.0.0.1:4000"},
+		{origin, "localhost", origin},
+	} {
+		r.Origin = func() string { return c.own }
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+c.asked+adminapi.ResourceMetadataPath+"/mcp", nil)
+		answer := httptest.NewRecorder()
+		r.ServeMetadata(answer, request)
+		r.Challenge(answer, request, errNoCredential)
+		if body := answer.Body.String(); !strings.Contains(body, `"resource":"`+c.want+`/mcp"`) || !strings.Contains(body, `"authorization_servers":["`+c.own+`"`) ||
+			!strings.Contains(answer.Header().Get("WWW-Authenticate"), `resource_metadata="`+c.want+"/") {
+			t.Errorf("%+v: %s, %v", c, body, answer.Header())
+		}
+	}
+}

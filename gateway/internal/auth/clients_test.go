@@ -95,7 +95,7 @@ func TestTheLoginClientIsWarnedOfUntilItIsApartAndNeverOffered(t *testing.T) {
 		{clients, second, "chat", "", "mcp_client_id"},
 	} {
 		r.apply(c.attributes, c.blocks)
-		metadata := r.metadata("/mcp")
+		metadata := r.metadata()
 		if metadata.ClientIDs[r.url] != c.login || metadata.MCPClientIDs[r.url] != c.offered {
 			t.Errorf("%+v: got %+v", c, metadata)
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -249,7 +248,7 @@ func (s *Service) stale() error { return cmp.Or(s.DB.Fresh(), s.Catalog.Err()) }
 // page that rebinds its own name to 127.0.0.1 fails the last.
 func fromThisMachine(r *http.Request) bool {
 	host := (&url.URL{Host: r.Host}).Hostname()
-	return peer.Address(r, nil).IsLoopback() && (host == "localhost" || net.ParseIP(host).IsLoopback()) &&
+	return peer.Address(r, nil).IsLoopback() && peer.IsLoopback(host) &&
 		!slices.ContainsFunc(forwardingHeaders, func(name string) bool { return r.Header[name] != nil })
 }
 

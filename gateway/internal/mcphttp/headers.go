@@ -2,7 +2,6 @@ package mcphttp
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 )
 
@@ -94,5 +94,5 @@ func (x *exchange) allows(origin string) bool {
 	}
 	// The gateway's own origin under another loopback name, which no web page can rebind.
 	host := (&url.URL{Host: x.r.Host}).Hostname()
-	return same("http://"+x.r.Host) && (host == "localhost" || net.ParseIP(host).IsLoopback())
+	return same("http://"+x.r.Host) && peer.IsLoopback(host)
 }

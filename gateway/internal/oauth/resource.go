@@ -2,11 +2,11 @@ package oauth
 
 import (
 	"cmp"
-	"net"
 	"net/url"
 	"strings"
 
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 )
 
 const maxEndpointName = 256
@@ -33,7 +33,7 @@ func audienceOf(resources []string, origin string) (audience auth.Audience, _ er
 func audienceAt(resource, origin string) (_ auth.Audience, ours bool) {
 	address, err := url.Parse(resource)
 	own, _ := url.Parse(origin) // The catalog has checked it.
-	if err != nil || address.User != nil || strings.Contains(resource, "#") || !sameOrigin(address, own) {
+	if err != nil || address.User != nil || strings.Contains(resource, "#") || !peer.SameOrigin(address, own) {
 		return "", false
 	}
 	audience := cmp.Or(auth.EndpointAt(address.Path), auth.AnyEndpoint)
@@ -42,15 +42,4 @@ func audienceAt(resource, origin string) (_ auth.Audience, ours bool) {
 		return audience, len(name) <= maxEndpointName && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789._-") == ""
 	}
 	return audience, audience == "/mcp" || audience == auth.AnyEndpoint || audience == auth.OperatorAPI
-}
-
-// sameOrigin takes all the names of loopback for one.
-func sameOrigin(a, b *url.URL) bool {
-	port := func(u *url.URL) string {
-		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	}
-	loopback := func(u *url.URL) bool {
-		return strings.EqualFold(u.Hostname(), "localhost") || net.ParseIP(u.Hostname()).IsLoopback()
-	}
-	return a.Scheme == b.Scheme && port(a) == port(b) && (strings.EqualFold(a.Hostname(), b.Hostname()) || loopback(a) && loopback(b))
 }

@@ -45,7 +45,8 @@ func (b *browser) send(method, address string, form url.Values, headers ...strin
 	if len(headers) > 0 {
 		request.Header.Set(headers[0], headers[1])
 	}
-	response := must(b.http.Do(request))
+	response, err := b.http.Do(request)
+	must(0, err)
 	defer response.Body.Close()
 	left, _ := response.Location() // A page has none.
 	return tab{b, response.StatusCode, response.Header, response.Request.URL, string(must(io.ReadAll(response.Body))), left}

@@ -171,7 +171,8 @@ type answer struct {
 func (r *rig) post(endpoint, mediaType, body string) (got answer) {
 	request := must(http.NewRequestWithContext(r.Context(), http.MethodPost, origin+oauth.Root+endpoint, strings.NewReader(body)))
 	request.Header.Set("Content-Type", mediaType)
-	response := must(r.RoundTrip(request))
+	response, err := r.RoundTrip(request)
+	must(0, err)
 	defer response.Body.Close()
 	if err := json.Unmarshal(must(io.ReadAll(response.Body)), &got); err != nil || response.Header.Get("Cache-Control") != "no-store" {
 		r.Errorf("%s answers %v with %v", endpoint, err, response.Header)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 )
 
 // Redirect is where a browser goes with the answer for a client.
@@ -74,14 +75,14 @@ func describeRedirect(uri string) (Redirect, error) {
 	}
 	name := strings.ToLower(parsed.Hostname())
 	address, _ := netip.ParseAddr(name)
-	return Redirect{URI: uri, Host: host, Local: isLoopback(name) || strings.HasSuffix(name, ".localhost") || address.IsUnspecified()}, nil
+	return Redirect{URI: uri, Host: host, Local: peer.IsLoopback(name) || strings.HasSuffix(name, ".localhost") || address.IsUnspecified()}, nil
 }
 
 // withoutLoopbackPort leaves out the port that a native client is given anew at each start (RFC 8252, section 7.3).
 // It also fills an empty path: VS Code is declared without the / that it sends.
 func withoutLoopbackPort(uri string) string {
 	parsed, err := url.Parse(uri)
-	if err != nil || !isLoopback(parsed.Hostname()) {
+	if err != nil || !peer.IsLoopback(parsed.Hostname()) {
 		return uri
 	}
 	host := strings.TrimSuffix(parsed.Host, ":"+parsed.Port())
@@ -89,9 +90,4 @@ func withoutLoopbackPort(uri string) string {
 		host += "/"
 	}
 	return strings.Replace(uri, "//"+parsed.Host, "//"+host, 1)
-}
-
-func isLoopback(host string) bool {
-	address, _ := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || address.IsLoopback()
 }
