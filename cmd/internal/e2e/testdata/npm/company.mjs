@@ -22,6 +22,7 @@ const provider = new Provider(issuer, {
   ],
   jwks: { keys: [generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" })] },
   cookies: { keys: [randomUUID()] },
+  // By default, it gives these at its userinfo endpoint and not in an ID token.
   claims: { email: ["email", "email_verified"], groups: ["groups"] },
   rotateRefreshToken: true,
   findAccount: (_, email) =>
