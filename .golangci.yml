@@ -132,6 +132,12 @@ linters:
           files: ["${base-path}/gateway/internal/fleet/*/**", "!$test"]
           deny:
             - { pkg: github.com/fentaris/fentaris-go/gateway/internal/fleet, desc: the parts of the fleet import neither it nor each other }
+        auth-parts:
+          files: ["${base-path}/gateway/internal/auth/*/**", "!$test"]
+          list-mode: lax
+          allow: ["github.com/fentaris/fentaris-go/gateway/internal/auth/username$"]
+          deny:
+            - { pkg: github.com/fentaris/fentaris-go/gateway/internal/auth, desc: the parts of auth import neither it nor each other }
         command-parts:
           files: ["${base-path}/cmd/internal/{dev,gatewayclient,process,statedir,terminal}/**", "!$test"]
           deny:

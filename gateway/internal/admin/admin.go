@@ -97,6 +97,6 @@ func (s *Server) status(ctx context.Context, who auth.Principal, _ adminapi.None
 	status.Devices, status.DevicesOnline = s.Fleet.Counts()
 	status.Sessions = s.Proxy.Count()
 	status.ChangedTools = s.withheldTools(ctx)
-	status.Warnings = append(status.Warnings, s.Auth.Warnings()...)
+	status.Warnings = append(status.Warnings, s.Auth.Providers.Warnings()...)
 	return status, nil
 }

@@ -21,12 +21,12 @@ import (
 // maxUserBody bounds a request from a caller with no role, who never sends a configuration.
 const maxUserBody = 1 << 20
 
-// audience is who may call a route.
-type audience int
+// callers are those who may call a route.
+type callers int
 
 const (
 	// users have any credential but a plan key. The handler confines one who is no admin to what is theirs.
-	users audience = iota
+	users callers = iota
 	// planners have the plan or the admin role.
 	planners
 	admins
@@ -34,15 +34,15 @@ const (
 	everyone
 )
 
-func (a audience) admit(who auth.Principal) error {
+func (c callers) admit(who auth.Principal) error {
 	switch {
 	case !who.Audience.Covers(auth.OperatorAPI):
 		return refuse(http.StatusForbidden, "this credential is for MCP and nothing else: use a key that was made without --mcp, or sign in yourself")
-	case who.IsAdmin(), a == everyone, a == users && who.ActsAsUser(), a == planners && who.Role == catalog.RolePlan:
+	case who.IsAdmin(), c == everyone, c == users && who.ActsAsUser(), c == planners && who.Role == catalog.RolePlan:
 		return nil
-	case a == planners:
+	case c == planners:
 		return refuse(http.StatusForbidden, "this needs the plan or the admin role: ask for a key from `fentaris key create USER --role plan`, or `--role admin` to apply")
-	case a == users:
+	case c == users:
 		return refuse(http.StatusForbidden, "a plan key can only plan and read status: use a key with no role, or an admin key")
 	}
 	return refuse(http.StatusForbidden, "this needs the admin role: ask for a key from `fentaris key create USER --role admin`")
@@ -56,7 +56,7 @@ func refuse(status int, format string, args ...any) error {
 type handler[In, Out any] = func(context.Context, auth.Principal, In) (Out, error)
 
 type operation[In, Out any] struct {
-	allowed audience
+	allowed callers
 	serve   handler[In, Out]
 }
 
@@ -76,7 +76,7 @@ var errUnknownRoute = refuse(http.StatusNotFound, "this gateway has no such oper
 
 // handle serves a route. An error from serve is shown to the caller: as it is if it came from refuse, with its code if
 // it is a fault, and otherwise with status 400.
-func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed audience, serve handler[In, Out]) {
+func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed callers, serve handler[In, Out]) {
 	serve = whileValid(everywhere(s, serve))
 	s.operations[string(route)] = operation[In, Out]{allowed, serve}
 	s.mux.HandleFunc("POST "+adminapi.Prefix+string(route), func(w http.ResponseWriter, r *http.Request) {
@@ -108,7 +108,7 @@ func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed audie
 }
 
 // admit returns who makes a request, or answers it with the refusal.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request, allowed audience) (auth.Principal, bool) {
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, allowed callers) (auth.Principal, bool) {
 	who, err := s.Auth.AuthenticateOperator(r)
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", "Bearer")

@@ -13,6 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 	"github.com/fentaris/fentaris-go/gateway/internal/suggest"
 )
 
@@ -104,7 +105,7 @@ func (s *Server) endHoldings(ctx context.Context, who auth.Principal, user strin
 
 func (s *Server) blockUser(ctx context.Context, who auth.Principal, request adminapi.UserBlock) (adminapi.UserRevocation, error) {
 	user := request.User
-	ended, err := s.recognise(ctx, who, user), auth.CheckUserName(user)
+	ended, err := s.recognise(ctx, who, user), username.Check(user)
 	switch {
 	case err != nil:
 		return ended, err
@@ -127,7 +128,7 @@ func (s *Server) blockUser(ctx context.Context, who auth.Principal, request admi
 }
 
 func (s *Server) unblockUser(ctx context.Context, who auth.Principal, ref adminapi.UserRef) (adminapi.UserRef, error) {
-	if err := cmp.Or(auth.CheckUserName(ref.User), s.DB.Sync(ctx)); err != nil {
+	if err := cmp.Or(username.Check(ref.User), s.DB.Sync(ctx)); err != nil {
 		return ref, err
 	}
 	if !s.Auth.Blocked(ref.User) {

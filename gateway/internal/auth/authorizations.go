@@ -11,6 +11,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -114,7 +115,7 @@ func (s *Service) Authorizations(user string) (list []Authorization) {
 // Describe returns an authorization as the operator API shows it.
 func (s *Service) Describe(a Authorization) adminapi.Authorization {
 	record, _ := s.authorizations.Lookup(a.ID)
-	used := slices.MaxFunc([]time.Time{record.Secrets.IssuedAt, s.LastUsed(a.Principal().Credential)}, time.Time.Compare)
+	used := slices.MaxFunc([]time.Time{record.Secrets.IssuedAt, s.uses.Of(a.Principal().Credential)}, time.Time.Compare)
 	return adminapi.Authorization{
 		ID: a.ID, User: a.Basis.User, Client: a.Client, ClientName: a.ClientName, Resource: a.Audience.Resource(s.Origin()),
 		Created: a.CreatedAt, LastUsed: used.UTC(), Expires: s.Ends(a.Principal()).UTC(),
@@ -154,7 +155,7 @@ func (s *Service) EndAuthorization(ctx context.Context, id string) error {
 
 // EndAuthorizations ends all of a user's, and returns how many had tokens.
 func (s *Service) EndAuthorizations(ctx context.Context, user string) (ended int, err error) {
-	if err := cmp.Or(CheckUserName(user), s.DB.Sync(ctx)); err != nil {
+	if err := cmp.Or(username.Check(user), s.DB.Sync(ctx)); err != nil {
 		return 0, err
 	}
 	for _, record := range s.authorizationsOf(user) {

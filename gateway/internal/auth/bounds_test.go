@@ -17,7 +17,7 @@ import (
 
 func TestATokenIsKeptOnceAndOnlyForItsOwnEndpoint(t *testing.T) {
 	r := newRig(t, `client_id = "cli"`)
-	whole, long := r.token(nil), "/mcp/"+strings.Repeat("x", 100_000)
+	whole, long := r.Token(nil), "/mcp/"+strings.Repeat("x", 100_000)
 	for i := range 50 {
 		must(r.Authenticate(r.request(fmt.Sprint(long[:5+i*2000], i), whole)))
 	}
@@ -27,7 +27,7 @@ func TestATokenIsKeptOnceAndOnlyForItsOwnEndpoint(t *testing.T) {
 		}
 	}
 
-	narrow := r.token(jwt.MapClaims{"aud": origin + "/mcp/files"})
+	narrow := r.Token(jwt.MapClaims{"aud": origin + "/mcp/files"})
 	for _, elsewhere := range []string{"/mcp", "/mcp/other", long} {
 		must(r.Authenticate(r.request("/mcp/files", narrow)))
 		request, answer := r.request(elsewhere, narrow), httptest.NewRecorder()
@@ -120,6 +120,6 @@ func TestRefusalsAreLoggedAHundredAtOnceAndThenTwoASecond(t *testing.T) {
 		if r.log.count(" dropped=10\n") != 1 || r.log.count(" dropped=") != 1 {
 			t.Error("the log does not say once what it left out")
 		}
-		must(r.onMCP(r.token(nil)))
+		must(r.onMCP(r.Token(nil)))
 	})
 }

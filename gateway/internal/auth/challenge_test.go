@@ -51,20 +51,20 @@ func TestAGatewayThatIssuesTokensNamesItselfFirst(t *testing.T) {
 		}
 	}
 	r.apply(clients+"\nscopes = [\"openid\", \"offline_access\"]", withServer)
-	check(`, scope="openid"`, origin, r.url)
+	check(`, scope="openid"`, origin, r.URL)
 	r.served().OIDC = nil
 	check("", origin)
 }
 
 func TestLoginIsToldHowToAskEachProvider(t *testing.T) {
 	r := newRig(t, "client_id = \"cli\"\nuser_claim = \"email\"")
-	if challenge, metadata := r.discover("/mcp"); !strings.HasSuffix(challenge, `scope="email openid"`) || fmt.Sprint(metadata.Logins[r.url]) != "{[email openid] false false}" {
+	if challenge, metadata := r.discover("/mcp"); !strings.HasSuffix(challenge, `scope="email openid"`) || fmt.Sprint(metadata.Logins[r.URL]) != "{[email openid] false false}" {
 		t.Errorf("with no scopes: %s, and %+v", challenge, metadata)
 	}
 	const entra = "https://login.microsoftonline.com/t1/v2.0"
 	r.apply(confidential+offline, withServer+"oidc \"entra\" {\nissuer = \""+entra+"\"\nlogin_client_id = \"cli\"\nscopes = [\"api://x/mcp\", \"offline_access\"]\n}")
 	if _, metadata := r.discover("/mcp"); !reflect.DeepEqual(metadata.Logins, map[string]adminapi.Login{
-		r.url: {Scopes: []string{"offline_access"}, Consent: true, HasSecret: true},
+		r.URL: {Scopes: []string{"offline_access"}, Consent: true, HasSecret: true},
 		entra: {Scopes: []string{"api://x/mcp", "offline_access"}},
 	}) {
 		t.Errorf("got %+v", metadata.Logins)
@@ -74,7 +74,7 @@ func TestLoginIsToldHowToAskEachProvider(t *testing.T) {
 func TestAProvidersTokenWorksAtAnAddressThatWasPastedWithASlash(t *testing.T) {
 	r := newRig(t, "")
 	for _, audience := range []string{"/mcp/files/", "/mcp/files"} {
-		token := r.token(jwt.MapClaims{"aud": origin + audience})
+		token := r.Token(jwt.MapClaims{"aud": origin + audience})
 		must(r.Authenticate(r.request("/mcp/files/", token)))
 		for _, other := range []string{"/mcp", "/mcp/", "/mcp/other/"} {
 			wantRefusal(t, errOf(r.Authenticate(r.request(other, token))), http.StatusUnauthorized, "audience")

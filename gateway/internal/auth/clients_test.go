@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp/idptest"
 )
 
 const clients = `
@@ -47,7 +50,7 @@ func TestOnlyAnOperatorsClientHasAnOperatorsPowers(t *testing.T) {
 		t.Run(fmt.Sprint(c.claims), func(t *testing.T) {
 			claims := jwt.MapClaims{"azp": nil, "groups": "sre"}
 			maps.Copy(claims, c.claims)
-			token := r.token(claims)
+			token := r.Token(claims)
 			if who := must(r.onMCP(token)); who.Role != "" {
 				t.Errorf("on /mcp it has the role %s", who.Role)
 			}
@@ -59,13 +62,13 @@ func TestOnlyAnOperatorsClientHasAnOperatorsPowers(t *testing.T) {
 			}
 		})
 	}
-	wantRefusal(t, errOf(r.onAPI(r.token(jwt.MapClaims{"azp": "chat", "sub": "someone with no role"}))), http.StatusForbidden, `"chat"`)
-	wantRefusal(t, errOf(r.onMCP(r.token(jwt.MapClaims{"azp": strings.Repeat("x", maxClient+1)}))), http.StatusUnauthorized, "1024 bytes")
+	wantRefusal(t, errOf(r.onAPI(r.Token(jwt.MapClaims{"azp": "chat", "sub": "someone with no role"}))), http.StatusForbidden, `"chat"`)
+	wantRefusal(t, errOf(r.onMCP(r.Token(jwt.MapClaims{"azp": strings.Repeat("x", 1024+1)}))), http.StatusUnauthorized, "1024 bytes")
 }
 
 func TestAnOpenSessionEndsWithWhatItRestedOn(t *testing.T) {
 	r := newRig(t, clients)
-	token := r.token(jwt.MapClaims{"azp": "ci", "groups": "sre", "iat": time.Now().Add(-time.Minute).Unix()})
+	token := r.Token(jwt.MapClaims{"azp": "ci", "groups": "sre", "iat": time.Now().Add(-time.Minute).Unix()})
 	own, acting := must(r.onMCP(token)), must(r.asBob(token))
 	if r.apply(`login_client_id = "cli"`, ""); r.Valid(acting) || !r.Valid(own) {
 		t.Error("taking the client off the list should end only acting as another user")
@@ -74,10 +77,10 @@ func TestAnOpenSessionEndsWithWhatItRestedOn(t *testing.T) {
 	if r.apply(clients, ""); !r.Valid(acting) {
 		t.Fatal("it does not work with its client listed")
 	}
-	if must(r.onMCP(r.token(jwt.MapClaims{"groups": "eng"}))); r.Valid(acting) || !r.Valid(own) {
+	if must(r.onMCP(r.Token(jwt.MapClaims{"groups": "eng"}))); r.Valid(acting) || !r.Valid(own) {
 		t.Error("losing the role should end only acting as another user")
 	}
-	r.provider = startProvider(t)
+	r.Provider = idptest.Start(t)
 	if r.apply(clients, ""); r.Valid(own) {
 		t.Error("a session outlived its issuer, whose block now names another")
 	}
@@ -85,7 +88,7 @@ func TestAnOpenSessionEndsWithWhatItRestedOn(t *testing.T) {
 
 func TestTheLoginClientIsWarnedOfUntilItIsApartAndNeverOffered(t *testing.T) {
 	r := newRig(t, "")
-	second := fmt.Sprintf("oidc \"second\" {\nissuer = %q\nlogin_client_id = \"chat\"\n}", r.url)
+	second := fmt.Sprintf("oidc \"second\" {\nissuer = %q\nlogin_client_id = \"chat\"\n}", r.URL)
 	for _, c := range []struct{ attributes, blocks, login, offered, warning string }{
 		{``, "", "", "", ""},
 		{`client_id = "one"`, "", "one", "", "login_client_id"},
@@ -95,12 +98,12 @@ func TestTheLoginClientIsWarnedOfUntilItIsApartAndNeverOffered(t *testing.T) {
 		{clients, second, "chat", "", "mcp_client_id"},
 	} {
 		r.apply(c.attributes, c.blocks)
-		metadata := r.metadata()
-		if metadata.ClientIDs[r.url] != c.login || metadata.MCPClientIDs[r.url] != c.offered {
+		metadata := idp.ResourceMetadata(r.served(), origin)
+		if metadata.ClientIDs[r.URL] != c.login || metadata.MCPClientIDs[r.URL] != c.offered {
 			t.Errorf("%+v: got %+v", c, metadata)
 		}
-		if !r.warns(c.warning) || c.warning == "" && len(r.Warnings()) > 0 {
-			t.Errorf("%+v: warned %q", c, r.Warnings())
+		if !r.warns(c.warning) || c.warning == "" && len(r.Providers.Warnings()) > 0 {
+			t.Errorf("%+v: warned %q", c, r.Providers.Warnings())
 		}
 	}
 }

@@ -1,11 +1,11 @@
 package auth
 
 import (
-	"encoding/json"
 	"net/http"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -15,7 +15,7 @@ import (
 func TestAPrincipalSaysWhenItsCredentialEnds(t *testing.T) {
 	r := newRig(t, `client_id = "cli"`)
 	end := time.Now().Add(time.Hour).Truncate(time.Second)
-	token := r.token(jwt.MapClaims{"exp": end.Unix(), "groups": "sre"})
+	token := r.Token(jwt.MapClaims{"exp": end.Unix(), "groups": "sre"})
 	for what, who := range map[string]Principal{"first": must(r.onMCP(token)), "cached": must(r.onMCP(token)), "as bob": must(r.asBob(token))} {
 		if !who.Expires.Equal(end) {
 			t.Errorf("%s: it ends at %s", what, who.Expires)
@@ -31,7 +31,7 @@ func TestAPrincipalSaysWhenItsCredentialEnds(t *testing.T) {
 
 func TestASessionOutlivesItsFirstTokenButNotItsKey(t *testing.T) {
 	r := newRig(t, "")
-	opener := must(r.onMCP(r.token(nil)))
+	opener := must(r.onMCP(r.Token(nil)))
 	if opener.Expires = time.Now().Add(-time.Hour); !r.Valid(opener) {
 		t.Error("a session ended with the token that opened it")
 	}
@@ -44,9 +44,9 @@ func TestASessionOutlivesItsFirstTokenButNotItsKey(t *testing.T) {
 func TestAnyTimeInATokenCanBeStored(t *testing.T) {
 	r := newRig(t, "")
 	for _, times := range []jwt.MapClaims{{"exp": time.Now().UnixMilli()}, {"exp": 1e300}, {"iat": -1e300}} {
-		if _, err := json.Marshal(must(r.onMCP(r.token(times)))); err != nil {
+		if _, err := json.Marshal(must(r.onMCP(r.Token(times)))); err != nil {
 			t.Errorf("%v: %v", times, err)
 		}
 	}
-	wantRefusal(t, errOf(r.onMCP(r.token(jwt.MapClaims{"nbf": 1e300}))), http.StatusUnauthorized, "not valid yet")
+	wantRefusal(t, errOf(r.onMCP(r.Token(jwt.MapClaims{"nbf": 1e300}))), http.StatusUnauthorized, "not valid yet")
 }

@@ -1,18 +1,14 @@
 package auth
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -39,7 +35,7 @@ func TestGroupsAreFoundByNameOrPathOrTheTokenIsRefused(t *testing.T) {
 		if err := json.Unmarshal([]byte(c.payload), &claims); err != nil {
 			t.Fatal(err)
 		}
-		who, err := r.onMCP(r.token(claims))
+		who, err := r.onMCP(r.Token(claims))
 		if c.refusal != "" {
 			wantRefusal(t, err, http.StatusUnauthorized, c.refusal)
 		} else if got := strings.Join(r.Claims()[who.User], " "); err != nil || got != c.groups {
@@ -51,58 +47,22 @@ func TestGroupsAreFoundByNameOrPathOrTheTokenIsRefused(t *testing.T) {
 func TestAMissingGroupsClaimIsNoticed(t *testing.T) {
 	r := newRig(t, `groups_claim = "roles"`)
 	for i := range 3 {
-		must(r.onMCP(r.token(jwt.MapClaims{"groups": "sre", "jti": i})))
+		must(r.onMCP(r.Token(jwt.MapClaims{"groups": "sre", "jti": i})))
 	}
 	if !r.warns(`the claim "roles"`) || r.log.count("auth.groups_missing user=alice") != 1 {
-		t.Errorf("a claim that no token has: warned %q", r.Warnings())
+		t.Errorf("a claim that no token has: warned %q", r.Providers.Warnings())
 	}
-	if must(r.onMCP(r.token(jwt.MapClaims{"roles": "sre"}))); len(r.Warnings()) > 0 {
-		t.Errorf("a claim that was found: warned %q", r.Warnings())
+	if must(r.onMCP(r.Token(jwt.MapClaims{"roles": "sre"}))); len(r.Providers.Warnings()) > 0 {
+		t.Errorf("a claim that was found: warned %q", r.Providers.Warnings())
 	}
-	if must(r.onMCP(r.token(nil))); r.log.count("groups_lost=1") != 1 {
+	if must(r.onMCP(r.Token(nil))); r.log.count("groups_lost=1") != 1 {
 		t.Error("a token dropped its user's groups, and the log does not say so")
 	}
 }
 
-// What encoding/json finds at a plain path is what the token is taken to say, unless it is refused.
-func FuzzGroupsAreNeverMissed(f *testing.F) {
-	f.Add(`"a":{"b":["x","y"]}`, "a.b")
-	f.Add(`"a.b":null,"a":{"b":"x"},"azp":7`, "a.b")
-	f.Add(`"":{"":[null]},"_claim_names":{"a":1}`, ".")
-	f.Fuzz(func(t *testing.T, members, path string) {
-		payload := []byte(`{"aud":"us","sub":"alice","iat":1,"exp":9e9,` + members + `}`)
-		claims, readable := readClaims("e30." + base64.RawURLEncoding.EncodeToString(payload) + ".")
-		if !readable {
-			return
-		}
-		id, err := claims.validate(&catalog.OIDC{UserClaim: "sub", GroupsClaim: path}, []string{"us"}, time.Unix(2, 0))
-		if err != nil {
-			return
-		}
-		found := json.RawMessage(payload)
-		for step := range strings.SplitSeq(path, ".") {
-			var object map[string]json.RawMessage
-			_ = json.Unmarshal(found, &object)
-			for name, value := range object {
-				if strings.Contains(name, ".") && string(value) != "null" {
-					return // Such a name may go first.
-				}
-			}
-			found = object[step]
-		}
-		var want []string
-		if found != nil && json.Unmarshal(found, &want) != nil && json.Unmarshal(slices.Concat([]byte("["), found, []byte("]")), &want) != nil {
-			t.Fatalf("%s was accepted", found)
-		}
-		if !slices.Equal(id.claims, slices.Compact(slices.Sorted(slices.Values(want)))) {
-			t.Errorf("got %q, want %q", id.claims, want)
-		}
-	})
-}
-
 func TestARevocationThatCannotBeReadStillHolds(t *testing.T) {
 	r := newRig(t, "")
-	token := r.token(nil)
+	token := r.Token(nil)
 	must(r.onMCP(token))
 	must(r.RevokeUser(t.Context(), "alice"))
 	if err := records.NewTable[[]int](r.DB, "user").Put(t.Context(), "alice", []int{1}); err != nil {

@@ -12,28 +12,17 @@ import (
 	"golang.org/x/oauth2"
 )
 
-const (
-	opaque      = "ya29.a0Af-opaque"
-	withConsole = "client_id = \"console\"\nlogin_client_id = \"cli\"\n"
-)
+const withConsole = "client_id = \"console\"\nlogin_client_id = \"cli\"\n"
 
 // answer is what the provider gives the console's client, with some claims of the ID token changed.
 func (r *rig) answer(changes jwt.MapClaims, accessToken string) *oauth2.Token {
 	claims := jwt.MapClaims{"aud": "console", "nonce": "asked", "azp": nil}
 	maps.Copy(claims, changes)
-	return (&oauth2.Token{AccessToken: accessToken}).WithExtra(map[string]any{"id_token": r.token(claims)})
+	return (&oauth2.Token{AccessToken: accessToken}).WithExtra(map[string]any{"id_token": r.Token(claims)})
 }
 
 func (r *rig) signIn(changes jwt.MapClaims, accessToken string) (Principal, error) {
 	return r.SignIn(r.request("/", ""), r.answer(changes, accessToken), "asked")
-}
-
-func (p *provider) tells(status int, userinfo string) {
-	answer := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(status)
-		fmt.Fprint(w, userinfo)
-	})
-	p.userinfo.Store(&answer)
 }
 
 func TestUserinfoFillsOnlyWhatAnIDTokenLacks(t *testing.T) {
@@ -62,7 +51,7 @@ func TestUserinfoFillsOnlyWhatAnIDTokenLacks(t *testing.T) {
 			{jwt.MapClaims{"exp": 1}, 200, `{"sub":"alice","email":"a@x","exp":9e9}`, nil, "has expired"},
 		} {
 			time.Sleep(time.Second)
-			r.tells(c.status, c.userinfo)
+			r.Tells(c.status, c.userinfo)
 			switch who, err := r.signIn(c.idToken, opaque); {
 			case c.refusal == "cannot reach":
 				wantRefusal(t, err, http.StatusServiceUnavailable, c.refusal)
@@ -89,8 +78,8 @@ func TestARefreshWithNoIDTokenTakesTheGroupsFromUserinfo(t *testing.T) {
 			{200, `{"sub":"alice","groups":["eng"]}`, "eng"},
 		} {
 			time.Sleep(time.Second)
-			r.tells(c.status, c.userinfo)
-			err := r.Reconfirm(r.request("/", ""), basis, &oauth2.Token{AccessToken: opaque})
+			r.Tells(c.status, c.userinfo)
+			err := r.AcceptRenewal(t.Context(), basis, &oauth2.Token{AccessToken: opaque})
 			if (err != nil) != (c.status == 503) || !slices.Equal(r.Claims()["alice"], []string{c.groups}) {
 				t.Errorf("%+v: the groups are %v: %v", c, r.Claims(), err)
 			}
@@ -112,7 +101,7 @@ func TestRequiredClaimsHoldForBothKindsOfToken(t *testing.T) {
 		{"acme", nil, false},
 	} {
 		claims := jwt.MapClaims{"org": map[string]any{"id": c.org}, "staff": c.staff}
-		for _, err := range []error{errOf(r.signIn(claims, opaque)), errOf(r.onMCP(r.token(claims)))} {
+		for _, err := range []error{errOf(r.signIn(claims, opaque)), errOf(r.onMCP(r.Token(claims)))} {
 			if !c.admitted {
 				wantRefusal(t, err, http.StatusUnauthorized, "takes only accounts")
 			} else if err != nil {
@@ -124,7 +113,7 @@ func TestRequiredClaimsHoldForBothKindsOfToken(t *testing.T) {
 
 func TestBlocksThatShareAClientEachAdmitTheirOwn(t *testing.T) {
 	r := newRig(t, "")
-	r.apply(withConsole+`required_claims = { hd = "one.example" }`, fmt.Sprintf("oidc \"second\" {\nissuer = %q\n%srequired_claims = { hd = \"two.example\" }\n}", r.url, withConsole))
+	r.apply(withConsole+`required_claims = { hd = "one.example" }`, fmt.Sprintf("oidc \"second\" {\nissuer = %q\n%srequired_claims = { hd = \"two.example\" }\n}", r.URL, withConsole))
 	for domain, block := range map[string]string{"one.example": "company", "two.example": "second"} {
 		if who := must(r.signIn(jwt.MapClaims{"hd": domain}, opaque)); who.Issuer != block {
 			t.Errorf("%s is taken by %s", domain, who.Issuer)

@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 )
 
 const (
@@ -25,14 +25,6 @@ const (
 	maxKeysPerUser = 1000
 	maxName        = 256
 )
-
-// CheckUserName says why a text cannot name a user, or returns nil.
-func CheckUserName(user string) error {
-	if user == "" || len(user) > maxName || strings.TrimSpace(user) != user || strings.ContainsFunc(user, unicode.IsControl) {
-		return fmt.Errorf("%.300q is no user name: one has 1 to %d bytes, with no control characters and no spaces around it", user, maxName)
-	}
-	return nil
-}
 
 // CreateKey stores a key that an admin asks for, and returns its token. The key stands on its own.
 func (s *Service) CreateKey(ctx context.Context, request adminapi.KeyRequest) (adminapi.NewKey, error) {
@@ -45,7 +37,7 @@ func (s *Service) CreateKey(ctx context.Context, request adminapi.KeyRequest) (a
 
 // draftKey checks a request, and returns its key as yet without a token.
 func (s *Service) draftKey(request adminapi.KeyRequest) (none keyRecord, _ error) {
-	switch err := CheckUserName(request.User); {
+	switch err := username.Check(request.User); {
 	case err != nil:
 		return none, err
 	case !slices.Contains([]catalog.Role{"", catalog.RolePlan, catalog.RoleAdmin}, request.Role):
@@ -105,7 +97,7 @@ func (s *Service) storeKey(ctx context.Context, record keyRecord, warning string
 func (s *Service) describeKey(id string, record keyRecord) adminapi.Key {
 	key := adminapi.Key{
 		ID: id, User: record.User, Name: record.Name, Role: record.Role, CreatedAt: record.CreatedAt, ExpiresAt: record.ExpiresAt,
-		MCP: strings.TrimPrefix(string(record.Audience), endpointPrefix), Successor: record.Successor, LastUsed: s.LastUsed(keyCredential + id),
+		MCP: strings.TrimPrefix(string(record.Audience), endpointPrefix), Successor: record.Successor, LastUsed: s.uses.Of(keyCredential + id),
 	}
 	if record.Maker != nil {
 		key.MadeWith = record.Maker.Credential

@@ -67,7 +67,7 @@ func TestAKeyForOneEndpointIsGoodNowhereElse(t *testing.T) {
 
 func TestAnOwnKeyEndsNoLaterThanItsMakersSignIn(t *testing.T) {
 	onFakeClock(t, `client_id = "cli"`, func(t *testing.T, r *rig) {
-		for _, token := range []string{r.token(nil), r.newKey("alice", "", time.Hour).Token} {
+		for _, token := range []string{r.Token(nil), r.newKey("alice", "", time.Hour).Token} {
 			for asked, want := range map[time.Duration]time.Duration{0: time.Hour, time.Minute: time.Minute, time.Hour: time.Hour, 48 * time.Hour: time.Hour} {
 				key := must(r.tryOwnKey(token, adminapi.KeyRequest{Expires: catalog.Duration(asked)}))
 				if time.Until(key.ExpiresAt) != want || (key.Warning == "") != (asked == want) {
@@ -116,7 +116,7 @@ const issuing = `oauth_server { refresh_lifetime = "2h" }`
 func TestAnOwnKeyLastsAsLongAsTheAuthorizationThatMadeIt(t *testing.T) {
 	onFakeClock(t, "", func(t *testing.T, r *rig) {
 		r.apply(`client_id = "cli"`, issuing)
-		for _, basis := range []string{r.token(nil), r.newKey("alice", "", 0).Token} {
+		for _, basis := range []string{r.Token(nil), r.newKey("alice", "", 0).Token} {
 			authorization, access := r.logIn(basis)
 			key := r.ownKey(access)
 			if time.Until(key.ExpiresAt) != 2*time.Hour || key.MadeWith != authorizationCredential+authorization.ID {
@@ -162,7 +162,7 @@ func TestOwnKeysStayWithinTheirMakersRights(t *testing.T) {
 		const planners = "group \"planners\" {\n claims = [\"ci\"]\n role = \"plan\"\n}"
 		r.apply(`client_id = "cli"`, planners)
 		plain, plan := r.newKey("alice", "", 0), r.newKey("alice", catalog.RolePlan, 0)
-		planner := r.token(jwt.MapClaims{"groups": "ci"})
+		planner := r.Token(jwt.MapClaims{"groups": "ci"})
 		for token, role := range map[string]catalog.Role{plain.Token: catalog.RolePlan, planner: catalog.RoleAdmin, plan.Token: ""} {
 			wantRefusal(t, errOf(r.tryOwnKey(token, adminapi.KeyRequest{Role: role})), http.StatusForbidden, "role")
 		}
@@ -183,7 +183,7 @@ func TestOwnKeysStayWithinTheirMakersRights(t *testing.T) {
 		wantRefusal(t, errOf(r.onAPI(fromGroup.Token)), http.StatusForbidden, "no longer in")
 		r.apply(`client_id = "cli"`, planners)
 		time.Sleep(time.Second)
-		must(r.onAPI(r.token(nil)))
+		must(r.onAPI(r.Token(nil)))
 		wantRefusal(t, errOf(r.onAPI(fromGroup.Token)), http.StatusForbidden, "no longer in")
 		must(r.onAPI(plan.Token))
 	})

@@ -61,7 +61,7 @@ func TestAKeyIsNotRotatedIntoMoreThanItsOwnerCouldCreate(t *testing.T) {
 			who  Principal
 			key  adminapi.NewKey
 		}{
-			{"a lasting key, with a token", must(r.onAPI(r.token(nil))), r.newKey("alice", "", 0)},
+			{"a lasting key, with a token", must(r.onAPI(r.Token(nil))), r.newKey("alice", "", 0)},
 			{"a lasting key, with a brief one", r.holder(brief), r.newKey("alice", "", 0)},
 			{"an own key, by an admin", anAdmin, bound},
 			{"a key, with itself", r.holder(brief), brief},

@@ -99,7 +99,7 @@ func TestAKeysRoleSaysWhatItMayDo(t *testing.T) {
 
 func TestRevokingAUserEndsAllThatWasIssuedUntilThen(t *testing.T) {
 	onFakeClock(t, `client_id = "cli"`, func(t *testing.T, r *rig) {
-		key, others, token, decided := r.newKey("alice", "", 0), r.newKey("bob", "", 0), r.token(nil), time.Now()
+		key, others, token, decided := r.newKey("alice", "", 0), r.newKey("bob", "", 0), r.Token(nil), time.Now()
 		byKey, byToken := must(r.onMCP(key.Token)), must(r.onMCP(token))
 		if keys := must(r.RevokeUser(t.Context(), "alice")); keys != 1 || r.Valid(byToken) {
 			t.Errorf("%d keys ended, and the token's session is valid: %t", keys, r.Valid(byToken))
@@ -109,7 +109,7 @@ func TestRevokingAUserEndsAllThatWasIssuedUntilThen(t *testing.T) {
 		must(r.onMCP(others.Token))
 
 		time.Sleep(time.Second)
-		must(r.onMCP(r.token(nil)))
+		must(r.onMCP(r.Token(nil)))
 		must(r.onMCP(r.newKey("alice", "", 0).Token))
 		must(r.Standing("alice", byToken.Credential, time.Now()))
 		wantRefusal(t, errOf(r.Standing("alice", byToken.Credential, decided)), http.StatusUnauthorized, "revoked")
@@ -119,13 +119,13 @@ func TestRevokingAUserEndsAllThatWasIssuedUntilThen(t *testing.T) {
 func TestKeysPauseWhileTheirUserHasNotSignedInLately(t *testing.T) {
 	onFakeClock(t, `claims_max_age = "1h"`, func(t *testing.T, r *rig) {
 		key, neverSignedIn := r.newKey("alice", "", 0), r.newKey("ci", "", 0)
-		must(r.onMCP(r.token(jwt.MapClaims{"groups": "sre"})))
+		must(r.onMCP(r.Token(jwt.MapClaims{"groups": "sre"})))
 		time.Sleep(time.Hour)
 		session := must(r.onMCP(key.Token))
 		time.Sleep(time.Second)
 		r.wantEnded(key, session, http.StatusUnauthorized, "has not signed in for 1h")
 		must(r.onMCP(neverSignedIn.Token))
-		must(r.onMCP(r.token(jwt.MapClaims{"groups": "sre"})))
+		must(r.onMCP(r.Token(jwt.MapClaims{"groups": "sre"})))
 		must(r.onMCP(key.Token))
 	})
 }

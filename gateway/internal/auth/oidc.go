@@ -3,15 +3,19 @@ package auth
 import (
 	"context"
 	"crypto/sha256"
-	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	"golang.org/x/oauth2"
+
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 )
 
 const (
+	oidcCredential  = "oidc:"
 	maxCachedTokens = 50_000
 	// recheckAfter bounds how long a token is taken on trust from the cache.
 	recheckAfter = 5 * time.Minute
@@ -36,18 +40,16 @@ func (s *Service) byToken(ctx context.Context, cat *catalog.Catalog, token, path
 	if known, found := s.tokens.Peek(hash); found && known.holds(cat, path) {
 		return known.who, nil
 	}
-	claims, readable := readClaims(token)
-	if !readable {
-		return Principal{}, errUnreadable(token, cat)
-	}
-	who, err := s.verifyToken(ctx, cat, token, claims, func(spec *catalog.OIDC) (identity, error) {
-		return claims.validate(spec, s.audiences(spec, path), time.Now())
-	})
+	id, err := s.Providers.VerifyAccessToken(ctx, token, s.spellings(path))
 	if err != nil {
-		return Principal{}, claims.explain(err, cat)
+		return Principal{}, err
 	}
-	known := cachedToken{who: who, spec: cat.OIDC[who.Issuer], until: time.Now().Add(min(recheckAfter, time.Until(who.Expires)))}
-	if slices.ContainsFunc(s.spellings(path), func(own string) bool { return slices.Contains(claims.audiences(), own) }) {
+	who, err := s.admit(ctx, id)
+	if err != nil {
+		return Principal{}, err
+	}
+	known := cachedToken{who: who, spec: id.Spec, until: time.Now().Add(min(recheckAfter, time.Until(who.Expires)))}
+	if id.ForEndpoint {
 		known.endpoint = strings.Clone(path)
 	}
 	s.tokens.Add(hash, known)
@@ -60,18 +62,6 @@ func isEndpoint(path string) bool {
 	return under && len(name) <= maxName
 }
 
-// audiences returns those that a token may have at path. Where /mcp is one, a token for /mcp/NAME is good there too.
-func (s *Service) audiences(spec *catalog.OIDC, path string) []string {
-	audiences, whole := spec.Audiences, s.Origin()+"/mcp"
-	if len(audiences) == 0 {
-		audiences = []string{whole}
-	}
-	if slices.Contains(audiences, whole) {
-		return slices.Concat(audiences, s.spellings(path))
-	}
-	return audiences
-}
-
 // spellings returns the addresses by which a token names the endpoint at path. Some clients drop a final slash.
 func (s *Service) spellings(path string) []string {
 	if !isEndpoint(path) {
@@ -80,40 +70,51 @@ func (s *Service) spellings(path string) []string {
 	return slices.Compact([]string{s.Origin() + path, s.Origin() + string(EndpointAt(path))})
 }
 
-// verifyToken checks a token against the oidc blocks of its issuer, and stores what the first that takes it reads there.
-func (s *Service) verifyToken(ctx context.Context, cat *catalog.Catalog, token string, claims tokenClaims, read func(*catalog.OIDC) (identity, error)) (Principal, error) {
-	failure := refused("issuer", "the token is from %.200q, which no oidc block names: sign in with this gateway's identity provider", claims.Issuer)
-	for _, name := range slices.Sorted(maps.Keys(cat.OIDC)) {
-		spec := cat.OIDC[name]
-		if spec.Issuer != claims.Issuer {
-			continue
-		}
-		if err := s.issuer(spec.Issuer).checkSignature(ctx, token); err != nil {
-			return Principal{}, err
-		}
-		id, err := read(spec)
-		if err == nil {
-			return s.admitIdentity(ctx, cat, name, id)
-		}
-		// The block that a token is meant for knows best what is wrong with it.
-		if check := refusalOf(failure).check; check == "issuer" || check == "audience" {
-			failure = err
-		}
+// SignIn accepts the provider's answer that ends a browser's sign-in.
+func (s *Service) SignIn(r *http.Request, answer *oauth2.Token, nonce string) (who Principal, _ error) {
+	id, err := s.Providers.VerifySignIn(r.Context(), answer, nonce)
+	if err == nil {
+		who, err = s.admit(r.Context(), id)
+		who.Credential = oidcCredential + id.Spec.ClientID // An ID token need not name its client.
 	}
-	return Principal{}, failure
+	return s.conclude(r, who, err)
 }
 
-func (s *Service) admitIdentity(ctx context.Context, cat *catalog.Catalog, block string, id identity) (Principal, error) {
-	spec := cat.OIDC[block]
-	if err := s.keepOneName(ctx, cat, spec, id); err != nil {
-		return Principal{}, err
+// AcceptRenewal accepts the provider's answer to a refresh, and stores the groups that it tells of.
+func (s *Service) AcceptRenewal(ctx context.Context, basis Principal, answer *oauth2.Token) error {
+	id, told, err := s.Providers.VerifyRenewal(ctx, answer, basis.Issuer, basis.User)
+	if !told {
+		return err
 	}
-	s.noteGroups(cat, block, id)
-	if !id.isIDToken && id.client == spec.ClientID {
-		s.issuer(spec.Issuer).seen.ownClientsToken.Store(spec)
+	if _, err = s.admit(ctx, id); err == nil && id.User != basis.User {
+		return refused("user_claim", "the identity provider now calls %s by another name: sign in again", basis.User)
 	}
+	return err
+}
+
+// admit stores what a provider says of someone, and makes their principal.
+func (s *Service) admit(ctx context.Context, id idp.Identity) (Principal, error) {
+	s.logMissingGroups(id)
 	return Principal{
-		User: id.user, Method: ByOIDC, Credential: oidcCredential + id.client, Client: id.client,
-		Issued: id.issued, Expires: id.expires, Issuer: block, IssuerURL: spec.Issuer,
-	}, s.storeSignIn(ctx, block, spec, id)
+		User: id.User, Method: ByOIDC, Credential: oidcCredential + id.Client, Client: id.Client,
+		Issued: id.Issued, Expires: id.Expires, Issuer: id.Block, IssuerURL: id.Spec.Issuer,
+	}, s.storeSignIn(ctx, id)
+}
+
+// checkClient says why a token may not be used as an operator's. A client's id is its issuer's, whichever of that
+// issuer's blocks lists it.
+func checkClient(cat *catalog.Catalog, who Principal) error {
+	client, accepting := strings.TrimPrefix(who.Credential, oidcCredential), cat.OIDC[who.Issuer]
+	if accepting == nil {
+		return idp.ErrIssuerGone
+	}
+	if client == idp.UnknownClient {
+		return forbidden("client", "the token names no client, and only those of `login_client_id` and `operator_clients` act as operators: "+
+			"use `fentaris login URL` or a key, or have the identity provider add the azp claim")
+	}
+	if idp.AnyBlock(cat, func(spec *catalog.OIDC) bool { return spec.Issuer == accepting.Issuer && spec.Operates(client) }) {
+		return nil
+	}
+	return forbidden("client", "the token was issued to the client %.200q, and only those of `login_client_id` and `operator_clients` act as operators: "+
+		"use `fentaris login URL` or a key", client)
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp/idptest"
 )
 
 func TestATokenEndsOnTimeThoughItIsCached(t *testing.T) {
 	onFakeClock(t, "", func(t *testing.T, r *rig) {
-		token := r.token(jwt.MapClaims{"exp": time.Now().Unix() + 60})
+		token := r.Token(jwt.MapClaims{"exp": time.Now().Unix() + 60})
 		must(r.onMCP(token))
 		time.Sleep(time.Minute - time.Millisecond)
 		must(r.onMCP(token))
@@ -25,10 +26,10 @@ func TestATokenEndsOnTimeThoughItIsCached(t *testing.T) {
 
 func TestACachedTokenIsCheckedAgainAfterFiveMinutesOrAnApply(t *testing.T) {
 	onFakeClock(t, "", func(t *testing.T, r *rig) {
-		old := r.token(nil)
+		old := r.Token(nil)
 		must(r.onMCP(old))
-		r.key.Store(newSigningKey("second"))
-		next := r.token(nil)
+		r.Key.Store(idptest.NewKey("second"))
+		next := r.Token(nil)
 		must(r.onMCP(next))
 		time.Sleep(5*time.Minute - time.Second)
 		must(r.onMCP(old))
@@ -53,7 +54,7 @@ func TestWhatATokenMustSay(t *testing.T) {
 			{"aud", origin, "audience"},
 			{"aud", origin + "/mcp/files", "audience"},
 			{"aud", nil, "audience"},
-			{"iss", r.url + "/", "no oidc block names"},
+			{"iss", r.URL + "/", "no oidc block names"},
 			{"exp", nil, "has expired"},
 			{"nbf", now + 120, ""},
 			{"nbf", now + 121, "not valid yet"},
@@ -66,7 +67,7 @@ func TestWhatATokenMustSay(t *testing.T) {
 		} {
 			claims := jwt.MapClaims{"email": "alice@example.com"}
 			claims[c.claim] = c.value
-			who, err := r.onMCP(r.token(claims))
+			who, err := r.onMCP(r.Token(claims))
 			if c.refusal != "" {
 				wantRefusal(t, err, http.StatusUnauthorized, c.refusal)
 			} else if err != nil || who.User != "alice@example.com" {
@@ -78,10 +79,10 @@ func TestWhatATokenMustSay(t *testing.T) {
 
 func TestOnlyTheIssuersSignatureCounts(t *testing.T) {
 	r := newRig(t, "")
-	alice, bob := strings.Split(r.token(nil), "."), strings.Split(r.token(jwt.MapClaims{"sub": "bob"}), ".")
+	alice, bob := strings.Split(r.Token(nil), "."), strings.Split(r.Token(jwt.MapClaims{"sub": "bob"}), ".")
 	unsigned := must(jwt.New(jwt.SigningMethodNone).SignedString(jwt.UnsafeAllowNoneSignatureType))
 	header, _, _ := strings.Cut(unsigned, ".")
-	for _, token := range []string{alice[0] + "." + bob[1] + "." + alice[2], header + "." + alice[1] + ".", r.tokenBy(newSigningKey("first"), nil)} {
+	for _, token := range []string{alice[0] + "." + bob[1] + "." + alice[2], header + "." + alice[1] + ".", r.TokenBy(idptest.NewKey("first"), nil)} {
 		wantRefusal(t, errOf(r.onMCP(token)), http.StatusUnauthorized, "not signed")
 	}
 	if len(r.Claims()) > 0 {
@@ -91,12 +92,12 @@ func TestOnlyTheIssuersSignatureCounts(t *testing.T) {
 
 func TestAnOlderTokenBringsNoGroupBack(t *testing.T) {
 	onFakeClock(t, `client_id = "cli"`, func(t *testing.T, r *rig) {
-		first, unused := r.token(jwt.MapClaims{"groups": "sre"}), r.token(jwt.MapClaims{"groups": "sre", "jti": "unused"})
+		first, unused := r.Token(jwt.MapClaims{"groups": "sre"}), r.Token(jwt.MapClaims{"groups": "sre", "jti": "unused"})
 		if !must(r.onAPI(first)).IsAdmin() || must(r.Standing("alice", "oidc:cli", time.Now())) != catalog.RoleAdmin {
 			t.Fatal("the group gives no role")
 		}
 		time.Sleep(time.Second)
-		must(r.onMCP(r.token(jwt.MapClaims{"groups": "eng"})))
+		must(r.onMCP(r.Token(jwt.MapClaims{"groups": "eng"})))
 		if must(r.onAPI(first)).IsAdmin() || must(r.onAPI(unused)).IsAdmin() || must(r.Standing("alice", "oidc:cli", time.Now())) != "" {
 			t.Errorf("the role outlived its group: the claims are %v", r.Claims())
 		}
@@ -114,7 +115,7 @@ func TestABrowsersSignInNeedsItsNonceAndTheConsolesAudience(t *testing.T) {
 	}
 	wantRefusal(t, errOf(signIn("console", "other")), http.StatusUnauthorized, "not the one that this sign-in asked for")
 	wantRefusal(t, errOf(signIn(origin+"/mcp", "asked")), http.StatusUnauthorized, "audience")
-	if endpoint, _, err := r.Endpoint(t.Context(), r.Catalog.Current().Catalog.OIDC["company"]); err != nil || endpoint.AuthURL != r.url+"/authorize" {
+	if endpoint, _, err := r.Providers.Endpoint(t.Context(), r.Catalog.Current().Catalog.OIDC["company"]); err != nil || endpoint.AuthURL != r.URL+"/authorize" {
 		t.Errorf("it begins at %+v: %v", endpoint, err)
 	}
 }
@@ -129,9 +130,18 @@ func TestAChallengeLeadsToTheProvider(t *testing.T) {
 		t.Errorf("got %d with %s", status, got)
 	}
 	r.ServeMetadata(document, httptest.NewRequestWithContext(t.Context(), http.MethodGet, metadata, nil))
-	for _, part := range []string{`"resource":"` + origin + `/mcp/files"`, `"authorization_servers":["` + r.url + `"]`} {
+	for _, part := range []string{`"resource":"` + origin + `/mcp/files"`, `"authorization_servers":["` + r.URL + `"]`} {
 		if !strings.Contains(document.Body.String(), part) {
 			t.Errorf("%s is missing from %s", part, document.Body)
 		}
+	}
+}
+
+func TestAProvidersOutageAsksForNoNewSignIn(t *testing.T) {
+	r, down, answer := newRig(t, ""), http.HandlerFunc(http.NotFound), httptest.NewRecorder()
+	r.Instead.Store(&down)
+	status := r.Challenge(answer, r.request("/mcp", ""), errOf(r.onMCP(r.Token(nil))))
+	if status != http.StatusServiceUnavailable || answer.Header().Get("WWW-Authenticate") != "" || answer.Header().Get("Retry-After") == "" {
+		t.Errorf("answered %d with %v", status, answer.Header())
 	}
 }

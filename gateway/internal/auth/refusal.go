@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 )
 
 // refusal is a failed authentication. Its message is for the caller, and check is for the log.
@@ -35,6 +37,9 @@ func StatusOf(err error) int { return refusalOf(err).status }
 func refusalOf(err error) *refusal {
 	if known, ok := errors.AsType[*refusal](err); ok {
 		return known
+	}
+	if ofToken, ok := errors.AsType[*idp.Refusal](err); ok {
+		return &refusal{status: http.StatusUnauthorized, check: ofToken.Check}
 	}
 	return &refusal{status: http.StatusServiceUnavailable, check: "unavailable"}
 }

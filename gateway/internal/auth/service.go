@@ -10,13 +10,15 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/lastuse"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/peer"
@@ -37,21 +39,18 @@ type Options struct {
 // Service authenticates from memory: only a token that it has not seen before can cost I/O.
 type Service struct {
 	Options
+	Providers *idp.Providers
+
 	keys   keyStore
 	users  *records.Cache[userRecord]
 	blocks *records.Cache[blockRecord]
-	uses   *uses
+	uses   *lastuse.Tracker
 	tokens *lru.Cache[[sha256.Size]byte, cachedToken]
 
 	authorizations *records.Cache[authorizationRecord]
 	// refusalLog keeps strangers from filling the log, and from hiding each other. unlogged counts what it kept out.
 	refusalLog *peer.Limiter
 	unlogged   atomic.Int64
-
-	mu sync.Mutex
-	// issuers are by address. grouped says of each groups claim that was looked for whether any token has had it.
-	issuers map[string]*issuer
-	grouped map[groupsSource]bool
 }
 
 // Open loads the keys, the users and the authorizations.
@@ -72,19 +71,23 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	uses, err := openUses(ctx, options)
+	uses, err := lastuse.Open(ctx, options.DB, options.Observer)
 	if err != nil {
 		return nil, err
 	}
-	forgetUsesWith(uses, keyCredential, keys.plain, keys.limited)
-	forgetUsesWith(uses, authorizationCredential, authorizations)
+	lastuse.ForgetWith(uses, keyCredential, keys.plain, keys.limited)
+	lastuse.ForgetWith(uses, authorizationCredential, authorizations)
 	tokens, _ := lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens) // Only a size below one fails.
-	return &Service{
+	s := &Service{
 		Options: options, keys: keys, users: users, blocks: blocks, authorizations: authorizations, uses: uses,
 		tokens: tokens, refusalLog: peer.NewLimiter(2, 100),
-		issuers: map[string]*issuer{}, grouped: map[groupsSource]bool{},
-	}, nil
+	}
+	s.Providers = idp.New(idp.Options{DB: s.DB, Observer: s.Observer, Catalog: s.served, Origin: s.Origin, KeyPrefix: keyPrefix})
+	return s, nil
 }
+
+// Close stores the latest uses.
+func (s *Service) Close() { s.uses.Close() }
 
 // OnChange adds a listener for what can alter Valid, Subject or Claims outside the catalog: a key's end, a user's
 // revocation, new claims. It must be quick, and must not write to the store.
@@ -154,7 +157,7 @@ func (s *Service) actAs(r *http.Request, who Principal, user string) (Principal,
 	if !who.IsAdmin() {
 		return s.conclude(r, who, errNotAdmin)
 	}
-	if err := CheckUserName(user); err != nil {
+	if err := username.Check(user); err != nil {
 		return s.conclude(r, who, forbidden("user", "%v", err))
 	}
 	who.User, who.Actor, who.Role = user, who.User, ""
@@ -230,7 +233,7 @@ func (s *Service) conclude(r *http.Request, who Principal, err error) (Principal
 		s.logRefusal(r, err)
 		return Principal{}, err
 	}
-	s.uses.note(who)
+	s.noteUse(who)
 	switch {
 	case who.Actor != "":
 	case who.Method == ByOIDC:
@@ -239,6 +242,16 @@ func (s *Service) conclude(r *http.Request, who Principal, err error) (Principal
 		who.Role = s.roleOfAuthorization(who)
 	}
 	return who, nil
+}
+
+func (s *Service) noteUse(who Principal) {
+	switch holder := cmp.Or(who.Actor, who.User); who.Method {
+	case ByOperator: // The operator is no user, and has no credential that could be forgotten.
+	case ByOIDC, ByAnonymous: // Many people share the credential: that of a provider's token names its client.
+		s.uses.Note(holder, "")
+	default:
+		s.uses.Note(holder, who.Credential)
+	}
 }
 
 // stale says why this gateway could miss a revocation.

@@ -2,10 +2,12 @@ package auth
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
@@ -42,19 +44,19 @@ func (s *Service) Claims() map[string][]string {
 }
 
 // storeSignIn stores a token's claims, unless a newer token has been seen: an old one brings no group back.
-func (s *Service) storeSignIn(ctx context.Context, issuer string, spec *catalog.OIDC, id identity) error {
+func (s *Service) storeSignIn(ctx context.Context, id idp.Identity) error {
 	precision := signInPrecision
-	if spec.ClaimsMaxAge > 0 {
-		precision = min(precision, time.Duration(spec.ClaimsMaxAge)/10)
+	if id.Spec.ClaimsMaxAge > 0 {
+		precision = min(precision, time.Duration(id.Spec.ClaimsMaxAge)/10)
 	}
-	stored, _ := s.users.Lookup(id.user)
-	unchanged := stored.Issuer == issuer && slices.Equal(stored.Claims, id.claims) && id.issued.Sub(stored.SignedInAt) < precision
-	if unchanged || !id.issued.After(stored.RevokedAt) {
+	stored, _ := s.users.Lookup(id.User)
+	unchanged := stored.Issuer == id.Block && slices.Equal(stored.Claims, id.Groups) && id.Issued.Sub(stored.SignedInAt) < precision
+	if unchanged || !id.Issued.After(stored.RevokedAt) {
 		return nil
 	}
-	return s.changeUser(ctx, id.user, func(record *userRecord) {
-		if !id.issued.Before(record.SignedInAt) {
-			record.Claims, record.Issuer, record.SignedInAt = id.claims, issuer, id.issued.UTC()
+	return s.changeUser(ctx, id.User, func(record *userRecord) {
+		if !id.Issued.Before(record.SignedInAt) {
+			record.Claims, record.Issuer, record.SignedInAt = id.Groups, id.Block, id.Issued.UTC()
 		}
 	})
 }
@@ -77,4 +79,14 @@ func (s *Service) roleOf(user string) catalog.Role {
 		}
 	}
 	return role
+}
+
+// logMissingGroups reports a token with no groups claim, where that can cost a deny. Providers leave the claim out for
+// someone in no group, so the token is not refused, and the log has a user only when the groups go or never came.
+func (s *Service) logMissingGroups(id idp.Identity) {
+	stored, known := s.users.Lookup(id.User)
+	if id.Ungrouped && (!known || len(stored.Claims) > 0 && !id.Issued.Before(stored.SignedInAt)) && idp.UsesGroups(s.served()) {
+		s.Observer.Warn("auth.groups_missing", slog.String("user", id.User), slog.String("oidc", id.Block),
+			slog.String("claim", id.Spec.GroupsClaim), slog.String("client", id.Client), slog.Int("groups_lost", len(stored.Claims)))
+	}
 }

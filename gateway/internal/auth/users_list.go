@@ -17,7 +17,7 @@ func (s *Service) Users(others []string) []adminapi.User {
 		}
 		return known[name]
 	}
-	for _, name := range slices.Concat(others, snapshot.Policy.Directory(nil).Users(), s.uses.users(), []string{s.anonymous()}) {
+	for _, name := range slices.Concat(others, snapshot.Policy.Directory(nil).Users(), s.uses.Users(), []string{s.anonymous()}) {
 		named(name)
 	}
 	for name, record := range s.users.All() {
@@ -44,7 +44,7 @@ func (s *Service) Users(others []string) []adminapi.User {
 		user := *known[name]
 		record, _ := s.users.Lookup(name)
 		user.Groups, user.Disabled = s.Subject(snapshot, name).Groups, snapshot.Catalog.Users[name].Disabled
-		user.LastUsed, user.SignedInAt = s.uses.last(userUse+name), record.SignedInAt
+		user.LastUsed, user.SignedInAt = s.uses.OfUser(name), record.SignedInAt
 		if !user.Blocked {
 			user.RevokedAt = record.RevokedAt
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -20,7 +21,7 @@ type blockRecord struct {
 
 // RevokeUser ends the user's keys and every token issued so far, and returns how many keys there were.
 func (s *Service) RevokeUser(ctx context.Context, user string) (int, error) {
-	if err := CheckUserName(user); err != nil {
+	if err := username.Check(user); err != nil {
 		return 0, err
 	}
 	// This one write ends them all. Deleting the keys only tidies up.
@@ -52,7 +53,7 @@ func (s *Service) KeepKnown(ctx context.Context, user string) error {
 
 // BlockUser refuses every credential of a user, also later ones. RevokeUser tidies up after it.
 func (s *Service) BlockUser(ctx context.Context, user, by string) error {
-	if err := CheckUserName(user); err != nil {
+	if err := username.Check(user); err != nil {
 		return err
 	}
 	return s.setBlock(ctx, user, func(block records.Row[blockRecord]) (records.Write, time.Time, error) {

@@ -16,7 +16,7 @@ import (
 
 func TestABlockRefusesEveryCredentialAndItsEndRevivesNone(t *testing.T) {
 	onFakeClock(t, `client_id = "cli"`, func(t *testing.T, r *rig) {
-		bobs := func() string { return r.token(jwt.MapClaims{"sub": "bob", "jti": time.Now().String()}) }
+		bobs := func() string { return r.Token(jwt.MapClaims{"sub": "bob", "jti": time.Now().String()}) }
 		key, root, before, decided := r.newKey("bob", "", 0), r.newKey("root", "admin", 0), bobs(), time.Now()
 		r.apply(`client_id = "cli"`, issuing)
 		_, access := r.logIn(before)
@@ -77,7 +77,7 @@ func TestABlockedAnonymousUserIsRefusedAlsoToTheOperator(t *testing.T) {
 func TestUsersAreKnownByAnyTraceButARevocation(t *testing.T) {
 	onFakeClock(t, "", func(t *testing.T, r *rig) {
 		r.apply(`claims_max_age = "1h"`, "user \"off\" { disabled = true }\ngroup \"team\" { members = [\"member\"] }")
-		must(r.onMCP(r.token(jwt.MapClaims{"groups": "sre"})))
+		must(r.onMCP(r.Token(jwt.MapClaims{"groups": "sre"})))
 		r.newKey("holder", "", 0)
 		r.newKey("holder", "", time.Minute)
 		must(r.onMCP(r.newKey("gone", "", 0).Token))

@@ -10,6 +10,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/records/recordstest"
 )
 
@@ -18,6 +19,14 @@ func (r *rig) another() *Service {
 	other := must(Open(r.t.Context(), r.Options))
 	r.t.Cleanup(other.Close)
 	return other
+}
+
+type storedUse struct {
+	At time.Time `json:"at"`
+}
+
+func (r *rig) storedUses() *records.Table[storedUse] {
+	return records.NewTable[storedUse](r.DB, "last_use")
 }
 
 func TestAFirstUseIsStoredPromptlyLaterOnesCoarselyAndTheLastAtAStop(t *testing.T) {
@@ -31,9 +40,9 @@ func TestAFirstUseIsStoredPromptlyLaterOnesCoarselyAndTheLastAtAStop(t *testing.
 		}
 		want := func(when string, here, elsewhere time.Time) {
 			t.Helper()
-			for _, name := range []string{keyCredential + key.ID, userUse + "alice"} {
-				if !r.LastUsed(name).Equal(here) || !other.LastUsed(name).Equal(elsewhere) {
-					t.Errorf("%s, %s was used at %s here and %s elsewhere", when, name, r.LastUsed(name), other.LastUsed(name))
+			for _, name := range []string{keyCredential + key.ID, "user:alice"} {
+				if !r.uses.Of(name).Equal(here) || !other.uses.Of(name).Equal(elsewhere) {
+					t.Errorf("%s, %s was used at %s here and %s elsewhere", when, name, r.uses.Of(name), other.uses.Of(name))
 				}
 			}
 		}
@@ -41,10 +50,10 @@ func TestAFirstUseIsStoredPromptlyLaterOnesCoarselyAndTheLastAtAStop(t *testing.
 		want("after a refusal", time.Time{}, time.Time{})
 		first := useKey()
 		want("at first", first, first)
-		written := must(r.uses.stored.List(t.Context(), ""))
+		written := must(r.storedUses().List(t.Context(), ""))
 		second := useKey()
 		time.Sleep(time.Hour)
-		if want("soon after", second, first); !slices.Equal(must(r.uses.stored.List(t.Context(), "")), written) {
+		if want("soon after", second, first); !slices.Equal(must(r.storedUses().List(t.Context(), "")), written) {
 			t.Error("a second use, or an idle hour, wrote to the store")
 		}
 		third := useKey()
@@ -58,10 +67,10 @@ func TestAFirstUseIsStoredPromptlyLaterOnesCoarselyAndTheLastAtAStop(t *testing.
 func TestAUseCountsForWhoeverHoldsTheCredential(t *testing.T) {
 	r := newRig(t, "")
 	must(r.asBob(r.newKey("root", "admin", 0).Token))
-	must(r.onMCP(r.token(nil)))
+	must(r.onMCP(r.Token(nil)))
 	for name, used := range map[string]bool{"user:root": true, "user:bob": false, "user:alice": true, "oidc:cli": false} {
-		if r.LastUsed(name).IsZero() == used {
-			t.Errorf("%s was last used at %s", name, r.LastUsed(name))
+		if r.uses.Of(name).IsZero() == used {
+			t.Errorf("%s was last used at %s", name, r.uses.Of(name))
 		}
 	}
 }
@@ -75,14 +84,14 @@ func TestAUseIsForgottenWithItsKey(t *testing.T) {
 		time.Sleep(time.Second)
 		must(r.RevokeKey(t.Context(), revoked.ID))
 		time.Sleep(time.Second)
-		if at := r.LastUsed(keyCredential + revoked.ID); !at.IsZero() {
+		if at := r.uses.Of(keyCredential + revoked.ID); !at.IsZero() {
 			t.Errorf("a revoked key was last used at %s", at)
 		}
 		r.Close()
 		must(r.RevokeKey(t.Context(), whileDown.ID))
-		restarted := r.another()
+		r.another()
 		time.Sleep(time.Second)
-		if left := must(restarted.uses.stored.List(t.Context(), keyCredential)); len(left) != 1 || left[0].Key != keyCredential+kept.ID {
+		if left := must(r.storedUses().List(t.Context(), keyCredential)); len(left) != 1 || left[0].Key != keyCredential+kept.ID {
 			t.Errorf("%v is left", left)
 		}
 	})
@@ -91,7 +100,7 @@ func TestAUseIsForgottenWithItsKey(t *testing.T) {
 func TestNotingAUseAllocatesNothing(t *testing.T) {
 	r := openRig(t, "") // No other test may allocate meanwhile.
 	who := must(r.onMCP(r.newKey("alice", "", 0).Token))
-	if allocations := testing.AllocsPerRun(1000, func() { r.uses.note(who) }); allocations != 0 {
+	if allocations := testing.AllocsPerRun(1000, func() { r.noteUse(who) }); allocations != 0 {
 		t.Errorf("it allocates %v times", allocations)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 )
 
 // Valid reports whether a principal that was authenticated earlier may still act. It does not look at a token's
@@ -83,7 +84,7 @@ func checkClaimsAge(name string, cat *catalog.Catalog, user userRecord) error {
 func (s *Service) checkToken(who Principal, cat *catalog.Catalog) error {
 	switch spec := cat.OIDC[who.Issuer]; {
 	case spec == nil, who.IssuerURL != "" && who.IssuerURL != spec.Issuer:
-		return errIssuerGone
+		return idp.ErrIssuerGone
 	case who.Actor == "":
 		return nil
 	case s.roleOf(who.Actor) != catalog.RoleAdmin:
@@ -91,8 +92,6 @@ func (s *Service) checkToken(who Principal, cat *catalog.Catalog) error {
 	}
 	return checkClient(cat, who)
 }
-
-var errIssuerGone = refused("issuer", "this gateway no longer accepts that identity provider: sign in again")
 
 func errRevoked(user string) error {
 	return refused("revoked", "the credentials of %s were revoked, and this one is no newer: sign in again, or ask an administrator", user)
@@ -118,7 +117,7 @@ func (s *Service) Standing(user, credential string, decided time.Time) (catalog.
 	client, byToken := strings.CutPrefix(credential, oidcCredential)
 	// The client must be an operator's or the console's. Only an earlier release stored an unknown one.
 	mayDecide := func(spec *catalog.OIDC) bool {
-		return spec.Operates(client) || client == spec.ClientID || client == unknownClient
+		return spec.Operates(client) || client == spec.ClientID || client == idp.UnknownClient
 	}
 	switch {
 	case credential == string(ByOperator):
@@ -131,7 +130,7 @@ func (s *Service) Standing(user, credential string, decided time.Time) (catalog.
 		return "", errBlocked(user)
 	case !decided.IsZero() && !decided.After(record.RevokedAt):
 		return "", errRevoked(user)
-	case !anyValue(cat.OIDC, mayDecide):
+	case !idp.AnyBlock(cat, mayDecide):
 		return "", forbidden("client", "the client %.200q is no longer an operator's", client)
 	}
 	return s.roleOf(user), checkClaimsAge(user, cat, record)

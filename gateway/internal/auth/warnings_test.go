@@ -15,7 +15,7 @@ const (
 
 func (r *rig) wantWarning(text string) {
 	r.t.Helper()
-	if got := r.Warnings(); text == "" && len(got) > 0 || text != "" && (len(got) != 1 || !strings.Contains(got[0], text)) {
+	if got := r.Providers.Warnings(); text == "" && len(got) > 0 || text != "" && (len(got) != 1 || !strings.Contains(got[0], text)) {
 		r.t.Errorf("warned %q, want %q", got, text)
 	}
 }
@@ -53,6 +53,6 @@ func TestWarningsFollowWhatTheProviderDoes(t *testing.T) {
 	must(r.SignIn(r.request("/", ""), unasked, "asked"))
 	r.wantWarning("")
 
-	must(r.onMCP(r.token(jwt.MapClaims{"groups": "eng", "azp": "console"})))
+	must(r.onMCP(r.Token(jwt.MapClaims{"groups": "eng", "azp": "console"})))
 	r.wantWarning("login_client_id")
 }

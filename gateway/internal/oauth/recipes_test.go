@@ -175,8 +175,8 @@ func TestEachRecipeSignsInRefreshesAndNoticesADismissal(t *testing.T) {
 			withRig(t, settings{}, func(r *rig) {
 				s, login := r.applyRecipe(manual(t, "Identity providers")+manual(t, heading), c.habits), r.login()
 				tokens := r.granted(login.refresh(login.signIn(r.browser("")).Refresh))
-				if who := must(r.use(adminapi.Prefix, tokens.Access)); who.User != cmp.Or(c.user, alice) || !who.IsAdmin() || len(r.Auth.Warnings()) > 0 {
-					r.Errorf("she is %+v, with the warnings %q", who, r.Auth.Warnings())
+				if who := must(r.use(adminapi.Prefix, tokens.Access)); who.User != cmp.Or(c.user, alice) || !who.IsAdmin() || len(r.Auth.Providers.Warnings()) > 0 {
+					r.Errorf("she is %+v, with the warnings %q", who, r.Auth.Providers.Warnings())
 				}
 				if s.groups != "" {
 					delete(s.always, s.groups)

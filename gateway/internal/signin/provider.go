@@ -10,7 +10,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 )
 
 // provider is an identity provider, as the gateway's own client there sees it.
@@ -28,8 +28,8 @@ func (s *Service) provider(ctx context.Context, block string) (*provider, error)
 	if spec == nil || spec.ClientID == "" {
 		return nil, failed("there is no such identity provider")
 	}
-	endpoint, client, err := s.Auth.Endpoint(ctx, spec)
-	scopes, params := auth.ProviderRequest(spec, cat.OAuthServer != nil)
+	endpoint, client, err := s.Auth.Providers.Endpoint(ctx, spec)
+	scopes, params := idp.ProviderRequest(spec, cat.OAuthServer != nil)
 	return &provider{
 		spec: spec, params: params, client: client, secret: func() (string, error) { return s.Secret(cat, spec.ClientSecret) },
 		config: oauth2.Config{ClientID: spec.ClientID, Endpoint: endpoint, Scopes: scopes, RedirectURL: s.Auth.Origin() + CallbackPath},

@@ -191,7 +191,7 @@ func (s *Service) askProvider(r *http.Request, basis auth.Principal, kept provid
 	if err != nil {
 		return "", err
 	}
-	if err = s.Auth.Reconfirm(r, basis, token); err != nil && auth.StatusOf(err) != http.StatusServiceUnavailable {
+	if err = s.Auth.AcceptRenewal(r.Context(), basis, token); err != nil && auth.StatusOf(err) != http.StatusServiceUnavailable {
 		s.Observer.Warn("auth.refused", slog.String("check", "id_token"), slog.String("user", basis.User), slog.Any("error", err))
 		return "", errDismissed
 	}

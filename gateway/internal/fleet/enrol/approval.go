@@ -9,6 +9,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -51,7 +52,7 @@ func (s *Service) newApproval(who auth.Principal, grant Grant) (approval, error)
 	case s.options.Blocked(grant.Owner):
 		return approval{}, fmt.Errorf("the user %s is blocked, and gets no device until `fentaris user unblock`", grant.Owner)
 	case grant.Owner != "":
-		if err := auth.CheckUserName(grant.Owner); err != nil {
+		if err := username.Check(grant.Owner); err != nil {
 			return approval{}, err
 		}
 	}

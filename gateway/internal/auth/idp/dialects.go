@@ -1,4 +1,4 @@
-package auth
+package idp
 
 import (
 	"cmp"
@@ -76,9 +76,9 @@ func (c tokenClaims) fromEntra() bool { return c.text("tid") != "" && c.text("oi
 // explain returns a refusal with its true cause, where the token's shape tells of a known mistake. The token may be
 // forged: this changes only words.
 func (c tokenClaims) explain(err error, cat *catalog.Catalog) error {
-	check := refusalOf(err).check
+	check := checkOf(err)
 	declared := func(matches func(issuer string) bool) bool {
-		return anyValue(cat.OIDC, func(spec *catalog.OIDC) bool { return matches(spec.Issuer) })
+		return AnyBlock(cat, func(spec *catalog.OIDC) bool { return matches(spec.Issuer) })
 	}
 	isFor := func(audiences ...string) bool {
 		return slices.ContainsFunc(c.audiences(), func(given string) bool { return slices.Contains(audiences, strings.TrimSuffix(given, "/")) })
@@ -100,7 +100,7 @@ func (c tokenClaims) explain(err error, cat *catalog.Catalog) error {
 }
 
 // errUnreadable says what a credential is that is neither a key nor a JWT that can be read.
-func errUnreadable(token string, cat *catalog.Catalog) error {
+func (p *Providers) errUnreadable(token string, cat *catalog.Catalog) error {
 	const neither = "the credential is neither a Fentaris key nor a JWT"
 	switch isJOSE, dots := strings.HasPrefix(token, "eyJ"), strings.Count(token, "."); {
 	case len(token) > maxTokenSize:
@@ -114,7 +114,7 @@ func errUnreadable(token string, cat *catalog.Catalog) error {
 	case isJOSE:
 		return refused("format", "%s, but only a part of one: check that it was copied whole", neither)
 	case len(cat.OIDC) == 0:
-		return refused("format", "%s: send a key, which begins with %s", neither, keyPrefix)
+		return refused("format", "%s: send a key, which begins with %s", neither, p.KeyPrefix)
 	}
 	return refused("format", "%s. If it is an identity provider's opaque token, only that provider can check it: have it issue JWTs for this gateway, or %s", neither, letGatewayIssue(cat))
 }

@@ -1,41 +1,41 @@
-package auth
+package idp
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp/idptest"
 )
 
 func TestATokenThatCannotWorkIsToldWhy(t *testing.T) {
-	r := newRig(t, "")
-	r.apply("", `oidc "entra" { issuer = "https://login.microsoftonline.com/t1/v2.0" }`)
-	whole := r.token(nil)
+	r := newRig(t)
+	r.Catalog().OIDC["entra"] = &catalog.OIDC{Issuer: "https://login.microsoftonline.com/t1/v2.0"}
+	whole := r.Token(nil)
 	entra := func(issuer, audience, version string) string {
-		return r.token(jwt.MapClaims{"iss": issuer, "aud": audience, "tid": "t1", "oid": "o1", "ver": version})
+		return r.Token(jwt.MapClaims{"iss": issuer, "aud": audience, "tid": "t1", "oid": "o1", "ver": version})
 	}
 	for _, c := range [][2]string{
-		{opaque, "opaque"},
+		{idptest.Opaque, "opaque"},
 		{"2YotnFZFEjr1zCsicMWpAA", "opaque"},
 		{"v1.two.dots", "opaque"},
 		{"eyJhbGciOiJkaXIiLCJlbmMiOiJBMjU2R0NNIn0..iv.text.tag", "encrypted"},
 		{whole[:len(whole)/2], "copied whole"},
-		{r.token(jwt.MapClaims{"big": strings.Repeat("x", maxTokenSize)}), "64 KiB"},
-		{r.token(jwt.MapClaims{"iat": "yesterday"}), "cannot be read"},
+		{r.Token(jwt.MapClaims{"big": strings.Repeat("x", maxTokenSize)}), "64 KiB"},
+		{r.Token(jwt.MapClaims{"iat": "yesterday"}), "cannot be read"},
 		{"${FENTARIS_TOKEN}", "variable"},
-		{r.token(jwt.MapClaims{"iss": r.url + "/"}), "final slash"},
+		{r.Token(jwt.MapClaims{"iss": r.URL + "/"}), "final slash"},
 		{entra("https://sts.windows.net/t1/", "api://fentaris", "1.0"), "requestedAccessTokenVersion"},
 		{entra("https://sts.windows.net/t1/", "00000003-0000-0000-c000-000000000000", "1.0"), "Microsoft Graph"},
-		{entra(r.url, "https://graph.microsoft.com", "1.0"), "Microsoft Graph"},
-		{entra(r.url, "6e74172b-be56-4843-9ff4-e66a39bb12e3", "2.0"), "application (client) ID"},
-		{r.tokenBy(newSigningKey("unpublished"), jwt.MapClaims{"aud": r.url, "cid": "cli", "uid": "00u1"}), "org authorization server"},
+		{entra(r.URL, "https://graph.microsoft.com", "1.0"), "Microsoft Graph"},
+		{entra(r.URL, "6e74172b-be56-4843-9ff4-e66a39bb12e3", "2.0"), "application (client) ID"},
+		{r.TokenBy(idptest.NewKey("unpublished"), jwt.MapClaims{"aud": r.URL, "cid": "cli", "uid": "00u1"}), "org authorization server"},
 	} {
-		err := errOf(r.onMCP(c[0]))
-		if wantRefusal(t, err, http.StatusUnauthorized, c[1]); c[1] != "copied whole" && strings.Contains(err.Error(), "copied whole") {
+		err := r.try(c[0])
+		if r.refuses(c[0], c[1]); c[1] != "copied whole" && strings.Contains(err.Error(), "copied whole") {
 			t.Errorf("%s: %v", c[1], err)
 		}
 	}

@@ -1,8 +1,7 @@
-package auth
+package idp
 
 import (
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -13,28 +12,6 @@ import (
 // groupsSource is where groups are looked for.
 type groupsSource struct{ issuer, claim string }
 
-// noteGroups reports a token with no groups claim, where that can cost a deny. Providers leave the claim out for
-// someone in no group, so the token is not refused, and the log has a user only when the groups go or never came.
-func (s *Service) noteGroups(cat *catalog.Catalog, block string, id identity) {
-	spec := cat.OIDC[block]
-	source := groupsSource{spec.Issuer, spec.GroupsClaim}
-	s.mu.Lock()
-	s.grouped[source] = s.grouped[source] || !id.ungrouped
-	s.mu.Unlock()
-	if !id.ungrouped {
-		return
-	}
-	stored, known := s.users.Lookup(id.user)
-	if (!known || len(stored.Claims) > 0 && !id.issued.Before(stored.SignedInAt)) && usesClaims(cat) {
-		s.Observer.Warn("auth.groups_missing", slog.String("user", id.user), slog.String("oidc", block),
-			slog.String("claim", spec.GroupsClaim), slog.String("client", id.client), slog.Int("groups_lost", len(stored.Claims)))
-	}
-}
-
-func usesClaims(cat *catalog.Catalog) bool {
-	return anyValue(cat.Groups, func(group *catalog.Group) bool { return len(group.Claims) > 0 })
-}
-
 // observations are what an issuer's tokens have shown, each with the oidc block that it was seen under. An apply makes
 // new blocks, and so starts afresh.
 type observations struct {
@@ -43,20 +20,31 @@ type observations struct {
 	signIn                    atomic.Pointer[lastSignIn]
 }
 
+// observe notes what an accepted token shows.
+func (p *Providers) observe(id Identity) {
+	if !id.isIDToken && id.Client == id.Spec.ClientID {
+		p.issuer(id.Spec.Issuer).seen.ownClientsToken.Store(id.Spec)
+	}
+	source := groupsSource{id.Spec.Issuer, id.Spec.GroupsClaim}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.grouped[source] = p.grouped[source] || !id.Ungrouped
+}
+
 type lastSignIn struct {
 	spec        *catalog.OIDC
 	refreshable bool
 }
 
 // Warnings say what an operator should put right about sign-in.
-func (s *Service) Warnings() (warnings []string) {
-	cat := s.served()
+func (p *Providers) Warnings() (warnings []string) {
+	cat := p.Catalog()
 	for _, name := range slices.Sorted(maps.Keys(cat.OIDC)) {
 		spec := cat.OIDC[name]
-		seen := &s.issuer(spec.Issuer).seen
+		seen := &p.issuer(spec.Issuer).seen
 		for _, warning := range []string{
 			warnOfOwnClient(cat, spec, seen), warnOfMCPClient(cat, spec), warnOfNoClient(cat, spec), warnOfNoRefresh(cat, spec, seen),
-			warnOfTwoNames(spec, seen), s.warnOfNoGroups(cat, spec), s.warnOfKeys(spec),
+			warnOfTwoNames(spec, seen), p.warnOfNoGroups(cat, spec), p.warnOfKeys(spec),
 		} {
 			if warning != "" {
 				warnings = append(warnings, fmt.Sprintf("In oidc %q, %s", name, warning))
@@ -67,7 +55,7 @@ func (s *Service) Warnings() (warnings []string) {
 }
 
 func warnOfOwnClient(cat *catalog.Catalog, spec *catalog.OIDC, seen *observations) string {
-	if !anyOperates(cat.OIDC, spec.ClientID) {
+	if !anyOperates(cat, spec.ClientID) {
 		return ""
 	}
 	takes := fmt.Sprintf("the operator API takes the tokens of client_id %q", spec.ClientID)
@@ -85,7 +73,7 @@ func warnOfOwnClient(cat *catalog.Catalog, spec *catalog.OIDC, seen *observation
 
 func warnOfMCPClient(cat *catalog.Catalog, spec *catalog.OIDC) string {
 	switch {
-	case anyOperates(cat.OIDC, spec.MCPClientID):
+	case anyOperates(cat, spec.MCPClientID):
 		return fmt.Sprintf("mcp_client_id %q is an operator's client in another oidc block, so it is not offered. Give AI clients one of their own.", spec.MCPClientID)
 	case spec.MCPClientID != "" && cat.OAuthServer != nil && cat.OAuthServer.Clients[spec.MCPClientID] == nil:
 		return fmt.Sprintf("mcp_client_id %q is the provider's, and AI clients now sign in at the gateway, which does not know it. "+
@@ -97,7 +85,7 @@ func warnOfMCPClient(cat *catalog.Catalog, spec *catalog.OIDC) string {
 // warnOfNoClient spares a block that is only for machines' tokens, beside one that signs people in.
 func warnOfNoClient(cat *catalog.Catalog, spec *catalog.OIDC) string {
 	forPeople := len(spec.Scopes) > 0 || spec.LoginClientID != "" || spec.MCPClientID != ""
-	if cat.OAuthServer == nil || anyValue(cat.OIDC, func(other *catalog.OIDC) bool {
+	if cat.OAuthServer == nil || AnyBlock(cat, func(other *catalog.OIDC) bool {
 		return signsPeopleIn(other) && (other.Issuer == spec.Issuer || !forPeople)
 	}) {
 		return ""
@@ -126,18 +114,18 @@ func warnOfTwoNames(spec *catalog.OIDC, seen *observations) string {
 	return fmt.Sprintf("someone was refused because their ID token and their access token differ in %q. Set user_claim to a claim that is the same in both.", spec.UserClaim)
 }
 
-func (s *Service) warnOfNoGroups(cat *catalog.Catalog, spec *catalog.OIDC) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if found, looked := s.grouped[groupsSource{spec.Issuer, spec.GroupsClaim}]; !looked || found || !usesClaims(cat) {
+func (p *Providers) warnOfNoGroups(cat *catalog.Catalog, spec *catalog.OIDC) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if found, looked := p.grouped[groupsSource{spec.Issuer, spec.GroupsClaim}]; !looked || found || !UsesGroups(cat) {
 		return ""
 	}
 	return fmt.Sprintf("no token since this gateway started has had the claim %q, so none put anyone in a group or under its denies. "+
 		"Check groups_claim, and what the identity provider sends.", spec.GroupsClaim)
 }
 
-func (s *Service) warnOfKeys(spec *catalog.OIDC) string {
-	if err := s.issuer(spec.Issuer).state.Load().err; err != nil {
+func (p *Providers) warnOfKeys(spec *catalog.OIDC) string {
+	if err := p.issuer(spec.Issuer).state.Load().err; err != nil {
 		return fmt.Sprintf("the signing keys could not be fetched, so only those fetched earlier are known: %v.", err)
 	}
 	return ""

@@ -1,4 +1,4 @@
-package auth
+package idp
 
 import (
 	"context"
@@ -16,13 +16,13 @@ import (
 
 // withUserinfo adds the claims that a block reads and an ID token lacks. OpenID Connect lets a provider keep all but
 // `sub` for its userinfo endpoint.
-func (s *Service) withUserinfo(ctx context.Context, cat *catalog.Catalog, spec *catalog.OIDC, c tokenClaims, accessToken string) (tokenClaims, error) {
+func (p *Providers) withUserinfo(ctx context.Context, cat *catalog.Catalog, spec *catalog.OIDC, c tokenClaims, accessToken string) (tokenClaims, error) {
 	lacking := slices.DeleteFunc(append(slices.Collect(maps.Keys(spec.RequiredClaims)), spec.UserClaim, spec.GroupsClaim), c.has)
 	if len(lacking) == 0 {
 		return c, nil
 	}
-	info, err := s.issuer(spec.Issuer).userinfo(ctx, accessToken)
-	if err != nil && slices.Equal(lacking, []string{spec.GroupsClaim}) && !usesClaims(cat) {
+	info, err := p.issuer(spec.Issuer).userinfo(ctx, accessToken)
+	if err != nil && slices.Equal(lacking, []string{spec.GroupsClaim}) && !UsesGroups(cat) {
 		return c, nil // No rule would miss the groups.
 	}
 	if err != nil || info.text("sub") != c.text("sub") {
@@ -43,27 +43,23 @@ func (s *Service) withUserinfo(ctx context.Context, cat *catalog.Catalog, spec *
 	return c, nil
 }
 
-// reconfirmByUserinfo stores a person's groups after a refresh that brought no ID token. If userinfo does not list them
-// either, they stay as old as they were.
-func (s *Service) reconfirmByUserinfo(ctx context.Context, basis Principal, accessToken string) error {
-	cat := s.served()
-	spec := cat.OIDC[basis.Issuer]
+// renewByUserinfo tells a person's groups after a refresh that brought no ID token, if userinfo lists them.
+func (p *Providers) renewByUserinfo(ctx context.Context, block, user, accessToken string) (_ Identity, told bool, _ error) {
+	cat := p.Catalog()
+	spec := cat.OIDC[block]
 	if spec == nil {
-		return errIssuerGone
+		return Identity{}, false, ErrIssuerGone
 	}
-	info, err := s.issuer(spec.Issuer).userinfo(ctx, accessToken)
-	if err != nil && usesClaims(cat) {
-		return err
+	info, err := p.issuer(spec.Issuer).userinfo(ctx, accessToken)
+	if err != nil && UsesGroups(cat) {
+		return Identity{}, false, err
 	}
-	if info.text(spec.UserClaim) != basis.User || !info.has(spec.GroupsClaim) {
-		return nil
+	if info.text(spec.UserClaim) != user || !info.has(spec.GroupsClaim) {
+		return Identity{}, false, nil
 	}
 	groups, err := info.groups(spec.GroupsClaim)
-	if err != nil {
-		return err
-	}
 	// Tokens have whole seconds, and the next one must not count as older.
-	return s.storeSignIn(ctx, basis.Issuer, spec, identity{user: basis.User, claims: groups, issued: time.Now().Truncate(time.Second)})
+	return Identity{Block: block, Spec: spec, User: user, Groups: groups, Issued: time.Now().Truncate(time.Second)}, err == nil, err
 }
 
 // userinfo returns no claims if the provider has none for this token, and an error only if it may have some later.

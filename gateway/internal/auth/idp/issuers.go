@@ -1,4 +1,4 @@
-package auth
+package idp
 
 import (
 	"context"
@@ -26,8 +26,8 @@ import (
 const (
 	issuerTimeout   = 10 * time.Second
 	maxIssuerAnswer = 1 << 20
-	// retryAfter is how long a provider that has failed is left alone.
-	retryAfter = 2 * time.Second
+	// RetryAfter is how long a provider that has failed is left alone.
+	RetryAfter = 2 * time.Second
 	// refetchAfter bounds how long a signing key that its issuer has withdrawn is still trusted.
 	refetchAfter = time.Hour
 )
@@ -61,15 +61,15 @@ type issuerState struct {
 	err                        error
 }
 
-func (s *Service) issuer(url string) *issuer {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.issuers[url] == nil {
-		i := &issuer{url: url, client: &http.Client{Timeout: issuerTimeout, Transport: limitedTransport{}}, observer: s.Observer, pace: rate.NewLimiter(2, 10)}
+func (p *Providers) issuer(url string) *issuer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.issuers[url] == nil {
+		i := &issuer{url: url, client: &http.Client{Timeout: issuerTimeout, Transport: limitedTransport{}}, observer: p.Observer, pace: rate.NewLimiter(2, 10)}
 		i.state.Store(&issuerState{})
-		s.issuers[url] = i
+		p.issuers[url] = i
 	}
-	return s.issuers[url]
+	return p.issuers[url]
 }
 
 // checkSignature verifies that the issuer signed the token. It does not look at the claims.
@@ -117,7 +117,7 @@ func (i *issuer) current(ctx context.Context) (state *issuerState, renewed bool)
 	case state.err == nil && time.Since(state.fetched) < refetchAfter:
 	case state.err == nil || len(state.keys) == 0:
 		return i.refresh(ctx), true
-	case time.Since(state.tried) > retryAfter:
+	case time.Since(state.tried) > RetryAfter:
 		i.startFetch(ctx)
 	}
 	return state, false
@@ -126,7 +126,7 @@ func (i *issuer) current(ctx context.Context) (state *issuerState, renewed bool)
 // refresh asks the provider again, unless it has only just failed.
 func (i *issuer) refresh(ctx context.Context) *issuerState {
 	state := i.state.Load()
-	if state.err != nil && time.Since(state.tried) < retryAfter {
+	if state.err != nil && time.Since(state.tried) < RetryAfter {
 		return state
 	}
 	select {

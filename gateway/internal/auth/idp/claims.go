@@ -1,4 +1,4 @@
-package auth
+package idp
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 )
 
 const (
@@ -38,18 +39,6 @@ type tokenClaims struct {
 	all map[string]jsontext.Value
 }
 
-// identity is what an accepted token says.
-type identity struct {
-	user, client    string
-	claims          []string
-	issued, expires time.Time
-	// ungrouped is set when the token has no groups claim at all.
-	ungrouped bool
-	// person is the same in one person's ID tokens and access tokens, if the token tells.
-	person    string
-	isIDToken bool
-}
-
 // readClaims decodes a JWT without trusting it.
 func readClaims(token string) (_ tokenClaims, readable bool) {
 	parts := strings.SplitN(token, ".", 4)
@@ -69,34 +58,34 @@ func decodeClaims(payload []byte) (claims tokenClaims, readable bool) {
 }
 
 // validate checks the claims of a token whose signature is good.
-func (c tokenClaims) validate(spec *catalog.OIDC, audiences []string, now time.Time) (identity, error) {
+func (c tokenClaims) validate(spec *catalog.OIDC, audiences []string, now time.Time) (Identity, error) {
 	groups, badGroups := c.groups(spec.GroupsClaim)
-	id := identity{
-		user:      c.text(spec.UserClaim),
-		client:    c.client(spec),
+	id := Identity{
+		User:      c.text(spec.UserClaim),
+		Client:    c.client(spec),
 		person:    c.person(false),
-		ungrouped: !c.has(spec.GroupsClaim),
-		claims:    groups,
-		issued:    timeOf(cmp.Or(c.IssuedAt, c.NotBefore)),
-		expires:   timeOf(c.Expires),
+		Ungrouped: !c.has(spec.GroupsClaim),
+		Groups:    groups,
+		Issued:    timeOf(cmp.Or(c.IssuedAt, c.NotBefore)),
+		Expires:   timeOf(c.Expires),
 	}
 	given := c.audiences()
 	switch {
 	case !slices.ContainsFunc(given, func(audience string) bool { return slices.Contains(audiences, audience) }):
 		return id, refused("audience", "the token is for %s, and this gateway accepts %q: ask for the right audience, or add it to `audiences`",
 			redact.Clip(fmt.Sprintf("%q", given), 400), audiences)
-	case !now.Before(id.expires):
+	case !now.Before(id.Expires):
 		return id, refused("expiry", "the token has expired: sign in again")
 	case timeOf(max(c.NotBefore, c.IssuedAt)).After(now.Add(clockSkew)):
 		return id, refused("not_before", "the token is not valid yet: check the clocks of the gateway and the identity provider")
 	case c.IssuedAt == 0 && c.NotBefore == 0:
 		// With no age it would count as older than any other, and its groups, with their denies, would be ignored.
 		return id, refused("issued_at", "the token does not say when it was issued: have the identity provider add the iat claim")
-	case CheckUserName(id.user) != nil:
+	case username.Check(id.User) != nil:
 		return id, refused("user_claim", "the token has no usable %q claim: ask for the scope that supplies it, or change `user_claim`", spec.UserClaim)
 	case spec.UserClaim == "email" && strings.Trim(string(c.EmailVerified), `"`) == "false":
 		return id, refused("email_verified", "the token's email address is not verified: verify it with the identity provider")
-	case len(id.client) > maxClient:
+	case len(id.Client) > maxClient:
 		return id, refused("client", "the token names a client of more than %d bytes: register one with a shorter id", maxClient)
 	}
 	return id, cmp.Or(c.checkRequired(spec.RequiredClaims), badGroups)

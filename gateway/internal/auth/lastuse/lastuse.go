@@ -1,7 +1,7 @@
-package auth
+// Package lastuse knows when each key, authorization and user was last used, at a cost that every request can bear.
+package lastuse
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -41,8 +41,8 @@ type use struct {
 	due atomic.Int64
 }
 
-// uses knows when each key, authorization and user was last used. Only a use sets its timer, so an idle gateway has none.
-type uses struct {
+// Tracker notes uses in memory, and stores them coarsely. Only a use sets its timer, so an idle gateway has none.
+type Tracker struct {
 	db       *records.DB
 	observer *observe.Observer
 	stored   *records.Cache[useRecord]
@@ -61,16 +61,17 @@ type uses struct {
 	closed  bool
 }
 
-func openUses(ctx context.Context, options Options) (*uses, error) {
-	stored, err := records.NewCache[useRecord](ctx, options.DB, "last_use")
-	u := &uses{db: options.DB, observer: options.Observer, stored: stored, pending: map[string]bool{}}
-	u.life, u.end = context.WithCancel(context.WithoutCancel(ctx))
-	return u, err
+// Open loads the stored uses. The caller must Close the Tracker.
+func Open(ctx context.Context, db *records.DB, observer *observe.Observer) (*Tracker, error) {
+	stored, err := records.NewCache[useRecord](ctx, db, "last_use")
+	t := &Tracker{db: db, observer: observer, stored: stored, pending: map[string]bool{}}
+	t.life, t.end = context.WithCancel(context.WithoutCancel(ctx))
+	return t, err
 }
 
-// forgetUsesWith has the use of each credential in the caches end with it, also if that happened while no gateway ran.
-func forgetUsesWith[T any](u *uses, prefix string, caches ...*records.Cache[T]) {
-	u.exists.Store(prefix, func(id string) bool {
+// ForgetWith has the use of each credential in the caches end with it, also if that happened while no gateway ran.
+func ForgetWith[T any](t *Tracker, prefix string, caches ...*records.Cache[T]) {
+	t.exists.Store(prefix, func(id string) bool {
 		return slices.ContainsFunc(caches, func(cache *records.Cache[T]) bool {
 			_, found := cache.Lookup(id)
 			return found
@@ -78,36 +79,30 @@ func forgetUsesWith[T any](u *uses, prefix string, caches ...*records.Cache[T]) 
 	})
 	for _, cache := range caches {
 		cache.OnChange(func(id string, _, after *T) {
-			if after == nil && !u.last(prefix+id).IsZero() {
-				u.queue(prefix + id)
+			if after == nil && !t.Of(prefix+id).IsZero() {
+				t.queue(prefix + id)
 			}
 		})
 	}
-	for name := range u.stored.All() {
-		if strings.HasPrefix(name, prefix) && u.gone(name) {
-			u.queue(name)
+	for name := range t.stored.All() {
+		if strings.HasPrefix(name, prefix) && t.gone(name) {
+			t.queue(name)
 		}
 	}
 }
 
-// LastUsed returns when a key or an authorization, named as in Principal.Credential, was last accepted, or zero.
-func (s *Service) LastUsed(credential string) time.Time { return s.uses.last(credential) }
+// OfUser returns when any credential of a user's was last accepted, or zero.
+func (t *Tracker) OfUser(user string) time.Time { return t.Of(userUse + user) }
 
-// Close stores the latest uses.
-func (s *Service) Close() { s.uses.close() }
-
-// note takes no lock and allocates nothing, except when a write is due.
-func (u *uses) note(who Principal) {
-	if who.Method == ByOperator {
-		return // The operator is no user, and has no credential that could be forgotten.
+// Note records a use by a user, and of a credential if one is named. It takes no lock and allocates nothing, except
+// when a write is due.
+func (t *Tracker) Note(user, credential string) {
+	now := time.Now().UnixNano()
+	if noteUse(&t.ofUsers, user, now) {
+		t.queue(userUse + user)
 	}
-	now, holder := time.Now().UnixNano(), cmp.Or(who.Actor, who.User)
-	if noteUse(&u.ofUsers, holder, now) {
-		u.queue(userUse + holder)
-	}
-	// The credential of a provider's token names its client, which many people share.
-	if who.Method != ByOIDC && who.Method != ByAnonymous && noteUse(&u.ofCredentials, who.Credential, now) {
-		u.queue(who.Credential)
+	if credential != "" && noteUse(&t.ofCredentials, credential, now) {
+		t.queue(credential)
 	}
 }
 
@@ -126,19 +121,20 @@ func noteUse(seen *sync.Map, name string, now int64) bool {
 }
 
 // seen returns what this gateway has seen under a record's key, or nil.
-func (u *uses) seen(name string) *use {
-	table := &u.ofCredentials
+func (t *Tracker) seen(name string) *use {
+	table := &t.ofCredentials
 	if user, ofUser := strings.CutPrefix(name, userUse); ofUser {
-		table, name = &u.ofUsers, user
+		table, name = &t.ofUsers, user
 	}
 	found, _ := table.Load(name)
 	entry, _ := found.(*use)
 	return entry
 }
 
-func (u *uses) last(name string) time.Time {
-	stored, _ := u.stored.Lookup(name)
-	if entry := u.seen(name); entry != nil {
+// Of returns when a credential, such as "key:ID", was last accepted, or zero.
+func (t *Tracker) Of(name string) time.Time {
+	stored, _ := t.stored.Lookup(name)
+	if entry := t.seen(name); entry != nil {
 		if at := entry.at.Load(); at != 0 && time.Unix(0, at).After(stored.At) {
 			return time.Unix(0, at).UTC()
 		}
@@ -146,95 +142,96 @@ func (u *uses) last(name string) time.Time {
 	return stored.At
 }
 
-// users returns everyone who has been seen, some of them twice.
-func (u *uses) users() (users []string) {
-	for name := range u.stored.All() {
+// Users returns everyone who has been seen, some of them twice.
+func (t *Tracker) Users() (users []string) {
+	for name := range t.stored.All() {
 		if user, ofUser := strings.CutPrefix(name, userUse); ofUser {
 			users = append(users, user)
 		}
 	}
-	for user := range u.ofUsers.Range {
+	for user := range t.ofUsers.Range {
 		users = append(users, user.(string))
 	}
 	return users
 }
 
-func (u *uses) gone(name string) bool {
+func (t *Tracker) gone(name string) bool {
 	kind, id, _ := strings.Cut(name, ":")
-	exists, followed := u.exists.Load(kind + ":")
+	exists, followed := t.exists.Load(kind + ":")
 	return followed && !exists.(func(string) bool)(id)
 }
 
 // queue has a record brought up to date, or deleted, in a moment.
-func (u *uses) queue(name string) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.closed {
+func (t *Tracker) queue(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
 		return
 	}
-	if len(u.pending) == 0 {
-		time.AfterFunc(gatherUses, u.write)
+	if len(t.pending) == 0 {
+		time.AfterFunc(gatherUses, t.write)
 	}
-	u.pending[name] = true
+	t.pending[name] = true
 }
 
-func (u *uses) write() {
-	u.writing.Lock()
-	defer u.writing.Unlock()
-	u.mu.Lock()
-	pending := u.pending
-	u.pending = map[string]bool{}
-	u.mu.Unlock()
+func (t *Tracker) write() {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	t.mu.Lock()
+	pending := t.pending
+	t.pending = map[string]bool{}
+	t.mu.Unlock()
 	if len(pending) == 0 {
 		return
 	}
-	err := u.commit(u.life, pending)
+	err := t.commit(t.life, pending)
 	if err == nil {
 		return
 	}
-	u.observer.Detail("auth.last_use_unsaved", slog.Any("error", err))
+	t.observer.Detail("auth.last_use_unsaved", slog.Any("error", err))
 	for name := range pending {
-		if entry := u.seen(name); entry != nil {
+		if entry := t.seen(name); entry != nil {
 			entry.due.Store(time.Now().Add(retryUses).UnixNano())
 		}
 	}
 }
 
-func (u *uses) commit(ctx context.Context, names map[string]bool) error {
+func (t *Tracker) commit(ctx context.Context, names map[string]bool) error {
 	// Another gateway may have stored a later use, or just made a credential that seems to be gone.
-	if err := u.db.Sync(ctx); err != nil {
+	if err := t.db.Sync(ctx); err != nil {
 		return err
 	}
 	var writes []records.Write
 	for name := range names {
-		stored, found := u.stored.Lookup(name)
-		if u.gone(name) {
-			if u.ofCredentials.Delete(name); found {
-				writes = append(writes, u.stored.Deleting(name))
+		stored, found := t.stored.Lookup(name)
+		if t.gone(name) {
+			if t.ofCredentials.Delete(name); found {
+				writes = append(writes, t.stored.Deleting(name))
 			}
-		} else if at := u.last(name); at.After(stored.At) {
-			writes = append(writes, u.stored.Putting(name, useRecord{At: at}))
+		} else if at := t.Of(name); at.After(stored.At) {
+			writes = append(writes, t.stored.Putting(name, useRecord{At: at}))
 		}
 	}
 	for batch := range slices.Chunk(writes, maxUseWrites) {
-		if err := u.db.Commit(ctx, batch...); err != nil {
+		if err := t.db.Commit(ctx, batch...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *uses) close() {
-	u.mu.Lock()
-	u.closed = true
-	for credential := range u.ofCredentials.Range {
-		u.pending[credential.(string)] = true
+// Close stores the latest uses.
+func (t *Tracker) Close() {
+	t.mu.Lock()
+	t.closed = true
+	for credential := range t.ofCredentials.Range {
+		t.pending[credential.(string)] = true
 	}
-	for user := range u.ofUsers.Range {
-		u.pending[userUse+user.(string)] = true
+	for user := range t.ofUsers.Range {
+		t.pending[userUse+user.(string)] = true
 	}
-	u.mu.Unlock()
-	defer time.AfterFunc(lastUsesTimeout, u.end).Stop()
-	u.write()
-	u.end()
+	t.mu.Unlock()
+	defer time.AfterFunc(lastUsesTimeout, t.end).Stop()
+	t.write()
+	t.end()
 }
