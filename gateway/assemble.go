@@ -106,6 +106,9 @@ func (g *Gateway) openSignIn(ctx context.Context) (err error) {
 	g.parts.OAuth = oauth.New(oauth.Options{
 		Auth: g.parts.Auth, SignIn: g.signIn, Audit: g.parts.Audit, Catalog: g.parts.Catalog, DB: g.parts.DB, Observer: g.parts.Observer,
 		Secret: readSecret, Spread: g.spread,
+		EndJoinTokens: func(ctx context.Context, credential string) error {
+			return g.parts.Fleet.Enrolment.RevokeApprovalsOf(ctx, credential)
+		},
 	})
 	return nil
 }

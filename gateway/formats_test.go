@@ -128,7 +128,7 @@ func TestTheFormatOfAKey(t *testing.T) {
 			}
 			hash := sha256.Sum256([]byte(key.Token))
 			w.want("key", key.ID+" = "+fmt.Sprintf(value, base64.StdEncoding.EncodeToString(hash[:])))
-			must(w.auth.RevokeKey(t.Context(), key.ID))
+			must(w.auth.RevokeKey(t.Context(), auth.Principal{Role: catalog.RoleAdmin}, key.ID))
 		}
 	})
 }
@@ -150,7 +150,7 @@ func TestTheFormatOfALimitedKeyAndItsRotation(t *testing.T) {
 		w.want("key", slices.Sorted(slices.Values([]string{
 			fmt.Sprintf(`%s = {"user":"alice","hash":null,"created_at":"2000-01-01T00:00:00Z","expires_at":"2000-01-01T00:00:00Z",`+
 				`"successor":%q,"rotated_itself":true} for 168h0m0s`, maker.ID, next.ID),
-			fmt.Sprintf(`%s = {"user":"alice","hash":%q,"created_at":"2000-01-01T00:00:00Z"}`, next.ID, hashOf(next.Token)),
+			fmt.Sprintf(`%s = {"user":"alice","hash":%q,"created_at":"2000-01-01T00:00:00Z","kept_until":"2000-01-08T00:00:00Z"}`, next.ID, hashOf(next.Token)),
 		}))...)
 	})
 }

@@ -15,6 +15,8 @@ type Authorization struct {
 	// Client is its id. ClientName is its own word, unless the configuration declares it.
 	Client     string `json:"client"`
 	ClientName string `json:"client_name"`
+	// Redirect is where its code was sent, which says more of it than its name.
+	Redirect string `json:"redirect"`
 	// Resource is the endpoint that its tokens are for. The gateway's origin alone stands for every endpoint.
 	Resource string    `json:"resource"`
 	Created  time.Time `json:"created"`

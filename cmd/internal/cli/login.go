@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -79,10 +82,41 @@ func replaceSignIn(cmd *cobra.Command, folder login.Folder, credential *login.Cr
 	if err != nil {
 		return err
 	}
+	// Someone who only signs in again must not lose their keys by it.
+	if credential != nil && before.Authorization() != "" && before.URL == credential.URL {
+		if keys := keysMadeWith(cmd, before, credential); keys != "" {
+			note(cmd, "Your earlier sign-in is not revoked, because these keys end with it: %s. See `fentaris authorizations list`.", keys)
+			return nil
+		}
+	}
+	keys := keysMadeWith(cmd, before, before)
 	if err := before.Revoke(cmd.Context(), credential); err != nil {
 		note(cmd, "Warning: %v.", err)
+	} else if keys != "" {
+		note(cmd, "These keys were made with that sign-in, and have ended with it: %s.", keys)
 	}
 	return nil
+}
+
+// keysMadeWith names the keys that end with a sign-in, as far as another can find them out quickly.
+func keysMadeWith(cmd *cobra.Command, maker, asker *login.Credential) string {
+	if maker.Authorization() == "" {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
+	defer cancel()
+	gateway, err := gatewayclient.At(asker.URL, asker.AccessToken)
+	if err != nil {
+		return ""
+	}
+	keys, _ := adminapi.ListKeys.Call(ctx, gateway, adminapi.UserRef{}) // A gateway that has gone must not hold anyone back.
+	var ids []string
+	for _, key := range keys {
+		if key.MadeWith == maker.Authorization() {
+			ids = append(ids, key.ID)
+		}
+	}
+	return redact.Line(strings.Join(ids, ", "))
 }
 
 func logoutCommand() *cobra.Command {

@@ -26,6 +26,22 @@ func TestEachLoginEndsTheOneBeforeAndLogoutNeedsNoGateway(t *testing.T) {
 	wantSame(t, "root's authorizations", len(g.authorizations("root")), 0)
 	wantSame(t, "kim's authorizations", len(g.authorizations("kim")), 1)
 
+	own := strings.TrimSpace(terminal.run("key", "create"))
+	id := strings.Split(own, "_")[1]
+	wantWithin(t, logIn(kim), "not revoked, because these keys end with it: "+id)
+	terminal.run("edge", "token")
+	last := strings.Split(terminal.run("key", "create"), "_")[1]
+	wantWithin(t, terminal.try("logout").stderr, "have ended with it: "+last+".")
+
+	// A join token outlives a logout, and not a revocation.
+	logIn(own)
+	before := terminal.run("edge", "token", "list")
+	terminal.run("edge", "token")
+	g.run("authorizations", "revoke", g.authorizations("kim")[1].ID)
+	logIn(kim)
+	wantWithin(t, before, "kim")
+	wantSame(t, "the join tokens", terminal.run("edge", "token", "list"), before)
+
 	g.stop()
 	wantWithin(t, terminal.try("logout").stderr, "was not revoked")
 	terminal.refuse("no daemon is running", "status")

@@ -3,7 +3,6 @@ package login
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -57,6 +56,16 @@ func (c *Credential) keep(token *oauth2.Token) {
 	}
 }
 
+// Authorization names a sign-in at a gateway as that gateway's lists do, and is empty for one at a provider.
+func (c *Credential) Authorization() string {
+	if c == nil || !c.fromGateway() {
+		return ""
+	}
+	_, rest, _ := strings.Cut(c.AccessToken, "_")
+	id, _, _ := strings.Cut(rest, "_")
+	return "authorization:" + id
+}
+
 func (c *Credential) isFresh() bool {
 	return c.token().Valid() && (c.RenewAt.IsZero() || time.Now().Before(c.RenewAt))
 }
@@ -68,7 +77,7 @@ func (c *Credential) renew(ctx context.Context) error {
 	}
 	token, err := c.refresh(ctx)
 	// The gateway may have spent the token. It repeats its answer for a few seconds, and later takes that for theft.
-	if _, answered := errors.AsType[*oauth2.RetrieveError](err); err != nil && !answered && !os.IsTimeout(err) && c.fromGateway() {
+	if _, refused := refusalIn(err); err != nil && !refused && !os.IsTimeout(err) && c.fromGateway() {
 		token, err = c.refresh(ctx)
 	}
 	switch _, refused := refusalIn(err); {

@@ -88,17 +88,23 @@ func TestATokenIsRenewedHalfwayAndAnOutageIsNoReasonToSignInAgain(t *testing.T) 
 }
 
 func TestARefreshWhoseAnswerWasLostIsRepeatedAtOnce(t *testing.T) {
-	var asked atomic.Int32
-	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if asked.Add(1) == 1 {
-			panic(http.ErrAbortHandler)
+	for name, lose := range map[string]func(http.ResponseWriter){
+		"on the way": func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
+		"by a proxy": func(w http.ResponseWriter) { w.WriteHeader(http.StatusBadGateway) },
+	} {
+		var asked atomic.Int32
+		gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if asked.Add(1) == 1 {
+				lose(w)
+				return
+			}
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, `{"access_token":"fresh","refresh_token":"second","expires_in":900}`)
+		}))
+		t.Cleanup(gateway.Close)
+		due := &Credential{TokenURL: gateway.URL, Resource: gateway.URL + adminapi.Resource, AccessToken: "old", RefreshToken: "first", Expires: time.Now().Add(time.Hour)}
+		if err := due.renew(t.Context()); err != nil || due.RefreshToken != "second" {
+			t.Errorf("%s: got %+v, %v", name, due, err)
 		}
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"access_token":"fresh","refresh_token":"second","expires_in":900}`)
-	}))
-	defer gateway.Close()
-	due := &Credential{TokenURL: gateway.URL, Resource: gateway.URL + adminapi.Resource, AccessToken: "old", RefreshToken: "first", Expires: time.Now().Add(time.Hour)}
-	if err := due.renew(t.Context()); err != nil || due.RefreshToken != "second" {
-		t.Errorf("got %+v, %v", due, err)
 	}
 }

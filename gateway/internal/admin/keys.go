@@ -97,12 +97,8 @@ func (s *Server) rotateKey(ctx context.Context, who auth.Principal, request admi
 	return key, err
 }
 
-func (s *Server) revokeKey(ctx context.Context, who auth.Principal, ref adminapi.KeyRef) (key adminapi.Key, err error) {
-	if who.IsAdmin() {
-		key, err = s.Auth.RevokeKey(ctx, ref.ID)
-	} else {
-		key, err = s.Auth.RevokeKeyAs(ctx, who, ref.ID)
-	}
+func (s *Server) revokeKey(ctx context.Context, who auth.Principal, ref adminapi.KeyRef) (adminapi.Key, error) {
+	key, err := s.Auth.RevokeKey(ctx, who, ref.ID)
 	if err == nil {
 		s.record(who, "key.revoke", key.ID, withWarning("of "+key.User, key))
 	}

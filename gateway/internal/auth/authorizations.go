@@ -37,12 +37,16 @@ type Authorization struct {
 	CreatedAt       time.Time `json:"created_at"`
 }
 
-// Principal returns who acts with one of its tokens, before they are given a role.
+// Principal returns who acts with one of its tokens, before a token for the operator API is given its role.
 func (a Authorization) Principal() Principal {
-	return Principal{
-		User: a.Basis.User, Method: ByAuthorization, Credential: authorizationCredential + a.ID, Basis: a.Basis.Credential,
+	who := Principal{
+		User: a.Basis.User, Method: ByAuthorization, Credential: authorizationCredential + a.ID, BasisCredential: a.Basis.Credential,
 		Issued: a.Basis.Issued, Audience: a.Audience, Client: a.Client,
 	}
+	if !a.Basis.ActsAsUser() {
+		who.Role = a.Basis.Role // A plan key's role takes MCP away, so it stays whatever the token is for.
+	}
+	return who
 }
 
 type authorizationRecord struct {
@@ -68,16 +72,19 @@ func earliest(a, b time.Time) time.Time {
 	return a
 }
 
-// Authorize stores what a person has agreed to, and returns the code for it. The ticket comes back at each refresh.
-func (s *Service) Authorize(ctx context.Context, agreed Authorization, challenge, ticket string) (code string, _ error) {
+// Authorize stores what a person has agreed to, and returns the code for it, and the authorizations with tokens that it
+// has pushed out. The ticket comes back at each refresh.
+func (s *Service) Authorize(ctx context.Context, agreed Authorization, challenge, ticket string) (code string, pushedOut []Authorization, _ error) {
 	agreed.ID, agreed.CreatedAt = strings.ToLower(rand.Text()[:12]), time.Now().UTC()
 	record := authorizationRecord{Authorization: agreed, ExpiresAt: agreed.CreatedAt.Add(codeLifetime)}
 	code = record.Secrets.issueCode(agreed.ID, challenge, ticket)
 	writes := []records.Write{s.authorizations.Creating(agreed.ID, record)}
 	for _, surplus := range s.surplusOf(agreed.Basis.User) {
-		writes = append(writes, s.authorizations.Deleting(surplus.ID))
+		if writes = append(writes, s.authorizations.Deleting(surplus.ID)); surplus.Secrets.redeemed() {
+			pushedOut = append(pushedOut, surplus.Authorization)
+		}
 	}
-	return code, s.DB.Commit(ctx, writes...)
+	return code, pushedOut, s.DB.Commit(ctx, writes...)
 }
 
 // surplusOf returns those of a user's authorizations that must go to make room for one more. Codes that were never
@@ -91,10 +98,8 @@ func (s *Service) surplusOf(user string) []authorizationRecord {
 }
 
 func (s *Service) authorizationsOf(user string) (own []authorizationRecord) {
-	for _, record := range s.authorizations.All() {
-		if user == "" || record.Basis.User == user {
-			own = append(own, record)
-		}
+	for _, record := range s.authorizationsByUser.Of(user) {
+		own = append(own, record)
 	}
 	return own
 }
@@ -117,7 +122,7 @@ func (s *Service) Describe(a Authorization) adminapi.Authorization {
 	record, _ := s.authorizations.Lookup(a.ID)
 	used := slices.MaxFunc([]time.Time{record.Secrets.IssuedAt, s.uses.Of(a.Principal().Credential)}, time.Time.Compare)
 	return adminapi.Authorization{
-		ID: a.ID, User: a.Basis.User, Client: a.Client, ClientName: a.ClientName, Resource: a.Audience.Resource(s.Origin()),
+		ID: a.ID, User: a.Basis.User, Client: a.Client, ClientName: a.ClientName, Redirect: a.Redirect, Resource: a.Audience.Resource(s.Origin()),
 		Created: a.CreatedAt, LastUsed: used.UTC(), Expires: s.Ends(a.Principal()).UTC(),
 	}
 }
@@ -133,11 +138,11 @@ func isOver(err error) bool {
 	return err != nil && slices.Contains([]string{"key", "token", "expiry", "revoked"}, refusalOf(err).check)
 }
 
-// ProviderSessions returns those that a user's authorizations rest on, also the ones whose code is not yet redeemed.
-func (s *Service) ProviderSessions(user string) map[string]bool {
-	used := map[string]bool{}
+// ByProviderSession groups a user's authorizations by what they rest on, also the ones whose code is not yet redeemed.
+func (s *Service) ByProviderSession(user string) map[string][]Authorization {
+	used := map[string][]Authorization{}
 	for _, record := range s.authorizationsOf(user) {
-		used[record.ProviderSession] = true
+		used[record.ProviderSession] = append(used[record.ProviderSession], record.Authorization)
 	}
 	return used
 }

@@ -31,7 +31,8 @@ func BenchmarkKeyAgainstToken(b *testing.B) {
 
 	byKey, verifier := with(must(s.CreateKey(ctx, adminapi.KeyRequest{User: "alice"})).Token), oauth2.GenerateVerifier()
 	agreed := Authorization{Basis: must(s.Authenticate(byKey)), Client: "chat", Redirect: "https://chat.example/callback", Audience: "/mcp"}
-	code := must(s.Authorize(ctx, agreed, oauth2.S256ChallengeFromVerifier(verifier), ""))
+	code, _, err := s.Authorize(ctx, agreed, oauth2.S256ChallengeFromVerifier(verifier), "")
+	must(0, err)
 	_, tokens, err := s.Redeem(byKey, Exchange{Client: "chat", Token: code, Verifier: verifier})
 	if err != nil {
 		b.Fatal(err)

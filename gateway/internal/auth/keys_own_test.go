@@ -90,7 +90,7 @@ func TestOwnKeysEndWithTheKeyThatMadeThem(t *testing.T) {
 	last := chain[maxMakers]
 	wantError(t, errOf(r.tryOwnKey(last.Token, adminapi.KeyRequest{})), "use an earlier one")
 	session := must(r.onMCP(last.Token))
-	if revoked := must(r.RevokeKey(t.Context(), chain[2].ID)); !strings.Contains(revoked.Warning, last.ID) || len(r.Keys("alice")) != 2 {
+	if revoked := must(r.RevokeKey(t.Context(), anAdmin, chain[2].ID)); !strings.Contains(revoked.Warning, last.ID) || len(r.Keys("alice")) != 2 {
 		t.Errorf("it says %q, and leaves %+v", revoked.Warning, r.Keys("alice"))
 	}
 	r.wantEnded(last, session, http.StatusUnauthorized, "revoked")
@@ -106,7 +106,8 @@ func TestOwnKeysEndWithTheKeyThatMadeThem(t *testing.T) {
 func (r *rig) logIn(token string) (Authorization, string) {
 	verifier := oauth2.GenerateVerifier()
 	agreed := Authorization{Basis: must(r.onAPI(token)), Client: catalog.LoginClient, Audience: OperatorAPI}
-	code := must(r.Authorize(r.t.Context(), agreed, oauth2.S256ChallengeFromVerifier(verifier), ""))
+	code, _, failed := r.Authorize(r.t.Context(), agreed, oauth2.S256ChallengeFromVerifier(verifier), "")
+	must(0, failed)
 	authorization, tokens, err := r.Redeem(r.request("/", ""), Exchange{Client: catalog.LoginClient, Token: code, Verifier: verifier})
 	return authorization, must(tokens.Access, err)
 }
@@ -153,7 +154,7 @@ func TestAnAuthorizationIsNoWayAroundTheBoundsOfItsKey(t *testing.T) {
 	if next := r.rotate(anAdmin, first, time.Hour); !strings.Contains(next.Warning, "end with it") || strings.Contains(next.Warning, "successor") {
 		t.Errorf("it says %q", next.Warning)
 	}
-	must(r.RevokeKey(t.Context(), first.ID))
+	must(r.RevokeKey(t.Context(), anAdmin, first.ID))
 	r.wantRefused(second, third)
 }
 
@@ -169,10 +170,10 @@ func TestOwnKeysStayWithinTheirMakersRights(t *testing.T) {
 		alice := must(r.onAPI(plain.Token))
 		wantRefusal(t, errOf(r.CreateOwnKey(t.Context(), alice, adminapi.KeyRequest{User: "bob"})), http.StatusForbidden, "another user")
 		wantRefusal(t, errOf(r.RotateKey(t.Context(), alice, adminapi.KeyRotation{ID: plan.ID})), http.StatusForbidden, "beyond your own rights")
-		wantRefusal(t, errOf(r.RevokeKeyAs(t.Context(), alice, plan.ID)), http.StatusForbidden, "beyond your own rights")
+		wantRefusal(t, errOf(r.RevokeKey(t.Context(), alice, plan.ID)), http.StatusForbidden, "beyond your own rights")
 		bobs := r.newKey("bob", catalog.RoleAdmin, 0)
 		for _, id := range []string{bobs.ID, bobs.Token, "unknown", "", strings.Repeat("x", 5000)} {
-			if rotating, revoking := errOf(r.RotateKey(t.Context(), alice, adminapi.KeyRotation{ID: id})), errOf(r.RevokeKeyAs(t.Context(), alice, id)); fmt.Sprint(rotating, revoking) != fmt.Sprint(errNoSuchKey, errNoSuchKey) {
+			if rotating, revoking := errOf(r.RotateKey(t.Context(), alice, adminapi.KeyRotation{ID: id})), errOf(r.RevokeKey(t.Context(), alice, id)); fmt.Sprint(rotating, revoking) != fmt.Sprint(errNoSuchKey, errNoSuchKey) {
 				t.Errorf("%.20q gets %v and %v", id, rotating, revoking)
 			}
 		}

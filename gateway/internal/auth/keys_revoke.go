@@ -9,18 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
-// RevokeKey ends any user's key for an admin, and every key that its holder can have got with it.
-func (s *Service) RevokeKey(ctx context.Context, id string) (adminapi.Key, error) {
-	return s.RevokeKeyAs(ctx, Principal{Role: catalog.RoleAdmin}, id)
-}
-
-// RevokeKeyAs is RevokeKey within the rights of the caller.
-func (s *Service) RevokeKeyAs(ctx context.Context, who Principal, id string) (revoked adminapi.Key, _ error) {
+// RevokeKey ends a key within the rights of the caller, and every key that its holder can have got with it.
+func (s *Service) RevokeKey(ctx context.Context, who Principal, id string) (revoked adminapi.Key, _ error) {
 	err := records.Retry(ctx, func() error {
 		row, err := s.manageable(ctx, who, id)
 		if err != nil {

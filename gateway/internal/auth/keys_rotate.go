@@ -51,6 +51,9 @@ func (s *Service) RotateKey(ctx context.Context, who Principal, request adminapi
 		if overlap == 0 {
 			r.old.endNow()
 		}
+		if r.old.RotatedItself {
+			r.next.KeptUntil = r.old.Expiry()
+		}
 		writes, fate, err := s.settleMadeKeys(ctx, r)
 		if err != nil {
 			return err

@@ -75,7 +75,7 @@ func TestAKeyIsNotRotatedIntoMoreThanItsOwnerCouldCreate(t *testing.T) {
 		maker, other := r.newKey("alice", "", 0), r.newKey("alice", "", 0)
 		wantRefusal(t, errOf(r.RotateKey(t.Context(), r.holder(r.ownKey(maker.Token)), adminapi.KeyRotation{ID: maker.ID})), http.StatusForbidden, "its own token")
 		next := r.rotate(r.holder(maker), other, 0)
-		must(r.RevokeKey(t.Context(), maker.ID))
+		must(r.RevokeKey(t.Context(), anAdmin, maker.ID))
 		r.wantRefused(next)
 	})
 }
@@ -111,20 +111,33 @@ func TestRevokingAKeyEndsWhatItRotatedItselfInto(t *testing.T) {
 	r := newRig(t, "")
 	leaked := r.newKey("alice", "", 0)
 	second := r.rotate(r.holder(leaked), leaked, time.Hour)
-	must(r.RevokeKeyAs(t.Context(), r.holder(second), leaked.ID))
+	must(r.RevokeKey(t.Context(), r.holder(second), leaked.ID))
 	r.wantRefused(leaked)
 	third := r.rotate(r.holder(second), second, 0)
 	made := r.ownKey(third.Token)
-	wantError(t, errOf(r.RevokeKeyAs(t.Context(), r.holder(third), second.ID)), "no such key")
-	if revoked := must(r.RevokeKey(t.Context(), leaked.Token)); !strings.Contains(revoked.Warning, third.ID) {
+	wantError(t, errOf(r.RevokeKey(t.Context(), r.holder(third), second.ID)), "no such key")
+	if revoked := must(r.RevokeKey(t.Context(), anAdmin, leaked.Token)); !strings.Contains(revoked.Warning, third.ID) {
 		t.Errorf("it says %q", revoked.Warning)
 	}
 	r.wantRefused(third, made)
 
 	old := r.newKey("alice", "", 0)
 	fromAnAdmin := r.rotate(anAdmin, old, time.Hour)
-	must(r.RevokeKey(t.Context(), old.ID))
+	must(r.RevokeKey(t.Context(), anAdmin, old.ID))
 	r.wantWorking(fromAnAdmin)
+}
+
+func TestAChainOfRotationsIsKeptAsLongAsItsFirstKey(t *testing.T) {
+	onFakeClock(t, "", func(t *testing.T, r *rig) {
+		leaked := r.newKey("alice", "", 0)
+		second := r.rotate(r.holder(leaked), leaked, 365*24*time.Hour)
+		third := r.rotate(r.holder(second), second, 0)
+		if record, _ := r.keys.Lookup(second.ID); time.Until(record.Expiry()) != 372*24*time.Hour {
+			t.Errorf("the link between them goes in %s, and the thief's key would then survive", time.Until(record.Expiry()))
+		}
+		must(r.RevokeKey(t.Context(), anAdmin, leaked.ID))
+		r.wantRefused(third)
+	})
 }
 
 func TestOfRotationsAtOnceOneSucceedsAndNoneOutlivesARevocation(t *testing.T) {

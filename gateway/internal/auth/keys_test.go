@@ -43,9 +43,9 @@ func TestAKeyIsRevokedByItsIDOrItsToken(t *testing.T) {
 	r.OnChange(func() { changes <- struct{}{} })
 	for name, key := range map[string]adminapi.NewKey{first.ID: first, second.Token: second} {
 		session := must(r.onMCP(key.Token))
-		must(r.RevokeKey(t.Context(), name))
+		must(r.RevokeKey(t.Context(), anAdmin, name))
 		r.wantEnded(key, session, http.StatusUnauthorized, "unknown or was revoked")
-		if _, err := r.RevokeKey(t.Context(), name); err == nil {
+		if _, err := r.RevokeKey(t.Context(), anAdmin, name); err == nil {
 			t.Error("it was revoked twice")
 		}
 	}

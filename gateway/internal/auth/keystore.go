@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -29,6 +30,8 @@ type keyRecord struct {
 	Successor string `json:"successor,omitzero"`
 	// RotatedItself says that whoever held this key, who may be a thief, got the successor.
 	RotatedItself bool `json:"rotated_itself,omitzero"`
+	// KeptUntil has a link in a chain of such rotations outlast the keys before it, whose revocation follows the chain.
+	KeptUntil time.Time `json:"kept_until,omitzero"`
 }
 
 // limited reports whether the key has bounds that the first release would not keep.
@@ -44,7 +47,7 @@ func (k keyRecord) Expiry() time.Time {
 	if k.ExpiresAt.IsZero() || !k.limited() && k.Successor == "" {
 		return time.Time{}
 	}
-	return k.ExpiresAt.Add(endedKeysKept)
+	return slices.MaxFunc([]time.Time{k.ExpiresAt.Add(endedKeysKept), k.KeptUntil}, time.Time.Compare)
 }
 
 func (k keyRecord) principal(id string) Principal {
@@ -55,13 +58,21 @@ func (k keyRecord) principal(id string) Principal {
 
 // keyStore shows two kinds of record as one. Limited keys have their own, so that a gateway which knows nothing of their
 // limits does not know the keys either.
-type keyStore struct{ plain, limited *records.Cache[keyRecord] }
+type keyStore struct {
+	plain, limited *records.Cache[keyRecord]
+	byUser         []*records.Index[keyRecord]
+}
 
 func openKeys(ctx context.Context, db *records.DB) (keys keyStore, err error) {
-	if keys.plain, err = records.NewCache[keyRecord](ctx, db, "key"); err == nil {
-		keys.limited, err = records.NewCache[keyRecord](ctx, db, "limited_key")
+	if keys.plain, err = records.NewCache[keyRecord](ctx, db, "key"); err != nil {
+		return keys, err
 	}
-	return keys, err
+	if keys.limited, err = records.NewCache[keyRecord](ctx, db, "limited_key"); err != nil {
+		return keys, err
+	}
+	user := func(key keyRecord) string { return key.User }
+	keys.byUser = append(keys.byUser, records.NewIndex(keys.plain, user), records.NewIndex(keys.limited, user))
+	return keys, nil
 }
 
 // of returns where a key belongs.
@@ -93,9 +104,9 @@ func (k keyStore) Find(ctx context.Context, id string) (keyRecord, bool, error) 
 // ownedBy yields the keys of one user, or of all if user is empty, in no order.
 func (k keyStore) ownedBy(user string) iter.Seq2[string, keyRecord] {
 	return func(yield func(string, keyRecord) bool) {
-		for _, cache := range []*records.Cache[keyRecord]{k.plain, k.limited} {
-			for id, record := range cache.All() {
-				if (user == "" || record.User == user) && !yield(id, record) {
+		for _, index := range k.byUser {
+			for id, record := range index.Of(user) {
+				if !yield(id, record) {
 					return
 				}
 			}

@@ -30,8 +30,8 @@ type Principal struct {
 	// Credential names the key or the OIDC client, never the token: "key:ID", "oidc:CLIENT", "authorization:ID", "operator"
 	// or "anonymous".
 	Credential string `json:"credential"`
-	// Basis is the credential of the sign-in that an authorization rests on.
-	Basis string `json:"basis,omitzero"`
+	// BasisCredential is that of the sign-in which an authorization rests on.
+	BasisCredential string `json:"basis,omitzero"`
 	// Issued is when the credential was made. Revoking a user ends all that were made before.
 	Issued time.Time `json:"issued,omitzero"`
 	// Expires is when the token or key that was presented ends, and zero if it never does. No stream may outlast it.
@@ -54,9 +54,9 @@ func (p Principal) IsAdmin() bool { return p.Role == catalog.RoleAdmin }
 
 // ActsAsUser reports whether the principal may use MCP and manage its user's own devices. A plan key may not.
 func (p Principal) ActsAsUser() bool {
-	byKey := p.Method == ByKey || strings.HasPrefix(p.Basis, keyCredential)
+	byKey := p.Method == ByKey || strings.HasPrefix(p.BasisCredential, keyCredential)
 	return !byKey || p.Role != catalog.RolePlan
 }
 
 // Decider returns the credential on which the principal's lasting decisions rest: they outlive a `fentaris logout`.
-func (p Principal) Decider() string { return cmp.Or(p.Basis, p.Credential) }
+func (p Principal) Decider() string { return cmp.Or(p.BasisCredential, p.Credential) }

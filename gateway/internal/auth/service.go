@@ -47,7 +47,9 @@ type Service struct {
 	uses   *lastuse.Tracker
 	tokens *lru.Cache[[sha256.Size]byte, cachedToken]
 
-	authorizations *records.Cache[authorizationRecord]
+	authorizations       *records.Cache[authorizationRecord]
+	authorizationsByUser *records.Index[authorizationRecord]
+	redirects            *lru.Cache[string, *catalog.OAuthServer]
 	// refusalLog keeps strangers from filling the log, and from hiding each other. unlogged counts what it kept out.
 	refusalLog *peer.Limiter
 	unlogged   atomic.Int64
@@ -78,9 +80,11 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	lastuse.ForgetWith(uses, keyCredential, keys.plain, keys.limited)
 	lastuse.ForgetWith(uses, authorizationCredential, authorizations)
 	tokens, _ := lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens) // Only a size below one fails.
+	redirects, _ := lru.New[string, *catalog.OAuthServer](maxCachedRedirects)
 	s := &Service{
 		Options: options, keys: keys, users: users, blocks: blocks, authorizations: authorizations, uses: uses,
-		tokens: tokens, refusalLog: peer.NewLimiter(2, 100),
+		authorizationsByUser: records.NewIndex(authorizations, func(a authorizationRecord) string { return a.Basis.User }),
+		tokens:               tokens, redirects: redirects, refusalLog: peer.NewLimiter(2, 100),
 	}
 	s.Providers = idp.New(idp.Options{DB: s.DB, Observer: s.Observer, Catalog: s.served, Origin: s.Origin, KeyPrefix: keyPrefix})
 	return s, nil
@@ -238,8 +242,9 @@ func (s *Service) conclude(r *http.Request, who Principal, err error) (Principal
 	case who.Actor != "":
 	case who.Method == ByOIDC:
 		who.Role = s.roleOf(who.User)
-	case who.Method == ByAuthorization:
-		who.Role = s.roleOfAuthorization(who)
+	case who.Method == ByAuthorization && who.Audience == OperatorAPI:
+		record, _ := s.authorizations.Lookup(strings.TrimPrefix(who.Credential, authorizationCredential))
+		who.Role = s.roleUnder(record.Basis)
 	}
 	return who, nil
 }

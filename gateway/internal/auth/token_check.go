@@ -9,6 +9,8 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
+const maxCachedRedirects = 20_000
+
 var (
 	errUnknownToken = refused("token", "the token is unknown, has expired or was revoked: sign in again")
 	errNoIssuing    = refused("issuer", "this gateway no longer issues tokens: use a key, or sign in with its identity provider")
@@ -56,13 +58,28 @@ func (s *Service) checkRecord(record *authorizationRecord, cat *catalog.Catalog)
 	case server == nil:
 		return errNoIssuing
 	case !time.Now().Before(record.ends(server)):
-		return refused("expiry", "the sign-in is older than refresh_lifetime: sign in again")
+		return refused("refresh_lifetime", "the sign-in is older than refresh_lifetime: sign in again")
 	case record.Declared && server.Clients[record.Client] == nil:
 		return refused("client", "this gateway no longer declares the client %q: ask an administrator", record.Client)
-	case !record.Declared && record.Client != catalog.LoginClient && !server.AllowsRedirect(record.Redirect):
+	case !record.Declared && record.Client != catalog.LoginClient && !s.allowsRedirect(server, record.Redirect):
 		return refused("client", "allowed_redirects no longer lets this client in: ask an administrator")
 	}
 	return s.CheckBasis(record.Basis)
+}
+
+// allowsRedirect remembers which settings have allowed a redirect: matching costs more than all the rest of a check.
+func (s *Service) allowsRedirect(server *catalog.OAuthServer, redirect string) bool {
+	if !server.LimitRedirects {
+		return true
+	}
+	if under, _ := s.redirects.Peek(redirect); under == server {
+		return true
+	}
+	allowed := server.AllowsRedirect(redirect)
+	if allowed {
+		s.redirects.Add(redirect, server)
+	}
+	return allowed
 }
 
 // CheckBasis says why no authorization can rest on a sign-in. One at a provider counts while its groups are fresh.
@@ -83,15 +100,6 @@ func (s *Service) roleUnder(basis Principal) catalog.Role {
 		return s.roleOf(basis.User)
 	}
 	return basis.Role
-}
-
-// roleOfAuthorization gives a role only to a token for the operator API.
-func (s *Service) roleOfAuthorization(who Principal) catalog.Role {
-	if who.Audience != OperatorAPI {
-		return ""
-	}
-	record, _ := s.authorizations.Lookup(strings.TrimPrefix(who.Credential, authorizationCredential))
-	return s.roleUnder(record.Basis)
 }
 
 // keyEnd returns when the key behind a sign-in ends, or zero if it never does or there is none.

@@ -66,7 +66,8 @@ func (s *Service) Redeem(r *http.Request, asked Exchange) (Authorization, Tokens
 	})
 }
 
-// Refresh gives new tokens for a refresh token. Before it spends one, it has confirm say that the person is still welcome.
+// Refresh gives new tokens for a refresh token, if confirm agrees. That gets the ticket only for a token that is about
+// to be spent, and so must be asked about at the provider.
 func (s *Service) Refresh(r *http.Request, asked Exchange, confirm func(a Authorization, ticket string) error) (Tokens, error) {
 	arrived := time.Now() // A wait for the provider does not count against the grace.
 	if err := s.confirmRefresh(r.Context(), asked, confirm); err != nil {
@@ -94,8 +95,11 @@ func (s *Service) confirmRefresh(ctx context.Context, asked Exchange, confirm fu
 	}
 	record, _ := s.authorizations.Lookup(authorizationID(asked.Token))
 	state, family := record.Secrets.stateOf(asked.Token, time.Now())
-	if state != current || record.Client != asked.Client {
+	switch {
+	case record.Client != asked.Client, state == neverIssued, state == reused:
 		return nil
+	case state == inGrace:
+		return confirm(record.Authorization, "")
 	}
 	if err := s.check(record.Principal()); err != nil && refusalOf(err).check != checkClaimsMaxAge {
 		return err

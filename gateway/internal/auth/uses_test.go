@@ -82,13 +82,13 @@ func TestAUseIsForgottenWithItsKey(t *testing.T) {
 			must(r.onMCP(key.Token))
 		}
 		time.Sleep(time.Second)
-		must(r.RevokeKey(t.Context(), revoked.ID))
+		must(r.RevokeKey(t.Context(), anAdmin, revoked.ID))
 		time.Sleep(time.Second)
 		if at := r.uses.Of(keyCredential + revoked.ID); !at.IsZero() {
 			t.Errorf("a revoked key was last used at %s", at)
 		}
 		r.Close()
-		must(r.RevokeKey(t.Context(), whileDown.ID))
+		must(r.RevokeKey(t.Context(), anAdmin, whileDown.ID))
 		r.another()
 		time.Sleep(time.Second)
 		if left := must(r.storedUses().List(t.Context(), keyCredential)); len(left) != 1 || left[0].Key != keyCredential+kept.ID {

@@ -82,8 +82,9 @@ func (c *console) decide(w http.ResponseWriter, r *http.Request, request oauth.R
 		c.showSignIn(w, r, request.Address, err)
 		return nil
 	}
-	// The token is for this request alone, so that an answer is always to the question that was shown.
-	form := consentForm{clientRequest: c.describe(request), Who: session.Who, Token: fmt.Sprintf("%x", sha256.Sum256([]byte(session.FormToken+request.Address)))}
+	// The token covers all that the page shows, so that an answer is always to that question.
+	question := fmt.Appendf(nil, "%q %q %q %q", session.FormToken, request.Address, request.Audience, session.Who.Role)
+	form := consentForm{clientRequest: c.describe(request), Who: session.Who, Token: fmt.Sprintf("%x", sha256.Sum256(question))}
 	agreed, status := verdict == "allow", http.StatusOK
 	if refusal := checkForm(r, form.Token); refusal != nil {
 		agreed, status, form.Problem = false, http.StatusForbidden, "That answer did not come from this page as you are signed in now, so no client was let in."

@@ -72,16 +72,19 @@ func (c *console) signInWithKey(w http.ResponseWriter, r *http.Request) {
 
 func (c *console) startSignIn(w http.ResponseWriter, r *http.Request) {
 	issuer, next := r.FormValue("issuer"), ownPage(r.FormValue("next"))
-	// The provider returns to the public origin, which would not be sent a cookie that was set under another name.
-	// It moves only once, since a load balancer may give every request another name.
 	own, _ := url.Parse(c.Auth.Origin()) // The catalog has checked it.
-	if !strings.EqualFold((&url.URL{Host: r.Host}).Hostname(), own.Hostname()) && r.FormValue("moved") == "" {
+	switch _, forClient := authorizeQuery(next); {
+	case forClient && r.Method != http.MethodPost:
+		c.showSignIn(w, r, next, nil) // No link takes someone to the provider for a client that they have not seen.
+	case !forClient && !strings.EqualFold((&url.URL{Host: r.Host}).Hostname(), own.Hostname()) && r.FormValue("moved") == "":
+		// The provider returns to the public origin, which would not be sent a cookie that was set under another name.
+		// It moves only once, since a load balancer may give every request another name.
 		query := url.Values{"issuer": {issuer}, "next": {next}, "moved": {"1"}}
 		http.Redirect(w, r, c.Auth.Origin()+Root+"/sign-in/start?"+query.Encode(), http.StatusSeeOther)
-		return
+	default:
+		provider, err := c.SignIn.Begin(w, r, issuer, next)
+		c.goOn(w, r, next, provider, err)
 	}
-	provider, err := c.SignIn.Begin(w, r, issuer, next)
-	c.goOn(w, r, next, provider, err)
 }
 
 func (c *console) finishSignIn(w http.ResponseWriter, r *http.Request) {

@@ -44,10 +44,12 @@ group "operators" {
 		"disabled, by token": {false, disable, "disabled"},
 		"revoked, by key":    {true, revoke, "revoked"},
 		"revoked, by token":  {false, revoke, "revoked"},
-		"key revoked":        {true, func(g *gateway, id string) { must(g.users().RevokeKey(g.t.Context(), id)) }, "revoked"},
-		"role lost":          {false, edit(`["carol"]`, `[]`), "no longer an admin"},
-		"client removed":     {false, edit(`"cli"`, `"other"`), "no longer an operator's"},
-		"pool removed":       {true, edit(`pool "spare" {}`, ""), "no longer a pool"},
+		"key revoked": {true, func(g *gateway, id string) {
+			must(g.users().RevokeKey(g.t.Context(), auth.Principal{Role: catalog.RoleAdmin}, id))
+		}, "revoked"},
+		"role lost":      {false, edit(`["carol"]`, `[]`), "no longer an admin"},
+		"client removed": {false, edit(`"cli"`, `"other"`), "no longer an operator's"},
+		"pool removed":   {true, edit(`pool "spare" {}`, ""), "no longer a pool"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

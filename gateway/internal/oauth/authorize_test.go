@@ -177,6 +177,7 @@ func TestOnlyLoginGetsARoleAndNeverMoreThanItsSignIn(t *testing.T) {
 			r.Errorf("a plan key gives %+v", who)
 		}
 		r.wantStatus("/mcp", tokens.Access, http.StatusForbidden)
+		r.wantStatus("/mcp", r.granted(r.login().refresh(tokens.Refresh, "resource", origin+"/mcp")).Access, http.StatusForbidden)
 		planner.open(chat.address()).shows(http.StatusForbidden, "a plan key can only plan")
 	})
 }
@@ -247,5 +248,27 @@ func TestABlockedPersonGetsNoTokenAndUnblockingRevivesNone(t *testing.T) {
 		r.refused(c.refresh(tokens.Refresh), "invalid_grant", "")
 		r.refused(c.redeem(code), "invalid_grant", "")
 		b.open(c.address()).shows(http.StatusOK, signInPage).goOn().shows(http.StatusOK, consentPage)
+	})
+}
+
+func TestAnAnswerGrantsNoMoreThanItsPageShowed(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		for request, c := range map[adminapi.KeyRequest]*client{{User: "alice", MCP: "wiki"}: r.register("Chat", webRedirect).with("resource"), {User: "alice"}: r.login()} {
+			b := r.browser(r.key(request).Token)
+			asked := b.open(c.address()).goOn().shows(http.StatusOK, consentPage)
+			b.open(atProvider) // Another tab now has every endpoint, and the admin role.
+			asked.press("Allow").shows(http.StatusForbidden, "no client was let in")
+		}
+	})
+}
+
+func TestNoLinkAloneSendsABrowserOnForAStrangersClient(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		b := r.browser("")
+		b.open(r.register("App", "someapp://open/url").with("response_type", "token").address()).shows(http.StatusBadRequest, "Return to someapp")
+		if back := b.open(r.register("Local", localRedirect).with("response_type", "token").address()).left; back == nil {
+			r.Error("a program on this computer is not told of its fault")
+		}
+		b.open(origin+console.Root+"/sign-in/start?issuer=company&next="+url.QueryEscape(r.register("Chat", webRedirect).address())).shows(http.StatusOK, signInPage)
 	})
 }

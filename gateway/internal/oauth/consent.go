@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -87,7 +88,12 @@ func (s *Server) Allow(r *http.Request, q Request, browser signin.Session) (stri
 	if err := s.pace.admit("user " + browser.Who.User); err != nil {
 		return "", err
 	}
-	if err := s.SignIn.Vouch(r, browser, until); err != nil {
+	if err := s.DB.Sync(ctx); err != nil { // Another gateway may have just signed them in.
+		return "", err
+	}
+	if err := s.SignIn.Vouch(r, browser, until); errors.Is(err, signin.ErrSignedOut) {
+		return "", cmp.Or(s.dismiss(ctx, browser.Who.User, browser.Ticket.ID()), err)
+	} else if err != nil {
 		return "", err
 	}
 	if s.Auth.CheckBasis(browser.Who) != nil {
@@ -99,12 +105,15 @@ func (s *Server) Allow(r *http.Request, q Request, browser signin.Session) (stri
 	if err := s.remember(ctx, q, browser.Who.User); err != nil {
 		return "", err
 	}
-	code, err := s.Auth.Authorize(ctx, auth.Authorization{
+	code, pushedOut, err := s.Auth.Authorize(ctx, auth.Authorization{
 		Basis: browser.Who, Client: q.Client.ID, ClientName: q.Client.Name, Declared: q.Client.Kind == clients.Declared,
 		Redirect: q.Redirect.URI, Audience: q.Audience, ProviderSession: browser.Ticket.ID(),
 	}, q.challenge, string(browser.Ticket))
 	if err != nil {
 		return "", err
+	}
+	for _, a := range pushedOut {
+		s.record(a, "authorization.revoke", "its user has too many, and it had gone longest without a refresh")
 	}
 	return s.answer(q, url.Values{"code": {code}}), nil
 }

@@ -119,3 +119,21 @@ func TestAnAuthorizationFollowsClaimsMaxAge(t *testing.T) {
 		})
 	}
 }
+
+func TestADismissalEndsAsMuchWhereverItIsLearnt(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		c := r.login()
+		for _, atRefresh := range []bool{true, false} {
+			r.provider.fail(0, "")
+			b := r.browser("")
+			tokens, code := c.signIn(b), c.code(b)
+			if r.provider.fail(http.StatusBadRequest, "invalid_grant"); atRefresh {
+				c.refresh(tokens.Refresh)
+			} else {
+				b.open(c.address()).goOn().shows(http.StatusOK, signInPage)
+			}
+			r.wantStatus(adminapi.Prefix, tokens.Access, http.StatusUnauthorized)
+			r.refused(c.redeem(code), "invalid_grant", "unknown")
+		}
+	})
+}

@@ -97,11 +97,12 @@ func (q Request) check() error {
 	return nil
 }
 
-// Trusts reports whether a browser may be sent to a request's redirect with no one's say. Anyone can register a web
-// address, and then use a faulty request to send people there by way of this gateway.
+// Trusts reports whether a browser may be sent to a request's redirect with no one's say. Anyone can register an
+// address or an application's scheme, and then use a faulty request to send people there by way of this gateway.
 func (s *Server) Trusts(q Request) bool {
 	settings := s.settings()
-	return q.Redirect.Local || q.Client.Kind == clients.Declared || settings != nil && settings.LimitRedirects
+	onLoopback := q.Redirect.Local && (strings.HasPrefix(q.Redirect.URI, "http://") || strings.HasPrefix(q.Redirect.URI, "https://"))
+	return onLoopback || q.Client.Kind == clients.Declared || settings != nil && settings.LimitRedirects
 }
 
 // Decline returns the address that tells the client of its request's fault, or else that the person said no.

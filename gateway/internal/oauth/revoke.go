@@ -2,8 +2,8 @@ package oauth
 
 import (
 	"context"
+	"errors"
 	"net/http"
-	"slices"
 
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
@@ -30,17 +30,29 @@ func (s *Server) serveRevocation(w http.ResponseWriter, r *http.Request, client 
 
 // Revoke ends an authorization at a person's word, and has its user asked again before that client comes back.
 func (s *Server) Revoke(ctx context.Context, a auth.Authorization) error {
-	if err := s.forget(ctx, a.Basis.User, a.Client); err != nil {
+	if err := errors.Join(s.forget(ctx, a.Basis.User, a.Client), s.disown(ctx, a)); err != nil {
 		return err
 	}
 	return s.Auth.EndAuthorization(ctx, a.ID)
 }
 
-// endSiblings ends an authorization with all the others that rest on its provider session.
-func (s *Server) endSiblings(ctx context.Context, a auth.Authorization, why string) error {
-	return s.end(ctx, why, slices.DeleteFunc(s.Auth.Authorizations(a.Basis.User), func(other auth.Authorization) bool {
-		return other.ProviderSession != a.ProviderSession
-	})...)
+// disown ends the join tokens that were made with an authorization which may have been in other hands. They outlive
+// one that its own client has ended.
+func (s *Server) disown(ctx context.Context, a auth.Authorization) error {
+	if a.Audience != auth.OperatorAPI {
+		return nil
+	}
+	return s.EndJoinTokens(context.WithoutCancel(ctx), a.Principal().Credential)
+}
+
+const dismissed = "the identity provider has ended the sign-in"
+
+// dismiss ends all that rests on a provider session, the codes that are not yet redeemed too.
+func (s *Server) dismiss(ctx context.Context, user, providerSession string) error {
+	if err := s.DB.Sync(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	return s.end(ctx, dismissed, s.Auth.ByProviderSession(user)[providerSession]...)
 }
 
 // end goes on when its caller has left: whoever is using a stolen token must not be able to call it off.

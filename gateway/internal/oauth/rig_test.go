@@ -57,6 +57,8 @@ type rig struct {
 	handler  http.Handler
 	provider *provider
 	log      lockedBuffer
+	// disowned holds the credentials whose join tokens were ended.
+	disowned sync.Map
 }
 
 type lockedBuffer struct {
@@ -94,6 +96,7 @@ func withRig(t *testing.T, given settings, test func(r *rig)) {
 		defer r.signIn.Close()
 		r.OAuth = oauth.New(oauth.Options{
 			Auth: r.Auth, SignIn: r.signIn, Audit: r.Audit, Catalog: r.Catalog, DB: r.DB, Observer: r.Observer, Secret: secret, Spread: func(context.Context) {},
+			EndJoinTokens: func(_ context.Context, credential string) error { r.disowned.Store(credential, true); return nil },
 		})
 		r.api = admin.New(r.Parts)
 		pages, mux := console.New(console.Options{API: r.api, Auth: r.Auth, SignIn: r.signIn, OAuth: r.OAuth, Catalog: r.Catalog, Observer: r.Observer}), http.NewServeMux()

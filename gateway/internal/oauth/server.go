@@ -24,7 +24,7 @@ import (
 const (
 	Root          = "/_fentaris/oauth"
 	AuthorizePath = Root + "/authorize"
-	tokenPath     = Root + "/token"
+	tokenPath     = clients.TokenPath
 	registerPath  = Root + "/register"
 	revokePath    = Root + "/revoke"
 )
@@ -39,6 +39,8 @@ type Options struct {
 	Observer *observe.Observer
 	// Secret reads a declared secret.
 	Secret func(cat *catalog.Catalog, name string) (string, error)
+	// EndJoinTokens ends those that were made with a credential.
+	EndJoinTokens func(ctx context.Context, credential string) error
 	// Spread returns once the other gateways have what this one has written, or have had time to get it.
 	Spread func(context.Context)
 }

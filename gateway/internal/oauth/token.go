@@ -107,13 +107,12 @@ func (s *Server) refresh(r *http.Request, asked auth.Exchange) (auth.Tokens, err
 	}
 	asked.Token = r.PostForm.Get("refresh_token")
 	return s.Auth.Refresh(r, asked, func(a auth.Authorization, ticket string) error {
-		if err := s.pace.admit(a.ID); err != nil || a.Basis.Method != auth.ByOIDC {
+		if err := s.pace.admit(a.ID); err != nil || ticket == "" {
 			return err
 		}
 		err := s.SignIn.Confirm(r, a.Basis, signin.Ticket(ticket))
 		if errors.Is(err, signin.ErrSignedOut) {
-			const why = "the identity provider has ended the sign-in"
-			return cmp.Or[error](s.endSiblings(r.Context(), a, why), refuse("invalid_grant", why+": sign in again"))
+			return cmp.Or[error](s.dismiss(r.Context(), a.Basis.User, a.ProviderSession), refuse("invalid_grant", dismissed+": sign in again"))
 		}
 		return err
 	})
@@ -122,7 +121,7 @@ func (s *Server) refresh(r *http.Request, asked auth.Exchange) (auth.Tokens, err
 // tokenError turns an error of auth into OAuth's, once it has ended what the request showed to be in other hands.
 func (s *Server) tokenError(ctx context.Context, err error) error {
 	if compromised, found := errors.AsType[*auth.Compromised](err); found {
-		if err := s.end(ctx, compromised.Error(), compromised.Authorization); err != nil {
+		if err := errors.Join(s.end(ctx, compromised.Error(), compromised.Authorization), s.disown(ctx, compromised.Authorization)); err != nil {
 			return err
 		}
 	}

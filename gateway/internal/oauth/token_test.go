@@ -322,3 +322,37 @@ func TestNoSecretIsStoredOrLogged(t *testing.T) {
 		}
 	})
 }
+
+func TestRefreshesAreLimitedWithinTheGraceToo(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		c := r.register("Chat", webRedirect)
+		spent := c.signIn(r.browser(r.key(adminapi.KeyRequest{User: "bob"}).Token)).Refresh
+		atOnce(250, func(int) answer { return c.refresh(spent, "resource", origin+"/mcp/other") })
+		r.refused(c.refresh(spent), "temporarily_unavailable", "2 a second")
+		time.Sleep(time.Second)
+		r.granted(c.refresh(spent))
+		atOnce(2, func(int) answer { return c.refresh(spent) })
+		r.refused(c.refresh(spent), "temporarily_unavailable", "2 a second")
+	})
+}
+
+func TestALoginsJoinTokensEndIfItWasStolenAndOutliveALogout(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		b, c := r.browser(""), r.login()
+		for name, end := range map[string]func(answer){
+			"logout": func(a answer) { r.form("/revoke", url.Values{"client_id": {c.id}, "token": {a.Refresh}}) },
+			"revoked": func(a answer) {
+				must(admin.Invoke(r.Context(), r.api, operator, adminapi.RevokeAuthorization, adminapi.AuthorizationRef{ID: a.Access}))
+			},
+			"reused": func(a answer) { c.refresh(c.refresh(a.Refresh).Refresh); c.refresh(a.Refresh) },
+		} {
+			tokens := c.signIn(b)
+			who := must(r.use(adminapi.Prefix, tokens.Access))
+			end(tokens)
+			_, disowned := r.disowned.Load(who.Credential)
+			if _, err := r.Auth.Standing(who.User, who.Decider(), time.Now()); r.Auth.Valid(who) || err != nil || disowned == (name == "logout") {
+				r.Errorf("%s: disowned %v, %v", name, disowned, err)
+			}
+		}
+	})
+}

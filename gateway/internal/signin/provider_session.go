@@ -88,10 +88,10 @@ func (s *Service) unusedProviderSessions(ctx context.Context, user string) (dele
 	if err := cmp.Or(err, s.DB.Sync(ctx)); err != nil {
 		return nil, err
 	}
-	ofClients := s.Auth.ProviderSessions(user)
+	ofClients := s.Auth.ByProviderSession(user)
 	for _, row := range all {
 		ofBrowser := slices.ContainsFunc(browsers.Sessions, func(known session) bool { return known.Hash == row.Value.Session })
-		if !ofBrowser && !ofClients[row.Key[len(prefix):]] {
+		if !ofBrowser && ofClients[row.Key[len(prefix):]] == nil {
 			deletions = append(deletions, s.providerSessions.Deleting(row.Key))
 		}
 	}

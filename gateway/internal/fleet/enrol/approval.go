@@ -28,6 +28,8 @@ type approval struct {
 	By         string `json:"by"`
 	Credential string `json:"credential"`
 	Client     string `json:"client,omitzero"`
+	// Authorization is what they held, if that was not Credential itself but rested on it.
+	Authorization string `json:"authorization,omitzero"`
 	// Made is zero in what an earlier release stored.
 	Made time.Time `json:"made,omitzero"`
 }
@@ -60,7 +62,11 @@ func (s *Service) newApproval(who auth.Principal, grant Grant) (approval, error)
 	if len(grant.Pools) > 0 {
 		grant.Pools, err = s.checkPools(who, grant.Pools)
 	}
-	return approval{Grant: grant, By: who.User, Credential: who.Decider(), Client: who.Client, Made: time.Now().UTC()}, err
+	approved := approval{Grant: grant, By: who.User, Credential: who.Decider(), Client: who.Client, Made: time.Now().UTC()}
+	if who.Method == auth.ByAuthorization {
+		approved.Authorization = who.Credential
+	}
+	return approved, err
 }
 
 // recheck says why an approval could not be made today by whoever made it, or else whether they are an admin.
@@ -118,9 +124,18 @@ func (s *Service) Owners(ctx context.Context) (map[string]int, error) {
 
 // RevokeApprovals ends the join tokens and approvals that are for a user or by them.
 func (s *Service) RevokeApprovals(ctx context.Context, user string) error {
+	return s.revokeWhere(ctx, func(a *approval) bool { return a.involves(user) })
+}
+
+// RevokeApprovalsOf ends the join tokens and approved codes that were made with an authorization.
+func (s *Service) RevokeApprovalsOf(ctx context.Context, credential string) error {
+	return s.revokeWhere(ctx, func(a *approval) bool { return a != nil && a.Authorization == credential })
+}
+
+func (s *Service) revokeWhere(ctx context.Context, match func(*approval) bool) error {
 	return errors.Join(
-		deleteWhere(ctx, s.joinTokens, func(token joinToken) bool { return token.Approval.involves(user) }),
-		deleteWhere(ctx, s.requests, func(waiting joinRequest) bool { return waiting.Approval.involves(user) }),
+		deleteWhere(ctx, s.joinTokens, func(token joinToken) bool { return match(&token.Approval) }),
+		deleteWhere(ctx, s.requests, func(waiting joinRequest) bool { return match(waiting.Approval) }),
 	)
 }
 

@@ -17,8 +17,8 @@ import (
 
 const (
 	assertionType = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
-	// tokenPath is what many clients name as the audience, also when they revoke.
-	tokenPath        = "/_fentaris/oauth/token"
+	// TokenPath is what many clients name as the audience, also when they revoke.
+	TokenPath        = "/_fentaris/oauth/token"
 	maxAssertionLife = time.Hour
 	clockLeeway      = time.Minute
 	assertionRate    = 5
@@ -53,7 +53,7 @@ func parseAssertion(text string) (*assertion, error) {
 // checkAssertion authenticates a client by private_key_jwt.
 func (g *Registry) checkAssertion(r *http.Request, client Client, a *assertion) error {
 	origin := g.options.Origin()
-	if err := checkClaims(a.claims, client.ID, []string{origin, origin + tokenPath, origin + r.URL.Path}, time.Now()); err != nil {
+	if err := checkClaims(a.claims, client.ID, []string{origin, origin + TokenPath, origin + r.URL.Path}, time.Now()); err != nil {
 		return invalidClient("The client_assertion cannot be used: %v.", err)
 	}
 	if allowed, _ := g.assertions.allow(g.sender(r)); !allowed {

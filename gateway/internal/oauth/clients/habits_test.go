@@ -81,7 +81,7 @@ func TestTheHabitsOfWellKnownClients(t *testing.T) {
 			}
 			for proof, err := range map[string]error{
 				"none": errOf(r.token("client_id", id)),
-				"jwt":  r.assert(key.sign(id, jwt.MapClaims{"aud": origin + tokenPath}), "client_id", id),
+				"jwt":  r.assert(key.sign(id, jwt.MapClaims{"aud": origin + TokenPath}), "client_id", id),
 			} {
 				if (err == nil) != strings.Contains(habit.proofs, proof) {
 					t.Errorf("%s gives %v", proof, err)
