@@ -10,6 +10,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/oauth2"
+
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 )
 
 const withConsole = "client_id = \"console\"\nlogin_client_id = \"cli\"\n"
@@ -66,7 +68,7 @@ func TestUserinfoFillsOnlyWhatAnIDTokenLacks(t *testing.T) {
 
 func TestARefreshWithNoIDTokenTakesTheGroupsFromUserinfo(t *testing.T) {
 	onFakeClock(t, withConsole, func(t *testing.T, r *rig) {
-		basis := must(r.signIn(jwt.MapClaims{"groups": "sre"}, opaque))
+		must(r.signIn(jwt.MapClaims{"groups": "sre"}, opaque))
 		for _, c := range []struct {
 			status           int
 			userinfo, groups string
@@ -79,7 +81,7 @@ func TestARefreshWithNoIDTokenTakesTheGroupsFromUserinfo(t *testing.T) {
 		} {
 			time.Sleep(time.Second)
 			r.Tells(c.status, c.userinfo)
-			err := r.AcceptRenewal(t.Context(), basis, &oauth2.Token{AccessToken: opaque})
+			err := r.AcceptRenewal(t.Context(), &oauth2.Token{AccessToken: opaque}, idp.SignedIn{Block: "company", User: "alice", Subject: "alice"})
 			if (err != nil) != (c.status == 503) || !slices.Equal(r.Claims()["alice"], []string{c.groups}) {
 				t.Errorf("%+v: the groups are %v: %v", c, r.Claims(), err)
 			}
@@ -120,4 +122,36 @@ func TestBlocksThatShareAClientEachAdmitTheirOwn(t *testing.T) {
 		}
 	}
 	wantRefusal(t, errOf(r.signIn(jwt.MapClaims{"hd": "three.example"}, opaque)), http.StatusUnauthorized, "takes only accounts")
+}
+
+func TestNoOneSignsInWithoutTheGroupsThatASilentUserinfoHolds(t *testing.T) {
+	r := newRig(t, withConsole)
+	r.Tells(http.StatusOK, `{"sub":"alice","groups":["contractors"]}`)
+	must(r.signIn(nil, opaque))
+	r.Service = r.another()
+	for status, body := range map[int]string{http.StatusForbidden: "", http.StatusOK: `{"error":"blocked"}`} {
+		r.Tells(status, body)
+		for _, user := range []string{"alice", "newcomer"} {
+			wantRefusal(t, errOf(r.signIn(jwt.MapClaims{"sub": user}, opaque)), http.StatusServiceUnavailable, "userinfo")
+		}
+	}
+	if users := r.Claims(); len(users) != 1 || len(users["alice"]) != 1 || !r.warns("userinfo") {
+		t.Errorf("the users are %v, and the warnings %q", users, r.Providers.Warnings())
+	}
+}
+
+func TestAProviderWhoseUserinfoAlwaysRefusesLetsInThoseInNoGroup(t *testing.T) {
+	r := newRig(t, withConsole)
+	if must(r.signIn(jwt.MapClaims{"sub": "bob"}, opaque)); !r.warns("userinfo") || r.log.count("auth.userinfo_refused") != 1 {
+		t.Errorf("no one was told: %q", r.Providers.Warnings())
+	}
+	// Until an ID token has had the claim, one without it does not show that she has left her group.
+	must(r.onMCP(r.Token(jwt.MapClaims{"groups": "contractors"})))
+	wantRefusal(t, errOf(r.signIn(nil, opaque)), http.StatusServiceUnavailable, "someone who is in a group")
+
+	must(r.signIn(jwt.MapClaims{"sub": "carol", "groups": "eng"}, opaque))
+	r.Service = r.another()
+	if must(r.signIn(nil, opaque)); len(r.Claims()["alice"]) > 0 || r.warns("userinfo") || r.log.count("groups_lost=1") != 1 {
+		t.Errorf("she is in %v, and the warnings are %q", r.Claims(), r.Providers.Warnings())
+	}
 }

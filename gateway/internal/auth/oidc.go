@@ -81,19 +81,22 @@ func (s *Service) SignIn(r *http.Request, answer *oauth2.Token, nonce string) (w
 }
 
 // AcceptRenewal accepts the provider's answer to a refresh, and stores the groups that it tells of.
-func (s *Service) AcceptRenewal(ctx context.Context, basis Principal, answer *oauth2.Token) error {
-	id, told, err := s.Providers.VerifyRenewal(ctx, answer, basis.Issuer, basis.User)
-	if !told {
-		return err
-	}
-	if _, err = s.admit(ctx, id); err == nil && id.User != basis.User {
-		return refused("user_claim", "the identity provider now calls %s by another name: sign in again", basis.User)
+func (s *Service) AcceptRenewal(ctx context.Context, answer *oauth2.Token, was idp.SignedIn) error {
+	id, told, err := s.Providers.VerifyRenewal(ctx, answer, was)
+	if told {
+		_, err = s.admit(ctx, id)
 	}
 	return err
 }
 
 // admit stores what a provider says of someone, and makes their principal.
 func (s *Service) admit(ctx context.Context, id idp.Identity) (Principal, error) {
+	if stored, _ := s.users.Lookup(id.User); id.GroupsUnknown != nil && len(stored.Claims) > 0 {
+		if idp.UsesGroups(s.served()) {
+			return Principal{}, id.GroupsUnknown
+		}
+		id.Groups = stored.Claims // No rule reads them now, but the next apply may deny by them.
+	}
 	s.logMissingGroups(id)
 	return Principal{
 		User: id.User, Method: ByOIDC, Credential: oidcCredential + id.Client, Client: id.Client,

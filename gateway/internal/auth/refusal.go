@@ -39,6 +39,9 @@ func refusalOf(err error) *refusal {
 		return known
 	}
 	if ofToken, ok := errors.AsType[*idp.Refusal](err); ok {
+		if ofToken.Temporary {
+			return &refusal{status: http.StatusServiceUnavailable, check: ofToken.Check}
+		}
 		return &refusal{status: http.StatusUnauthorized, check: ofToken.Check}
 	}
 	return &refusal{status: http.StatusServiceUnavailable, check: "unavailable"}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
 	"github.com/fentaris/fentaris-go/gateway/internal/oauth/clients"
 	"github.com/fentaris/fentaris-go/gateway/internal/signin"
@@ -66,6 +67,8 @@ func (c *console) authorize(w http.ResponseWriter, r *http.Request) {
 	default:
 		if err := c.decide(w, r, request, verdict); errors.Is(err, signin.ErrSignedOut) {
 			c.showSignIn(w, r, request.Address, nil)
+		} else if _, ofProvider := errors.AsType[*idp.Refusal](err); ofProvider {
+			c.showSignIn(w, r, request.Address, err)
 		} else if err != nil {
 			c.showUnanswerable(w, err)
 		}

@@ -1,6 +1,7 @@
 package oauth_test
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/base64"
@@ -60,6 +61,10 @@ type providerState struct {
 	status   int
 	failure  string
 	requests int
+	// userinfoStatus and userinfo are that endpoint's answer, which is otherwise 401. ahead is how fast its clock is.
+	userinfoStatus int
+	userinfo       string
+	ahead          time.Duration
 }
 
 func (p *provider) set(change func(*providerState)) {
@@ -72,6 +77,10 @@ func (p *provider) fail(status int, code string) {
 	p.set(func(s *providerState) { s.status, s.failure, s.requests = status, code, 0 })
 }
 
+func (p *provider) tells(status int, userinfo string) {
+	p.set(func(s *providerState) { s.userinfoStatus, s.userinfo = status, userinfo })
+}
+
 func (p *provider) asked() (requests int) {
 	p.set(func(s *providerState) { requests = s.requests })
 	return requests
@@ -82,7 +91,13 @@ func startProvider(t *testing.T) *provider {
 	host, mux := strings.ToLower(rand.Text())+".example", http.NewServeMux()
 	p := &provider{url: "https://" + host, key: private, live: map[string]string{}, providerState: providerState{user: "alice", groups: []string{"sre"}}}
 	mux.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `{"issuer":"%s","jwks_uri":"%[1]s/keys","authorization_endpoint":"%[1]s/authorize","token_endpoint":"%[1]s/token"}`, p.url)
+		fmt.Fprintf(w, `{"issuer":"%s","jwks_uri":"%[1]s/keys","authorization_endpoint":"%[1]s/authorize","token_endpoint":"%[1]s/token","userinfo_endpoint":"%[1]s/userinfo"}`, p.url)
+	})
+	mux.HandleFunc("/userinfo", func(w http.ResponseWriter, _ *http.Request) {
+		p.set(func(s *providerState) {
+			w.WriteHeader(cmp.Or(s.userinfoStatus, http.StatusUnauthorized))
+			fmt.Fprint(w, s.userinfo)
+		})
 	})
 	mux.HandleFunc("/keys", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `{"keys":[{"kty":"OKP","crv":"Ed25519","x":%q}]}`, base64.RawURLEncoding.EncodeToString(public))
@@ -129,7 +144,7 @@ func (p *provider) serveToken(w http.ResponseWriter, r *http.Request) {
 	}
 	if !refreshing || !p.noIDToken {
 		tokens["id_token"] = must(jwt.NewWithClaims(jwt.SigningMethodEdDSA, jwt.MapClaims{
-			"iss": p.url, "aud": "gateway", "sub": p.user, "groups": p.groups, "nonce": nonce, "iat": time.Now().Unix(), "exp": time.Now().Add(time.Minute).Unix(),
+			"iss": p.url, "aud": "gateway", "sub": p.user, "name": "Alice", "groups": p.groups, "nonce": nonce, "iat": time.Now().Add(p.ahead).Unix(), "exp": time.Now().Add(time.Minute).Unix(),
 		}).SignedString(p.key))
 	}
 	must(0, json.MarshalWrite(w, tokens))

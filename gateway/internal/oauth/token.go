@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 	"github.com/fentaris/fentaris-go/gateway/internal/oauth/clients"
 	"github.com/fentaris/fentaris-go/gateway/internal/signin"
 )
@@ -125,7 +126,9 @@ func (s *Server) tokenError(ctx context.Context, err error) error {
 			return err
 		}
 	}
-	switch {
+	switch renewal, ofProvider := errors.AsType[*idp.Refusal](err); {
+	case ofProvider && renewal.Temporary: // Clients throw away a token for invalid_grant.
+		return &clients.Error{Status: http.StatusServiceUnavailable, Code: "temporarily_unavailable", Description: err.Error()}
 	case errors.Is(err, auth.ErrOtherAudience):
 		return refuse("invalid_target", err.Error())
 	case auth.StatusOf(err) != http.StatusServiceUnavailable:

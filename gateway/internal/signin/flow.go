@@ -74,7 +74,7 @@ func (s *Service) Finish(w http.ResponseWriter, r *http.Request) (next string, _
 	if err != nil {
 		return begun.next, err
 	}
-	return begun.next, s.admit(w, r, who, token.RefreshToken)
+	return begun.next, s.admit(w, r, who, token)
 }
 
 func flowOf(r *http.Request) (flow, bool) {

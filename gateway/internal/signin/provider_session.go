@@ -9,7 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/oauth2"
+
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/sealed"
 )
@@ -43,6 +46,8 @@ type providerSession struct {
 	// ClientID is the client that the refresh token was given to. Not every provider gives one.
 	ClientID     string      `json:"client_id"`
 	RefreshToken sealed.Text `json:"refresh_token,omitempty"`
+	// Subject is the provider's name for the person, which no configuration changes.
+	Subject string `json:"subject,omitzero"`
 	// Session is the hash of the browser's cookie.
 	Session   string    `json:"session"`
 	CreatedAt time.Time `json:"created_at"`
@@ -60,15 +65,15 @@ func (p providerSession) Expiry() time.Time { return p.ExpiresAt }
 func providerKey(user, id string) string { return hash("user", user) + "/" + id }
 
 // keepProviderSession stores nothing on a gateway that issues no tokens.
-func (s *Service) keepProviderSession(ctx context.Context, ticket Ticket, browser session, refreshToken string) error {
+func (s *Service) keepProviderSession(ctx context.Context, ticket Ticket, browser session, answer *oauth2.Token) error {
 	cat := s.Catalog.Current().Catalog
 	spec := cat.OIDC[browser.Who.Issuer]
 	if cat.OAuthServer == nil || spec == nil {
 		return nil
 	}
-	kept := providerSession{ClientID: spec.ClientID, Session: browser.Hash, CreatedAt: time.Now().UTC(), ExpiresAt: browser.ExpiresAt}
-	if refreshToken != "" {
-		kept.RefreshToken = sealed.Seal(string(ticket), refreshToken)
+	kept := providerSession{ClientID: spec.ClientID, Subject: idp.SubjectOf(answer), Session: browser.Hash, CreatedAt: time.Now().UTC(), ExpiresAt: browser.ExpiresAt}
+	if answer.RefreshToken != "" {
+		kept.RefreshToken = sealed.Seal(string(ticket), answer.RefreshToken)
 	}
 	unused, err := s.unusedProviderSessions(ctx, browser.Who.User)
 	if err != nil {
@@ -191,7 +196,7 @@ func (s *Service) askProvider(r *http.Request, basis auth.Principal, kept provid
 	if err != nil {
 		return "", err
 	}
-	if err = s.Auth.AcceptRenewal(r.Context(), basis, token); err != nil && auth.StatusOf(err) != http.StatusServiceUnavailable {
+	if err = s.Auth.AcceptRenewal(r.Context(), token, idp.SignedIn{Block: basis.Issuer, User: basis.User, Subject: kept.Subject}); idp.Dismisses(err) {
 		s.Observer.Warn("auth.refused", slog.String("check", "id_token"), slog.String("user", basis.User), slog.Any("error", err))
 		return "", errDismissed
 	}

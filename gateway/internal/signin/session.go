@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/oauth2"
+
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
@@ -59,11 +61,11 @@ func (u userSessions) Expiry() time.Time {
 
 // Admit starts a session for someone who has proved who they are with a key.
 func (s *Service) Admit(w http.ResponseWriter, r *http.Request, who auth.Principal) error {
-	return s.admit(w, r, who, "")
+	return s.admit(w, r, who, nil)
 }
 
-// admit starts a session in place of the one that the browser had.
-func (s *Service) admit(w http.ResponseWriter, r *http.Request, who auth.Principal, refreshToken string) error {
+// admit starts a session in place of the one that the browser had. Only a sign-in at a provider has an answer.
+func (s *Service) admit(w http.ResponseWriter, r *http.Request, who auth.Principal, answer *oauth2.Token) error {
 	key := hash("user", who.User)
 	cookie := key + "." + rand.Text()
 	started := session{Hash: hash("session", cookie), Who: who, ExpiresAt: time.Now().Add(sessionLifetime)}
@@ -78,7 +80,7 @@ func (s *Service) admit(w http.ResponseWriter, r *http.Request, who auth.Princip
 		err = s.endPresented(r)
 	}
 	if err == nil && who.Method == auth.ByOIDC {
-		err = s.keepProviderSession(r.Context(), ticketOf(cookie), started, refreshToken)
+		err = s.keepProviderSession(r.Context(), ticketOf(cookie), started, answer)
 	}
 	if err != nil {
 		return err

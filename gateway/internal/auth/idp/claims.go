@@ -113,7 +113,7 @@ func (c tokenClaims) checkRequired(required map[string]string) error {
 			given = []string{string(claim)}
 		}
 		if !slices.Contains(given, required[name]) {
-			return refused("required_claims", "this gateway takes only accounts whose %q claim is %q: sign in with such an account", name, required[name])
+			return refused(checkRequiredClaims, "this gateway takes only accounts whose %q claim is %q: sign in with such an account", name, required[name])
 		}
 	}
 	return nil

@@ -27,6 +27,7 @@ type Options struct {
 // Providers are those that the oidc blocks name.
 type Providers struct {
 	Options
+	groupsPlaces *records.Table[groupsRecord]
 
 	mu sync.Mutex
 	// issuers are by address. grouped says of each groups claim that was looked for whether any token has had it.
@@ -36,7 +37,10 @@ type Providers struct {
 
 // New asks no provider anything until a token or a sign-in needs it.
 func New(options Options) *Providers {
-	return &Providers{Options: options, issuers: map[string]*issuer{}, grouped: map[groupsSource]bool{}}
+	return &Providers{
+		Options: options, groupsPlaces: records.NewTable[groupsRecord](options.DB, "oidc_groups"),
+		issuers: map[string]*issuer{}, grouped: map[groupsSource]bool{},
+	}
 }
 
 // Identity is what an accepted token says.
@@ -50,6 +54,8 @@ type Identity struct {
 	Issued, Expires time.Time
 	// Ungrouped is set when the token has no groups claim at all.
 	Ungrouped bool
+	// GroupsUnknown says why that may not mean that they are in none. Groups that are known of them must then stand.
+	GroupsUnknown error
 	// ForEndpoint is set when an access token names the very endpoint at which it was presented.
 	ForEndpoint bool
 
@@ -63,12 +69,18 @@ type Refusal struct {
 	// Check is for the log, and the message for the caller.
 	Check   string
 	message string
+	// Temporary is set when the fault is not the person's, and the same request may work once it is mended.
+	Temporary bool
 }
 
 func (r *Refusal) Error() string { return r.message }
 
 func refused(check, format string, args ...any) error {
-	return &Refusal{check, fmt.Sprintf(format, args...)}
+	return &Refusal{Check: check, message: fmt.Sprintf(format, args...)}
+}
+
+func putOff(check, format string, args ...any) error {
+	return &Refusal{Check: check, message: fmt.Sprintf(format, args...), Temporary: true}
 }
 
 func checkOf(err error) string {

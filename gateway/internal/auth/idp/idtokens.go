@@ -2,6 +2,7 @@ package idp
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -35,40 +36,54 @@ func (p *Providers) VerifySignIn(ctx context.Context, answer *oauth2.Token, nonc
 	if claims.text("nonce") != nonce {
 		return Identity{}, refused("nonce", "the ID token is not the one that this sign-in asked for: sign in again")
 	}
-	id, err := p.verifyIDToken(ctx, p.Catalog(), answer, claims)
+	cat := p.Catalog()
+	id, err := p.verify(ctx, cat, idTokenOf(answer), claims, func(spec *catalog.OIDC) (Identity, error) {
+		return p.readIDToken(ctx, cat, spec, claims, answer.AccessToken)
+	})
 	if err == nil {
 		p.issuer(id.Spec.Issuer).seen.signIn.Store(&lastSignIn{id.Spec, answer.RefreshToken != ""})
 	}
 	return id, err
 }
 
-// VerifyRenewal checks the provider's answer to a refresh, which need not tell anything of the user.
-func (p *Providers) VerifyRenewal(ctx context.Context, answer *oauth2.Token, block, user string) (_ Identity, told bool, _ error) {
-	if idTokenOf(answer) == "" {
-		return p.renewByUserinfo(ctx, block, user, answer.AccessToken)
+// readIDToken returns what a block reads in an ID token whose signature is good, and in userinfo where that is needed.
+func (p *Providers) readIDToken(ctx context.Context, cat *catalog.Catalog, spec *catalog.OIDC, claims tokenClaims, accessToken string) (Identity, error) {
+	if !signsPeopleIn(spec) || !slices.Contains(claims.audiences(), spec.ClientID) {
+		return Identity{}, refused("audience", "the ID token's audience is not the gateway's client: check `client_id`")
 	}
-	claims, readable := readClaims(idTokenOf(answer))
-	if !readable {
-		return Identity{}, false, refused("format", "the identity provider's new ID token cannot be read: sign in again")
+	var info tokenClaims
+	var unanswered error
+	if len(claims.lacking(spec)) > 0 {
+		info, unanswered = p.issuer(spec.Issuer).userinfo(ctx, accessToken, claims.text("sub"))
 	}
-	id, err := p.verifyIDToken(ctx, p.Catalog(), answer, claims)
-	return id, err == nil, err
+	id, err := claims.filledFrom(info, spec).validate(spec, []string{spec.ClientID}, time.Now())
+	if err != nil {
+		return id, claims.blame(err, spec, unanswered)
+	}
+	id.person, id.isIDToken = claims.person(true), true
+	switch err := p.checkAgainstAccessToken(spec, id, accessToken); {
+	case err != nil:
+		return id, err
+	case claims.has(spec.GroupsClaim):
+		return id, p.noteGroupsIn(ctx, spec, inIDToken)
+	case unanswered != nil:
+		return p.withoutUserinfo(ctx, cat, spec, id, unanswered)
+	case !id.Ungrouped:
+		return id, p.noteGroupsIn(ctx, spec, inUserinfo)
+	}
+	p.issuer(spec.Issuer).seen.silentUserinfo.Store(nil)
+	return id, nil
 }
 
-func (p *Providers) verifyIDToken(ctx context.Context, cat *catalog.Catalog, answer *oauth2.Token, claims tokenClaims) (Identity, error) {
-	return p.verify(ctx, cat, idTokenOf(answer), claims, func(spec *catalog.OIDC) (Identity, error) {
-		if !signsPeopleIn(spec) || !slices.Contains(claims.audiences(), spec.ClientID) {
-			return Identity{}, refused("audience", "the ID token's audience is not the gateway's client: check `client_id`")
-		}
-		whole, err := p.withUserinfo(ctx, cat, spec, claims, answer.AccessToken)
-		if err != nil {
-			return Identity{}, err
-		}
-		id, err := whole.validate(spec, []string{spec.ClientID}, time.Now())
-		if err != nil {
-			return id, err
-		}
-		id.person, id.isIDToken = claims.person(true), true
-		return id, p.checkAgainstAccessToken(spec, id, answer.AccessToken)
-	})
+// blame puts a refusal down to userinfo, if that did not answer and an ID token is refused only for what it lacks.
+func (c tokenClaims) blame(err error, spec *catalog.OIDC, unanswered error) error {
+	check := checkOf(err)
+	forLack := check == "user_claim" && !c.has(spec.UserClaim) || check == checkRequiredClaims && c.checkRequired(c.requiredAmong(spec)) == nil
+	switch {
+	case !forLack || unanswered == nil || errors.Is(unanswered, errNoUserinfo):
+		return err
+	case isOutage(unanswered):
+		return unanswered
+	}
+	return refused("userinfo", "%v (the ID token lacks the claim, and %v)", err, unanswered)
 }

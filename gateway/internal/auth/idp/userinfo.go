@@ -9,64 +9,28 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
-// withUserinfo adds the claims that a block reads and an ID token lacks. OpenID Connect lets a provider keep all but
-// `sub` for its userinfo endpoint.
-func (p *Providers) withUserinfo(ctx context.Context, cat *catalog.Catalog, spec *catalog.OIDC, c tokenClaims, accessToken string) (tokenClaims, error) {
-	lacking := slices.DeleteFunc(append(slices.Collect(maps.Keys(spec.RequiredClaims)), spec.UserClaim, spec.GroupsClaim), c.has)
-	if len(lacking) == 0 {
-		return c, nil
-	}
-	info, err := p.issuer(spec.Issuer).userinfo(ctx, accessToken)
-	if err != nil && slices.Equal(lacking, []string{spec.GroupsClaim}) && !UsesGroups(cat) {
-		return c, nil // No rule would miss the groups.
-	}
-	if err != nil || info.text("sub") != c.text("sub") {
-		return c, err
-	}
-	if slices.Contains(lacking, "email") {
-		c.EmailVerified = info.EmailVerified
-	}
-	if info.leftOut(spec.GroupsClaim) && !c.has(spec.GroupsClaim) {
-		c.Elsewhere = info.Elsewhere
-	}
-	c.all = maps.Clone(c.all)
-	for name, value := range info.all {
-		if slices.ContainsFunc(lacking, func(claim string) bool { return strings.HasPrefix(claim+".", name+".") }) {
-			c.all[name] = value
-		}
-	}
-	return c, nil
+// silence is why a provider that is up has told nothing at its userinfo endpoint. Some always refuse the gateway's
+// access token, and a firewall's refusal looks the same.
+type silence string
+
+func (s silence) Error() string { return string(s) }
+
+const errNoUserinfo silence = "the identity provider has no userinfo endpoint"
+
+func isOutage(err error) bool {
+	_, silent := errors.AsType[silence](err)
+	return err != nil && !silent
 }
 
-// renewByUserinfo tells a person's groups after a refresh that brought no ID token, if userinfo lists them.
-func (p *Providers) renewByUserinfo(ctx context.Context, block, user, accessToken string) (_ Identity, told bool, _ error) {
-	cat := p.Catalog()
-	spec := cat.OIDC[block]
-	if spec == nil {
-		return Identity{}, false, ErrIssuerGone
-	}
-	info, err := p.issuer(spec.Issuer).userinfo(ctx, accessToken)
-	if err != nil && UsesGroups(cat) {
-		return Identity{}, false, err
-	}
-	if info.text(spec.UserClaim) != user || !info.has(spec.GroupsClaim) {
-		return Identity{}, false, nil
-	}
-	groups, err := info.groups(spec.GroupsClaim)
-	// Tokens have whole seconds, and the next one must not count as older.
-	return Identity{Block: block, Spec: spec, User: user, Groups: groups, Issued: time.Now().Truncate(time.Second)}, err == nil, err
-}
-
-// userinfo returns no claims if the provider has none for this token, and an error only if it may have some later.
-func (i *issuer) userinfo(ctx context.Context, accessToken string) (tokenClaims, error) {
+// userinfo returns what the provider says of a subject. Its error is a silence or an outage.
+func (i *issuer) userinfo(ctx context.Context, accessToken, subject string) (tokenClaims, error) {
 	address := i.state.Load().userinfoURL
 	if address == "" || isEntra(i.url) { // Entra ID's is on another host, and has nothing that its ID tokens lack.
-		return tokenClaims{}, nil
+		return tokenClaims{}, errNoUserinfo
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -79,14 +43,47 @@ func (i *issuer) userinfo(ctx context.Context, accessToken string) (tokenClaims,
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
+	claims, readable := decodeClaims(body)
 	switch {
 	case err != nil:
 		return tokenClaims{}, i.unavailable(errors.New("its userinfo endpoint gives no whole answer of at most 1 MiB"))
 	case response.StatusCode >= http.StatusTooManyRequests:
 		return tokenClaims{}, i.unavailable(fmt.Errorf("its userinfo endpoint answers with status %d", response.StatusCode))
+	case response.StatusCode != http.StatusOK:
+		return tokenClaims{}, silence(fmt.Sprintf("the identity provider's userinfo endpoint answers with status %d", response.StatusCode))
+	case !readable || claims.text("sub") != subject:
+		return tokenClaims{}, silence("the identity provider's userinfo endpoint answers with no JSON about this person")
 	}
-	if claims, readable := decodeClaims(body); readable && response.StatusCode == http.StatusOK {
-		return claims, nil
+	return claims, nil
+}
+
+// lacking returns the claims that a block reads and an ID token lacks. OpenID Connect lets a provider keep all but `sub`
+// for its userinfo endpoint.
+func (c tokenClaims) lacking(spec *catalog.OIDC) []string {
+	return slices.DeleteFunc(append(slices.Collect(maps.Keys(spec.RequiredClaims)), spec.UserClaim, spec.GroupsClaim), c.has)
+}
+
+// filledFrom returns an ID token's claims, and those that it lacks as userinfo gives them.
+func (c tokenClaims) filledFrom(info tokenClaims, spec *catalog.OIDC) tokenClaims {
+	lacking := c.lacking(spec)
+	if slices.Contains(lacking, "email") && info.all != nil {
+		c.EmailVerified = info.EmailVerified
 	}
-	return tokenClaims{}, nil
+	if info.leftOut(spec.GroupsClaim) && !c.has(spec.GroupsClaim) {
+		c.Elsewhere = info.Elsewhere
+	}
+	c.all = maps.Clone(c.all)
+	for name, value := range info.all {
+		if slices.ContainsFunc(lacking, func(claim string) bool { return strings.HasPrefix(claim+".", name+".") }) {
+			c.all[name] = value
+		}
+	}
+	return c
+}
+
+// requiredAmong returns those of a block's required claims of which something is said.
+func (c tokenClaims) requiredAmong(spec *catalog.OIDC) map[string]string {
+	required := maps.Clone(spec.RequiredClaims)
+	maps.DeleteFunc(required, func(name, _ string) bool { return !c.has(name) })
+	return required
 }

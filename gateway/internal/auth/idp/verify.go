@@ -2,6 +2,7 @@ package idp
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -53,10 +54,10 @@ func (p *Providers) verify(ctx context.Context, cat *catalog.Catalog, token stri
 		id, err := read(spec)
 		if err == nil {
 			id.Block, id.Spec = name, spec
-			if err = p.keepOneName(ctx, cat, spec, id); err == nil {
-				p.observe(id)
-			}
-			return id, err
+			return id, p.accept(ctx, cat, id)
+		}
+		if refusal, is := errors.AsType[*Refusal](err); !is || refusal.Temporary {
+			return Identity{}, err // This block may be theirs, and a later one's rules may be others.
 		}
 		// The block that a token is meant for knows best what is wrong with it.
 		if check := checkOf(failure); check == "issuer" || check == "audience" {
@@ -64,4 +65,13 @@ func (p *Providers) verify(ctx context.Context, cat *catalog.Catalog, token stri
 		}
 	}
 	return Identity{}, failure
+}
+
+// accept makes the last check of any token, and notes what it shows.
+func (p *Providers) accept(ctx context.Context, cat *catalog.Catalog, id Identity) error {
+	err := p.keepOneName(ctx, cat, id.Spec, id)
+	if err == nil {
+		p.observe(id)
+	}
+	return err
 }

@@ -17,7 +17,9 @@ type groupsSource struct{ issuer, claim string }
 type observations struct {
 	// twoNames is a person with two names, and ownClientsToken an access token that was issued to client_id.
 	twoNames, ownClientsToken atomic.Pointer[catalog.OIDC]
-	signIn                    atomic.Pointer[lastSignIn]
+	// silentUserinfo is a sign-in whose groups could not be told, since the last whose could.
+	silentUserinfo atomic.Pointer[catalog.OIDC]
+	signIn         atomic.Pointer[lastSignIn]
 }
 
 // observe notes what an accepted token shows.
@@ -44,7 +46,7 @@ func (p *Providers) Warnings() (warnings []string) {
 		seen := &p.issuer(spec.Issuer).seen
 		for _, warning := range []string{
 			warnOfOwnClient(cat, spec, seen), warnOfMCPClient(cat, spec), warnOfNoClient(cat, spec), warnOfNoRefresh(cat, spec, seen),
-			warnOfTwoNames(spec, seen), p.warnOfNoGroups(cat, spec), p.warnOfKeys(spec),
+			warnOfTwoNames(spec, seen), warnOfUserinfo(spec, seen), p.warnOfNoGroups(cat, spec), p.warnOfKeys(spec),
 		} {
 			if warning != "" {
 				warnings = append(warnings, fmt.Sprintf("In oidc %q, %s", name, warning))
@@ -112,6 +114,14 @@ func warnOfTwoNames(spec *catalog.OIDC, seen *observations) string {
 		return ""
 	}
 	return fmt.Sprintf("someone was refused because their ID token and their access token differ in %q. Set user_claim to a claim that is the same in both.", spec.UserClaim)
+}
+
+func warnOfUserinfo(spec *catalog.OIDC, seen *observations) string {
+	if seen.silentUserinfo.Load() != spec {
+		return ""
+	}
+	return fmt.Sprintf("an ID token lacked %q and the userinfo endpoint did not answer, so someone was refused, or let in with no groups. "+
+		"Let the gateway use that endpoint, or have the provider put the claim in ID tokens.", spec.GroupsClaim)
 }
 
 func (p *Providers) warnOfNoGroups(cat *catalog.Catalog, spec *catalog.OIDC) string {
