@@ -47,6 +47,8 @@ func (g *Gateway) routes() http.Handler {
 // serveDevices takes what no fixed route does, because base_path may change with any apply.
 func (g *Gateway) serveDevices(w http.ResponseWriter, r *http.Request) {
 	switch {
+	case r.URL.Path == "/" && r.Method == http.MethodPost:
+		http.Error(w, "This is the gateway's console. Give an MCP client the address "+g.URL()+mcphttp.Path, http.StatusNotFound)
 	case r.URL.Path == "/":
 		http.Redirect(w, r, console.Root+"/", http.StatusSeeOther)
 	case g.parts.Fleet.IsVerification(r.URL.Path):

@@ -24,6 +24,8 @@ type Authorization struct {
 	LastUsed time.Time `json:"last_used"`
 	// Expires is when the person must sign in again at the latest.
 	Expires time.Time `json:"expires"`
+	// Problem says why its tokens are refused for now, if they are.
+	Problem string `json:"problem,omitzero"`
 }
 
 // AuthorizationRef names an authorization by its id, or by one of its tokens.

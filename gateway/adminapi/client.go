@@ -70,6 +70,9 @@ func (c *Client) URL() string { return c.url }
 func (c *Client) HTTPClient() *http.Client { return c.http }
 
 func (c *Client) unreachable(err error) error {
+	if failed, ok := errors.AsType[noToken](err); ok {
+		return failed.error
+	}
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" && c.stateDir != "" {
 		return notRunning(c.stateDir)
 	}
@@ -86,6 +89,11 @@ func notRunning(stateDir string) error {
 	return fmt.Errorf("no daemon is running on %s: start one with `fentaris serve`, or name a remote gateway with FENTARIS_URL and FENTARIS_TOKEN", stateDir)
 }
 
+// noToken marks the failure to get a credential, before the gateway was asked anything.
+type noToken struct{ error }
+
+func (n noToken) Unwrap() error { return n.error }
+
 type bearer struct {
 	next  http.RoundTripper
 	token func(context.Context) (string, error)
@@ -94,7 +102,7 @@ type bearer struct {
 func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
 	token, err := b.token(request.Context())
 	if err != nil {
-		return nil, err
+		return nil, noToken{err}
 	}
 	if token != "" {
 		request = request.Clone(request.Context())

@@ -21,9 +21,10 @@ func authorizationsListCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the clients that may act as you; an admin sees everyone's",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			header := []string{"ID", "USER", "NAME", "CLIENT", "REDIRECT", "RESOURCE", "CREATED", "LAST USED"}
+			defer warnOfUnknownUser(cmd, filter.User)
+			header := []string{"ID", "USER", "NAME", "CLIENT", "REDIRECT", "RESOURCE", "CREATED", "LAST USED", "PROBLEM"}
 			return askAndList(cmd, adminapi.ListAuthorizations, filter, "No client has been let in.", header, func(a adminapi.Authorization) []string {
-				return []string{a.ID, a.User, a.ClientName, a.Client, a.Redirect, a.Resource, terminal.Time(a.Created), terminal.Time(a.LastUsed)}
+				return []string{a.ID, a.User, a.ClientName, a.Client, a.Redirect, a.Resource, terminal.Time(a.Created), terminal.Time(a.LastUsed), a.Problem}
 			})
 		},
 	}

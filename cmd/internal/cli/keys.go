@@ -57,6 +57,7 @@ func keyListCommand() *cobra.Command {
 		Short: "List your keys, or as an admin everyone's",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			header := []string{"ID", "USER", "NAME", "ROLE", "CREATED", "EXPIRES", "MCP", "LAST USED", "NOTE"}
+			defer warnOfUnknownUser(cmd, filter.User)
 			return askAndList(cmd, adminapi.ListKeys, filter, "", header, func(key adminapi.Key) []string {
 				return []string{
 					key.ID, key.User, key.Name, string(key.Role), terminal.Time(key.CreatedAt), terminal.Time(key.ExpiresAt),

@@ -128,6 +128,11 @@ func logoutCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if current, err := folder.Load(); current != nil {
+				note(cmd, "Signing out of %s.", current.URL)
+			} else if err == nil {
+				note(cmd, "You were not signed in.")
+			}
 			return replaceSignIn(cmd, folder, nil)
 		},
 	}

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -87,4 +89,15 @@ func userUnblockCommand() *cobra.Command {
 	}))
 	cmd.Flags().Lookup("yes").Hidden = true // It asks nothing, but a script may pass what it passed to block.
 	return cmd
+}
+
+// warnOfUnknownUser keeps a mistyped name from passing for someone who has nothing. Only an admin can be told.
+func warnOfUnknownUser(cmd *cobra.Command, name string) {
+	if name == "" {
+		return
+	}
+	users, err := gatewayclient.Call(cmd.Context(), adminapi.ListUsers, adminapi.None{})
+	if err == nil && !slices.ContainsFunc(users, func(user adminapi.User) bool { return user.User == name }) {
+		note(cmd, "Warning: nothing here knows the user %q: see `fentaris user list`.", name)
+	}
 }

@@ -38,6 +38,10 @@ func TestEachLoginEndsTheOneBeforeAndLogoutNeedsNoGateway(t *testing.T) {
 	before := terminal.run("edge", "token", "list")
 	terminal.run("edge", "token")
 	g.run("authorizations", "revoke", g.authorizations("kim")[1].ID)
+	if refusal := terminal.try("key", "list").stderr; !strings.Contains(refusal, "run `fentaris login "+g.url+"`") {
+		t.Errorf("after a revocation it says %s", refusal)
+	}
+	wantWithin(t, g.try("authorizations", "list", "--user", "kin").stderr, `nothing here knows the user "kin"`)
 	logIn(kim)
 	wantWithin(t, before, "kim")
 	wantSame(t, "the join tokens", terminal.run("edge", "token", "list"), before)

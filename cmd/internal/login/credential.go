@@ -3,6 +3,7 @@ package login
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -86,11 +87,19 @@ func (c *Credential) renew(ctx context.Context) error {
 	case c.token().Valid():
 		c.RenewAt = time.Now().Add(time.Minute)
 	case refused:
-		return fmt.Errorf("your sign-in could not be renewed, so run `fentaris login %s`: %s", c.URL, brief(err.Error()))
+		return fmt.Errorf("your sign-in could not be renewed, so run `fentaris login %s`: %s", c.URL, causeOf(err))
 	default:
-		return fmt.Errorf("%s is not answering with tokens, so your sign-in could not be renewed; try again shortly: %s", c.issuer(), brief(err.Error()))
+		return fmt.Errorf("%s is not answering with tokens, so your sign-in could not be renewed; try again shortly: %s", c.issuer(), causeOf(err))
 	}
 	return nil
+}
+
+// causeOf gives a server's own words without the library's quoting.
+func causeOf(err error) string {
+	if answer, answered := errors.AsType[*oauth2.RetrieveError](err); answered && answer.ErrorCode != "" {
+		return brief(answer.ErrorDescription + " (" + answer.ErrorCode + ")")
+	}
+	return brief(err.Error())
 }
 
 // refresh goes through the library's general grant, because its own refresh cannot name a resource.

@@ -114,7 +114,7 @@ func (c *Credential) refusal(code, description string) error {
 	case "invalid_client", "unauthorized_client", "": // A bare 401 is about the client too.
 		return fmt.Errorf("%w\nIt may not take %.200q as a public client: %s", err, c.ClientID, needsPublicClient)
 	case "invalid_target", "invalid_resource":
-		return fmt.Errorf("%w\nIt must know the resource %s (in Entra ID, as the Application ID URI of the API in `scopes`): have an operator register that, or add an oauth_server block", err, c.Resource)
+		return fmt.Errorf("%w\nIt must know the resource %s (in Entra ID, as the Application ID URI of the API in `scopes`): have an operator register that, or sign in through the gateway, with an oauth_server block and no --issuer", err, c.Resource)
 	case "invalid_scope":
 		return fmt.Errorf("%w\nHave an operator correct `scopes` in the oidc block", err)
 	}

@@ -45,7 +45,7 @@ func (c callers) admit(who auth.Principal) error {
 	case c == users:
 		return refuse(http.StatusForbidden, "a plan key can only plan and read status: use a key with no role, or an admin key")
 	}
-	return refuse(http.StatusForbidden, "this needs the admin role: ask for a key from `fentaris key create USER --role admin`")
+	return refuse(http.StatusForbidden, "this needs the admin role: ask for a key from `fentaris key create USER --role admin`, or to be in a group with that role")
 }
 
 // refuse returns an error that is answered with this HTTP status.

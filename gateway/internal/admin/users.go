@@ -75,7 +75,7 @@ func (s *Server) revokeUser(ctx context.Context, who auth.Principal, ref adminap
 	}
 	s.record(who, "user.revoke", ref.User, unknownDetail(ended))
 	if !s.Auth.Blocked(ref.User) {
-		ended.Warning = "An identity provider can still let them in, and their clients may renew a token by themselves: `fentaris user block` refuses every later token too."
+		ended.Warning = "An identity provider can still let them in, and a client that holds its refresh token needs no one for that: `fentaris user block` refuses every later token too."
 	}
 	if ended.Unknown {
 		ended.Warning = fmt.Sprintf("Nothing here knows the user %q, so this may have shut no one out: %s %s", ref.User, didYouMean(ended.Suggestion), ended.Warning)

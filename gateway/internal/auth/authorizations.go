@@ -121,10 +121,14 @@ func (s *Service) Authorizations(user string) (list []Authorization) {
 func (s *Service) Describe(a Authorization) adminapi.Authorization {
 	record, _ := s.authorizations.Lookup(a.ID)
 	used := slices.MaxFunc([]time.Time{record.Secrets.IssuedAt, s.uses.Of(a.Principal().Credential)}, time.Time.Compare)
-	return adminapi.Authorization{
+	described := adminapi.Authorization{
 		ID: a.ID, User: a.Basis.User, Client: a.Client, ClientName: a.ClientName, Redirect: a.Redirect, Resource: a.Audience.Resource(s.Origin()),
 		Created: a.CreatedAt, LastUsed: used.UTC(), Expires: s.Ends(a.Principal()).UTC(),
 	}
+	if err := s.check(a.Principal()); err != nil {
+		described.Problem = err.Error()
+	}
+	return described
 }
 
 // RevokedSince reports whether all of a user's credentials were ended at or after a time.

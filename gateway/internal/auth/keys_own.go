@@ -81,7 +81,9 @@ func (k *keyRecord) endBy(end time.Time) (warning string) {
 
 // checkMaker says why a key that someone made for themselves has lost its ground.
 func (s *Service) checkMaker(maker Principal, role catalog.Role) error {
-	if err := s.check(maker); err != nil {
+	if err := s.check(maker); isOver(err) {
+		return refused(refusalOf(err).check, "the key was made with %s, which has expired or was revoked, and has ended with it: make a new key", maker.Credential)
+	} else if err != nil {
 		return refused(refusalOf(err).check, "the key was made with %s, and works only while that does: %v", maker.Credential, err)
 	}
 	// No key with a role makes keys of this kind, so the role was a group's.

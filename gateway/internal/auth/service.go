@@ -177,6 +177,9 @@ var errNotAdmin = forbidden("role", "acting as another user needs the admin role
 // have been issued to an operator's client.
 func (s *Service) AuthenticateOperator(r *http.Request) (Principal, error) {
 	who, err := s.identify(r)
+	if errors.Is(err, errUnknownToken) {
+		err = refused("token", "the sign-in has ended or was revoked: run `fentaris login %s`", s.Origin())
+	}
 	if err == nil && who.Method == ByOIDC {
 		err = checkClient(s.served(), who)
 	}

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
@@ -101,11 +102,16 @@ func (c *console) decide(w http.ResponseWriter, r *http.Request, request oauth.R
 		return nil
 	}
 	address, err := c.OAuth.Allow(r, request, session)
-	if err == nil {
+	if errors.Is(err, signin.ErrSignedOut) {
+		c.showSignIn(w, r, request.Address, errStale)
+		return nil
+	} else if err == nil {
 		leave(w, address)
 	}
 	return err
 }
+
+var errStale = &adminapi.Error{Status: http.StatusOK, Message: "your earlier sign-in is too old, or the identity provider has ended it"}
 
 // leave sends the browser to a client. Unlike http.Redirect, it changes nothing in the address and repeats it in no body.
 func leave(w http.ResponseWriter, address string) {

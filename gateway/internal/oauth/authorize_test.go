@@ -30,9 +30,10 @@ func TestAPersonSeesTheClientBeforeTheProviderAndAgreesAfter(t *testing.T) {
 		if len(r.stored("authorization")) > 0 {
 			r.Error("it was let in before the answer")
 		}
-		back := second.press("Deny").left.Query()
-		if back.Get("error") != "access_denied" || back.Get("iss") != origin || back.Get("state") != c.changes.Get("state") || back.Has("code") {
-			r.Errorf("a denial gives %v", back)
+		for _, back := range []url.Values{first.press("Cancel").left.Query(), second.press("Deny").left.Query()} {
+			if back.Get("error") != "access_denied" || back.Get("iss") != origin || back.Get("state") != c.changes.Get("state") || back.Has("code") {
+				r.Errorf("a denial gives %v", back)
+			}
 		}
 	})
 }

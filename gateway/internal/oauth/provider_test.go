@@ -39,7 +39,7 @@ func TestADismissedPersonDropsOutOfAllThatOneSignInLetIn(t *testing.T) {
 				r.wantStatus("/mcp", second.Access, http.StatusUnauthorized)
 				b.open(clientsPage).shows(http.StatusOK, signInPage)
 				// A browser that is still signed in lets no client in without the provider's word.
-				another.open(chat.address()).shows(http.StatusOK, signInPage)
+				another.open(chat.address()).shows(http.StatusOK, "the identity provider has ended it")
 			})
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -193,6 +194,9 @@ func TestAnAuthorizationFollowsTheConfiguration(t *testing.T) {
 		} {
 			r.apply(settings{server: server})
 			for i, c := range clients {
+				if listed := r.authorizations(); !slices.ContainsFunc(listed, func(a adminapi.Authorization) bool { return a.Client == c.id && (a.Problem == "") == works[i] }) {
+					r.Errorf("under %q, %s is listed in %+v", server, c.id, listed)
+				}
 				_, err := r.use("/mcp", tokens[i].Access)
 				next := c.refresh(tokens[i].Refresh)
 				if (err == nil) != works[i] || (next.status == http.StatusOK) != works[i] {
