@@ -49,6 +49,7 @@ linters:
             - ${base-path}/engine/plan/**
             - ${base-path}/engine/policy/**
             - ${base-path}/engine/redact/**
+            - ${base-path}/gateway/internal/auth/tokens/**
             - ${base-path}/gateway/internal/fleet/desired/**
             - ${base-path}/gateway/internal/proxy/endpoint/**
             - "!$test"
@@ -153,7 +154,7 @@ linters:
     rules:
       # Only the packages that hold decisions must do without a clock.
       - linters: [forbidigo]
-        path-except: ^(engine/(catalog|fault|meter|placement|plan|policy|redact)|gateway/internal/(fleet/desired|proxy/(conform|endpoint)))/
+        path-except: ^(engine/(catalog|fault|meter|placement|plan|policy|redact)|gateway/internal/(auth/tokens|fleet/desired|proxy/(conform|endpoint)))/
       # The checker knows the tags of encoding/json, not those of the package that is used here.
       - linters: [staticcheck]
         text: "SA5008: .*`embed`"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/tokens"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
@@ -51,7 +52,7 @@ func (a Authorization) Principal() Principal {
 
 type authorizationRecord struct {
 	Authorization
-	Secrets secrets `json:"secrets"`
+	Secrets tokens.Secrets `json:"secrets"`
 	// ExpiresAt is the end of its code, and once that is redeemed the end of refresh_lifetime.
 	ExpiresAt time.Time `json:"expires_at"`
 }
@@ -76,11 +77,11 @@ func earliest(a, b time.Time) time.Time {
 // has pushed out. The ticket comes back at each refresh.
 func (s *Service) Authorize(ctx context.Context, agreed Authorization, challenge, ticket string) (code string, pushedOut []Authorization, _ error) {
 	agreed.ID, agreed.CreatedAt = strings.ToLower(rand.Text()[:12]), time.Now().UTC()
-	record := authorizationRecord{Authorization: agreed, ExpiresAt: agreed.CreatedAt.Add(codeLifetime)}
-	code = record.Secrets.issueCode(agreed.ID, challenge, ticket)
+	record := authorizationRecord{Authorization: agreed, ExpiresAt: agreed.CreatedAt.Add(tokens.CodeLifetime)}
+	code = record.Secrets.IssueCode(agreed.ID, challenge, ticket)
 	writes := []records.Write{s.authorizations.Creating(agreed.ID, record)}
 	for _, surplus := range s.surplusOf(agreed.Basis.User) {
-		if writes = append(writes, s.authorizations.Deleting(surplus.ID)); surplus.Secrets.redeemed() {
+		if writes = append(writes, s.authorizations.Deleting(surplus.ID)); surplus.Secrets.Redeemed() {
 			pushedOut = append(pushedOut, surplus.Authorization)
 		}
 	}
@@ -107,7 +108,7 @@ func (s *Service) authorizationsOf(user string) (own []authorizationRecord) {
 // Authorizations lists those of one user, or of all if user is empty. It includes the ones that are only paused.
 func (s *Service) Authorizations(user string) (list []Authorization) {
 	for _, record := range s.authorizationsOf(user) {
-		if record.Secrets.redeemed() && !isOver(s.check(record.Basis)) {
+		if record.Secrets.Redeemed() && !isOver(s.check(record.Basis)) {
 			list = append(list, record.Authorization)
 		}
 	}
@@ -153,7 +154,7 @@ func (s *Service) ByProviderSession(user string) map[string][]Authorization {
 
 // FindAuthorization takes an id, or a whole token: whoever finds a leaked one has only that.
 func (s *Service) FindAuthorization(ctx context.Context, id string) (Authorization, bool, error) {
-	record, found, err := s.authorizations.Find(ctx, authorizationID(id))
+	record, found, err := s.authorizations.Find(ctx, tokens.AuthorizationID(id))
 	return record.Authorization, found, err
 }
 
@@ -168,7 +169,7 @@ func (s *Service) EndAuthorizations(ctx context.Context, user string) (ended int
 		return 0, err
 	}
 	for _, record := range s.authorizationsOf(user) {
-		if err = errors.Join(err, s.EndAuthorization(ctx, record.ID)); record.Secrets.redeemed() {
+		if err = errors.Join(err, s.EndAuthorization(ctx, record.ID)); record.Secrets.Redeemed() {
 			ended++
 		}
 	}

@@ -1,4 +1,5 @@
-// Package auth decides who is asking: it keeps API keys and authorizations, verifies tokens, and stores each user's claims.
+// Package auth decides who is asking: it keeps API keys and authorizations, and stores what identity providers say of
+// each user.
 package auth
 
 import (

@@ -18,6 +18,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth/idp"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth/lastuse"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/tokens"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
@@ -79,12 +80,12 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	}
 	lastuse.ForgetWith(uses, keyCredential, keys.plain, keys.limited)
 	lastuse.ForgetWith(uses, authorizationCredential, authorizations)
-	tokens, _ := lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens) // Only a size below one fails.
+	verified, _ := lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens) // Only a size below one fails.
 	redirects, _ := lru.New[string, *catalog.OAuthServer](maxCachedRedirects)
 	s := &Service{
 		Options: options, keys: keys, users: users, blocks: blocks, authorizations: authorizations, uses: uses,
 		authorizationsByUser: records.NewIndex(authorizations, func(a authorizationRecord) string { return a.Basis.User }),
-		tokens:               tokens, redirects: redirects, refusalLog: peer.NewLimiter(2, 100),
+		tokens:               verified, redirects: redirects, refusalLog: peer.NewLimiter(2, 100),
 	}
 	s.Providers = idp.New(idp.Options{DB: s.DB, Observer: s.Observer, Catalog: s.served, Origin: s.Origin, KeyPrefix: keyPrefix})
 	return s, nil
@@ -219,9 +220,9 @@ func (s *Service) identify(r *http.Request) (Principal, error) {
 		return Principal{}, refused("scheme", "the Authorization header must be `Bearer` and then the token")
 	case strings.HasPrefix(token, keyPrefix):
 		return s.byKey(r.Context(), token)
-	case strings.HasPrefix(token, accessPrefix):
+	case strings.HasPrefix(token, tokens.AccessPrefix):
 		return s.byAccessToken(r.Context(), token)
-	case strings.HasPrefix(token, refreshPrefix), strings.HasPrefix(token, codePrefix):
+	case strings.HasPrefix(token, tokens.RefreshPrefix), strings.HasPrefix(token, tokens.CodePrefix):
 		return Principal{}, refused("format", "that is a refresh token or a code: exchange it for an access token, and send that")
 	}
 	return s.byToken(r.Context(), s.served(), token, r.URL.Path)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/tokens"
 )
 
 const maxCachedRedirects = 20_000
@@ -22,22 +23,22 @@ func (s *Service) oauthServer() *catalog.OAuthServer {
 }
 
 func (s *Service) byAccessToken(ctx context.Context, token string) (Principal, error) {
-	id := authorizationID(token)
+	id := tokens.AuthorizationID(token)
 	record, _ := s.authorizations.Lookup(id)
-	issued, found := record.Secrets.findAccess(token)
+	issued, found := record.Secrets.FindAccess(token)
 	if !found {
 		// Another gateway may have just issued it.
 		if err := s.DB.Sync(ctx); err != nil {
 			return Principal{}, err
 		}
 		record, _ = s.authorizations.Lookup(id)
-		issued, found = record.Secrets.findAccess(token)
+		issued, found = record.Secrets.FindAccess(token)
 	}
 	if !found || !time.Now().Before(issued.ExpiresAt) {
 		return Principal{}, errUnknownToken
 	}
 	who := record.Principal()
-	who.Audience, who.Expires = issued.Audience, issued.ExpiresAt
+	who.Audience, who.Expires = Audience(issued.Audience), issued.ExpiresAt
 	return who, nil
 }
 

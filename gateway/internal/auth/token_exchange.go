@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/tokens"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -20,6 +21,13 @@ type Exchange struct {
 	Audience Audience
 	// Verifier and Redirect go with a code. The second may be left out.
 	Verifier, Redirect string
+}
+
+// Tokens are what a client is given for a code or a refresh token.
+type Tokens struct {
+	Access, Refresh string
+	// Expires is the access token's end.
+	Expires time.Time
 }
 
 // Compromised is the refusal of a request which shows that a code or token is in other hands than it was given to.
@@ -45,24 +53,24 @@ func (s *Service) Redeem(r *http.Request, asked Exchange) (Authorization, Tokens
 	return s.exchange(r, asked, errUnknownCode, func(record *authorizationRecord, now time.Time) (string, error) {
 		var wrong error
 		switch {
-		case !matches(asked.Token, record.Secrets.Code):
+		case !record.Secrets.IsCode(asked.Token):
 			return "", errUnknownCode
-		case !record.Secrets.verifies(asked.Verifier):
+		case !record.Secrets.Verifies(asked.Verifier):
 			wrong = refused("code_verifier", "the code_verifier does not match the code_challenge: sign in again")
 		case asked.Redirect != "" && asked.Redirect != record.Redirect:
 			wrong = refused("redirect_uri", "the redirect_uri is not the one that the code was sent to: sign in again")
-		case record.Secrets.redeemed():
+		case record.Secrets.Redeemed():
 			return "", &Compromised{record.Authorization, refused("code", "the code was used twice, so its tokens are revoked: sign in again")}
 		}
 		switch {
-		case wrong != nil && record.Secrets.redeemed():
+		case wrong != nil && record.Secrets.Redeemed():
 			return "", wrong // Someone who only saw the code go by must not be able to sign the client out.
 		case wrong != nil:
 			return "", &Compromised{record.Authorization, wrong}
 		}
 		record.CreatedAt = now.UTC()
 		record.ExpiresAt = record.CreatedAt.Add(time.Duration(s.oauthServer().RefreshLifetime))
-		return record.Secrets.redeem(asked.Token, now)
+		return record.Secrets.Redeem(asked.Token, now)
 	})
 }
 
@@ -74,18 +82,18 @@ func (s *Service) Refresh(r *http.Request, asked Exchange, confirm func(a Author
 		_, err = s.conclude(r, Principal{}, err)
 		return Tokens{}, err
 	}
-	_, tokens, err := s.exchange(r, asked, errUnknownRefresh, func(record *authorizationRecord, now time.Time) (string, error) {
-		switch state, family := record.Secrets.stateOf(asked.Token, arrived); state {
-		case current:
-			return record.Secrets.rotate(family, asked.Token, now), nil
-		case inGrace:
-			return record.Secrets.successor(family, asked.Token), nil
-		case reused:
+	_, issued, err := s.exchange(r, asked, errUnknownRefresh, func(record *authorizationRecord, now time.Time) (string, error) {
+		switch state, family := record.Secrets.StateOf(asked.Token, arrived); state {
+		case tokens.Current:
+			return record.Secrets.Rotate(family, asked.Token, now), nil
+		case tokens.InGrace:
+			return record.Secrets.Successor(family, asked.Token), nil
+		case tokens.Reused:
 			return "", &Compromised{record.Authorization, refused("refresh_token", "the refresh token was spent earlier, so all its successors are revoked: sign in again")}
 		}
 		return "", errUnknownRefresh
 	})
-	return tokens, err
+	return issued, err
 }
 
 // confirmRefresh leaves to the exchange every refusal that needs no provider.
@@ -93,12 +101,12 @@ func (s *Service) confirmRefresh(ctx context.Context, asked Exchange, confirm fu
 	if err := s.DB.Sync(ctx); err != nil {
 		return err
 	}
-	record, _ := s.authorizations.Lookup(authorizationID(asked.Token))
-	state, family := record.Secrets.stateOf(asked.Token, time.Now())
+	record, _ := s.authorizations.Lookup(tokens.AuthorizationID(asked.Token))
+	state, family := record.Secrets.StateOf(asked.Token, time.Now())
 	switch {
-	case record.Client != asked.Client, state == neverIssued, state == reused:
+	case record.Client != asked.Client, state == tokens.NeverIssued, state == tokens.Reused:
 		return nil
-	case state == inGrace:
+	case state == tokens.InGrace:
 		return confirm(record.Authorization, "")
 	}
 	if err := s.check(record.Principal()); err != nil && refusalOf(err).check != checkClaimsMaxAge {
@@ -114,14 +122,14 @@ func (s *Service) confirmRefresh(ctx context.Context, asked Exchange, confirm fu
 // exchange has spend turn a code or refresh token into the next refresh token, and adds an access token. It stores
 // all of that or nothing, so a refusal or an outage leaves the client's token as good as it was.
 func (s *Service) exchange(r *http.Request, asked Exchange, unknown error, spend func(*authorizationRecord, time.Time) (string, error)) (Authorization, Tokens, error) {
-	var tokens Tokens
-	id := authorizationID(asked.Token)
+	var issued Tokens
+	id := tokens.AuthorizationID(asked.Token)
 	change := func(record *authorizationRecord) (err error) {
 		now, audience := time.Now(), cmp.Or(asked.Audience, record.Audience)
 		if record.Client != asked.Client {
 			return unknown
 		}
-		if tokens.Refresh, err = spend(record, now); err != nil {
+		if issued.Refresh, err = spend(record, now); err != nil {
 			return err
 		}
 		if !record.Audience.Covers(audience) {
@@ -130,7 +138,7 @@ func (s *Service) exchange(r *http.Request, asked Exchange, unknown error, spend
 		if err := cmp.Or(s.stale(), s.checkRecord(record, s.served())); err != nil {
 			return err
 		}
-		tokens.Access, tokens.Expires = record.Secrets.issueAccess(asked.Token, audience, now, s.accessEnd(record, now))
+		issued.Access, issued.Expires = record.Secrets.IssueAccess(asked.Token, string(audience), now, s.accessEnd(record, now))
 		return nil
 	}
 	record, found, err := s.authorizations.Find(r.Context(), id)
@@ -144,7 +152,7 @@ func (s *Service) exchange(r *http.Request, asked Exchange, unknown error, spend
 		_, err = s.conclude(r, Principal{}, err)
 		return Authorization{}, Tokens{}, err
 	}
-	return record.Authorization, tokens, nil
+	return record.Authorization, issued, nil
 }
 
 // accessEnd is never later than the token would be refused, so that its client renews it in time.
@@ -159,8 +167,8 @@ func (s *Service) AuthorizationOf(ctx context.Context, token string) (_ Authoriz
 	if err := s.DB.Sync(ctx); err != nil {
 		return Authorization{}, false, err
 	}
-	record, _ := s.authorizations.Lookup(authorizationID(token))
-	_, isAccess := record.Secrets.findAccess(token)
-	state, _ := record.Secrets.stateOf(token, time.Now())
-	return record.Authorization, isAccess || state != neverIssued, nil
+	record, _ := s.authorizations.Lookup(tokens.AuthorizationID(token))
+	_, isAccess := record.Secrets.FindAccess(token)
+	state, _ := record.Secrets.StateOf(token, time.Now())
+	return record.Authorization, isAccess || state != tokens.NeverIssued, nil
 }

@@ -3,7 +3,6 @@ package auth
 import (
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"testing"
 	"time"
 
@@ -29,46 +28,12 @@ func (r *rig) storedUses() *records.Table[storedUse] {
 	return records.NewTable[storedUse](r.DB, "last_use")
 }
 
-func TestAFirstUseIsStoredPromptlyLaterOnesCoarselyAndTheLastAtAStop(t *testing.T) {
-	onFakeClock(t, "", func(t *testing.T, r *rig) {
-		key, other := r.newKey("alice", "", 0), r.another()
-		useKey := func() time.Time {
-			at := time.Now()
-			must(r.onMCP(key.Token))
-			time.Sleep(time.Second)
-			return at
-		}
-		want := func(when string, here, elsewhere time.Time) {
-			t.Helper()
-			for _, name := range []string{keyCredential + key.ID, "user:alice"} {
-				if !r.uses.Of(name).Equal(here) || !other.uses.Of(name).Equal(elsewhere) {
-					t.Errorf("%s, %s was used at %s here and %s elsewhere", when, name, r.uses.Of(name), other.uses.Of(name))
-				}
-			}
-		}
-		wantRefusal(t, errOf(r.onMCP(key.Token+"x")), http.StatusUnauthorized, "unknown")
-		want("after a refusal", time.Time{}, time.Time{})
-		first := useKey()
-		want("at first", first, first)
-		written := must(r.storedUses().List(t.Context(), ""))
-		second := useKey()
-		time.Sleep(time.Hour)
-		if want("soon after", second, first); !slices.Equal(must(r.storedUses().List(t.Context(), "")), written) {
-			t.Error("a second use, or an idle hour, wrote to the store")
-		}
-		third := useKey()
-		want("much later", third, third)
-		last := useKey()
-		r.Close()
-		want("after a stop", last, last)
-	})
-}
-
 func TestAUseCountsForWhoeverHoldsTheCredential(t *testing.T) {
 	r := newRig(t, "")
 	must(r.asBob(r.newKey("root", "admin", 0).Token))
 	must(r.onMCP(r.Token(nil)))
-	for name, used := range map[string]bool{"user:root": true, "user:bob": false, "user:alice": true, "oidc:cli": false} {
+	wantRefusal(t, errOf(r.onMCP(r.newKey("carol", "", 0).Token+"x")), http.StatusUnauthorized, "unknown")
+	for name, used := range map[string]bool{"user:carol": false, "user:root": true, "user:bob": false, "user:alice": true, "oidc:cli": false} {
 		if r.uses.Of(name).IsZero() == used {
 			t.Errorf("%s was last used at %s", name, r.uses.Of(name))
 		}

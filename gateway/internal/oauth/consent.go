@@ -91,7 +91,7 @@ func (s *Server) Allow(r *http.Request, q Request, browser signin.Session) (stri
 	if err := s.DB.Sync(ctx); err != nil { // Another gateway may have just signed them in.
 		return "", err
 	}
-	if err := s.SignIn.Vouch(r, browser, until); errors.Is(err, signin.ErrSignedOut) {
+	if err := s.SignIn.ShareWithClient(r, browser, until); errors.Is(err, signin.ErrSignedOut) {
 		return "", cmp.Or(s.dismiss(ctx, browser.Who.User, browser.Ticket.ID()), err)
 	} else if err != nil {
 		return "", err

@@ -111,7 +111,7 @@ func (s *Server) refresh(r *http.Request, asked auth.Exchange) (auth.Tokens, err
 		if err := s.pace.admit(a.ID); err != nil || ticket == "" {
 			return err
 		}
-		err := s.SignIn.Confirm(r, a.Basis, signin.Ticket(ticket))
+		err := s.SignIn.RenewAtProvider(r, a.Basis, signin.Ticket(ticket))
 		if errors.Is(err, signin.ErrSignedOut) {
 			return cmp.Or[error](s.dismiss(r.Context(), a.Basis.User, a.ProviderSession), refuse("invalid_grant", dismissed+": sign in again"))
 		}

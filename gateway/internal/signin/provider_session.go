@@ -103,8 +103,8 @@ func (s *Service) unusedProviderSessions(ctx context.Context, user string) (dele
 	return deletions, nil
 }
 
-// Vouch confirms a session that is about to let a client in, and keeps its provider session for that client until then.
-func (s *Service) Vouch(r *http.Request, browser Session, until time.Time) error {
+// ShareWithClient keeps a browser's provider session until then for a client that it lets in, and renews it unless it is new.
+func (s *Service) ShareWithClient(r *http.Request, browser Session, until time.Time) error {
 	if browser.Ticket == "" {
 		return nil
 	}
@@ -122,14 +122,14 @@ func (s *Service) Vouch(r *http.Request, browser Session, until time.Time) error
 	if err != nil || vouched && s.Auth.CheckBasis(browser.Who) == nil {
 		return err
 	}
-	return s.Confirm(r, browser.Who, browser.Ticket)
+	return s.RenewAtProvider(r, browser.Who, browser.Ticket)
 }
 
 var errDismissed = errors.New("the identity provider has ended the session")
 
-// Confirm asks the provider whether a person who signed in there is still welcome, and stores their groups. If not, it
+// RenewAtProvider asks whether a person who signed in there is still welcome, and stores their groups. If not, it
 // ends their browser's session and returns ErrSignedOut. With no refresh token it has no way to ask, and returns nil.
-func (s *Service) Confirm(r *http.Request, basis auth.Principal, ticket Ticket) error {
+func (s *Service) RenewAtProvider(r *http.Request, basis auth.Principal, ticket Ticket) error {
 	key := providerKey(basis.User, ticket.ID())
 	kept, leased, err := s.takeTurn(r.Context(), key)
 	if errors.Is(err, records.ErrNotFound) {

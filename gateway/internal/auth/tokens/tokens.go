@@ -1,4 +1,6 @@
-package auth
+// Package tokens makes and recognises the code and tokens of one authorization, of which only hashes are kept. It does no
+// I/O, and takes the time as an input.
+package tokens
 
 import (
 	"crypto/hmac"
@@ -16,22 +18,23 @@ import (
 // A code or token is its prefix, its authorization's id, "_" and the secret. A refresh token's secret is the family,
 // which all of one authorization share, "_", a part of its own, and a checksum.
 const (
-	codePrefix    = "fnc_"
-	accessPrefix  = "fna_"
-	refreshPrefix = "fnr_"
+	CodePrefix    = "fnc_"
+	AccessPrefix  = "fna_"
+	RefreshPrefix = "fnr_"
 	checksumSize  = 8
 )
 
 const (
-	codeLifetime = 5 * time.Minute
+	// CodeLifetime is how long a client has to redeem its code.
+	CodeLifetime = 5 * time.Minute
 	// refreshGrace is how long a spent refresh token gets the same answer again. Clients share one among processes.
 	refreshGrace = 20 * time.Second
 	// maxAccessTokens is how many of one authorization's tokens work at a time. One more ends the oldest.
 	maxAccessTokens = 16
 )
 
-// secrets is what is stored of an authorization's code and tokens. They are random, so plain hashes protect them.
-type secrets struct {
+// Secrets is what is stored of an authorization's code and tokens. They are random, so plain hashes protect them.
+type Secrets struct {
 	Code      []byte `json:"code"`
 	Challenge string `json:"challenge"`
 	// Ticket is sealed under the code, and once that is redeemed under the family.
@@ -40,7 +43,7 @@ type secrets struct {
 	// Family tells a spent refresh token from a made-up one, with no list of all that were spent.
 	Family  []byte        `json:"family,omitempty"`
 	Refresh []byte        `json:"refresh,omitempty"`
-	Access  []accessToken `json:"access,omitempty"`
+	Access  []AccessToken `json:"access,omitempty"`
 	// The newest tokens were derived at IssuedAt from Salt and the token whose hash is Spent. Whoever presents that
 	// token can so be given them again, though they are not stored.
 	Spent    []byte    `json:"spent,omitempty"`
@@ -48,21 +51,16 @@ type secrets struct {
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 }
 
-type accessToken struct {
+// AccessToken is one that was issued.
+type AccessToken struct {
 	Hash      []byte    `json:"hash"`
-	Audience  Audience  `json:"audience"`
+	Audience  string    `json:"audience"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-// Tokens are what a client is given for a code or a refresh token.
-type Tokens struct {
-	Access, Refresh string
-	// Expires is the access token's end.
-	Expires time.Time
-}
-
-func authorizationID(token string) string {
-	for _, prefix := range []string{accessPrefix, refreshPrefix, codePrefix} {
+// AuthorizationID returns the id in a code or token, or the text itself if it is an id.
+func AuthorizationID(token string) string {
+	for _, prefix := range []string{AccessPrefix, RefreshPrefix, CodePrefix} {
 		token = strings.TrimPrefix(token, prefix)
 	}
 	id, _, _ := strings.Cut(token, "_")
@@ -85,84 +83,92 @@ func derive(token, salt, purpose string) string {
 
 func checksum(text string) string { return derive(text, "", "checksum")[:checksumSize] }
 
-func (s *secrets) redeemed() bool { return s.Family != nil }
+// IsCode reports whether this is the code, redeemed or not.
+func (s *Secrets) IsCode(code string) bool { return matches(code, s.Code) }
 
-func (s *secrets) issueCode(id, challenge, ticket string) string {
-	code := codePrefix + id + "_" + rand.Text()
+// Redeemed reports whether the code has been spent.
+func (s *Secrets) Redeemed() bool { return s.Family != nil }
+
+// IssueCode returns a new code, and seals the ticket under it.
+func (s *Secrets) IssueCode(id, challenge, ticket string) string {
+	code := CodePrefix + id + "_" + rand.Text()
 	s.Code, s.Challenge, s.Ticket = hashOf(code), challenge, sealed.Seal(code, ticket)
 	return code
 }
 
-// verifies checks PKCE's S256 proof. A short verifier could be guessed from its challenge.
-func (s *secrets) verifies(verifier string) bool {
+// Verifies checks PKCE's S256 proof. A short verifier could be guessed from its challenge.
+func (s *Secrets) Verifies(verifier string) bool {
 	return len(verifier) >= 43 && len(verifier) <= 128 && hmac.Equal([]byte(base64.RawURLEncoding.EncodeToString(hashOf(verifier))), []byte(s.Challenge))
 }
 
-// redeem spends the code, and returns the first refresh token.
-func (s *secrets) redeem(code string, now time.Time) (refresh string, _ error) {
+// Redeem spends the code, and returns the first refresh token.
+func (s *Secrets) Redeem(code string, now time.Time) (refresh string, _ error) {
 	ticket, err := s.Ticket.Open(code)
 	if err != nil {
 		return "", err
 	}
-	family := refreshPrefix + authorizationID(code) + "_" + rand.Text()
+	family := RefreshPrefix + AuthorizationID(code) + "_" + rand.Text()
 	s.Family, s.Ticket = hashOf(family), sealed.Seal(family, ticket)
-	return s.rotate(family, code, now), nil
+	return s.Rotate(family, code, now), nil
 }
 
-// rotate spends a code or a refresh token, and returns its successor.
-func (s *secrets) rotate(family, spent string, now time.Time) string {
+// Rotate spends a code or a refresh token, and returns its successor.
+func (s *Secrets) Rotate(family, spent string, now time.Time) string {
 	s.Spent, s.Salt, s.IssuedAt = hashOf(spent), rand.Text(), now.UTC()
-	next := s.successor(family, spent)
+	next := s.Successor(family, spent)
 	s.Refresh = hashOf(next)
 	return next
 }
 
-func (s *secrets) successor(family, spent string) string {
+// Successor returns again what the last Rotate did.
+func (s *Secrets) Successor(family, spent string) string {
 	token := family + "_" + derive(spent, s.Salt, "refresh")
 	return token + checksum(token)
 }
 
-// issueAccess returns the access token that goes with the successor of spent, and when it ends.
-func (s *secrets) issueAccess(spent string, audience Audience, now, expires time.Time) (string, time.Time) {
-	token := accessPrefix + authorizationID(spent) + "_" + derive(spent, s.Salt, "access "+string(audience))
-	if issued, found := s.findAccess(token); found {
+// IssueAccess returns the access token that goes with the successor of spent, and when it ends.
+func (s *Secrets) IssueAccess(spent string, audience string, now, expires time.Time) (string, time.Time) {
+	token := AccessPrefix + AuthorizationID(spent) + "_" + derive(spent, s.Salt, "access "+audience)
+	if issued, found := s.FindAccess(token); found {
 		return token, issued.ExpiresAt
 	}
-	s.Access = slices.DeleteFunc(s.Access, func(old accessToken) bool { return !now.Before(old.ExpiresAt) })
-	s.Access = append(s.Access[max(0, len(s.Access)-maxAccessTokens+1):], accessToken{hashOf(token), audience, expires.UTC()})
+	s.Access = slices.DeleteFunc(s.Access, func(old AccessToken) bool { return !now.Before(old.ExpiresAt) })
+	s.Access = append(s.Access[max(0, len(s.Access)-maxAccessTokens+1):], AccessToken{hashOf(token), audience, expires.UTC()})
 	return token, expires
 }
 
-func (s *secrets) findAccess(token string) (accessToken, bool) {
+// FindAccess also finds a token that has expired.
+func (s *Secrets) FindAccess(token string) (AccessToken, bool) {
 	hash := sha256.Sum256([]byte(token))
 	for _, issued := range slices.Backward(s.Access) {
 		if hmac.Equal(hash[:], issued.Hash) {
 			return issued, true
 		}
 	}
-	return accessToken{}, false
+	return AccessToken{}, false
 }
 
-// refreshState is what has become of a refresh token.
-type refreshState int
+// RefreshState is what has become of a refresh token.
+type RefreshState int
 
+// The states. One that is InGrace has only just been spent.
 const (
-	neverIssued refreshState = iota
-	current
-	inGrace
-	reused
+	NeverIssued RefreshState = iota
+	Current
+	InGrace
+	Reused
 )
 
-// stateOf also returns the token's family. The checksum keeps a token that was damaged in copying from counting as reused.
-func (s *secrets) stateOf(token string, now time.Time) (state refreshState, family string) {
+// StateOf also returns the token's family. The checksum keeps a token that was damaged in copying from counting as reused.
+func (s *Secrets) StateOf(token string, now time.Time) (state RefreshState, family string) {
 	family = token[:max(0, strings.LastIndexByte(token, '_'))]
 	switch end := len(token) - checksumSize; {
 	case !matches(family, s.Family) || checksum(token[:end]) != token[end:]:
-		return neverIssued, ""
+		return NeverIssued, ""
 	case matches(token, s.Refresh):
-		return current, family
+		return Current, family
 	case matches(token, s.Spent) && now.Sub(s.IssuedAt) <= refreshGrace:
-		return inGrace, family
+		return InGrace, family
 	}
-	return reused, family
+	return Reused, family
 }
