@@ -122,7 +122,7 @@ func leave(w http.ResponseWriter, address string) {
 
 // showUnanswerable explains a request that goes no further, and sends the browser nowhere.
 func (c *console) showUnanswerable(w http.ResponseWriter, err error) {
-	status, why := http.StatusServiceUnavailable, "The gateway could not reach its database or the identity provider. Load this page again shortly."
+	status, why := http.StatusServiceUnavailable, "The gateway could not reach its database, or the identity provider's signing keys. Load this page again shortly."
 	if refusal, refused := errors.AsType[*clients.Error](err); refused {
 		// No browser should take the client's failure for a request to type a password.
 		if status, why = refusal.Status, refusal.Description; status == http.StatusUnauthorized {

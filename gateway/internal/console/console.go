@@ -118,7 +118,7 @@ func allowFormsToLeave(w http.ResponseWriter) {
 func (c *console) serve(method, path string, build func(*visit) (page, error)) {
 	c.mux.HandleFunc(method+" "+Root+path, func(w http.ResponseWriter, r *http.Request) {
 		_ = r.ParseForm() // First, so that a slow form cannot outlast its session. A damaged one has no token.
-		session, err := c.SignIn.Resume(r)
+		session, err := c.OAuth.Resume(r)
 		who, formToken := session.Who, session.FormToken
 		// A key for one endpoint signs in only to let a client use that.
 		if errors.Is(err, signin.ErrSignedOut) || !who.Audience.Covers(auth.OperatorAPI) {

@@ -1,7 +1,6 @@
 package oauth
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -91,9 +90,7 @@ func (s *Server) Allow(r *http.Request, q Request, browser signin.Session) (stri
 	if err := s.DB.Sync(ctx); err != nil { // Another gateway may have just signed them in.
 		return "", err
 	}
-	if err := s.SignIn.ShareWithClient(r, browser, until); errors.Is(err, signin.ErrSignedOut) {
-		return "", cmp.Or(s.dismiss(ctx, browser.Who.User, browser.Ticket.ID()), err)
-	} else if err != nil {
+	if err := s.heed(ctx, browser.Who, browser.Ticket, s.SignIn.ShareWithClient(r, browser, until)); err != nil {
 		return "", err
 	}
 	if s.Auth.CheckBasis(browser.Who) != nil {

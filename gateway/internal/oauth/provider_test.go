@@ -3,6 +3,7 @@ package oauth_test
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -135,5 +136,50 @@ func TestADismissalEndsAsMuchWhereverItIsLearnt(t *testing.T) {
 			r.wantStatus(adminapi.Prefix, tokens.Access, http.StatusUnauthorized)
 			r.refused(c.redeem(code), "invalid_grant", "unknown")
 		}
+	})
+}
+
+func TestTheConsoleAsksTheProviderWhenATokenWouldHaveExpired(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		b, c := r.browser(""), r.register("Chat", webRedirect)
+		c.signIn(b)
+		r.provider.fail(http.StatusServiceUnavailable, "")
+		b.open(clientsPage).shows(http.StatusOK, "History")
+		time.Sleep(time.Hour)
+		b.open(clientsPage).shows(http.StatusServiceUnavailable, "identity provider is not answering")
+
+		r.provider.fail(0, "")
+		r.provider.set(func(p *providerState) { p.groups = []string{"sales"} })
+		for range 2 {
+			if page := b.open(clientsPage).shows(http.StatusOK, signedIn); strings.Contains(page.body, "History") || r.provider.asked() != 1 {
+				r.Errorf("after %d requests to the provider: %s", r.provider.asked(), page.body)
+			}
+		}
+		r.provider.fail(http.StatusBadRequest, "invalid_grant")
+		time.Sleep(time.Hour)
+		if b.open(clientsPage).shows(http.StatusOK, signInPage); len(r.authorizations()) > 0 {
+			r.Error("her client stays")
+		}
+	})
+}
+
+func TestAMistakenSecretOrIssuerIsNamed(t *testing.T) {
+	withRig(t, settings{}, func(r *rig) {
+		c := r.register("Chat", webRedirect)
+		tokens := c.signIn(r.browser(""))
+		warned := func() bool {
+			return strings.Contains(strings.Join(r.Auth.Providers.Warnings(), ""), "refuses the gateway's client")
+		}
+		r.provider.fail(http.StatusUnauthorized, "invalid_client")
+		if r.refused(c.refresh(tokens.Refresh), "temporarily_unavailable", "client_secret"); !warned() {
+			r.Error("status does not say so")
+		}
+		r.provider.fail(0, "")
+		if r.granted(c.refresh(tokens.Refresh)); warned() {
+			r.Error("status still says so")
+		}
+		r.provider = &provider{url: r.provider.url + "/"}
+		r.apply(settings{})
+		r.browser("").open(atProvider).shows(http.StatusServiceUnavailable, "have an operator correct `issuer`")
 	})
 }

@@ -45,16 +45,6 @@ func (s *Server) disown(ctx context.Context, a auth.Authorization) error {
 	return s.EndJoinTokens(context.WithoutCancel(ctx), a.Principal().Credential)
 }
 
-const dismissed = "the identity provider has ended the sign-in"
-
-// dismiss ends all that rests on a provider session, the codes that are not yet redeemed too.
-func (s *Server) dismiss(ctx context.Context, user, providerSession string) error {
-	if err := s.DB.Sync(context.WithoutCancel(ctx)); err != nil {
-		return err
-	}
-	return s.end(ctx, dismissed, s.Auth.ByProviderSession(user)[providerSession]...)
-}
-
 // end goes on when its caller has left: whoever is using a stolen token must not be able to call it off.
 func (s *Server) end(ctx context.Context, why string, ended ...auth.Authorization) error {
 	ctx = context.WithoutCancel(ctx)

@@ -111,9 +111,10 @@ func (s *Server) refresh(r *http.Request, asked auth.Exchange) (auth.Tokens, err
 		if err := s.pace.admit(a.ID); err != nil || ticket == "" {
 			return err
 		}
-		err := s.SignIn.RenewAtProvider(r, a.Basis, signin.Ticket(ticket))
+		opened := signin.Ticket(ticket)
+		err := s.heed(r.Context(), a.Basis, opened, s.SignIn.RenewAtProvider(r, a.Basis, opened))
 		if errors.Is(err, signin.ErrSignedOut) {
-			return cmp.Or[error](s.dismiss(r.Context(), a.Basis.User, a.ProviderSession), refuse("invalid_grant", dismissed+": sign in again"))
+			return idp.Refuse("dismissed", dismissed+": sign in again")
 		}
 		return err
 	})

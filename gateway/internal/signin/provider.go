@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"golang.org/x/oauth2"
 
@@ -20,6 +21,7 @@ type provider struct {
 	params map[string]string
 	client *http.Client
 	secret func() (string, error)
+	known  *idp.Providers
 }
 
 func (s *Service) provider(ctx context.Context, block string) (*provider, error) {
@@ -31,7 +33,7 @@ func (s *Service) provider(ctx context.Context, block string) (*provider, error)
 	endpoint, client, err := s.Auth.Providers.Endpoint(ctx, spec)
 	scopes, params := idp.ProviderRequest(spec, cat.OAuthServer != nil)
 	return &provider{
-		spec: spec, params: params, client: client, secret: func() (string, error) { return s.Secret(cat, spec.ClientSecret) },
+		spec: spec, params: params, client: client, known: s.Auth.Providers, secret: func() (string, error) { return s.Secret(cat, spec.ClientSecret) },
 		config: oauth2.Config{ClientID: spec.ClientID, Endpoint: endpoint, Scopes: scopes, RedirectURL: s.Auth.Origin() + CallbackPath},
 	}, err
 }
@@ -62,8 +64,11 @@ func (p *provider) refresh(ctx context.Context, refreshToken string) (*oauth2.To
 	token, err := p.ask(ctx, func(ctx context.Context, config oauth2.Config) (*oauth2.Token, error) {
 		return config.TokenSource(ctx, &oauth2.Token{RefreshToken: refreshToken}).Token()
 	})
-	if refusal, refused := errors.AsType[*providerRefusal](err); refused && refusal.isAboutThePerson() {
+	switch refusal, refused := errors.AsType[*providerRefusal](err); {
+	case refused && refusal.isAboutThePerson():
 		return nil, errDismissed
+	case refused:
+		return nil, idp.PutOff("unavailable", "%v", refusal)
 	}
 	return token, err
 }
@@ -77,7 +82,7 @@ type providerRefusal struct {
 }
 
 func (r *providerRefusal) Error() string {
-	return fmt.Sprintf("the identity provider gave no token (%.100s): check client_id and client_secret", r.code)
+	return fmt.Sprintf("the identity provider gave the gateway no token (%.100s): have an operator check client_id and client_secret", r.code)
 }
 
 // isAboutThePerson knows the codes beyond RFC 6749's with which providers say so. A 401 with one is about the client.
@@ -86,7 +91,7 @@ func (r *providerRefusal) isAboutThePerson() bool {
 		r.status != http.StatusUnauthorized && slices.Contains([]string{"access_denied", "interaction_required", "login_required", "consent_required"}, r.code)
 }
 
-var errProviderDown = errors.New("the identity provider is not answering with tokens: try again shortly")
+var errProviderDown = idp.PutOff("unavailable", "the identity provider is not answering with tokens: try again shortly")
 
 // ask tries the secret in the header and then in the form, but only after a refusal of the client. The library would
 // try both after any failure, and so report an outage or a spent code as a wrong secret.
@@ -102,6 +107,7 @@ func (p *provider) ask(ctx context.Context, request func(context.Context, oauth2
 	for _, config.Endpoint.AuthStyle = range styles {
 		token, err := request(context.WithValue(ctx, oauth2.HTTPClient, p.client), config)
 		if err == nil {
+			p.known.NoteClient(p.spec, false)
 			return token, nil
 		}
 		answer, answered := errors.AsType[*oauth2.RetrieveError](err)
@@ -109,8 +115,12 @@ func (p *provider) ask(ctx context.Context, request func(context.Context, oauth2
 			return nil, errProviderDown
 		}
 		if refusal = (&providerRefusal{answer.Response.StatusCode, answer.ErrorCode}); refusal.isAboutThePerson() {
-			break
+			return nil, refusal
 		}
+	}
+	// Anyone can bring a made-up code, which some providers call an invalid request.
+	if refusal.status == http.StatusUnauthorized || strings.HasSuffix(refusal.code, "_client") {
+		p.known.NoteClient(p.spec, true)
 	}
 	return nil, refusal
 }

@@ -57,6 +57,7 @@ type providerSession struct {
 	// Confirmations counts the provider's answers. Someone is waiting for one until LeasedUntil.
 	Confirmations int64     `json:"confirmations,omitzero"`
 	LeasedUntil   time.Time `json:"leased_until,omitzero"`
+	RenewedAt     time.Time `json:"renewed_at,omitzero"`
 }
 
 // Expiry implements records.Expiring.
@@ -125,6 +126,18 @@ func (s *Service) ShareWithClient(r *http.Request, browser Session, until time.T
 	return s.RenewAtProvider(r, browser.Who, browser.Ticket)
 }
 
+// Unconfirmed reports whether a browser's provider could be asked about its person, and has not been for so long.
+func (s *Service) Unconfirmed(ctx context.Context, browser Session, long time.Duration) (bool, error) {
+	if browser.Ticket == "" {
+		return false, nil
+	}
+	kept, err := s.providerSessions.Get(ctx, providerKey(browser.Who.User, browser.Ticket.ID()))
+	if errors.Is(err, records.ErrNotFound) {
+		return false, nil // It began before the gateway issued tokens.
+	}
+	return kept.RefreshToken != nil && time.Since(cmp.Or(kept.RenewedAt, kept.CreatedAt)) >= long, err
+}
+
 var errDismissed = errors.New("the identity provider has ended the session")
 
 // RenewAtProvider asks whether a person who signed in there is still welcome, and stores their groups. If not, it
@@ -152,7 +165,7 @@ func (s *Service) RenewAtProvider(r *http.Request, basis auth.Principal, ticket 
 			kept.RefreshToken = sealed.Seal(string(ticket), successor)
 		}
 		if err == nil {
-			kept.Confirmations++
+			kept.Confirmations, kept.RenewedAt = kept.Confirmations+1, time.Now().UTC()
 		}
 		return nil
 	})
@@ -190,7 +203,7 @@ func (s *Service) askProvider(r *http.Request, basis auth.Principal, kept provid
 	}
 	at, err := s.provider(r.Context(), basis.Issuer)
 	if err != nil {
-		return "", err
+		return "", idp.PutOff("unavailable", "%v", err)
 	}
 	token, err := at.refresh(r.Context(), refreshToken)
 	if err != nil {

@@ -72,21 +72,21 @@ func (c tokenClaims) validate(spec *catalog.OIDC, audiences []string, now time.T
 	given := c.audiences()
 	switch {
 	case !slices.ContainsFunc(given, func(audience string) bool { return slices.Contains(audiences, audience) }):
-		return id, refused("audience", "the token is for %s, and this gateway accepts %q: ask for the right audience, or add it to `audiences`",
+		return id, Refuse("audience", "the token is for %s, and this gateway accepts %q: ask for the right audience, or add it to `audiences`",
 			redact.Clip(fmt.Sprintf("%q", given), 400), audiences)
 	case !now.Before(id.Expires):
-		return id, refused("expiry", "the token has expired: sign in again")
+		return id, Refuse("expiry", "the token has expired: sign in again")
 	case timeOf(max(c.NotBefore, c.IssuedAt)).After(now.Add(clockSkew)):
-		return id, refused("not_before", "the token is not valid yet: check the clocks of the gateway and the identity provider")
+		return id, Refuse("not_before", "the token is not valid yet: check the clocks of the gateway and the identity provider")
 	case c.IssuedAt == 0 && c.NotBefore == 0:
 		// With no age it would count as older than any other, and its groups, with their denies, would be ignored.
-		return id, refused("issued_at", "the token does not say when it was issued: have the identity provider add the iat claim")
+		return id, Refuse("issued_at", "the token does not say when it was issued: have the identity provider add the iat claim")
 	case username.Check(id.User) != nil:
-		return id, refused("user_claim", "the token has no usable %q claim: ask for the scope that supplies it, or change `user_claim`", spec.UserClaim)
+		return id, Refuse("user_claim", "the token has no usable %q claim: ask for the scope that supplies it, or change `user_claim`", spec.UserClaim)
 	case spec.UserClaim == "email" && strings.Trim(string(c.EmailVerified), `"`) == "false":
-		return id, refused("email_verified", "the token's email address is not verified: verify it with the identity provider")
+		return id, Refuse("email_verified", "the token's email address is not verified: verify it with the identity provider")
 	case len(id.Client) > maxClient:
-		return id, refused("client", "the token names a client of more than %d bytes: register one with a shorter id", maxClient)
+		return id, Refuse("client", "the token names a client of more than %d bytes: register one with a shorter id", maxClient)
 	}
 	return id, cmp.Or(c.checkRequired(spec.RequiredClaims), badGroups)
 }
@@ -97,9 +97,9 @@ func (c tokenClaims) groups(name string) ([]string, error) {
 	switch groups = slices.Compact(slices.Sorted(slices.Values(groups))); {
 	case c.leftOut(name) || len(groups) > maxClaims:
 		// Going on with some of the groups would drop the denies of the others.
-		return nil, refused("groups_claim", "the user has more groups than fit in a token (at most %d): have the identity provider list only those assigned to this application", maxClaims)
+		return nil, Refuse("groups_claim", "the user has more groups than fit in a token (at most %d): have the identity provider list only those assigned to this application", maxClaims)
 	case !reachable || !readable:
-		return nil, refused("groups_claim", "the token's %q claim is not a string or a list of strings: change `groups_claim`, or how the identity provider fills it", name)
+		return nil, Refuse("groups_claim", "the token's %q claim is not a string or a list of strings: change `groups_claim`, or how the identity provider fills it", name)
 	}
 	return groups, nil
 }
@@ -113,7 +113,7 @@ func (c tokenClaims) checkRequired(required map[string]string) error {
 			given = []string{string(claim)}
 		}
 		if !slices.Contains(given, required[name]) {
-			return refused(checkRequiredClaims, "this gateway takes only accounts whose %q claim is %q: sign in with such an account", name, required[name])
+			return Refuse(checkRequiredClaims, "this gateway takes only accounts whose %q claim is %q: sign in with such an account", name, required[name])
 		}
 	}
 	return nil

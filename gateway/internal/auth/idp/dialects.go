@@ -86,15 +86,15 @@ func (c tokenClaims) explain(err error, cat *catalog.Catalog) error {
 	switch {
 	case check != "issuer" && check != "signature" && check != "audience":
 	case isFor("00000003-0000-0000-c000-000000000000", "https://graph.microsoft.com"):
-		return refused(check, "the token is for Microsoft Graph, and only that can check it: put a scope of the gateway's own API in `scopes`, or %s", letGatewayIssue(cat))
+		return Refuse(check, "the token is for Microsoft Graph, and only that can check it: put a scope of the gateway's own API in `scopes`, or %s", letGatewayIssue(cat))
 	case check == "issuer" && declared(func(issuer string) bool { return strings.TrimSuffix(issuer, "/") == strings.TrimSuffix(c.Issuer, "/") }):
-		return refused(check, "the token is from %.200q, which no oidc block names: correct the final slash of `issuer`", c.Issuer)
+		return Refuse(check, "the token is from %.200q, which no oidc block names: correct the final slash of `issuer`", c.Issuer)
 	case check == "issuer" && strings.HasPrefix(c.Issuer, entraV1Issuer) && declared(func(issuer string) bool { return strings.Contains(issuer, "/"+cmp.Or(c.text("tid"), "?")+"/") }):
-		return refused(check, "the token is from %.200q, Entra ID's version 1 issuer, which no oidc block names: set requestedAccessTokenVersion to 2 in the API's manifest", c.Issuer)
+		return Refuse(check, "the token is from %.200q, Entra ID's version 1 issuer, which no oidc block names: set requestedAccessTokenVersion to 2 in the API's manifest", c.Issuer)
 	case check == "audience" && c.fromEntra() && c.text("ver") == "2.0":
-		return refused(check, "%v. Entra ID names the API by its application (client) ID, never by its Application ID URI", err)
+		return Refuse(check, "%v. Entra ID names the API by its application (client) ID, never by its Application ID URI", err)
 	case check != "issuer" && isFor(c.Issuer) && c.text("cid") != "":
-		return refused(check, "the token is from Okta's org authorization server, and only Okta can check it: use a custom authorization server, or %s", letGatewayIssue(cat))
+		return Refuse(check, "the token is from Okta's org authorization server, and only Okta can check it: use a custom authorization server, or %s", letGatewayIssue(cat))
 	}
 	return err
 }
@@ -104,19 +104,19 @@ func (p *Providers) errUnreadable(token string, cat *catalog.Catalog) error {
 	const neither = "the credential is neither a Fentaris key nor a JWT"
 	switch isJOSE, dots := strings.HasPrefix(token, "eyJ"), strings.Count(token, "."); {
 	case len(token) > maxTokenSize:
-		return refused("format", "%s of at most %d KiB: have the identity provider put fewer claims in it", neither, maxTokenSize>>10)
+		return Refuse("format", "%s of at most %d KiB: have the identity provider put fewer claims in it", neither, maxTokenSize>>10)
 	case token == "" || strings.ContainsAny(token[:1], "${%"):
-		return refused("format", "%s, but empty or the name of a variable: set the variable where the client starts", neither)
+		return Refuse("format", "%s, but empty or the name of a variable: set the variable where the client starts", neither)
 	case isJOSE && dots == 4:
-		return refused("format", "%s, but encrypted for someone else, as Auth0's are with no audience: have it issued for this gateway's API, or %s", neither, letGatewayIssue(cat))
+		return Refuse("format", "%s, but encrypted for someone else, as Auth0's are with no audience: have it issued for this gateway's API, or %s", neither, letGatewayIssue(cat))
 	case isJOSE && dots == 2:
-		return refused("format", "the token's claims cannot be read: it is damaged, or the identity provider gives a standard claim another type")
+		return Refuse("format", "the token's claims cannot be read: it is damaged, or the identity provider gives a standard claim another type")
 	case isJOSE:
-		return refused("format", "%s, but only a part of one: check that it was copied whole", neither)
+		return Refuse("format", "%s, but only a part of one: check that it was copied whole", neither)
 	case len(cat.OIDC) == 0:
-		return refused("format", "%s: send a key, which begins with %s", neither, p.KeyPrefix)
+		return Refuse("format", "%s: send a key, which begins with %s", neither, p.KeyPrefix)
 	}
-	return refused("format", "%s. If it is an identity provider's opaque token, only that provider can check it: have it issue JWTs for this gateway, or %s", neither, letGatewayIssue(cat))
+	return Refuse("format", "%s. If it is an identity provider's opaque token, only that provider can check it: have it issue JWTs for this gateway, or %s", neither, letGatewayIssue(cat))
 }
 
 // letGatewayIssue is the way out that works with every provider.

@@ -68,6 +68,6 @@ func (p *Providers) errGroupsUnknown(cat *catalog.Catalog, spec *catalog.OIDC, u
 	if UsesGroups(cat) && p.issuer(spec.Issuer).seen.silentUserinfo.Swap(spec) != spec {
 		p.Observer.Warn("auth.userinfo_refused", slog.String("issuer", spec.Issuer), slog.Any("error", unanswered))
 	}
-	return putOff("userinfo", "the gateway cannot tell your groups: no ID token lists them in %q, and %v. Have an operator let the gateway use that endpoint, "+
+	return PutOff("userinfo", "the gateway cannot tell your groups: no ID token lists them in %q, and %v. Have an operator let the gateway use that endpoint, "+
 		"or have the provider put the claim in ID tokens; once someone who is in a group has signed in with it, those in none can too", spec.GroupsClaim, unanswered)
 }

@@ -75,11 +75,13 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.message }
 
-func refused(check, format string, args ...any) error {
+// Refuse returns a Refusal that asking again will not lift.
+func Refuse(check, format string, args ...any) error {
 	return &Refusal{Check: check, message: fmt.Sprintf(format, args...)}
 }
 
-func putOff(check, format string, args ...any) error {
+// PutOff returns a temporary Refusal.
+func PutOff(check, format string, args ...any) error {
 	return &Refusal{Check: check, message: fmt.Sprintf(format, args...), Temporary: true}
 }
 
@@ -91,7 +93,7 @@ func checkOf(err error) string {
 }
 
 // ErrIssuerGone refuses what rests on an oidc block that has been removed, or names another issuer now.
-var ErrIssuerGone = refused("issuer", "this gateway no longer accepts that identity provider: sign in again")
+var ErrIssuerGone = Refuse("issuer", "this gateway no longer accepts that identity provider: sign in again")
 
 // AnyBlock reports whether an oidc block matches.
 func AnyBlock(cat *catalog.Catalog, matches func(*catalog.OIDC) bool) bool {

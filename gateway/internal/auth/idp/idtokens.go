@@ -31,10 +31,10 @@ func idTokenOf(answer *oauth2.Token) string {
 func (p *Providers) VerifySignIn(ctx context.Context, answer *oauth2.Token, nonce string) (Identity, error) {
 	claims, readable := readClaims(idTokenOf(answer))
 	if !readable {
-		return Identity{}, refused("format", "the identity provider gave no ID token that can be read: have it allow the scope openid, and sign ID tokens without encrypting them")
+		return Identity{}, Refuse("format", "the identity provider gave no ID token that can be read: have it allow the scope openid, and sign ID tokens without encrypting them")
 	}
 	if claims.text("nonce") != nonce {
-		return Identity{}, refused("nonce", "the ID token is not the one that this sign-in asked for: sign in again")
+		return Identity{}, Refuse("nonce", "the ID token is not the one that this sign-in asked for: sign in again")
 	}
 	cat := p.Catalog()
 	id, err := p.verify(ctx, cat, idTokenOf(answer), claims, func(spec *catalog.OIDC) (Identity, error) {
@@ -49,7 +49,7 @@ func (p *Providers) VerifySignIn(ctx context.Context, answer *oauth2.Token, nonc
 // readIDToken returns what a block reads in an ID token whose signature is good, and in userinfo where that is needed.
 func (p *Providers) readIDToken(ctx context.Context, cat *catalog.Catalog, spec *catalog.OIDC, claims tokenClaims, accessToken string) (Identity, error) {
 	if !signsPeopleIn(spec) || !slices.Contains(claims.audiences(), spec.ClientID) {
-		return Identity{}, refused("audience", "the ID token's audience is not the gateway's client: check `client_id`")
+		return Identity{}, Refuse("audience", "the ID token's audience is not the gateway's client: check `client_id`")
 	}
 	var info tokenClaims
 	var unanswered error
@@ -85,5 +85,5 @@ func (c tokenClaims) blame(err error, spec *catalog.OIDC, unanswered error) erro
 	case isOutage(unanswered):
 		return unanswered
 	}
-	return refused("userinfo", "%v (the ID token lacks the claim, and %v)", err, unanswered)
+	return Refuse("userinfo", "%v (the ID token lacks the claim, and %v)", err, unanswered)
 }

@@ -76,7 +76,7 @@ func (p *Providers) issuer(url string) *issuer {
 func (i *issuer) checkSignature(ctx context.Context, token string) error {
 	signed, err := jose.ParseSignedCompact(token, signingAlgorithms)
 	if err != nil {
-		return refused("signature", "the token is not signed by %s: sign in again (%s)", i.url, redact.Clip(err.Error(), 200))
+		return Refuse("signature", "the token is not signed by %s: sign in again (%s)", i.url, redact.Clip(err.Error(), 200))
 	}
 	state, renewed := i.current(ctx)
 	verified := state.verifies(signed)
@@ -91,7 +91,7 @@ func (i *issuer) checkSignature(ctx context.Context, token string) error {
 	case state.err != nil && (id == "" || !slices.ContainsFunc(state.keys, func(key jose.JSONWebKey) bool { return key.KeyID == id })):
 		return i.unavailable(state.err)
 	}
-	return refused("signature", "the token is not signed by %s: sign in again", i.url)
+	return Refuse("signature", "the token is not signed by %s: sign in again", i.url)
 }
 
 func (s *issuerState) verifies(signed *jose.JSONWebSignature) bool {
@@ -106,6 +106,9 @@ func (s *issuerState) verifies(signed *jose.JSONWebSignature) bool {
 }
 
 func (i *issuer) unavailable(cause error) error {
+	if _, worded := errors.AsType[*Refusal](cause); worded {
+		return cause
+	}
 	return fmt.Errorf("the gateway cannot reach the identity provider %s, so try again shortly: %w", i.url, cause)
 }
 
@@ -145,7 +148,9 @@ func (i *issuer) startFetch(ctx context.Context) <-chan singleflight.Result {
 		before := i.state.Load()
 		next := *before
 		next.err = i.fetch(ctx, &next)
-		if next.err != nil {
+		if other, mistyped := errors.AsType[*oidc.IssuerMismatchError](next.err); mistyped {
+			next.err = PutOff("issuer", "the identity provider calls itself %.300q, not %q: have an operator correct `issuer`", other.Discovered, i.url)
+		} else if next.err != nil {
 			next.err = errors.New(redact.Line(redact.Clip(next.err.Error(), 300))) // It may hold a whole page.
 		}
 		next.tried = time.Now()

@@ -69,6 +69,6 @@ func (p *Providers) checkAgainstAccessToken(spec *catalog.OIDC, id Identity, acc
 
 func (p *Providers) errTwoNames(spec *catalog.OIDC, name, other string) error {
 	p.issuer(spec.Issuer).seen.twoNames.Store(spec)
-	return refused("user_claim", "the identity provider's ID tokens and access tokens differ in %q, so %q and %q would be two users for one person: "+
+	return Refuse("user_claim", "the identity provider's ID tokens and access tokens differ in %q, so %q and %q would be two users for one person: "+
 		"have an operator set `user_claim` to a claim that is the same in both", spec.UserClaim, name, other)
 }

@@ -44,11 +44,11 @@ func (p *Providers) VerifyRenewal(ctx context.Context, answer *oauth2.Token, was
 	}
 	switch {
 	case checkOf(err) != "" && !Dismisses(err):
-		return id, false, putOff(checkOf(err), "the sign-in cannot be renewed for now: %v", err)
+		return id, false, PutOff(checkOf(err), "the sign-in cannot be renewed for now: %v", err)
 	case err != nil || !told:
 		return id, false, err
 	case id.User != was.User:
-		return id, false, refused("user_claim", "the identity provider's %q claim, which `user_claim` names, now gives %s another name: sign in again", spec.UserClaim, was.User)
+		return id, false, Refuse("user_claim", "the identity provider's %q claim, which `user_claim` names, now gives %s another name: sign in again", spec.UserClaim, was.User)
 	}
 	id.Block, id.Spec = was.Block, spec
 	err = p.accept(ctx, cat, id)
@@ -60,13 +60,13 @@ func (p *Providers) renewByIDToken(ctx context.Context, cat *catalog.Catalog, an
 	spec := cat.OIDC[was.Block]
 	claims, readable := readClaims(idTokenOf(answer))
 	if !readable || claims.Issuer != spec.Issuer {
-		return Identity{}, refused("format", "the identity provider's new ID token cannot be read, or names another issuer: sign in again")
+		return Identity{}, Refuse("format", "the identity provider's new ID token cannot be read, or names another issuer: sign in again")
 	}
 	if err := p.issuer(spec.Issuer).checkSignature(ctx, idTokenOf(answer)); err != nil {
 		return Identity{}, err
 	}
 	if subject := claims.text("sub"); subject != "" && was.Subject != "" && subject != was.Subject {
-		return Identity{}, refused(checkSubject, "the identity provider now speaks of someone other than %s: sign in again", was.User)
+		return Identity{}, Refuse(checkSubject, "the identity provider now speaks of someone other than %s: sign in again", was.User)
 	}
 	return p.readIDToken(ctx, cat, spec, claims, answer.AccessToken)
 }

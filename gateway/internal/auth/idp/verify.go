@@ -42,7 +42,7 @@ func (p *Providers) audiences(spec *catalog.OIDC, addresses []string) []string {
 
 // verify checks a token against the oidc blocks of its issuer, and returns what the first that takes it reads there.
 func (p *Providers) verify(ctx context.Context, cat *catalog.Catalog, token string, claims tokenClaims, read func(*catalog.OIDC) (Identity, error)) (Identity, error) {
-	failure := refused("issuer", "the token is from %.200q, which no oidc block names: sign in with this gateway's identity provider", claims.Issuer)
+	failure := Refuse("issuer", "the token is from %.200q, which no oidc block names: sign in with this gateway's identity provider", claims.Issuer)
 	for _, name := range slices.Sorted(maps.Keys(cat.OIDC)) {
 		spec := cat.OIDC[name]
 		if spec.Issuer != claims.Issuer {

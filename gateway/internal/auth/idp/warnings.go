@@ -19,7 +19,9 @@ type observations struct {
 	twoNames, ownClientsToken atomic.Pointer[catalog.OIDC]
 	// silentUserinfo is a sign-in whose groups could not be told, since the last whose could.
 	silentUserinfo atomic.Pointer[catalog.OIDC]
-	signIn         atomic.Pointer[lastSignIn]
+	// refusedClient is a refusal of the gateway's own client, since the provider last gave it a token.
+	refusedClient atomic.Pointer[catalog.OIDC]
+	signIn        atomic.Pointer[lastSignIn]
 }
 
 // observe notes what an accepted token shows.
@@ -31,6 +33,15 @@ func (p *Providers) observe(id Identity) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.grouped[source] = p.grouped[source] || !id.Ungrouped
+}
+
+// NoteClient notes whether a provider has just refused the gateway's own client, or has given it tokens.
+func (p *Providers) NoteClient(spec *catalog.OIDC, refused bool) {
+	if seen := &p.issuer(spec.Issuer).seen; refused {
+		seen.refusedClient.Store(spec)
+	} else {
+		seen.refusedClient.Store(nil)
+	}
 }
 
 type lastSignIn struct {
@@ -46,7 +57,7 @@ func (p *Providers) Warnings() (warnings []string) {
 		seen := &p.issuer(spec.Issuer).seen
 		for _, warning := range []string{
 			warnOfOwnClient(cat, spec, seen), warnOfMCPClient(cat, spec), warnOfNoClient(cat, spec), warnOfNoRefresh(cat, spec, seen),
-			warnOfTwoNames(spec, seen), warnOfUserinfo(spec, seen), p.warnOfNoGroups(cat, spec), p.warnOfKeys(spec),
+			warnOfRefusedClient(spec, seen), warnOfTwoNames(spec, seen), warnOfUserinfo(spec, seen), p.warnOfNoGroups(cat, spec), p.warnOfKeys(spec),
 		} {
 			if warning != "" {
 				warnings = append(warnings, fmt.Sprintf("In oidc %q, %s", name, warning))
@@ -107,6 +118,13 @@ func warnOfNoRefresh(cat *catalog.Catalog, spec *catalog.OIDC, seen *observation
 		return "the provider gave no refresh token at the last sign-in, so " + so + " Allow the client refresh tokens there, or set claims_max_age."
 	}
 	return ""
+}
+
+func warnOfRefusedClient(spec *catalog.OIDC, seen *observations) string {
+	if seen.refusedClient.Load() != spec {
+		return ""
+	}
+	return "the provider refuses the gateway's client, so no one can sign in or renew a sign-in there. Check client_id and client_secret, which may have expired."
 }
 
 func warnOfTwoNames(spec *catalog.OIDC, seen *observations) string {
