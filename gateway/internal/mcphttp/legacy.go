@@ -59,9 +59,10 @@ func (x *exchange) findSession() *session.Session {
 func (x *exchange) listen() {
 	if s := x.findSession(); s != nil {
 		x.watch()
-		x.sendEvent(keepalive) // It starts the stream of events at once.
-		x.inviteBack()
-		x.Proxy.Listen(x.r.Context(), s, &x.request)
+		x.Proxy.Listen(x.r.Context(), s, &x.request, func() {
+			x.sendEvent(keepalive) // It starts the stream of events at once.
+			x.inviteBack()
+		})
 		x.finishEmpty()
 	}
 }

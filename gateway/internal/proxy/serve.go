@@ -198,10 +198,13 @@ func (p *Proxy) Accept(s *session.Session, r *session.Request) {
 	}
 }
 
-// Listen sends a legacy client what belongs to no request, until the client or the session ends.
-func (p *Proxy) Listen(ctx context.Context, s *session.Session, r *session.Request) {
+// Listen sends a legacy client what belongs to no request, until the client or the session ends. Open tells the client
+// that it has a stream, which by then is older than any that the client may ask for next.
+func (p *Proxy) Listen(ctx context.Context, s *session.Session, r *session.Request, open func()) {
 	r.Listening = true
-	if ctx, err := s.Begin(ctx, r); err == nil {
+	ctx, err := s.Begin(ctx, r)
+	open()
+	if err == nil {
 		defer s.Finish(r)
 		pipeline.Of(s).Listeners.ListenLegacy(ctx, r)
 	}

@@ -79,7 +79,10 @@ func (h *Hub) NewListeners(s *session.Session, workloads *workload.Holder) *List
 // without anyone knowing.
 func (n *Listeners) ListenLegacy(ctx context.Context, r *session.Request) {
 	l := &listener{Request: r}
-	n.listen(ctx, l, func() {
+	n.listen(ctx, l, func() bool {
+		if slices.ContainsFunc(n.listeners, func(other *listener) bool { return other.Started.After(l.Started) }) {
+			return false // It was replaced while it opened.
+		}
 		for _, earlier := range n.listeners {
 			earlier.Cancel(nil)
 		}
@@ -87,6 +90,7 @@ func (n *Listeners) ListenLegacy(ctx context.Context, r *session.Request) {
 			l.send(method, nil)
 		}
 		n.listeners, n.missed = nil, nil
+		return true
 	})
 }
 
@@ -117,20 +121,27 @@ func (n *Listeners) Listen(ctx context.Context, r *session.Request, subscribe fu
 	if uris != nil {
 		agreed = append(agreed, mcpwire.Member{Name: "resourceSubscriptions", Value: mcpwire.Array(uris...)})
 	}
-	n.listen(ctx, l, func() {
+	n.listen(ctx, l, func() bool {
 		l.send(mcpwire.NotifyAcknowledged, mcpwire.Object(mcpwire.Member{Name: "notifications", Value: mcpwire.Object(agreed...)}))
+		return true
 	})
 	return l.tag(nil), nil
 }
 
-// listen keeps a listener until its request ends. Greet runs under the lock, so that nothing after it can be missed.
-func (n *Listeners) listen(ctx context.Context, l *listener, greet func()) {
+// listen keeps a listener until its request ends, if greet takes it. Greet runs under the lock, so that nothing after it
+// can be missed.
+func (n *Listeners) listen(ctx context.Context, l *listener, greet func() bool) {
 	passes := n.hub.passes.Load()
 	now := n.hub.Fingerprints(n.session.User, l.Endpoint)
 	n.mu.Lock()
-	greet()
-	n.listeners = append(n.listeners, l)
+	taken := greet()
+	if taken {
+		n.listeners = append(n.listeners, l)
+	}
 	n.mu.Unlock()
+	if !taken {
+		return
+	}
 	if n.compare(l.Endpoint, now); n.hub.passes.Load() != passes {
 		n.hub.Changed.Raise() // A change was announced in between, without this listener.
 	}

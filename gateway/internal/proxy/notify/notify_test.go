@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -174,6 +175,27 @@ func TestANewLegacyStreamGetsWhatWasMissedAndReplacesTheLast(t *testing.T) {
 		relay(g, s, "web", false, resources, "")
 		first.want()
 		second.want(resources)
+	})
+}
+
+func TestALegacyStreamThatOpensSlowlyDoesNotReplaceALaterOne(t *testing.T) {
+	run(t, func(t *testing.T, g *proxytest.Gateway, _ lists) {
+		delays := make(chan time.Duration, 2)
+		delays <- time.Minute
+		delays <- 0
+		g.Hub.Fingerprints = func(string, endpoint.Endpoint) (none notify.Fingerprints) {
+			time.Sleep(<-delays)
+			return none
+		}
+		s := g.Open("alice", session.Legacy)
+		first := listen(t, s, endpoint.All, "")
+		time.Sleep(time.Second)
+		second := listen(t, s, endpoint.All, "")
+		time.Sleep(time.Minute)
+		relay(g, s, "web", false, resources, "")
+		second.want(resources)
+		first.want()
+		<-first.ended
 	})
 }
 
