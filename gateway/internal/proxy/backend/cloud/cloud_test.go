@@ -280,3 +280,18 @@ func TestToolsAreReadAgainWhileResourcesAreStillBeingRead(t *testing.T) {
 		}
 	})
 }
+
+func TestRereadIsNotSatisfiedByAProbeThatHadAskedAlready(t *testing.T) {
+	proxytest.Run(t, "", func(t *testing.T, g *proxytest.Gateway) {
+		g.Web.Results[mcpwire.MethodDiscover] = `{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}`
+		listAfter(g, time.Second)
+		b, route := g.Router.Cloud, g.Router.Cloud.Route(g.Snapshot, "web")
+		sources(t, g, backend.Probed, "web")
+		wantProbes(t, g, 1)
+		clear(g.Web.Handle)
+		b.Reread(t.Context(), route, (*manifest.Index).Reviewable)
+		if index := proxytest.Must(b.Manifest(t.Context(), route, manifest.Tools)); index.Tables[manifest.Tools].Find("read") == nil {
+			t.Error("the tools are those from before it was asked")
+		}
+	})
+}

@@ -29,8 +29,6 @@ type entry struct {
 	err error
 	// probing is nil unless a probe is in flight. It is closed, and replaced, when that has read something or ends.
 	probing chan struct{}
-	// published is set once the probe in flight has given an index.
-	published bool
 	// began is when the first probe, or the first after a success, began, and due when the next may.
 	began, due time.Time
 	failures   int
@@ -104,14 +102,19 @@ func (b *Backend) Manifest(ctx context.Context, route backend.Route, needed mani
 // Reread reads a manifest again, however new it is, and waits until enough of it has been read, or ctx ends.
 func (b *Backend) Reread(ctx context.Context, route backend.Route, enough func(*manifest.Index) bool) {
 	e, _ := b.entry(route, backend.Cached)
-	b.mu.Lock()
-	old := e.index.Load()
-	if e.due = (time.Time{}); e.probing != nil && e.published {
-		e.toolsChanged.Raise() // The probe in flight is busy with a slow list.
+	for ctx.Err() == nil {
+		b.mu.Lock()
+		old, inFlight := e.index.Load(), e.probing != nil
+		if e.due = (time.Time{}); inFlight {
+			e.toolsChanged.Raise() // That probe may have asked for them already.
+		}
+		b.mu.Unlock()
+		b.entry(route, backend.Awaited)
+		b.await(ctx, e, func(index *manifest.Index) bool { return index != nil && index != old && enough(index) })
+		if heard := len(e.toolsChanged) == 0; heard || !inFlight {
+			return
+		}
 	}
-	b.mu.Unlock()
-	b.entry(route, backend.Awaited)
-	b.await(ctx, e, func(index *manifest.Index) bool { return index != nil && index != old && enough(index) })
 }
 
 // await returns when there is an index that will do, when no probe is in flight, or when ctx ends.
@@ -145,7 +148,7 @@ func (b *Backend) entry(route backend.Route, effort backend.Effort) (e *entry, b
 	index := e.index.Load()
 	wanted := effort >= backend.Awaited || effort == backend.Probed && (index == nil || index.Tables[manifest.Tools].Unread)
 	if wanted && !b.closed && e.route.Digest == route.Digest && e.probing == nil && !time.Now().Before(e.due) {
-		if e.probing, e.published, e.noticed = make(chan struct{}), false, false; e.failures == 0 {
+		if e.probing, e.noticed = make(chan struct{}), false; e.failures == 0 {
 			e.began = time.Now() // A list waits for a server once, and not again at each retry.
 		}
 		p := &probe{Backend: b, entry: e, sessions: e.sessions, unwatchLast: e.unwatch}

@@ -14,6 +14,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 )
 
 const (
@@ -169,7 +170,7 @@ func (p *probe) publish(listed *upstream.Manifest) {
 	defer p.mu.Unlock()
 	if e.probing != nil {
 		close(e.probing)
-		e.probing, e.published = make(chan struct{}), true
+		e.probing = make(chan struct{})
 	}
 }
 
@@ -179,13 +180,18 @@ func (p *probe) end(listed *upstream.Manifest, err error) {
 	if p.madeWay(err) {
 		listed, err = nil, nil
 	}
+	var index *manifest.Index
 	if listed != nil {
-		e.listed.Store(listed)
-		e.index.Store(p.Indexer.Of(e.route.MCP, listed))
+		index = p.Indexer.Of(e.route.MCP, listed)
 		defer p.Changed.Raise()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if listed != nil {
+		// Whoever sees this index, and asks what is wrong with the server, must find the probe's error.
+		e.listed.Store(listed)
+		e.index.Store(index)
+	}
 	close(e.probing)
 	e.probing, e.sessions, e.err = nil, p.sessions, nil
 	switch {
