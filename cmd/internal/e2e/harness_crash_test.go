@@ -40,7 +40,7 @@ func watchCrashes(t testing.TB) []string {
 			}
 		}
 	})
-	return []string{crashFolder + "=" + dir, "GORACE=atexit_sleep_ms=0 log_path=" + filepath.Join(dir, "race")}
+	return []string{crashFolder + "=" + dir, `GORACE=atexit_sleep_ms=0 log_path="` + filepath.Join(dir, "race") + `"`}
 }
 
 var crashMark = regexp.MustCompile(`goroutine \d+ \[running|WARNING: DATA RACE`)

@@ -129,7 +129,9 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func TestEachRecipeSignsInRefreshesAndNoticesADismissal(t *testing.T) {
 	t.Parallel()
 	const alice, entraID = "alice@example.com", "aaaaaaaa-0000-1111-2222-bbbbbbbbbbbb"
-	byEmail := map[string]jwt.MapClaims{"email": {"email": alice, "email_verified": true}}
+	byEmail := func() map[string]jwt.MapClaims {
+		return map[string]jwt.MapClaims{"email": {"email": alice, "email_verified": true}}
+	}
 	for heading, c := range map[string]struct {
 		habits
 		user string
@@ -156,7 +158,7 @@ func TestEachRecipeSignsInRefreshesAndNoticesADismissal(t *testing.T) {
 			}
 		}},
 		"Google Workspace": {habits: habits{
-			always: jwt.MapClaims{"sub": "110169484474386276334", "hd": "example.com"}, byScope: byEmail, refuses: asksFor("offline_access"),
+			always: jwt.MapClaims{"sub": "110169484474386276334", "hd": "example.com"}, byScope: byEmail(), refuses: asksFor("offline_access"),
 			refreshes: func(request url.Values) bool {
 				return forcesConsent(request) && request.Get("access_type") == "offline"
 			},
@@ -165,10 +167,10 @@ func TestEachRecipeSignsInRefreshesAndNoticesADismissal(t *testing.T) {
 			r.browser("").open(r.login().address()).goOn().shows(http.StatusUnauthorized, `"hd"`)
 		}},
 		"Keycloak": {habits: habits{
-			always: jwt.MapClaims{"sub": "f:1", "typ": "ID", "azp": "fentaris", "groups": []string{"/sre"}}, byScope: byEmail, groups: "groups", refreshes: asksFor("offline_access"),
+			always: jwt.MapClaims{"sub": "f:1", "typ": "ID", "azp": "fentaris", "groups": []string{"/sre"}}, byScope: byEmail(), groups: "groups", refreshes: asksFor("offline_access"),
 		}},
 		"Auth0": {habits: habits{
-			always: jwt.MapClaims{"sub": "auth0|123", "https://mcp.example/roles": []string{"sre"}}, byScope: byEmail, groups: "https://mcp.example/roles", refreshes: asksFor("offline_access"),
+			always: jwt.MapClaims{"sub": "auth0|123", "https://mcp.example/roles": []string{"sre"}}, byScope: byEmail(), groups: "https://mcp.example/roles", refreshes: asksFor("offline_access"),
 		}},
 	} {
 		t.Run(heading, func(t *testing.T) {
