@@ -129,6 +129,9 @@ group "teams" {
 
 // The digests are those that the first release gave.
 func TestLargeHonestExpressionsKeepTheirDigest(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it computes up to a limit")
+	}
 	users := func(count int) string {
 		return "mcp \"m\" {\n stdio { command = \"m\" }\n}\nlocals { s = [" + numbered(count, `"user%[1]d@example.com",`) + "] }\n"
 	}
@@ -147,6 +150,9 @@ func TestLargeHonestExpressionsKeepTheirDigest(t *testing.T) {
 }
 
 func TestWhatIsJustWithinALimitCompiles(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it computes up to a limit")
+	}
 	valid(t, compileWith(`
 locals {
   range   = range(1024)

@@ -82,6 +82,9 @@ func costlyCalls() map[string][2]string {
 }
 
 func TestAConditionPastItsBudgetFailsClosedAndNamesTheLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it computes up to a limit")
+	}
 	for name, c := range costlyCalls() {
 		t.Run(name, func(t *testing.T) {
 			args := `{"a":` + c[1] + `}`
@@ -143,6 +146,9 @@ func honestCalls() map[string][2]string {
 }
 
 func TestLargeHonestCallsFitTheBudget(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it computes up to a limit")
+	}
 	for name, c := range honestCalls() {
 		if d := call(aliceUnder(t, tools(catalog.Allow, c[0], "*")), "t", `{"a":`+c[1]+`}`); d.Effect != catalog.Allow {
 			t.Errorf("%s: after %d steps: %s", name, d.Work, d.Message)

@@ -99,6 +99,9 @@ func TestEverydayPatternsFitTheBudget(t *testing.T) {
 }
 
 func TestCostlyPatternsFailClosed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it computes up to a limit")
+	}
 	for name, c := range costlyPatterns() {
 		d := call(aliceUnder(t, tools(catalog.Allow, "", "*"), tools(catalog.Deny, c[0], "*")), "t", `{"a":`+c[1]+`}`)
 		if d.Effect != catalog.Deny || !strings.Contains(d.Message, "limit of 200000 steps") {
