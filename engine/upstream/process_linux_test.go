@@ -120,3 +120,22 @@ func TestClosedServersLeaveNoDescriptorOrChild(t *testing.T) {
 	// The runtime's poller may have opened two of its own.
 	eventually(t, "all is released", func() bool { descriptors, children := count(); return descriptors <= before+2 && children == 0 })
 }
+
+func TestAProcessThatWasGoneBeforeItsGreetingDidNotHearIt(t *testing.T) {
+	t.Parallel()
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	reader.Close()
+	s := &stdio{conn: newConn(&Config{}, Launch{}), stdin: writer, writing: make(chan struct{}, 1)}
+	s.conn.fail(&failure{reason: reasonExited})
+	if s.rawStdin, err = writer.SyscallConn(); err != nil {
+		t.Fatal(err)
+	}
+	frame := []byte("{}")
+	if err := s.send(t.Context(), &frame, nil); err == nil || s.heard() {
+		t.Errorf("heard is %t after %v", s.heard(), err)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -26,7 +27,9 @@ type stdio struct {
 	rawStdin              syscall.RawConn
 	// writing is held by whoever is writing a message. It is a channel so that waiting for it can be given up.
 	writing chan struct{}
-	written atomic.Int64
+	// written counts what the pipe has taken at once, which a greeting always is. Its lock is held across the write.
+	written   int
+	writtenMu sync.Mutex
 	// widened marks pipes that were made larger, at the first message that did not fit.
 	widened atomic.Bool
 }
@@ -139,8 +142,10 @@ func (s *stdio) send(ctx context.Context, frame *[]byte, c *call) error {
 	if len(*frame) > pipeBytes {
 		s.widen()
 	}
-	s.written.Add(int64(len(*frame)))
+	s.writtenMu.Lock()
 	count, err := writeNow(s.rawStdin, *frame)
+	s.written += count
+	s.writtenMu.Unlock()
 	if err == nil && count < len(*frame) {
 		finish := func() {
 			_, _ = s.stdin.Write((*frame)[count:])
@@ -188,8 +193,10 @@ func (s *stdio) takeTurn(ctx context.Context) error {
 func (s *stdio) abandon(c *call) { s.conn.sendCancelled(c) }
 
 func (s *stdio) heard() bool {
+	s.writtenMu.Lock()
+	defer s.writtenMu.Unlock()
 	unread, known := unreadBytes(s.rawStdin)
-	return known && int64(unread) < s.written.Load()
+	return known && unread < s.written
 }
 
 func (s *stdio) established() {}
