@@ -16,7 +16,10 @@ import (
 func (c *Catalog) Seal() *Catalog {
 	sortSets(&c.Gateway.AllowedOrigins, &c.Gateway.TrustedProxies)
 	for _, mcp := range c.MCPs {
-		sortSets(&mcp.Recipe.Sandbox.Read)
+		sortSets(&mcp.Recipe.Sandbox.Read, &mcp.UserValues)
+		if oauth := mcp.Recipe.OAuth(); oauth != nil {
+			sortSets(&oauth.Scopes)
+		}
 	}
 	for name, pool := range c.Pools {
 		sortSets(&pool.Groups, &pool.Users)

@@ -9,7 +9,9 @@ type MCP struct {
 	Recipe       Recipe    `json:"recipe"`
 	// CloudValues fills setup fields in the cloud. Only a field that takes several folders has more than one value.
 	CloudValues map[string][]Template `json:"cloud_values,omitempty"`
-	Pos         Pos                   `json:"pos,omitempty"`
+	// UserValues names the setup fields that, in the cloud, each person fills.
+	UserValues []string `json:"user_values,omitempty"`
+	Pos        Pos      `json:"pos,omitempty"`
 }
 
 // Isolation says who shares a cloud process.
@@ -46,6 +48,7 @@ type HTTP struct {
 	Headers map[string]Template `json:"headers,omitempty"`
 	// Transport is empty for Streamable HTTP.
 	Transport Transport `json:"transport,omitzero"`
+	OAuth     *OAuth    `json:"oauth,omitzero"`
 }
 
 // Transport says how MCP is carried over HTTP. The zero value is Streamable HTTP.

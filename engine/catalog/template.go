@@ -21,6 +21,8 @@ type Part struct {
 	Output  string `json:"output,omitzero"`
 	// Path names a folder that is made for the server where it runs.
 	Path Path `json:"path,omitzero"`
+	// User names something about the user for whom a cloud server runs.
+	User UserField `json:"user,omitzero"`
 }
 
 // Path is a member of `path` in a recipe.
@@ -48,6 +50,8 @@ func (p Part) String() string {
 		return "${install." + p.Install + "." + p.Output + "}"
 	case p.Path != "":
 		return "${path." + string(p.Path) + "}"
+	case p.User != "":
+		return "${user." + string(p.User) + "}"
 	}
 	return strings.ReplaceAll(p.Text, "${", "$${")
 }
@@ -143,6 +147,9 @@ func (r Recipe) References() iter.Seq[Part] {
 	}
 	if r.HTTP != nil {
 		templates = slices.AppendSeq(append(templates, r.HTTP.URL), maps.Values(r.HTTP.Headers))
+	}
+	if oauth := r.OAuth(); oauth != nil {
+		templates = append(templates, oauth.ClientSecret)
 	}
 	return func(yield func(Part) bool) {
 		for _, part := range slices.Concat(templates...) {

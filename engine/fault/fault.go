@@ -34,6 +34,7 @@ const (
 	ApprovalTimeout     Code = "APPROVAL_TIMEOUT"
 	ToolChanged         Code = "TOOL_CHANGED"
 	UpstreamUnavailable Code = "UPSTREAM_UNAVAILABLE"
+	AccountRequired     Code = "ACCOUNT_REQUIRED"
 )
 
 // Error is a failure of Fentaris itself, as opposed to an error that an MCP server returned.
@@ -59,6 +60,8 @@ type Details struct {
 	// Field is the input at fault.
 	Field        string `json:"field,omitzero"`
 	RetryAfterMs int64  `json:"retryAfterMs,omitzero"`
+	// URL is a page on which the caller can mend the failure.
+	URL string `json:"url,omitzero"`
 }
 
 // New returns an Error with a formatted message.
