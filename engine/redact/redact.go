@@ -22,7 +22,10 @@ type Redactor struct {
 }
 
 // New returns a Redactor for the values, as they are and as JSON strings and URLs spell them.
-func New(values ...string) *Redactor {
+func New(values ...string) *Redactor { return (*Redactor)(nil).With(values...) }
+
+// With returns a Redactor for r's values and some more.
+func (r *Redactor) With(values ...string) *Redactor {
 	var spellings []string
 	for _, value := range values {
 		if value == "" {
@@ -33,7 +36,10 @@ func New(values ...string) *Redactor {
 			url.QueryEscape(value), (&url.URL{Path: value}).EscapedPath())
 	}
 	if len(spellings) == 0 {
-		return nil
+		return r
+	}
+	if r != nil {
+		spellings = append(spellings, r.values...)
 	}
 	// The longest goes first, so that a value which starts with another is removed whole.
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })

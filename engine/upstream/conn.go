@@ -88,7 +88,7 @@ func newConn(config *Config, launch Launch) *conn {
 		config: config, launch: launch, calls: map[int64]*call{},
 		questions: map[string]context.CancelFunc{}, listens: map[string]context.CancelFunc{},
 	}
-	c.output.config, c.output.redactor = config, launch.Redactor
+	c.output.config, c.output.redactor = config, c.launch.redactor
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.solo, c.endSolo = context.WithCancel(c.ctx)
 	c.incarnation = Untracked + Incarnation(incarnations.Add(1))

@@ -29,6 +29,7 @@ const (
 	reasonInUse       = "in_use"
 	reasonList        = "list_failed"
 	reasonManifest    = "manifest_too_large"
+	reasonNoToken     = "no_token"
 )
 
 var advice = map[string]string{
@@ -66,6 +67,8 @@ type failure struct {
 	sent bool
 	// final marks a failure to start that no other greeting can cure.
 	final bool
+	// known is what a TokenSource said, which the caller is told in place of all this.
+	known *fault.Error
 }
 
 const mayHaveRun = " The call may have taken effect."
@@ -91,6 +94,14 @@ func failuref(reason, format string, args ...any) *failure {
 }
 
 func (f *failure) Error() string { return f.text }
+
+// Unwrap keeps a TokenSource's words from a request that may have run, since they say that it did not.
+func (f *failure) Unwrap() error {
+	if f.known == nil || f.sent {
+		return nil
+	}
+	return f.known
+}
 
 // afterSending returns a copy of f for a request that the server may have acted on.
 func (f *failure) afterSending() *failure {

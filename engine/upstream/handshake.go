@@ -202,7 +202,7 @@ func (c *conn) refused(method string, err *mcpwire.Error) *failure {
 
 // quote makes a server's own words fit for an error message.
 func (c *conn) quote(text string) string {
-	return redact.Clip(redact.Line(c.launch.Redactor.String(text)), 300)
+	return redact.Clip(redact.Line(c.launch.redactor().String(text)), 300)
 }
 
 func lists(array jsontext.Value, text string) bool {

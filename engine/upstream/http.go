@@ -194,6 +194,7 @@ func (h *streamable) listen(tried func()) {
 		case status == 0, status > http.StatusNotImplemented:
 		case opened && h.conn.checkSession(h.conn.ctx) != nil:
 			return
+		case opened && status == http.StatusUnauthorized && h.conn.launch.Tokens != nil: // The check has got a new token.
 		case status < http.StatusInternalServerError && status != http.StatusConflict:
 			return
 		}

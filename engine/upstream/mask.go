@@ -24,7 +24,16 @@ type Mask struct {
 // OpenMasked opens a server with open, and cleans all that it says. The mask is asked for each message, since every
 // start reads its secrets anew.
 func OpenMasked(open func(Config) Server, config Config, mask func() Mask) Server {
-	m := &masked{config: config, mask: mask}
+	sent, launch := &sentTokens{}, config.Launch
+	m := &masked{mask: func() Mask { return sent.extend(mask()) }}
+	config.Launch = func(ctx context.Context) (Launch, error) {
+		launched, err := launch(ctx)
+		if launched.Tokens != nil {
+			launched.Tokens, launched.sent = maskedTokens{launched.Tokens, sent}, sent
+		}
+		return launched, err
+	}
+	m.config = config
 	config.Session = m.peer(config.Session)
 	m.Server = open(config)
 	return m

@@ -37,7 +37,7 @@ func NewOutputLimit() *OutputLimit { return &OutputLimit{rate.NewLimiter(outputR
 // output passes on what one process writes that is not MCP, and keeps the end of it.
 type output struct {
 	config   *Config
-	redactor *redact.Redactor
+	redactor func() *redact.Redactor
 
 	mu sync.Mutex
 	// tail is cleaned only when it is wanted, so that a flood costs little.
@@ -73,10 +73,10 @@ func (o *output) add(l line) {
 
 // clean clips last, because a secret that is cut in two would not be found.
 func (o *output) clean(l line) string {
-	if l.tooLong() && o.redactor != nil {
+	if l.tooLong() && o.redactor() != nil {
 		return fmt.Sprintf("fentaris: a line of over %d KiB was dropped, since it may hold part of a secret", maxCleanedLine>>10)
 	}
-	return redact.Clip(o.redactor.String(strings.ToValidUTF8(string(l.text), "\ufffd")), logLineBytes)
+	return redact.Clip(o.redactor().String(strings.ToValidUTF8(string(l.text), "\ufffd")), logLineBytes)
 }
 
 // flush says what has been dropped.

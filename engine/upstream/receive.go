@@ -121,7 +121,7 @@ func (c *conn) unusable(reason string, problem error) *failure {
 	if wire, ok := problem.(*mcpwire.Error); ok { //nolint:errorlint // mcpwire never wraps
 		text = wire.Message
 	}
-	return failuref(reason, "sent an answer that cannot be used: %s", c.launch.Redactor.String(text)).afterSending()
+	return failuref(reason, "sent an answer that cannot be used: %s", c.launch.redactor().String(text)).afterSending()
 }
 
 func (c *conn) notification(m mcpwire.Message, stream *call) {

@@ -93,8 +93,8 @@ func (r *remote) get(ctx context.Context, header http.Header) (*http.Response, *
 	return r.do(ctx, http.MethodGet, r.conn.launch.URL, header, nil)
 }
 
-// do makes one HTTP request. Its failure never repeats the URL, which may hold a secret.
-func (r *remote) do(ctx context.Context, method, address string, header http.Header, body []byte) (*http.Response, *failure) {
+// request makes one HTTP request. Its failure never repeats the URL, which may hold a secret.
+func (r *remote) request(ctx context.Context, method, address string, header http.Header, body []byte) (*http.Response, *failure) {
 	var wrote atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { wrote.Store(true) }})
 	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))

@@ -109,6 +109,10 @@ type Launch struct {
 	Finally []string
 	// Done, if set, is called once when the launch is no longer in use.
 	Done func()
+	// Tokens, if set, authorises each request to an HTTP server. OpenMasked masks every token that it gives.
+	Tokens TokenSource
+
+	sent *sentTokens
 }
 
 // Config describes a server to Open. Only Name and Launch are required.
