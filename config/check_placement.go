@@ -183,7 +183,11 @@ func (c *checker) checkSettings(name string, placements []catalog.Placement) {
 	if mcp.UpgradeGrace > 0 && !onDevice {
 		idle("upgrade_grace", "It gives a device's owner time to consent, and this MCP runs in the cloud. %s", toDevice)
 	}
-	if isolated && slices.ContainsFunc(placements, isGlobal) && !slices.ContainsFunc(placements, offersCloud) {
+	onlyDevices := slices.ContainsFunc(placements, isGlobal) && !slices.ContainsFunc(placements, offersCloud)
+	if len(mcp.UserValues) > 0 && onlyDevices {
+		idle("user_values", "It says what each person fills in the cloud, and this MCP runs only on devices, whose owners fill every field. Leave it out.")
+	}
+	if isolated && onlyDevices {
 		idle("isolation", "It says who shares a cloud process, and this MCP runs only on devices, where each session has its own. Leave it out.")
 	}
 }
@@ -191,12 +195,17 @@ func (c *checker) checkSettings(name string, placements []catalog.Placement) {
 // unfilledInCloud lists the setup fields and the installations that a recipe uses and the cloud cannot supply.
 func unfilledInCloud(mcp *catalog.MCP) (fields, installs []string) {
 	for part := range mcp.Recipe.References() {
-		if _, filled := mcp.CloudValues[part.Setup]; part.Setup != "" && !filled && mcp.Recipe.Setup[part.Setup].Default == nil {
+		if _, filled := mcp.CloudValues[part.Setup]; part.Setup != "" && !filled && !isUserValue(mcp, part.Setup) && mcp.Recipe.Setup[part.Setup].Default == nil {
 			fields = append(fields, part.Setup)
 		}
 	}
 	slices.Sort(fields)
 	return slices.Compact(fields), slices.Sorted(maps.Keys(mcp.Recipe.Installs))
+}
+
+func isUserValue(mcp *catalog.MCP, field string) bool {
+	_, found := slices.BinarySearch(mcp.UserValues, field) // Sealing has sorted them.
+	return found
 }
 
 // witness describes someone who may use an MCP and fits a condition, which may be nil. It skips the groups in skip.

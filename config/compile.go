@@ -160,7 +160,9 @@ func (c *checker) check() {
 		placements := byMCP[name]
 		c.checkAmbiguity(name, placements)
 		c.checkSecrets(name, placements)
+		c.checkUserID(name, placements)
 		if whole {
+			c.checkAccounts(name, placements)
 			c.checkReach(name, placements)
 			c.checkSettings(name, placements)
 		}

@@ -26,8 +26,8 @@ func decodeCondition(b *block) string {
 	for _, traversal := range expr.Variables() {
 		root := traversal.RootName()
 		member, _ := stepName(traversal, 1)
-		// Any other `path` here is most likely meant as args.path, and is reported as an unknown name.
-		if _, ours := roots[root]; !ours || root == "path" && member != string(catalog.PathData) {
+		// Any other `path` here is most likely meant as args.path, and is reported as an unknown name. `user` is the call's.
+		if _, ours := roots[root]; !ours || root == "user" || root == "path" && member != string(catalog.PathData) {
 			continue
 		}
 		late := root == "setup" || root == "secret" || root == "install" || root == "path"
@@ -44,7 +44,7 @@ func decodeCondition(b *block) string {
 		}
 		if late {
 			b.errorAt(traversal.SourceRange(), "A value that is filled in later is used too early",
-				"setup.X, secret.X, install.X.Y and path.data have no value until a server starts, so a condition cannot take one.")
+				"setup.X, secret.X, install.X.Y, path.data and a local that holds user.id have no value until a server starts, so a condition cannot take one.")
 			usable = false
 		}
 	}

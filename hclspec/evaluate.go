@@ -67,7 +67,7 @@ func (d *decoder) refused(cause error, at hcl.Range, reader string) {
 		d.errorAt(at, "Number out of range", outOfRange)
 	case errors.Is(cause, meter.ErrHole):
 		d.errorAt(at, "A value that is filled in later is used too early",
-			"setup.X, secret.X, install.X.Y and path.data have no value until a server starts, so %s cannot take one. Let it stand alone or inside a string.", reader)
+			"setup.X, secret.X, install.X.Y, user.id and path.data have no value until a server starts, so %s cannot take one. Let it stand alone or inside a string.", reader)
 	default:
 		d.broken = true
 		d.errorAt(at, "The configuration computes too much",

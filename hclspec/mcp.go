@@ -38,33 +38,36 @@ func decodeMCP(name string, b *block) {
 	b.child("setup", func(b *block) { recipe.Setup = decodeSetup(b) })
 	b.child("sandbox", func(b *block) { recipe.Sandbox = decodeSandbox(b) })
 	mcp.CloudValues = decodeCloudValues(b, recipe.Setup)
+	mcp.UserValues = decodeUserValues(b, mcp)
 
 	fields := map[string]cty.Value{}
 	for field := range recipe.Setup {
 		fields[field] = hole(catalog.Part{Setup: field})
 	}
 	b.scope = with(b.scope, "setup", cty.ObjectVal(fields))
-	holes := map[catalog.Part]hcl.Range{}
-	stdio := b.child("stdio", func(b *block) { recipe.Stdio = launch{b, recipe.Setup, holes}.stdio() })
-	http := b.child("http", func(b *block) { recipe.HTTP = launch{b, recipe.Setup, holes}.http() })
+	holes, userValues := map[catalog.Part]hcl.Range{}, setOf(mcp.UserValues)
+	stdio := b.child("stdio", func(b *block) { recipe.Stdio = launch{b, mcp, userValues, holes}.stdio() })
+	http := b.child("http", func(b *block) { recipe.HTTP = launch{b, mcp, userValues, holes}.http() })
 	if stdio == http {
 		b.fail("", fmt.Sprintf("MCP %q needs exactly one of stdio and http", name), `Write stdio { command = "…" } or http { url = "…" }.`)
 	}
+	checkPerPerson(b, mcp, holes)
 	b.Catalog.MCPs[name], b.Holes[name] = mcp, holes
 }
 
 // launch reads a stdio or http block, and notes where its holes stand.
 type launch struct {
 	*block
-	setup map[string]catalog.Field
-	holes map[catalog.Part]hcl.Range
+	mcp        *catalog.MCP
+	userValues map[string]bool
+	holes      map[catalog.Part]hcl.Range
 }
 
 func (l launch) stdio() *catalog.Stdio {
 	l.require("command")
 	stdio := &catalog.Stdio{Command: l.single("command"), Cwd: l.single("cwd"), Env: l.templates("env")}
 	for i, arg := range l.list("args") {
-		stdio.Args = append(stdio.Args, l.filled("args", arg, l.itemPlace("args", i)))
+		stdio.Args = append(stdio.Args, l.filled("args", "", arg, l.itemPlace("args", i)))
 	}
 	for name := range stdio.Env {
 		if name == "" || strings.Contains(name, "=") {
@@ -85,6 +88,7 @@ func (l launch) http() *catalog.HTTP {
 	if len(http.URL) > 0 && http.URL[0].Text != "" && !isWebAddress(http.URL) {
 		l.invalid("url", "It must be an address that starts with https:// or http://.")
 	}
+	l.child("oauth", func(b *block) { http.OAuth = launch{b, l.mcp, l.userValues, l.holes}.oauth(http.URL) })
 	seen := map[string]bool{}
 	for name, value := range http.Headers {
 		switch {
@@ -94,6 +98,8 @@ func (l launch) http() *catalog.HTTP {
 			l.invalid("headers", "The header %q is there twice: letter case does not tell headers apart.", strings.ToLower(name))
 		case slices.ContainsFunc(value, func(p catalog.Part) bool { return strings.ContainsAny(p.Text, "\r\n") }):
 			l.invalid("headers", "The value of %q holds a line break.", name)
+		case http.OAuth != nil && strings.EqualFold(name, "Authorization"):
+			l.errorAt(l.entryPlace("headers", name), "An Authorization header stands beside oauth", "That header carries the token that oauth gets. Keep one of them.")
 		}
 		seen[strings.ToLower(name)] = true
 	}
@@ -111,7 +117,7 @@ func isWebAddress(template catalog.Template) bool {
 
 func (l launch) single(name string) catalog.Template {
 	if value, ok := l.value(name); ok {
-		return l.filled(name, value, l.place(name))
+		return l.filled(name, "", value, l.place(name))
 	}
 	return nil
 }
@@ -119,12 +125,13 @@ func (l launch) single(name string) catalog.Template {
 func (l launch) templates(name string) map[string]catalog.Template {
 	templates := map[string]catalog.Template{}
 	for key, value := range l.entries(name) {
-		templates[key] = l.filled(name, value, l.place(name))
+		templates[key] = l.filled(name, key, value, l.place(name))
 	}
 	return templates
 }
 
-func (l launch) filled(name string, value cty.Value, at hcl.Range) catalog.Template {
+// filled reads a value of an attribute. The key is that of a map's entry.
+func (l launch) filled(name, key string, value cty.Value, at hcl.Range) catalog.Template {
 	template := l.template(name, value)
 	for _, part := range template {
 		if _, seen := l.holes[part]; !seen && part.Text == "" {
@@ -133,7 +140,8 @@ func (l launch) filled(name string, value cty.Value, at hcl.Range) catalog.Templ
 		if part.Path != "" && l.syntax.Type == "http" {
 			l.invalid(name, "path.data is a folder for a process, and an http server is only connected to. It stands only in a stdio block.")
 		}
-		if l.setup[part.Setup].Multiple && (name != "args" || len(template) > 1) {
+		l.checkPersonal(name, key, part, at)
+		if l.mcp.Recipe.Setup[part.Setup].Multiple && (name != "args" || len(template) > 1) {
 			l.errorAt(at, fmt.Sprintf("setup.%s holds several folders", part.Setup), "Let it be a whole item of args, where it becomes one argument for each folder.")
 		}
 	}
@@ -142,9 +150,9 @@ func (l launch) filled(name string, value cty.Value, at hcl.Range) catalog.Templ
 
 // holePlace finds a reference in an attribute, unless it came by way of a local.
 func (l launch) holePlace(name string, part catalog.Part, otherwise hcl.Range) hcl.Range {
-	if part.Secret != "" && len(l.holes) < maxSuggestions {
+	if (part.Secret != "" || part.User != "") && len(l.holes) < maxSuggestions {
 		for _, traversal := range l.expression(name).Variables() {
-			if member, _ := stepName(traversal, 1); traversal.RootName() == "secret" && member == part.Secret {
+			if member, _ := stepName(traversal, 1); "${"+traversal.RootName()+"."+member+"}" == part.String() {
 				return traversal.SourceRange()
 			}
 		}

@@ -72,14 +72,16 @@ var ownParams = []string{
 	"response_mode", "response_type", "scope", "state",
 }
 
-func (b *block) authorizeParams() map[string]string {
+// authorizeParams reads more parameters for an authorization request. Those in alsoOwn are refused as ownParams are.
+func (b *block) authorizeParams(alsoOwn ...string) map[string]string {
 	params := b.textMap("authorize_params")
 	if len(params) == 0 {
 		return nil
 	}
+	own := slices.Sorted(slices.Values(slices.Concat(ownParams, alsoOwn)))
 	for _, name := range slices.Sorted(maps.Keys(params)) {
-		if name == "" || slices.Contains(ownParams, name) {
-			b.invalid("authorize_params", "It cannot set %q. The gateway decides these itself: %s.", name, strings.Join(ownParams, ", "))
+		if name == "" || slices.Contains(own, name) {
+			b.invalid("authorize_params", "It cannot set %q. The gateway decides these itself: %s.", name, strings.Join(own, ", "))
 		}
 	}
 	return params

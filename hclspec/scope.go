@@ -20,6 +20,7 @@ var roots = map[string]struct{ member, declare, where string }{
 	"secret":  {"secret", `Declare it with secret %q { … }.`, "A variable's value cannot refer to anything."},
 	"install": {"install", `Declare it with install %q { … }.`, "A variable's value cannot refer to anything."},
 	"path":    {"path", `There is path.data, but no %q.`, "A variable's value cannot refer to anything."},
+	"user":    {"member of user", `There is user.id, but no %[1]q. Names of things are strings: write %[1]q.`, "A variable's value cannot refer to anything."},
 	"setup":   {"setup field", `Declare %q in this MCP's setup block.`, "setup.X stands only in the stdio or http block of the MCP that declares X."},
 	"each":    {"member of each", `There is each.key and each.value, but no %q.`, "It stands only in a block that has for_each."},
 }
@@ -43,6 +44,7 @@ func (d *decoder) globalScope(input Input, byType map[string][]*hclsyntax.Block)
 	scope := with(bare, "var", d.variables(input, byType["variable"], bare))
 	scope.Variables["secret"], scope.Variables["install"] = cty.ObjectVal(secrets), cty.ObjectVal(installs)
 	scope.Variables["path"] = cty.ObjectVal(map[string]cty.Value{string(catalog.PathData): hole(catalog.Part{Path: catalog.PathData})})
+	scope.Variables["user"] = cty.ObjectVal(map[string]cty.Value{string(catalog.UserID): hole(catalog.Part{User: catalog.UserID})})
 	scope.Variables["local"] = d.locals(byType["locals"], scope)
 
 	// Variables and locals alone declare nothing.
@@ -105,8 +107,8 @@ func (d *decoder) checkTraversal(traversal hcl.Traversal, scope *hcl.EvalContext
 		d.errorAt(at, fmt.Sprintf("Unknown name %q", name), "Names of things are strings: write %q, with the quotes.", name)
 		return false
 	case !inScope:
-		advice := "A reference starts with var, local, each, setup, secret, install or path."
-		if member, ok := stepName(traversal, 1); ok && slices.Contains([]string{"mcp", "target", "pool", "group", "user"}, name) {
+		advice := "A reference starts with var, local, each, setup, secret, install, path or user."
+		if member, ok := stepName(traversal, 1); ok && slices.Contains([]string{"mcp", "target", "pool", "group"}, name) {
 			advice = fmt.Sprintf("Names of things are strings: write %q.", member)
 		}
 		d.errorAt(at, fmt.Sprintf("Unknown name %q", name), "%s", d.suggest(name, maps.Keys(roots), advice))

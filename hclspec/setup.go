@@ -137,6 +137,9 @@ func decodeCloudValues(b *block, fields map[string]catalog.Field) map[string][]c
 			if slices.ContainsFunc(template, func(p catalog.Part) bool { return p.Path != "" }) {
 				fail("path.data stands only in a stdio block. A cloud value holds text and secret.X.")
 			}
+			if slices.ContainsFunc(template, func(p catalog.Part) bool { return p.User != "" }) {
+				fail("user.id stands only in headers and env. A cloud value holds text and secret.X.")
+			}
 		}
 	}
 	return values

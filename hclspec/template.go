@@ -12,7 +12,7 @@ import (
 // header can hold a zero byte, so no honest text is taken for a hole; a forged one is checked like any other.
 const holeMark = "\x00"
 
-// hole is the value of setup.X, secret.X, install.X.Y or path.data.
+// hole is the value of setup.X, secret.X, install.X.Y, user.id or path.data.
 func hole(part catalog.Part) cty.Value { return cty.StringVal(holeMark + part.String() + holeMark) }
 
 // template converts a value of an attribute to text with holes.
@@ -45,6 +45,8 @@ func (b *block) parseHole(text string) (part catalog.Part, ok bool) {
 		part.Install, part.Output = path[1], path[2]
 	case len(path) == 2 && path[0] == "path":
 		part.Path = catalog.Path(path[1])
+	case len(path) == 2 && path[0] == "user":
+		part.User = catalog.UserField(path[1])
 	default:
 		return part, false
 	}

@@ -205,7 +205,7 @@ func (b *block) stringOf(name string, value cty.Value) string {
 func (b *block) plain(name string, value cty.Value) string {
 	text := b.stringOf(name, value)
 	if strings.Contains(text, holeMark) {
-		b.invalid(name, "It cannot hold setup.X, secret.X, install.X.Y, path.data or a zero byte. Those references belong in stdio, http and cloud_values.")
+		b.invalid(name, "It cannot hold setup.X, secret.X, install.X.Y, user.id, path.data or a zero byte. Those references belong in stdio, http and cloud_values.")
 		return ""
 	}
 	return text
