@@ -122,7 +122,7 @@ func (d Deployment) Verify() error {
 		return fault.New(fault.Protocol, "the recipe of %.64q does not match its digest: upgrade this agent, or ask your operator.", d.MCP)
 	}
 	malformed := d.Recipe.HTTP != nil && (d.Recipe.KeepsData() || !slices.Contains([]catalog.Transport{"", catalog.TransportSSE}, d.Recipe.HTTP.Transport))
-	if malformed || slices.ContainsFunc(slices.Collect(d.Recipe.References()), isMalformed) {
+	if malformed || hasMalformedOAuth(d.Recipe) || slices.ContainsFunc(slices.Collect(d.Recipe.References()), isMalformed) {
 		return fault.New(fault.Protocol, "the recipe of %.64q is malformed: ask your operator.", d.MCP)
 	}
 	return nil
@@ -156,6 +156,10 @@ const (
 	Ready Readiness = "ready"
 	// SetupRequired awaits the owner's consent or values.
 	SetupRequired Readiness = "setup-required"
+	// SignInRequired means that the owner has signed in to the server's provider, and must do so again.
+	SignInRequired Readiness = "sign-in-required"
+	// OwnerRequired means that someone must sign in to the server's provider, and the device has no owner.
+	OwnerRequired Readiness = "owner-required"
 	// Denied is the owner's `fentaris edge deny`.
 	Denied Readiness = "denied"
 	// Blocked is the doing of the agent's own policy.
@@ -195,7 +199,7 @@ type DeploymentStatus struct {
 	// Digest is the desired recipe's, which Readiness is about.
 	Digest    string    `json:"digest"`
 	Readiness Readiness `json:"readiness"`
-	// Detail explains a readiness. It holds no secret and no granted path.
+	// Detail explains a readiness, or says what a ready server lacks for some calls. It holds no secret and no granted path.
 	Detail string `json:"detail,omitzero"`
 	// Serving is the digest of an earlier recipe that is ready meanwhile, under grace.
 	Serving string `json:"serving,omitzero"`

@@ -17,6 +17,8 @@ const (
 	V3 Version = 3
 	// V4 adds recipes that use path.data or the HTTP+SSE transport.
 	V4 Version = 4
+	// V5 adds recipes with an oauth block, and the readinesses SignInRequired and OwnerRequired.
+	V5 Version = 5
 
 	// Latest keeps its value, on which programs may depend.
 	//
@@ -25,7 +27,7 @@ const (
 )
 
 // Newest returns the newest version that this build speaks.
-func Newest() Version { return V4 }
+func Newest() Version { return V5 }
 
 // EnvelopeVersion is the version of the messages that carry MCP, which is the same in every protocol version.
 const EnvelopeVersion = 1

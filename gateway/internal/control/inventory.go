@@ -81,7 +81,7 @@ func (r request) usable() []fleet.Device {
 func (r request) narrow(device fleet.Device) fleet.Device {
 	view := r.Snapshot.Policy.For(r.Subject)
 	device.Deployments = slices.DeleteFunc(slices.Clone(device.Deployments), func(deployment fleet.Deployment) bool {
-		return !view.Reaches(deployment.MCP) || !slices.ContainsFunc(r.Snapshot.Placement.Choices(r.Subject, deployment.MCP), func(target string) bool {
+		return !view.Reaches(deployment.MCP) || !device.Serves(r.Subject.ID, deployment) || !slices.ContainsFunc(r.Snapshot.Placement.Choices(r.Subject, deployment.MCP), func(target string) bool {
 			return r.Snapshot.Placement.IsEligible(r.Subject, target, device.Device)
 		})
 	})
@@ -118,7 +118,7 @@ func (r request) choose(s selector, fits func(fleet.Device) bool) ([]fleet.Devic
 var readinesses = []edgeproto.Readiness{
 	edgeproto.Ready, edgeproto.Pending, edgeproto.Starting, edgeproto.SetupRequired, edgeproto.Denied, edgeproto.Blocked,
 	edgeproto.GrantInvalid, edgeproto.InstallRequired, edgeproto.Installing, edgeproto.InstallFailed, edgeproto.Failed,
-	edgeproto.Rejected, edgeproto.UpgradeRequired,
+	edgeproto.Rejected, edgeproto.UpgradeRequired, edgeproto.SignInRequired,
 }
 
 type listInput struct {

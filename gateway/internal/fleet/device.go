@@ -60,6 +60,13 @@ type Deployment struct {
 	// Serving is the recipe that calls go to: Digest, an earlier one under upgrade_grace, or none.
 	Serving       string
 	Installations []edgeproto.InstallationStatus
+	// OwnerOnly is set when the recipe that serves, or else the desired one, uses the account of the device's owner.
+	OwnerOnly bool
+}
+
+// Serves reports whether a deployment of the device would take calls from a user who may use the device.
+func (d Device) Serves(user string, deployment Deployment) bool {
+	return !deployment.OwnerOnly || d.Owner != "" && d.Owner == user
 }
 
 // Deployment returns the state of an MCP that the device should hold.

@@ -72,7 +72,9 @@ func (f *Fleet) describe(e *entry) Device {
 		d.Since = e.orphaned
 	}
 	for _, want := range assigned.Deployments {
-		d.Deployments = append(d.Deployments, evaluate(want, &e.report))
+		deployment := evaluate(want, &e.report)
+		deployment.OwnerOnly = want.OwnerOnly(deployment.Serving)
+		d.Deployments = append(d.Deployments, deployment)
 	}
 	return d
 }
@@ -205,6 +207,12 @@ func (f *Fleet) ManifestAndRecipe(deviceID, mcp string) (_ *upstream.Manifest, r
 	return content, recipe
 }
 
+// OwnerOnly reports whether one of an MCP's recipes, or for "" the newest, serves only the owner of a device.
+func (f *Fleet) OwnerOnly(mcp, recipe string) bool {
+	want := f.tracker.current().Deployments[mcp]
+	return want != nil && want.OwnerOnly(recipe)
+}
+
 // Recipes returns the digests of the recipes that may serve an MCP, the newest first.
 func (f *Fleet) Recipes(mcp string) []string {
 	want := f.tracker.current().Deployments[mcp]
@@ -237,6 +245,8 @@ func (f *Fleet) UpgradeDue(deviceID, mcp string) string {
 		switch d.Readiness {
 		case edgeproto.SetupRequired, edgeproto.InstallRequired:
 			next = fmt.Sprintf("Its owner's consent to the new one is due: run `fentaris edge setup %s` there.", mcp)
+		case edgeproto.SignInRequired:
+			next = fmt.Sprintf("Its owner must sign in again for the new one: run `fentaris edge setup %s` there.", mcp)
 		case edgeproto.UpgradeRequired:
 			next = "Its agent is too old for the new one: upgrade Fentaris there."
 		}

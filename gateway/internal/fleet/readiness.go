@@ -71,6 +71,10 @@ func errNotServing(d Deployment, device string) *fault.Error {
 	switch d.Readiness {
 	case edgeproto.SetupRequired, edgeproto.InstallRequired:
 		err = fault.New(fault.SetupRequired, "%s.", setup)
+	case edgeproto.SignInRequired:
+		err = fault.New(fault.AccountRequired, "%s needs a new sign-in%s: %s.", d.MCP, why, setup)
+	case edgeproto.OwnerRequired:
+		err = fault.New(fault.UnauthorizedTarget, "%s uses the account of a device's owner, and %q has none: ask your operator to place it on a device of your own.", d.MCP, device)
 	case edgeproto.Denied:
 		err = fault.New(fault.SetupRequired, "the device's owner has denied %s. To allow it, %s.", d.MCP, setup)
 	case edgeproto.GrantInvalid:
@@ -97,6 +101,7 @@ func errNotServing(d Deployment, device string) *fault.Error {
 var reportable = []edgeproto.Readiness{
 	edgeproto.Ready, edgeproto.SetupRequired, edgeproto.Denied, edgeproto.Blocked, edgeproto.GrantInvalid, edgeproto.InstallRequired,
 	edgeproto.Installing, edgeproto.InstallFailed, edgeproto.Starting, edgeproto.Failed, edgeproto.Rejected,
+	edgeproto.SignInRequired, edgeproto.OwnerRequired,
 }
 
 const maxWord = 80

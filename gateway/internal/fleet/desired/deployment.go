@@ -75,6 +75,17 @@ func (d *Deployment) Allows(digest string) bool {
 	return digest == d.Digest || slices.ContainsFunc(d.Previous, func(earlier RecipeVersion) bool { return earlier.Digest == digest })
 }
 
+// OwnerOnly reports whether a recipe serves only the owner of a device, whose account it uses. An empty digest
+// stands for the current recipe. One whose grace has just ended is no longer known, and may have been such a recipe.
+func (d *Deployment) OwnerOnly(digest string) bool {
+	for _, earlier := range d.Previous {
+		if earlier.Digest == digest {
+			return earlier.SignsIn
+		}
+	}
+	return d.Recipe.SignsIn() || digest != "" && digest != d.Digest
+}
+
 // SupportedBy reports whether an agent can be sent the recipe. One that has never connected may yet.
 func (d *Deployment) SupportedBy(protocol edgeproto.Version) bool {
 	return protocol == 0 || protocol >= d.Protocol

@@ -169,3 +169,22 @@ func TestTheHistoryIsBoundedAndARollbackIsCurrentAgain(t *testing.T) {
 		t.Errorf("got %+v", versions)
 	}
 }
+
+func TestARecipeThatSignsInIsItsOwnersAloneAlsoUnderGrace(t *testing.T) {
+	next := func(past History, oauth string) *State {
+		hcl := "mcp \"files\" {\nupgrade_grace = \"1h\"\nhttp {\nurl = \"https://files.example\"\n" + oauth + "\n}\n}" + common
+		snapshot, err := live.NewSnapshot(past.CatalogVersion+1, config.Compile(&config.Sources{Files: map[string]string{"main.hcl": hcl}}).Catalog)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return New(snapshot, nil, past, start)
+	}
+	signs := next(History{}, "oauth {}")
+	before, after := signs.Deployments["files"], next(signs.History, "").Deployments["files"]
+	if !before.OwnerOnly("") || before.For(edgeproto.V4) != nil || before.For(edgeproto.V5) != before {
+		t.Errorf("with oauth: %+v", before)
+	}
+	if !after.OwnerOnly(before.Digest) || after.OwnerOnly(after.Digest) || after.OwnerOnly("") || !after.OwnerOnly("unknown") {
+		t.Errorf("after it: %+v", after)
+	}
+}

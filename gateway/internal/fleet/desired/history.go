@@ -21,6 +21,8 @@ type History struct {
 type RecipeVersion struct {
 	Digest  string    `json:"digest"`
 	Retired time.Time `json:"retired,omitzero"`
+	// SignsIn marks a recipe that runs with the account of the device's owner.
+	SignsIn bool `json:"signs_in,omitzero"`
 	// Recipe is kept only while it may serve under upgrade_grace on agents that are too old for the current one.
 	Recipe *catalog.Recipe `json:"recipe,omitzero"`
 }

@@ -32,6 +32,7 @@ func New(snapshot *live.Snapshot, claims map[string][]string, past History, now 
 	}
 	for name, mcp := range snapshot.Catalog.MCPs {
 		s.History.Recipes[name] = withCurrent(past.Recipes[name], mcp.Recipe.Digest(), now)
+		s.History.Recipes[name][0].SignsIn = mcp.Recipe.SignsIn()
 		d := newDeployment(name, mcp, s.History.Recipes[name], now)
 		d.addStandIns(s.History.Recipes[name], now)
 		s.Deployments[name] = d

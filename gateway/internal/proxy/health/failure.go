@@ -84,7 +84,8 @@ func Blame(err error) *Failure {
 	switch reason := failed.Details.Reason; edgeproto.Readiness(reason) {
 	case edgeproto.Failed, edgeproto.InstallFailed, edgeproto.Rejected, edgeproto.GrantInvalid, edgeproto.UpgradeRequired:
 		f.Kind = Broken
-	case edgeproto.SetupRequired, edgeproto.InstallRequired, edgeproto.Denied, edgeproto.Blocked, "offline", "stale", "disconnected":
+	case edgeproto.SetupRequired, edgeproto.InstallRequired, edgeproto.Denied, edgeproto.Blocked, edgeproto.SignInRequired, edgeproto.OwnerRequired,
+		"offline", "stale", "disconnected":
 		f.Kind = Waiting
 	case edgeproto.Starting, edgeproto.Installing, edgeproto.Pending:
 		f.Kind = Starting

@@ -107,6 +107,8 @@ type Device struct {
 	*Server
 	Manifest    *upstream.Manifest
 	Recipe, Due string
+	// SignsIn marks Recipe as one that uses the owner's account.
+	SignsIn bool
 }
 
 // Fleet is a device.Fleet, by ID. It gives a review no devices.
@@ -122,6 +124,10 @@ func (f Fleet) UpgradeDue(id, _ string) string                              { re
 func (f Fleet) Workload(r edgeproto.Route, _ upstream.Peer) upstream.Server { return f[r.DeviceID] }
 func (f Fleet) ManifestAndRecipe(id, _ string) (*upstream.Manifest, string) {
 	return f.get(id).Manifest, f.get(id).Recipe
+}
+
+func (f Fleet) OwnerOnly(_, recipe string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(f)), func(d *Device) bool { return d.SignsIn && cmp.Or(recipe, d.Recipe) == d.Recipe })
 }
 
 func (f Fleet) Usable(*live.Snapshot, catalog.Subject) (all []placement.Device) {
@@ -184,7 +190,7 @@ func (g *Gateway) Apply(hcl string) {
 // Enrol adds an online device to the pool "build". Its name is its ID.
 func (g *Gateway) Enrol(name string) *Device {
 	identity := placement.Device{ID: name, Name: name, Pools: []string{"build"}}
-	g.Fleet[name] = &Device{fleet.Device{Device: identity, Status: fleet.Online, Generation: 1}, newServer(), Must(upstream.Probe(context.Background(), newServer())), "r1", ""}
+	g.Fleet[name] = &Device{fleet.Device{Device: identity, Status: fleet.Online, Generation: 1}, newServer(), Must(upstream.Probe(context.Background(), newServer())), "r1", "", false}
 	return g.Fleet[name]
 }
 

@@ -205,6 +205,8 @@ func (r *Router) readiness(q *Query, deviceID string) (load float64, obstacle *f
 // nearness ranks the reasons why a device cannot serve, so that a pool reports the one that is easiest to mend.
 func nearness(failure *fault.Error) int {
 	switch failure.Code {
+	case fault.UnauthorizedTarget: // It is someone else's to use.
+		return -1
 	case fault.Unavailable:
 		return 0
 	case fault.Capacity:

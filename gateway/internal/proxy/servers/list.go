@@ -66,7 +66,7 @@ func (m *Monitor) probeAll(ctx context.Context, s *scope, mcp string) {
 		}
 		devices, _ := s.devicesOf(mcp, target)
 		for _, device := range devices {
-			if deployment, _ := device.Deployment(mcp); device.Status == fleet.Online && deployment.Serving != "" {
+			if deployment, _ := device.Deployment(mcp); device.Status == fleet.Online && deployment.Serving != "" && device.Serves(s.who.User, deployment) {
 				routes = append(routes, backend.Route{MCP: mcp, Target: target, DeviceID: device.ID, Device: device.Name})
 			}
 		}

@@ -117,8 +117,8 @@ func (s *scope) devicesOf(mcp, target string) (devices []fleet.Device, whyNone s
 		}
 	}
 	devices = slices.DeleteFunc(devices, func(device fleet.Device) bool {
-		_, holds := device.Deployment(mcp)
-		return !holds
+		deployment, holds := device.Deployment(mcp)
+		return !holds || !s.seesAll() && !device.Serves(s.Subject.ID, deployment)
 	})
 	slices.SortFunc(devices, func(a, b fleet.Device) int { return cmp.Compare(a.Name, b.Name) })
 	return devices, whyNone

@@ -32,6 +32,7 @@ type Fleet interface {
 	Workload(route edgeproto.Route, session upstream.Peer) upstream.Server
 	ManifestAndRecipe(deviceID, mcp string) (*upstream.Manifest, string)
 	UpgradeDue(deviceID, mcp string) string
+	OwnerOnly(mcp, recipe string) bool
 }
 
 // Backend implements backend.Backend.
@@ -46,6 +47,28 @@ func (b *Backend) Eligible(v live.Viewer, target, id string) (placement.Device, 
 	return device, enrolled && v.Placement.IsEligible(v.Subject, target, device)
 }
 
+// serves reports whether a recipe takes a user's calls on a device, and shows them what it lists there. One that signs in
+// does so for the device's owner alone, whose account it uses.
+func (b *Backend) serves(device placement.Device, user, mcp, recipe string) bool {
+	return device.Owner != "" && device.Owner == user || !b.OwnerOnly(mcp, recipe)
+}
+
+// checkFor is Check for one user. Whom a server does not serve learns nothing of its state.
+func (b *Backend) checkFor(id, user, mcp string) (edgeproto.Route, error) {
+	device, enrolled := b.Identity(id)
+	checked, err := b.Check(id, mcp)
+	if !enrolled || b.serves(device, user, mcp, checked.Digest) {
+		return checked, err
+	}
+	whose := "is not yours"
+	if device.Owner == "" {
+		whose = "has none"
+	}
+	return edgeproto.Route{}, fault.New(fault.UnauthorizedTarget,
+		"%s uses the account of a device's owner, and %q %s: use it on a device of your own, in a new session, or ask your operator.", mcp, device.Name, whose).
+		With(fault.Details{MCP: mcp, Device: device.Name, Reason: "not_owner"})
+}
+
 // Route is the dispatch check: of the viewer's right to a device, and of the device's state.
 func (b *Backend) Route(v live.Viewer, mcp, target, id string) (backend.Route, error) {
 	route := backend.Route{MCP: mcp, Target: target}
@@ -57,7 +80,7 @@ func (b *Backend) Route(v live.Viewer, mcp, target, id string) (backend.Route, e
 	case !eligible:
 		return route, route.Fail(fault.UnauthorizedTarget, "you may no longer use this session's device for %q: start a new session.", target)
 	}
-	checked, err := b.Check(id, mcp)
+	checked, err := b.checkFor(id, v.Subject.ID, mcp)
 	if route.Device = device.Name; err != nil {
 		failure := *fault.From(err, fault.Unavailable)
 		failure.Details.MCP, failure.Details.Target, failure.Details.Device = mcp, target, device.Name
@@ -80,7 +103,7 @@ func (b *Backend) Sources(_ context.Context, v live.Viewer, target string, mcps 
 	})
 	for _, mcp := range mcps {
 		for _, device := range devices {
-			if listed, _ := b.ManifestAndRecipe(device.ID, mcp); listed != nil {
+			if listed, recipe := b.ManifestAndRecipe(device.ID, mcp); listed != nil && b.serves(device, v.Subject.ID, mcp, recipe) {
 				sources = append(sources, backend.Source{Route: b.routeTo(device, mcp, target), Index: b.Indexer.Of(mcp, listed)})
 			}
 		}
@@ -135,7 +158,7 @@ func checkShare(device fleet.Device, user, mcp string, has int) *fault.Error {
 // Readiness returns a device's load, and why it cannot start one more workload now for a user who has so many there.
 func (b *Backend) Readiness(id, user, mcp string, has int) (float64, *fault.Error) {
 	device, _ := b.Device(id)
-	if _, err := b.Check(id, mcp); err != nil {
+	if _, err := b.checkFor(id, user, mcp); err != nil {
 		return device.Load(), fault.From(err, fault.Unavailable)
 	}
 	if device.Full() {
@@ -175,7 +198,7 @@ func (b *Backend) ToolSets(ctx context.Context, mcp, asker string) (sets []gover
 		}
 		set.Partial, set.TemplatesUnknown = true, true
 		route, err := b.Check(device.ID, mcp)
-		if asker == "" || err != nil || route.Digest != recipe || asked[recipe] == maxAskedDevices {
+		if asker == "" || err != nil || route.Digest != recipe || asked[recipe] == maxAskedDevices || !b.serves(device.Device, asker, mcp, recipe) {
 			sets = append(sets, set)
 			continue
 		}

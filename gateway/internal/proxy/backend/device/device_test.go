@@ -135,3 +135,32 @@ func TestOnlyAReviewWithAnAskerStartsServersAndOnlyAFew(t *testing.T) {
 		}
 	})
 }
+
+func TestAServerThatSignsInServesOnlyTheOwnerOfItsDevice(t *testing.T) {
+	proxytest.Run(t, "", func(t *testing.T, g *proxytest.Gateway) {
+		for name, owner := range map[string]string{"hers": "alice", "his": "bob", "spare": ""} {
+			d := g.Enrol(name)
+			d.Owner, d.SignsIn = owner, true
+		}
+		b, alice := g.Router.Devices, g.Router.View("alice")
+		for name, want := range map[string]string{"hers": "<nil>", "his": `"his" is not yours`, "spare": `"spare" has none`} {
+			_, err := b.Route(alice, "web", "builders", name)
+			_, obstacle := b.Readiness(name, "alice", "web", 0)
+			proxytest.Want(t, err, want)
+			proxytest.Want(t, obstacle, want)
+		}
+		if sources := b.Sources(t.Context(), alice, "builders", []string{"web"}, backend.Awaited); len(sources) != 1 || sources[0].Device != "hers" {
+			t.Errorf("alice is shown %+v", sources)
+		}
+		// Of all the pool, her own device is the one to mend.
+		g.Fleet["hers"].Status = fleet.Offline
+		g.Apply(`placement "web" { target = "builders" }`)
+		proxytest.Want(t, g.Router.Obstacle(g.Router.View("alice"), "web"), "it is offline")
+
+		b.Fleet = reviewed{g.Fleet}
+		b.ToolSets(t.Context(), "web", "root")
+		if asked := g.Fleet["his"].Got[mcpwire.MethodListTemplates]; len(asked) > 0 {
+			t.Errorf("an admin's review used bob's account: %s", asked)
+		}
+	})
+}
