@@ -23,13 +23,16 @@ type ToolSet struct {
 	// Partial is set when it only adds to a manifest, and TemplatesUnknown when the place may have templates that it
 	// has not listed.
 	Partial, TemplatesUnknown bool
+	// Personal is set when one person's account listed it. Others may see more, and its words may be about that person.
+	Personal bool
 }
 
 // variant is one wording of a definition, and the first place that has it.
 type variant struct {
 	Definition
-	entry catalog.LockedTool
-	place string
+	entry    catalog.LockedTool
+	place    string
+	personal bool
 }
 
 func (v variant) is(digest string) bool { return digest == v.entry.Digest }
@@ -46,8 +49,8 @@ func (v variant) key() string {
 type version struct {
 	recipe string
 	// names has the variants of each kind and name. Places that agree give one.
-	names                    [][]variant
-	listed, templatesUnknown bool
+	names                              [][]variant
+	listed, templatesUnknown, personal bool
 }
 
 // versionsOf groups tool sets by recipe, and keeps their order.
@@ -63,8 +66,9 @@ func versionsOf(sets []ToolSet) (versions []*version) {
 		}
 		v := versions[len(versions)-1]
 		v.listed, v.templatesUnknown = v.listed || !set.Partial, v.templatesUnknown || set.TemplatesUnknown
+		v.personal = v.personal || set.Personal
 		for _, d := range set.Definitions {
-			found, key := variant{d, d.entry(), set.Place}, name{set.Recipe, d.Name, d.Kind}
+			found, key := variant{d, d.entry(), set.Place, set.Personal}, name{set.Recipe, d.Name, d.Kind}
 			if i, seen := index[key]; !seen {
 				index[key], v.names = len(v.names), append(v.names, []variant{found})
 			} else if !slices.ContainsFunc(v.names[i], func(other variant) bool { return found.is(other.entry.Digest) }) {
@@ -180,7 +184,7 @@ func (r *reviewer) reviewNewest(v *version) {
 	}
 	for _, kind := range kinds {
 		for key, old := range *entries(&r.before, kind) {
-			if kind == Template && v.templatesUnknown && !defined[kind][key] {
+			if (v.personal || kind == Template && v.templatesUnknown) && !defined[kind][key] {
 				put(&r.after, kind, key, old)
 			} else if !defined[kind][key] {
 				r.changes = append(r.changes, adminapi.ToolChange{MCP: r.mcp, Kind: string(kind), Tool: key, Change: "removed"})
@@ -262,7 +266,7 @@ func (r *reviewer) report(v variant, earlier, refused string) {
 			change.Members = changedMembers(old, v.entry)
 		}
 	}
-	if !v.Private || r.showPrivate {
+	if !v.Private && !v.personal || r.showPrivate {
 		v.Private = false
 		change.Tool, change.Description = validUTF8(v.Name), v.Definition.entry().Description
 		// Broken Unicode becomes U+FFFD, so that it cannot keep the rest from the reviewer.

@@ -98,3 +98,18 @@ func TestBrokenUnicodeHidesNothingFromAReview(t *testing.T) {
 		}
 	}
 }
+
+func TestOnePersonsListAddsToALockAndRemovesNothing(t *testing.T) {
+	read, admin, reworded := described(Tool, "read", "reads"), described(Tool, "admin", "for alice's team"), described(Tool, "read", "reads more")
+	seenBy := func(definitions ...Definition) ToolSet {
+		return ToolSet{Place: "the cloud", Recipe: "1", Definitions: definitions, Personal: true}
+	}
+	second := review(review(nil, seenBy(read, admin)).Lock, seenBy(reworded))
+	if !passes(second.Lock, admin) || !passes(second.Lock, reworded) || passes(second.Lock, read) || len(second.Changes) != 1 {
+		t.Errorf("after a second person's lock: %+v", second)
+	}
+	withheld := Withheld(review(nil, seenBy(read)).Lock, map[string][]ToolSet{"mcp": {seenBy(read, admin)}})
+	if len(withheld) != 1 || withheld[0].Tool != "admin" || withheld[0].Description != "" || withheld[0].Definition != nil {
+		t.Errorf("status must name the tool, without the words that one person was told: %+v", withheld)
+	}
+}
