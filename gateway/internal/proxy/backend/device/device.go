@@ -188,10 +188,10 @@ func (b *Backend) ToolSets(ctx context.Context, mcp, asker string) (sets []gover
 		if listed == nil {
 			continue
 		}
-		index, set := b.Indexer.Of(mcp, listed), govern.ToolSet{Place: strconv.Quote(device.Name), Recipe: recipe}
+		index, set := b.Indexer.Of(mcp, listed), govern.ToolSet{Place: strconv.Quote(device.Name), Recipe: recipe, Personal: b.OwnerOnly(mcp, recipe)}
 		if !seen[version{listed, recipe}] {
 			seen[version{listed, recipe}] = true
-			sets = append(sets, govern.ToolSet{Place: set.Place, Recipe: recipe, Definitions: index.Definitions(true), Partial: !index.Reviewable()})
+			sets = append(sets, govern.ToolSet{Place: set.Place, Recipe: recipe, Definitions: index.Definitions(true), Partial: !index.Reviewable(), Personal: set.Personal})
 		}
 		if !index.HasResources {
 			continue

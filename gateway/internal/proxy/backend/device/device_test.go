@@ -158,7 +158,11 @@ func TestAServerThatSignsInServesOnlyTheOwnerOfItsDevice(t *testing.T) {
 		proxytest.Want(t, g.Router.Obstacle(g.Router.View("alice"), "web"), "it is offline")
 
 		b.Fleet = reviewed{g.Fleet}
-		b.ToolSets(t.Context(), "web", "root")
+		for _, set := range b.ToolSets(t.Context(), "web", "root") {
+			if !set.Personal {
+				t.Errorf("a lock would take %+v for all that there is", set)
+			}
+		}
 		if asked := g.Fleet["his"].Got[mcpwire.MethodListTemplates]; len(asked) > 0 {
 			t.Errorf("an admin's review used bob's account: %s", asked)
 		}
