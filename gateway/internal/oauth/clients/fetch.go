@@ -3,7 +3,6 @@ package clients
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -13,28 +12,22 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/fentaris/fentaris-go/engine/netguard"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 )
 
 const (
 	fetchTimeout = 5 * time.Second
-	// lookupTimeout leaves time for the proxy where the gateway's own resolver does not answer for outside names.
-	lookupTimeout  = 2 * time.Second
-	fetchEvery     = 2 * time.Second
-	fetchBurst     = 30
-	maxHeaderBytes = 32 << 10
+	fetchEvery   = 2 * time.Second
+	fetchBurst   = 30
 )
 
-var (
-	// errUnreachable wraps the failures in which the host has said nothing of the document.
-	errUnreachable = errors.New("no answer")
-	errNotPublic   = errors.New("the host has a private or special address; if it is yours, name it in private_metadata_hosts of oauth_server")
-)
+// errUnreachable wraps the failures in which the host has said nothing of the document.
+var errUnreachable = errors.New("no answer")
 
 // fetcher gets documents from addresses that strangers choose.
 type fetcher struct {
@@ -42,17 +35,13 @@ type fetcher struct {
 	privateHosts func() []string
 	senders      *throttle
 	timeout      time.Duration
-
-	proxy  func(*http.Request) (*url.URL, error)
-	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
-	// tls is nil for the system's roots.
-	tls *tls.Config
+	guard        netguard.Guard
 }
 
 func newFetcher(observer *observe.Observer, privateHosts func() []string) *fetcher {
 	return &fetcher{
 		observer: observer, privateHosts: privateHosts, senders: newThrottle(rate.Every(fetchEvery), fetchBurst),
-		timeout: fetchTimeout, proxy: http.ProxyFromEnvironment, lookup: net.DefaultResolver.LookupNetIP,
+		timeout: fetchTimeout,
 	}
 }
 
@@ -88,7 +77,6 @@ func (f *fetcher) get(ctx context.Context, address string, maxBytes int) ([]byte
 	return body, answer.Header, nil
 }
 
-// send makes one request on a connection of its own, so that none outlives the settings that allowed it.
 func (f *fetcher) send(ctx context.Context, address string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -96,27 +84,15 @@ func (f *fetcher) send(ctx context.Context, address string) (*http.Response, err
 	}
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("User-Agent", "fentaris")
-	proxy, err := f.proxy(request)
-	if err != nil {
-		return nil, errors.New("HTTPS_PROXY is not an address") // The cause would repeat its password.
+	reach := netguard.Public
+	if f.isNamed(request.URL) {
+		reach = netguard.Anywhere
 	}
-	dialer := &net.Dialer{Timeout: f.timeout}
-	switch {
-	case f.isNamed(request.URL):
-	case proxy == nil:
-		dialer.Control = refuseSpecial
-	default:
-		if err := f.checkForProxy(ctx, strings.ToLower(request.URL.Hostname())); err != nil {
-			return nil, err
-		}
+	answer, _, err := f.guard.Send(request, reach)
+	if errors.Is(err, netguard.ErrOutOfReach) {
+		err = fmt.Errorf("%w; if it is yours, name it in private_metadata_hosts of oauth_server", err)
 	}
-	transport := &http.Transport{
-		Proxy: http.ProxyURL(proxy), DialContext: dialer.DialContext, TLSClientConfig: f.tls, TLSHandshakeTimeout: f.timeout,
-		DisableKeepAlives: true, MaxResponseHeaderBytes: maxHeaderBytes,
-	}
-	// A transport lets a connection that is being made outlive its request, unless it is told to close.
-	context.AfterFunc(ctx, transport.CloseIdleConnections)
-	return transport.RoundTrip(request)
+	return answer, err
 }
 
 // isNamed reports whether private_metadata_hosts has an address's host, alone or with its port.
@@ -125,34 +101,4 @@ func (f *fetcher) isNamed(address *url.URL) bool {
 	return slices.ContainsFunc(f.privateHosts(), func(named string) bool {
 		return strings.EqualFold(strings.Trim(named, "[]"), address.Hostname()) || strings.EqualFold(named, withPort)
 	})
-}
-
-// refuseSpecial judges the very address that is about to be dialled, so a name cannot change its meaning in between.
-func refuseSpecial(_, address string, _ syscall.RawConn) error {
-	if dialled, err := netip.ParseAddrPort(address); err != nil || !isPublic(dialled.Addr()) {
-		return errNotPublic
-	}
-	return nil
-}
-
-// checkForProxy judges a host that a proxy will dial. Behind a proxy, outside names often do not resolve at all, while
-// the company's own do. A name that resolves differently for the proxy still needs a certificate to be sent a request.
-func (f *fetcher) checkForProxy(ctx context.Context, host string) error {
-	if literal, err := netip.ParseAddr(host); err == nil {
-		return requirePublic(literal)
-	}
-	if isInternalName(host) {
-		return errNotPublic
-	}
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
-	addresses, _ := f.lookup(ctx, "ip", host)
-	return requirePublic(addresses...)
-}
-
-func requirePublic(addresses ...netip.Addr) error {
-	if slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !isPublic(address) }) {
-		return errNotPublic
-	}
-	return nil
 }

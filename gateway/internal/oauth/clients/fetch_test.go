@@ -15,24 +15,6 @@ import (
 	"time"
 )
 
-func TestIsPublic(t *testing.T) {
-	for want, addresses := range map[bool]string{
-		true: "1.1.1.1 100.63.255.255 100.128.0.0 172.32.0.1 223.255.255.255 ::ffff:1.1.1.1 2606:4700::1 64:ff9b::101:101",
-		false: "0.0.0.0 0.1.2.3 10.0.0.1 100.100.100.200 127.0.0.1 127.255.0.1 168.63.129.16 169.254.169.254 172.16.0.1 192.0.0.192 192.0.2.1 192.88.99.1 " +
-			"192.168.1.1 198.19.0.1 198.51.100.1 203.0.113.1 224.0.0.1 240.0.0.1 255.255.255.255 :: ::1 ::7f00:1 ::ffff:127.0.0.1 ::ffff:0:a00:1 " +
-			"64:ff9b::a00:1 64:ff9b:1::101:101 100::1 2001::1 2001:db8::1 2002:7f00:1:: 3fff::1 5f00::1 fd00:ec2::254 fe80::1 fe80::1%eth0 2606:4700::1%eth0 fec0::1 ff02::1",
-	} {
-		for address := range strings.FieldsSeq(addresses) {
-			if isPublic(netip.MustParseAddr(address)) != want {
-				t.Errorf("%s: want %t", address, want)
-			}
-		}
-	}
-	if isPublic(netip.Addr{}) {
-		t.Error("no address is public")
-	}
-}
-
 func TestAPrivateHostIsDialledOnlyIfItIsNamed(t *testing.T) {
 	r := newRig(t, "")
 	site := r.startSite()
@@ -69,7 +51,7 @@ func TestAFailureToReachAHostTellsAStrangerNothing(t *testing.T) {
 
 	r.apply(onLoopback)
 	untrusting := r.another()
-	untrusting.fetcher.tls = nil
+	untrusting.fetcher.guard.TLS = nil
 	r.fetcher.timeout = 100 * time.Millisecond
 	for name, err := range map[string]error{
 		"an unknown certificate": errOf(untrusting.lookUp(id)),
@@ -103,8 +85,8 @@ func TestBehindAProxyAHostIsJudgedBeforeItIsAskedFor(t *testing.T) {
 		_, _ = io.Copy(near, far)
 	}))
 	defer proxy.Close()
-	r.fetcher.proxy, r.fetcher.tls.ServerName = http.ProxyURL(must(url.Parse(proxy.URL))), "example.com"
-	r.fetcher.lookup = func(_ context.Context, _, host string) ([]netip.Addr, error) {
+	r.fetcher.guard.Proxy, r.fetcher.guard.TLS.ServerName = http.ProxyURL(must(url.Parse(proxy.URL))), "example.com"
+	r.fetcher.guard.Lookup = func(_ context.Context, _, host string) ([]netip.Addr, error) {
 		switch public := netip.MustParseAddr("1.1.1.1"); host {
 		case "public.test":
 			return []netip.Addr{public}, nil

@@ -78,7 +78,7 @@ func openRig(t *testing.T, settings string) *rig {
 	options.Catalog = must(live.Open(t.Context(), live.Options{DB: options.DB, Observer: options.Observer}))
 	t.Cleanup(options.Catalog.Close)
 	r.Registry = New(options)
-	r.fetcher.proxy = http.ProxyURL(nil)
+	r.fetcher.guard.Proxy = http.ProxyURL(nil)
 	r.apply(settings)
 	return r
 }
@@ -102,7 +102,7 @@ oauth_server {
 func (r *rig) another() *rig {
 	other := *r
 	other.Registry = New(r.options)
-	other.fetcher.proxy, other.fetcher.tls = r.fetcher.proxy, r.fetcher.tls
+	other.fetcher.guard.Proxy, other.fetcher.guard.TLS = r.fetcher.guard.Proxy, r.fetcher.guard.TLS
 	other.registrations.slots, other.registrations.more = r.registrations.slots, r.registrations.more
 	return &other
 }
@@ -219,7 +219,7 @@ func (r *rig) startSite() *site {
 	}
 	s.StartTLS()
 	r.t.Cleanup(s.Close)
-	r.fetcher.tls = &tls.Config{RootCAs: s.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs}
+	r.fetcher.guard.TLS = &tls.Config{RootCAs: s.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs}
 	return s
 }
 
