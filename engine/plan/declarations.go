@@ -165,6 +165,14 @@ func differences(name string, from, to jsontext.Value) []Attribute {
 			}
 			attributes = append(attributes, differences(inner, before[key], after[key])...)
 		}
+		if name == "http.oauth" && len(attributes) > 0 && min(len(from), len(to)) == 0 {
+			// An empty oauth block means something, so its settings alone would not say that it comes or goes.
+			block := Attribute{Name: name, To: "{…}"}
+			if len(to) == 0 {
+				block.From, block.To = block.To, ""
+			}
+			attributes = slices.Insert(attributes, 0, block)
+		}
 		if len(attributes) > 0 {
 			return attributes
 		}

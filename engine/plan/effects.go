@@ -24,12 +24,19 @@ type comparison struct {
 	numbers   map[string]int
 	// existing holds, for each kind, the names of the MCP at hand.
 	existing []*existing
+	// held holds the gateway's accounts by MCP and user, and accounts is about the MCP at hand.
+	held          map[string]map[string]*Account
+	knowsAccounts bool
+	accounts      *accounts
 }
 
-func effects(before, after *side) (moves []Move, access []Access) {
+func effects(before, after *side, world World) (moves []Move, access []Access, due []AccountChange) {
 	c := &comparison{
 		before: before, after: after, joined: map[string][]string{}, left: map[string][]string{},
-		audiences: map[*catalog.Audience]int{}, numbers: map[string]int{},
+		audiences: map[*catalog.Audience]int{}, numbers: map[string]int{}, knowsAccounts: world.KnowsAccounts,
+	}
+	if world.KnowsAccounts {
+		c.held = accountsByMCP(world.Accounts)
 	}
 	for _, user := range sortedSet(slices.Concat(before.users.Users(), after.users.Users())) {
 		was, is := before.users.Subject(user).Groups, after.users.Subject(user).Groups
@@ -47,7 +54,7 @@ func effects(before, after *side) (moves []Move, access []Access) {
 		}
 	}
 	for _, mcp := range sortedSet(append(keysOf(before.MCPs, after.MCPs), catalog.Edge)) {
-		moved, granted := c.rows(mcp)
+		moved, granted, asked := c.rows(mcp)
 		for _, row := range moved {
 			row.change.move.Row = row.Row
 			moves = append(moves, row.change.move)
@@ -55,9 +62,12 @@ func effects(before, after *side) (moves []Move, access []Access) {
 		for _, row := range granted {
 			access = append(access, Access{Row: row.Row, Gained: row.change.gained, Lost: row.change.lost})
 		}
+		for _, row := range asked {
+			due = append(due, AccountChange{Row: row.Row, Change: row.change.account.Change, Reason: row.change.account.Reason})
+		}
 	}
 	slices.SortStableFunc(access, func(a, b Access) int { return strings.Compare(a.Subject, b.Subject) })
-	return moves, access
+	return moves, access, due
 }
 
 // holders is who one side's rules and placements name, for one MCP.
@@ -144,14 +154,15 @@ func (c *comparison) suspects(groups []string, was, is holders, edited bool) []s
 	return sortedSet(users)
 }
 
-// rows returns the changes of placement and of access for one MCP.
-func (c *comparison) rows(mcp string) (moved, granted []*row) {
+// rows returns the changes of placement, of access and of accounts for one MCP.
+func (c *comparison) rows(mcp string) (moved, granted, asked []*row) {
 	c.existing = c.existing[:0]
 	for kind := range kindPrefixes {
 		c.existing = append(c.existing, existingNames(c.before.Catalog, c.after.Catalog, mcp, policy.Kind(kind)))
 	}
 	was, is := c.holders(c.before, mcp), c.holders(c.after, mcp)
-	edited, readsGroups := !slices.Equal(was.meaning, is.meaning), was.readsGroups || is.readsGroups
+	c.accounts = c.accountsOf(mcp)
+	edited, readsGroups := !slices.Equal(was.meaning, is.meaning) || c.accounts.asksMore(), was.readsGroups || is.readsGroups
 	groups := keysOf(was.groups, is.groups)
 	if readsGroups && edited {
 		groups = keysOf(c.before.Groups, c.after.Groups)
@@ -164,6 +175,7 @@ func (c *comparison) rows(mcp string) (moved, granted []*row) {
 	tables := []*table{
 		newTable(mcp, everyone, func(c *change) []string { return c.moveFacts }),
 		newTable(mcp, everyone, func(c *change) []string { return c.accessFacts }),
+		newTable(mcp, everyone, accountFacts),
 	}
 	if edited {
 		for _, group := range groups {
@@ -176,7 +188,11 @@ func (c *comparison) rows(mcp string) (moved, granted []*row) {
 	}
 
 	alike := map[string]*change{}
-	for _, user := range c.suspects(groups, was, is, edited) {
+	users := c.suspects(groups, was, is, edited)
+	if edited {
+		users = sortedSet(append(users, c.accounts.holders()...))
+	}
+	for _, user := range users {
 		before, after := c.before.users.Subject(user), c.after.users.Subject(user)
 		if c.before.Users[user].Disabled && c.after.Users[user].Disabled {
 			continue
@@ -188,11 +204,16 @@ func (c *comparison) rows(mcp string) (moved, granted []*row) {
 		if alike[class] == nil {
 			alike[class] = c.change(mcp, before, after)
 		}
+		changed := alike[class]
+		if account := c.accounts.held[user]; account != nil {
+			changed = new(*changed)
+			changed.account = c.accounts.due(changed.from, changed.to, account)
+		}
 		for _, t := range tables {
-			t.addUser(after, alike[class])
+			t.addUser(after, changed)
 		}
 	}
-	return tables[0].rows, tables[1].rows
+	return tables[0].rows, tables[1].rows, tables[2].rows
 }
 
 // classOf names the subject's groups that matter.
@@ -211,6 +232,9 @@ type change struct {
 	move                   Move
 	gained, lost           []string
 	moveFacts, accessFacts []string
+	// from and to are set only for an MCP that needs an account.
+	from, to reach
+	account  AccountChange
 }
 
 var kindPrefixes = []string{policy.Tool: "", policy.Resource: "resource ", policy.Prompt: "prompt "}
@@ -230,6 +254,11 @@ func (c *comparison) change(mcp string, before, after catalog.Subject) *change {
 		}
 	}
 	changed.accessFacts = sortedSet(changed.accessFacts)
+
+	if c.accounts.is != nil {
+		changed.from, changed.to = c.before.reach(before, mcp), c.after.reach(after, mcp)
+		changed.account = c.accounts.due(changed.from, changed.to, nil)
+	}
 
 	move := &changed.move
 	move.From, move.FromAlternatives = c.before.resolve(before, mcp)

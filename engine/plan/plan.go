@@ -1,6 +1,6 @@
 // Package plan says what changes between two catalogs: which declarations, where MCPs run, who gains or loses what,
-// and what each device will be asked to do. It decides with the gateway's own functions, does no I/O, and never sees
-// a secret's value.
+// who will have to connect an account, and what each device will be asked to do. It decides with the gateway's own
+// functions, does no I/O, and never sees a secret's value.
 package plan
 
 import (
@@ -27,15 +27,16 @@ type Plan struct {
 	FromDigest  string `json:"from_digest"`
 	ToDigest    string `json:"to_digest"`
 
-	Changes    []Change       `json:"changes"`
-	Placements []Move         `json:"placements"`
-	Access     []Access       `json:"access"`
-	Devices    []DeviceChange `json:"devices"`
-	Notices    []Notice       `json:"notices"`
-	Replay     *Replay        `json:"replay,omitzero"`
+	Changes    []Change        `json:"changes"`
+	Placements []Move          `json:"placements"`
+	Access     []Access        `json:"access"`
+	Accounts   []AccountChange `json:"accounts,omitempty"`
+	Devices    []DeviceChange  `json:"devices"`
+	Notices    []Notice        `json:"notices"`
+	Replay     *Replay         `json:"replay,omitzero"`
 }
 
-// Row says whom a change of placement or access is about. A user's row replaces those of their groups, and a group's
+// Row says whom a change of placement, access or accounts is about. A user's row replaces those of their groups, and a group's
 // replaces that of everyone.
 type Row struct {
 	// Subject is "user:ID", "group:NAME" or Everyone.
@@ -76,6 +77,10 @@ type World struct {
 	Claims map[string][]string
 	// Pins counts, for each target, the open sessions that are pinned to one of its devices.
 	Pins map[string]int
+	// Accounts lists who has connected to what. Unless KnowsAccounts is set, it is not read, and everyone who needed an
+	// account is taken to have one.
+	Accounts      []Account
+	KnowsAccounts bool
 }
 
 // side is one of the two catalogs, compiled.
@@ -115,7 +120,7 @@ func Between(from, to *catalog.Catalog, world World) (*Plan, error) {
 		return nil, err
 	}
 	p.Changes = declarations(from, to)
-	p.Placements, p.Access = effects(before, after)
+	p.Placements, p.Access, p.Accounts = effects(before, after, world)
 	p.Devices = deviceChanges(before, after, world)
 	p.Notices = notices(before, after, world)
 	return p, nil

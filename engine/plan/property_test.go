@@ -66,7 +66,7 @@ func TestEveryChangeOfAccessOrPlacementIsInThePlan(t *testing.T) {
 				from = catalog.New().Seal()
 			}
 			p, err := Between(from, to, world)
-			if err != nil || p.HasChanges != (len(p.Changes) > 0) {
+			if err != nil || len(p.Accounts) > 0 || p.HasChanges != (len(p.Changes) > 0) {
 				t.Fatalf("%v: %+v", err, p)
 			}
 			before, _ := compile(from, world)

@@ -57,7 +57,7 @@ func (p *Plan) Sections() []Section {
 	for _, notice := range p.Notices {
 		notices.add("!", notice.Message)
 	}
-	sections := []Section{p.declarationSection(), p.placementSection(), p.accessSection(), p.deviceSection(), notices, p.Replay.section()}
+	sections := []Section{p.declarationSection(), p.placementSection(), p.accessSection(), p.accountSection(), p.deviceSection(), notices, p.Replay.section()}
 	return slices.DeleteFunc(sections, func(s Section) bool { return len(s.Lines) == 0 })
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/fentaris/fentaris-go/engine/plan"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
@@ -34,6 +35,8 @@ type Parts struct {
 	Spread func(context.Context)
 	// Status describes the gateway itself.
 	Status func() adminapi.Status
+	// Accounts, if set, tells a plan who has connected to what.
+	Accounts func() []plan.Account
 }
 
 // Server serves everything under adminapi.Prefix.
