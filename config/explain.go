@@ -38,6 +38,8 @@ type Explanation struct {
 	// Reason sums up the decision, and Problem says why an allowed call would fail all the same.
 	Reason  string `json:"reason"`
 	Problem string `json:"problem,omitzero"`
+	// Account says what account of their own the caller needs where the call runs, if they need one.
+	Account string `json:"account,omitzero"`
 
 	User   string   `json:"user"`
 	Groups []string `json:"groups"`
@@ -98,7 +100,10 @@ func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision 
 		e.Code, e.Problem = failure.Code, failure.Message
 		return e
 	}
-	if e.Target = placed.Target; e.Target == catalog.Cloud && mcp != catalog.Edge {
+	if e.Target = placed.Target; mcp == catalog.Edge {
+		return e
+	}
+	if e.Account = accountNeeded(cat.MCPs[mcp], e.Target); e.Target == catalog.Cloud {
 		if fields, installs := unfilledInCloud(cat.MCPs[mcp]); len(fields) > 0 {
 			e.Code, e.Problem = fault.UnresolvedRuntimeInput, fmt.Sprintf("cloud_values does not fill %s.", some(fields))
 		} else if len(installs) > 0 {
@@ -106,6 +111,23 @@ func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision 
 		}
 	}
 	return e
+}
+
+func accountNeeded(mcp *catalog.MCP, target string) string {
+	if target != catalog.Cloud && mcp.Recipe.SignsIn() {
+		return "The call needs the caller's own account: the device must be theirs, and they sign in there with `fentaris edge setup`."
+	}
+	if target != catalog.Cloud || !mcp.NeedsAccount() {
+		return ""
+	}
+	var parts []string
+	if mcp.Recipe.SignsIn() {
+		parts = append(parts, "a sign-in")
+	}
+	if len(mcp.UserValues) > 0 {
+		parts = append(parts, "a value for "+some(mcp.UserValues))
+	}
+	return fmt.Sprintf("The call needs the caller's own account, with %s. Until they connect, it fails with %s.", strings.Join(parts, " and "), fault.AccountRequired)
 }
 
 func reason(cat *catalog.Catalog, subject catalog.Subject, mcp string, decision policy.Decision) string {

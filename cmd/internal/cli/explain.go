@@ -90,6 +90,9 @@ func printExplanation(w io.Writer, tool string, e config.Explanation) {
 	} else if e.Code != "" {
 		line("  The caller gets %s%s", e.Code, strings.TrimSuffix(". "+e.Problem, " "))
 	}
+	if e.Account != "" {
+		line("  %s", e.Account)
+	}
 
 	if len(e.Rules) > 0 {
 		fmt.Fprintln(w, "\n"+terminal.Paint(w, terminal.Bold, "Rules"))
