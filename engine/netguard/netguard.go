@@ -37,12 +37,14 @@ const (
 // ErrOutOfReach is the failure of a request that was not sent.
 var ErrOutOfReach = errors.New("the host has a private or special address")
 
-// Guard sends requests. The zero value uses the system's proxy, resolver and roots; the fields are for tests.
+// Guard sends requests. The zero value uses the system's proxy, resolver and roots.
 type Guard struct {
 	Proxy  func(*http.Request) (*url.URL, error)
 	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	Dial   func(dialer *net.Dialer, ctx context.Context, network, address string) (net.Conn, error)
 	TLS    *tls.Config
+	// Through, if set, carries each request in place of the fields above. It may dial anything, so it counts as a proxy.
+	Through http.RoundTripper
 }
 
 // Send makes one request on a connection of its own, so that none outlives the settings that allowed it. It follows no
@@ -55,7 +57,7 @@ func (g Guard) Send(request *http.Request, reach Reach) (_ *http.Response, found
 		return nil, found, errors.New("HTTPS_PROXY is not an address") // The cause would repeat its password.
 	}
 	dialer := &net.Dialer{Timeout: connectTimeout}
-	if proxy == nil {
+	if proxy == nil && g.Through == nil {
 		// This judges the very address that is about to be dialled, so a name cannot change its meaning in between.
 		dialer.Control = func(_, address string, _ syscall.RawConn) error { return reach.admit(reachOfPeer(address)) }
 		request = request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
@@ -63,6 +65,10 @@ func (g Guard) Send(request *http.Request, reach Reach) (_ *http.Response, found
 		}))
 	} else if found, err = reachOfName(host), g.checkForProxy(ctx, host, reach); err != nil {
 		return nil, found, err
+	}
+	if g.Through != nil {
+		response, err := g.Through.RoundTrip(request)
+		return response, found, err
 	}
 	transport := &http.Transport{
 		Proxy: http.ProxyURL(proxy), TLSClientConfig: g.TLS, TLSHandshakeTimeout: connectTimeout,

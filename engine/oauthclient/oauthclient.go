@@ -34,6 +34,9 @@ type Server struct {
 	guard netguard.Guard
 }
 
+// SendWith replaces the system's way to the server and its provider, as a device with its own authorities must.
+func (s *Server) SendWith(guard netguard.Guard) { s.guard = guard }
+
 // Memory keeps what outlasts one sign-in, for one MCP.
 type Memory interface {
 	// FirstIssuer returns the first that was ever found. It records found if there is none.
