@@ -30,7 +30,9 @@ func adapt(s *server, m machine) {
 		s.adaptStockServer()
 	}
 	m.adaptMounts(s)
+	s.adaptSignIn()
 	s.hideSecrets()
+	s.suggestSignIn()
 	for _, in := range s.fields() {
 		s.settle(in, m)
 	}

@@ -78,7 +78,7 @@ func TestNothingIsDroppedInSilence(t *testing.T) {
 		"d": {"type": "ws", "url": "wss://t.example"}
 	}}`).expectNotes(
 		`settings of the file were not imported: "globalShortcut"`, `Skipped "_comment" on line 2`,
-		`"a" signs in with OAuth ("oauth")`, `"a" gets headers from a program ("headersHelper")`, `"a" is taken to speak SSE`, `"a" has settings that were not imported: "env"`,
+		`"a" has a client secret and no client id`, `"a" gets headers from a program ("headersHelper")`, `"a" is taken to speak SSE`, `"a" has settings that were not imported: "env"`,
 		"\"b\" runs `docker run`", `"b" has "alwaysAllow"`, `"b" has settings that were not imported: "dev", "new\nline"`,
 		`"c" may be misread: line 5`, `"e" names no transport`, `Left out "d": Fentaris speaks stdio, Streamable HTTP and SSE only`,
 	)

@@ -23,6 +23,8 @@ var (
 
 const maxTimeout = time.Hour
 
+func folded(key string) string { return separators.Replace(strings.ToLower(key)) }
+
 func isEntry(n *node) bool {
 	return n.has("command", "url", "serverUrl", "httpUrl") || n.peek("transport").has("command", "url")
 }
@@ -66,7 +68,7 @@ func readServer(s *server, entry *node) {
 	if entry.peek("transport").isObject() {
 		launch = entry.get("transport")
 	}
-	transport := separators.Replace(strings.ToLower(launch.get("type", "transportType", "transport").text()))
+	transport := folded(launch.get("type", "transportType", "transport").text())
 	hasCommand := launch.has("command") && string(launch.peek("command").raw) != `""`
 	hasAddress := launch.has("httpUrl", "url", "serverUrl")
 	switch {
@@ -147,7 +149,7 @@ func (s *server) readPairs(into *pairs, object *node) {
 }
 
 func (s *server) readOption(member *node) {
-	switch key := separators.Replace(strings.ToLower(member.key)); {
+	switch key := folded(member.key); {
 	case !member.present():
 	case key == "tools" && member.isList(): // In Copilot's lists, and only there, "*" is every tool.
 		if names := member.texts(); !slices.Contains(names, "*") {
@@ -164,9 +166,7 @@ func (s *server) readOption(member *node) {
 			s.note("has %q, which was not imported: it is still the client that decides what to run without asking.", member.key)
 		}
 	case signsIn().MatchString(key):
-		if member.skip(); !member.isFalse() {
-			s.note("signs in with OAuth (%s), which was not imported. Give it a token in headers instead.", listed([]string{member.key}))
-		}
+		s.readSignIn(key, member)
 	case makesHeaders().MatchString(key):
 		member.skip()
 		s.note("gets headers from a program (%q), which Fentaris does not run. Add them to headers, with a secret for each credential.", member.key)

@@ -12,6 +12,7 @@ func FuzzConvert(f *testing.F) {
 	f.Add(`{"context_servers": {"s": {"command": {"path": "x"}}}, "agent": {"profiles": {"write": {"context_servers": {"s": {"tools": {"a": false}}}}}}}`)
 	f.Add(`{"server": {"name": "a/b", "packages": [{` + npm + `, "packageArguments": [{"type": "named", "name": "-x", "value": "{a}", "variables": {"a": {"choices": ["b"]}}}]}]}}`)
 	f.Add("[mcp_servers.s]\nurl = 'https://h.example'\nbearer_token_env_var = 'T'\nenabled_tools = ['a']\ntools.a.approval_mode = 'prompt'")
+	f.Add(`{"s": {"url": "https://h.example/mcp", "oauth": {"clientId": "${A:-b}", "clientSecret": "$S", "scopes": ["a b"], "authServerMetadataUrl": "https://i.example/.well-known/openid-configuration"}}}`)
 	f.Fuzz(func(t *testing.T, list string) {
 		if imported, err := Convert(listPath, []byte(list), disk{}); err == nil {
 			compiled(t, imported)

@@ -34,6 +34,7 @@ type server struct {
 	url     value
 	sse     bool
 	headers pairs
+	signIn  signIn
 
 	timeout time.Duration
 	tools   access
@@ -110,7 +111,7 @@ func (s *server) values() []value {
 	for _, p := range slices.Concat(s.env, s.headers) {
 		values = append(values, p.value)
 	}
-	return values
+	return append(values, s.signIn.clientSecret)
 }
 
 // input is what fills a hole: a setup field, a secret of the gateway, or one of the references below.

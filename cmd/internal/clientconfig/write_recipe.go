@@ -82,6 +82,9 @@ func (r *recipe) writeLaunch() {
 			r.print(`transport = "sse"`)
 		}
 		r.writePairs("headers", s.headers)
+		if s.signIn.on {
+			r.writeOAuth(s.signIn)
+		}
 		r.print("}")
 		return
 	}
@@ -98,6 +101,19 @@ func (r *recipe) writeLaunch() {
 	}
 	r.writePairs("env", s.env)
 	r.print("}")
+}
+
+func (r *recipe) writeOAuth(o signIn) {
+	attributes := slices.Concat(
+		attributeIf(o.clientID != "", "client_id", quote(o.clientID)),
+		attributeIf(o.clientSecret.text != "", "client_secret", r.expression(o.clientSecret)),
+		attributeIf(len(o.scopes) > 0, "scopes", quoteAll(o.scopes)),
+		attributeIf(o.issuer != "", "issuer", quote(o.issuer)),
+		attributeIf(o.authorizeURL != "", "authorize_url", quote(o.authorizeURL)),
+		attributeIf(o.tokenURL != "", "token_url", quote(o.tokenURL)),
+		attributeIf(len(o.audiences) > 0, "authorize_params", "{ audience = "+quote(strings.Join(o.audiences, " "))+" }"),
+	)
+	r.print("\noauth %s", body(attributes))
 }
 
 func (r *recipe) writePairs(attribute string, values pairs) {
@@ -204,10 +220,14 @@ func attributeIf(wanted bool, name, expression string) []string {
 }
 
 func block(kind, label string, attributes []string) string {
+	return fmt.Sprintf("%s %q %s", kind, label, body(attributes))
+}
+
+func body(attributes []string) string {
 	if len(attributes) > 1 {
-		return fmt.Sprintf("%s %q {\n%s\n}", kind, label, strings.Join(attributes, "\n"))
+		return "{\n" + strings.Join(attributes, "\n") + "\n}"
 	}
-	return fmt.Sprintf("%s %q {%s}", kind, label, strings.Join(attributes, ""))
+	return "{" + strings.Join(attributes, "") + "}"
 }
 
 // identifier makes a name of a hint. One that would be empty or start with a digit starts with filler.
