@@ -97,7 +97,11 @@ func (c *Catalog) AccountTerms(name string) (terms AccountTerms) {
 	terms.Address = digestOf(address)
 	if mcp.Recipe.SignsIn() {
 		oauth := mcp.Recipe.OAuth()
-		terms.SignIn = digestOf(append([]string{oauth.ClientID, oauth.Issuer, oauth.AuthorizeURL, oauth.TokenURL}, oauth.Scopes...))
+		asked := append([]string{oauth.ClientID, oauth.Issuer, oauth.AuthorizeURL, oauth.TokenURL}, oauth.Scopes...)
+		for _, name := range slices.Sorted(maps.Keys(oauth.AuthorizeParams)) {
+			asked = append(asked, name+" "+oauth.AuthorizeParams[name]) // No scope has a space.
+		}
+		terms.SignIn = digestOf(asked)
 	}
 	return terms
 }

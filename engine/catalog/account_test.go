@@ -71,7 +71,7 @@ func TestWhatChangesAccountTerms(t *testing.T) {
 		"flow":             {oauth(func(o *OAuth) { o.Flow = FlowClientCredentials }), signIn},
 		"order of scopes":  {oauth(func(o *OAuth) { o.Scopes = []string{"read", "write"} }), nothing},
 		"client_secret":    {oauth(func(o *OAuth) { o.ClientSecret = Template{{Secret: "tenant"}} }), nothing},
-		"authorize_params": {oauth(func(o *OAuth) { o.AuthorizeParams = map[string]string{"prompt": "consent"} }), nothing},
+		"authorize_params": {oauth(func(o *OAuth) { o.AuthorizeParams = map[string]string{"audience": "other"} }), signIn},
 
 		"npm's version":          {arg(0, "@scope/server@2.0.0-beta.1"), nothing},
 		"Python's version":       {arg(2, "tool==2.1.0"), nothing},

@@ -96,6 +96,7 @@ func whyAgain(was, is *demand) string {
 			{"its authorize_url changes", before.AuthorizeURL == after.AuthorizeURL},
 			{"its token_url changes", before.TokenURL == after.TokenURL},
 			{"its scopes change", slices.Equal(before.Scopes, after.Scopes)},
+			{"its authorize_params change", maps.Equal(before.AuthorizeParams, after.AuthorizeParams)},
 		} {
 			if !setting.same {
 				reasons = append(reasons, setting.reason)
