@@ -85,7 +85,7 @@ func (d *discovery) client(ctx context.Context, in SignIn, scopes []string) (Cli
 	known, err := d.Memory.Registration(ctx, d.provider.issuer, in.RedirectURI)
 	switch {
 	case err != nil:
-		return Client{}, err
+		return Client{}, d.ownFailure("Reading the registration", err)
 	case known == nil || in.Afresh:
 	case !known.SecretExpires.IsZero() && time.Until(known.SecretExpires) < secretMargin:
 		d.forget(ctx, d.provider.issuer, d.terms(*known, in.RedirectURI))
@@ -171,5 +171,6 @@ func (s *Server) secretFor(issuer string, t terms) (string, error) {
 		!sameIssuer(cmp.Or(s.OAuth.Issuer, issuer), issuer), cmp.Or(s.OAuth.TokenURL, t.TokenURL) != t.TokenURL:
 		return "", nil
 	}
-	return s.Secret()
+	secret, err := s.Secret()
+	return secret, s.ownFailure("Reading the client_secret", err)
 }

@@ -29,6 +29,16 @@ func (s *Server) unfinished(format string, args ...any) *fault.Error {
 	return fault.New(fault.AccountRequired, "The sign-in to %q did not finish: %s.", s.Name, fmt.Sprintf(format, args...)).With(fault.Details{MCP: s.Name})
 }
 
+// ownFailure is that of the caller's storage, whose words only an operator may read unless they are a *fault.Error.
+func (s *Server) ownFailure(doing string, err error) error {
+	if _, known := errors.AsType[*fault.Error](err); known || err == nil {
+		return err
+	}
+	failure := fault.New(fault.UpstreamUnavailable, "%s for %q failed. Try again later; if it lasts, tell an operator.", doing, s.Name)
+	failure.Private = err.Error()
+	return failure
+}
+
 // quote makes another party's words fit for a message. Sent are the secrets that it was given.
 func (s *Server) quote(text string, sent ...string) string {
 	return strings.TrimSuffix(redact.Clip(redact.Line(s.redactor(sent...).String(text)), maxQuoteBytes), ".")

@@ -1,8 +1,8 @@
 // Package oauthclient gets and renews the tokens of MCP servers that use OAuth, for the gateway and the agent alike.
 // Its callers own the browser and the storage.
 //
-// Its own errors are *fault.Error, and hold no token, secret or code. Those of a Memory, a Keeper or Server.Secret are
-// passed on.
+// Its errors are *fault.Error, and hold no token, secret or code. Such an error from a Memory, a Keeper or Server.Secret
+// is passed on, and so is any from Keeper.Load.
 package oauthclient
 
 import (

@@ -26,11 +26,15 @@ func (d *discovery) findProvider(ctx context.Context) (provider, error) {
 		return slices.ContainsFunc(d.resource.issuers, func(named string) bool { return sameIssuer(named, issuer) })
 	}
 	if trusted := d.OAuth.Issuer; trusted != "" {
-		if len(d.resource.issuers) > 0 && !listed(trusted) {
-			return provider{}, d.unavailable("The server %q names the provider %s, but only %s is trusted. If the server is right, change issuer in its oauth block.",
-				d.Name, d.quote(strings.Join(d.resource.issuers, ", ")), trusted)
+		if len(d.resource.issuers) == 0 || listed(trusted) {
+			return d.readProvider(ctx, trusted, trusted)
 		}
-		return d.readProvider(ctx, trusted)
+		// Atlassian has metadata for each of its products below its issuer, and each gives that issuer as its own.
+		if i := slices.IndexFunc(d.resource.issuers, func(named string) bool { return isBelow(named, trusted) }); i >= 0 {
+			return d.readProvider(ctx, d.resource.issuers[i], trusted)
+		}
+		return provider{}, d.unavailable("The server %q names the provider %s, but only %s is trusted. If the server is right, change issuer in its oauth block.",
+			d.Name, d.quote(strings.Join(d.resource.issuers, ", ")), trusted)
 	}
 	found, err := d.firstProvider(ctx)
 	if err != nil || found.guessed {
@@ -39,11 +43,11 @@ func (d *discovery) findProvider(ctx context.Context) (provider, error) {
 	first, err := d.Memory.FirstIssuer(ctx, found.issuer)
 	switch {
 	case err != nil:
-		return provider{}, err
+		return provider{}, d.ownFailure("Reading the record of the provider", err)
 	case d.Secret == nil || sameIssuer(first, found.issuer):
 		return found, nil
 	case listed(first):
-		return d.readProvider(ctx, first)
+		return d.readProvider(ctx, first, first)
 	}
 	return provider{}, d.unavailable("The server %q now names the provider %s, and its client_secret goes only to the first one, %s. If the change is right, set issuer in its oauth block.",
 		d.Name, d.quote(found.issuer), d.quote(first))
@@ -51,11 +55,11 @@ func (d *discovery) findProvider(ctx context.Context) (provider, error) {
 
 func (d *discovery) firstProvider(ctx context.Context) (provider, error) {
 	if len(d.resource.issuers) > 0 {
-		return d.readProvider(ctx, d.resource.issuers[0])
+		return d.readProvider(ctx, d.resource.issuers[0], d.resource.issuers[0])
 	}
 	// In MCP 2025-03-26, a server is its own provider.
 	own := origin(d.address)
-	found, err := d.readMetadata(ctx, own)
+	found, err := d.readMetadata(ctx, own, own)
 	switch {
 	case err != nil || found.issuer != "":
 		return found, err
@@ -71,17 +75,17 @@ func (d *discovery) undiscoverable() error {
 	return d.unavailable("The server %q does not say who its provider is. Check that it uses OAuth; then set issuer, or %s.", d.Name, setEndpoints)
 }
 
-func (d *discovery) readProvider(ctx context.Context, issuer string) (provider, error) {
-	found, err := d.readMetadata(ctx, issuer)
+func (d *discovery) readProvider(ctx context.Context, at, issuer string) (provider, error) {
+	found, err := d.readMetadata(ctx, at, issuer)
 	if err == nil && found.issuer == "" {
-		err = d.unavailable("The provider of %q, %s, publishes no metadata. Check that address, or %s.", d.Name, d.quote(issuer), setEndpoints)
+		err = d.unavailable("The provider of %q, %s, publishes no metadata. Check that address, or %s.", d.Name, d.quote(at), setEndpoints)
 	}
 	return found, err
 }
 
-// readMetadata returns the zero provider if there is none.
-func (d *discovery) readMetadata(ctx context.Context, issuer string) (provider, error) {
-	address, err := d.endpoint(d.network, issuer)
+// readMetadata returns the zero provider if there is none at an address. What is there must be the issuer's.
+func (d *discovery) readMetadata(ctx context.Context, at, issuer string) (provider, error) {
+	address, err := d.endpoint(d.network, at)
 	if err != nil {
 		return provider{}, err
 	}
@@ -104,13 +108,22 @@ func (d *discovery) readMetadata(ctx context.Context, issuer string) (provider, 
 		sendsIssuer:     scalarOf(document, "authorization_response_iss_parameter_supported") == "true",
 	}
 	if !sameIssuer(found.issuer, issuer) {
-		return provider{}, d.unavailable("The provider of %q, %s, says that it is \"%s\", so its metadata is not used. Tell the server's owner, or %s.",
-			d.Name, d.quote(issuer), d.quote(found.issuer), setEndpoints)
+		next := "Tell the server's owner, or " + setEndpoints
+		if len(d.resource.issuers) == 0 || isBelow(at, found.issuer) {
+			next = "If you trust that provider, name it in issuer of the oauth block"
+		}
+		return provider{}, d.unavailable("The provider of %q, %s, says that it is \"%s\", so its metadata is not used. %s.", d.Name, d.quote(at), d.quote(found.issuer), next)
 	}
 	if len(found.revocationURL) > maxURLBytes {
 		found.revocationURL = ""
 	}
 	return found, nil
+}
+
+// isBelow reports whether an address is an issuer's with one more segment.
+func isBelow(address, issuer string) bool {
+	segment, below := strings.CutPrefix(strings.TrimSuffix(address, "/"), strings.TrimSuffix(issuer, "/")+"/")
+	return below && issuer != "" && !strings.ContainsAny(segment, `/\.%?#;`)
 }
 
 // sameIssuer overlooks a last slash, which many servers add: both spellings have their metadata at one address.

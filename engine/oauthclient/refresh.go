@@ -20,10 +20,8 @@ const (
 
 // unsaved is a refreshed grant that the keeper has not taken yet. Its refresh token may be the only one that works.
 type unsaved struct {
-	grant *Grant
-	// replaces is the access token of the stored grant.
-	replaces string
-	since    time.Time
+	grant, replaces *Grant
+	since           time.Time
 }
 
 // renewal is the work of replacing the access token stale.
@@ -121,7 +119,7 @@ func (s *source) amend(ctx context.Context, grant *Grant, edit func(*Grant) bool
 	if next.Refused && !grant.Refused {
 		s.refusals = [2]time.Time{s.refusals[1], time.Now()}
 	}
-	return next, s.keeper.Save(ctx, next)
+	return next, s.server.ownFailure("Storing your account", s.keeper.Save(ctx, next))
 }
 
 // locked runs work on the newest grant while no other process may change it. An unsaved grant is saved first.
@@ -134,7 +132,7 @@ func (s *source) locked(work func(context.Context, *Grant) (*Grant, error)) (*Gr
 		if fault.Is(err, fault.AccountRequired) {
 			s.unsaved = nil
 		}
-		return nil, err
+		return nil, s.server.ownFailure("Reading your account", err)
 	}
 	defer unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), heldFor)
@@ -157,11 +155,14 @@ func (s *source) locked(work func(context.Context, *Grant) (*Grant, error)) (*Gr
 // follows reports whether u, which may be nil, is newer than the stored grant. Another process that found the old
 // refresh token spent has taken the account for ended.
 func (u *unsaved) follows(stored *Grant) bool {
-	return u != nil && stored != nil && stored.ID == u.grant.ID && (stored.AccessToken == u.replaces || stored.Ended && !u.grant.Ended)
+	if u == nil || stored == nil || stored.ID != u.grant.ID {
+		return false
+	}
+	return stored.AccessToken == u.replaces.AccessToken && stored.RefreshToken == u.replaces.RefreshToken || stored.Ended && !u.grant.Ended
 }
 
 func (s *source) saveRefreshed(ctx context.Context, old, next *Grant) error {
-	s.unsaved = &unsaved{grant: next, replaces: old.AccessToken, since: time.Now()}
+	s.unsaved = &unsaved{grant: next, replaces: old, since: time.Now()}
 	return s.savePersistently(ctx, next)
 }
 

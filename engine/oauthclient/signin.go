@@ -51,7 +51,9 @@ func (s *Server) Begin(ctx context.Context, in SignIn) (*Attempt, error) {
 	}
 	// An earlier provider may have offered offline_access. Asked for alone, it would displace the default scopes.
 	scopes := union(d.scopes(), slices.DeleteFunc(slices.Clone(in.Scopes), func(scope string) bool { return scope == offlineAccess }))
+	query := address.Query()
 	if d.provider.offline && len(scopes) > 0 {
+		query.Set("prompt", "consent") // OpenID Connect ignores offline_access without it.
 		scopes = union(scopes, []string{offlineAccess})
 	}
 	client, err := d.client(ctx, in, scopes)
@@ -62,16 +64,13 @@ func (s *Server) Begin(ctx context.Context, in SignIn) (*Attempt, error) {
 		State: in.State, Verifier: rand.Text() + rand.Text(), Scopes: scopes, Issuer: d.provider.issuer,
 		SendsIssuer: d.provider.sendsIssuer, TakesPost: d.provider.takesPost(), Terms: d.terms(client, in.RedirectURI),
 	}
-	address.RawQuery, address.Fragment = attempt.query(address.Query(), s.OAuth.AuthorizeParams).Encode(), ""
+	address.RawQuery, address.Fragment = attempt.query(query, s.OAuth.AuthorizeParams).Encode(), ""
 	attempt.URL = address.String()
 	return attempt, nil
 }
 
 // query adds to an endpoint's own parameters the configured ones, and over both those of the flow.
 func (a *Attempt) query(query url.Values, configured map[string]string) url.Values {
-	if slices.Contains(a.Scopes, offlineAccess) && slices.Contains(a.Scopes, "openid") {
-		query.Set("prompt", "consent") // OpenID Connect ignores offline_access without it.
-	}
 	for name, value := range configured {
 		query.Set(name, value)
 	}
