@@ -1,17 +1,21 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/control"
+	"github.com/fentaris/fentaris-go/gateway/internal/encryption"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
@@ -27,7 +31,7 @@ import (
 // assemble makes the gateway's parts, each after those that it needs.
 func (g *Gateway) assemble(ctx context.Context) error {
 	g.parts.Observer, g.parts.Status = observe.New(g.options.Logger, g.options.Events, g.options.Traces), g.status
-	for _, step := range []func(context.Context) error{g.openStorage, g.openCatalog, g.listen, g.openSignIn, g.openServices, g.startPruning} {
+	for _, step := range []func(context.Context) error{g.openStorage, g.loadKeys, g.openCatalog, g.listen, g.openSignIn, g.openAccounts, g.openServices, g.startPruning} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -81,8 +85,19 @@ func (g *Gateway) openLocalStore(ctx context.Context) (store.Store, error) {
 	return sqlite.Open(ctx, g.options.StateDir, tenant)
 }
 
+// loadKeys gives gateways that share a store no key file: each would make another.
+func (g *Gateway) loadKeys(context.Context) (err error) {
+	file := ""
+	if !g.parts.DB.Shared() {
+		file = filepath.Join(g.options.StateDir, encryption.FileName)
+	}
+	g.keys, err = encryption.Load(cmp.Or(g.options.EncryptionKeys, os.Getenv(encryption.Variable)), file)
+	return err
+}
+
 func (g *Gateway) openCatalog(ctx context.Context) (err error) {
-	if g.parts.Catalog, err = live.Open(ctx, live.Options{DB: g.parts.DB, Observer: g.parts.Observer, Audit: g.parts.Audit.Record, Check: g.checkExposure}); err != nil {
+	check := func(cat *catalog.Catalog) error { return cmp.Or(g.checkExposure(cat), account.CheckKeys(g.keys, cat)) }
+	if g.parts.Catalog, err = live.Open(ctx, live.Options{DB: g.parts.DB, Observer: g.parts.Observer, Audit: g.parts.Audit.Record, Check: check}); err != nil {
 		return err
 	}
 	g.undo(g.parts.Catalog.Close)
@@ -113,6 +128,17 @@ func (g *Gateway) openSignIn(ctx context.Context) (err error) {
 	return nil
 }
 
+func (g *Gateway) openAccounts(ctx context.Context) (err error) {
+	g.parts.Accounts, err = account.Open(ctx, account.Options{
+		DB: g.parts.DB, Keys: g.keys, Current: g.parts.Catalog.Current, Secret: readSecret, Origin: g.URL,
+		Users: g.parts.Auth, Audit: g.parts.Audit, Observer: g.parts.Observer,
+	})
+	if err == nil {
+		g.undo(g.parts.Accounts.Close)
+	}
+	return err
+}
+
 func (g *Gateway) openServices(ctx context.Context) (err error) {
 	g.parts.Fleet, err = fleet.Open(ctx, fleet.Options{
 		DB: g.parts.DB, Node: g.node, Catalog: g.parts.Catalog, Users: g.parts.Auth, Observer: g.parts.Observer, Audit: g.parts.Audit, Origin: g.URL,
@@ -134,7 +160,7 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 	})
 	g.parts.Proxy, err = proxy.Open(ctx, proxy.Options{
 		DB: g.parts.DB, Node: g.node, Catalog: g.parts.Catalog, Users: g.parts.Auth, Fleet: g.parts.Fleet, Gate: g.parts.Gate, Audit: g.parts.Audit, Observer: g.parts.Observer,
-		Provider: g.control, Secret: readSecret, Resolver: g.options.DeviceResolver, Bindings: g.options.SessionBindingStore,
+		Accounts: g.parts.Accounts, Provider: g.control, Secret: readSecret, Resolver: g.options.DeviceResolver, Bindings: g.options.SessionBindingStore,
 		BindingExpiry: g.options.SessionBindingExpiry, BindingListener: g.options.SessionBindingListener,
 	})
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/control"
+	"github.com/fentaris/fentaris-go/gateway/internal/encryption"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/mcphttp"
 	"github.com/fentaris/fentaris-go/gateway/internal/operator"
@@ -31,6 +32,7 @@ type Gateway struct {
 	node    *cluster.Node
 	control *control.Provider
 	signIn  *signin.Service
+	keys    *encryption.Keys
 
 	mcp      *mcphttp.Handler
 	handler  http.Handler

@@ -31,6 +31,10 @@ type Options struct {
 	// the catalog says, and a request with no credential acts as this user.
 	DevelopAs string
 
+	// EncryptionKeys encrypt people's accounts: 32 bytes in base64 each, separated by commas, of which the first encrypts.
+	// The default is FENTARIS_ENCRYPTION_KEY. With neither, a gateway that shares no store makes a key in StateDir.
+	EncryptionKeys string
+
 	// Store and Broker replace SQLite and the in-memory broker. The caller closes them after Run has returned.
 	Store  store.Store
 	Broker broker.Broker

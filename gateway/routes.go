@@ -11,6 +11,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/console"
@@ -26,10 +27,12 @@ func (g *Gateway) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(adminapi.Prefix, withBodyTimeout(api))
 	pages := withBodyTimeout(console.New(console.Options{
-		API: api, Auth: g.parts.Auth, SignIn: g.signIn, OAuth: g.parts.OAuth, Catalog: g.parts.Catalog, Observer: g.parts.Observer,
+		API: api, Accounts: g.parts.Accounts, Auth: g.parts.Auth, SignIn: g.signIn, OAuth: g.parts.OAuth, Catalog: g.parts.Catalog, Observer: g.parts.Observer,
 	}))
 	mux.Handle(console.Root+"/", pages)
 	mux.Handle(oauth.AuthorizePath, pages)
+	mux.Handle(account.CallbackPath, pages)
+	mux.HandleFunc(account.MetadataPath, g.serveClientMetadata)
 	mux.Handle(oauth.Root+"/", withBodyTimeout(g.parts.OAuth))
 	mux.Handle(adminapi.AuthorizationServerPath, g.parts.OAuth)
 	mux.HandleFunc(adminapi.ResourceMetadataPath+"/", g.parts.Auth.ServeMetadata)
@@ -42,6 +45,13 @@ func (g *Gateway) routes() http.Handler {
 	g.node.ServeForwarded(g.mcp)
 	mux.HandleFunc("/", g.serveDevices)
 	return mux
+}
+
+// serveClientMetadata describes the gateway to the providers at which people connect their accounts.
+func (g *Gateway) serveClientMetadata(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "max-age=3600")
+	_, _ = w.Write(g.parts.Accounts.MetadataDocument()) // The caller has gone.
 }
 
 // serveDevices takes what no fixed route does, because base_path may change with any apply.

@@ -51,6 +51,8 @@ type ApprovalVerdict struct {
 // ToolReviewRequest holds the lock to compare the servers' tools with.
 type ToolReviewRequest struct {
 	Lock map[string]catalog.LockedMCP `json:"lock"`
+	// As is the user whose own accounts list the servers that need one, if not the caller. It needs the admin role.
+	As string `json:"as,omitzero"`
 }
 
 // ToolReview is what the servers offer now. It needs a role.

@@ -40,6 +40,8 @@ type User struct {
 	Keys           int `json:"keys"`
 	Authorizations int `json:"authorizations"`
 	Devices        int `json:"devices"`
+	// Accounts counts those that are stored.
+	Accounts int `json:"accounts,omitzero"`
 	// LastUsed may be ten minutes behind a use on another gateway.
 	LastUsed   time.Time `json:"last_used,omitzero"`
 	SignedInAt time.Time `json:"signed_in_at,omitzero"`
@@ -61,6 +63,7 @@ type UserRevocation struct {
 	Keys           int `json:"keys"`
 	Devices        int `json:"devices"`
 	Authorizations int `json:"authorizations"`
+	Accounts       int `json:"accounts,omitzero"`
 	// Unknown marks a name that nothing knew, and Suggestion is a known one that is like it.
 	Unknown    bool   `json:"unknown,omitzero"`
 	Suggestion string `json:"suggestion,omitzero"`

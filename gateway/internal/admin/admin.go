@@ -4,10 +4,11 @@ package admin
 import (
 	"context"
 	"net/http"
+	"slices"
 	"sync"
 
-	"github.com/fentaris/fentaris-go/engine/plan"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
@@ -28,6 +29,7 @@ type Parts struct {
 	Catalog  *live.Catalog
 	Auth     *auth.Service
 	OAuth    *oauth.Server
+	Accounts *account.Service
 	Gate     *govern.Gate
 	Fleet    *fleet.Fleet
 	Proxy    *proxy.Proxy
@@ -35,8 +37,6 @@ type Parts struct {
 	Spread func(context.Context)
 	// Status describes the gateway itself.
 	Status func() adminapi.Status
-	// Accounts, if set, tells a plan who has connected to what.
-	Accounts func() []plan.Account
 }
 
 // Server serves everything under adminapi.Prefix.
@@ -70,6 +70,9 @@ func New(parts Parts) *Server {
 	handle(s, adminapi.WhoAmI, users, s.whoAmI)
 	handle(s, adminapi.ListAuthorizations, users, s.listAuthorizations)
 	handle(s, adminapi.RevokeAuthorization, users, s.revokeAuthorization)
+	handle(s, adminapi.ListAccounts, users, s.listAccounts)
+	handle(s, adminapi.ConnectAccount, users, s.connectAccount)
+	handle(s, adminapi.DisconnectAccount, users, s.disconnectAccount)
 	handle(s, adminapi.ListSessions, users, s.listSessions)
 	handle(s, adminapi.EndSession, users, s.endSession)
 	handle(s, adminapi.Explain, users, s.explain)
@@ -100,6 +103,6 @@ func (s *Server) status(ctx context.Context, who auth.Principal, _ adminapi.None
 	status.Devices, status.DevicesOnline = s.Fleet.Counts()
 	status.Sessions = s.Proxy.Count()
 	status.ChangedTools = s.withheldTools(ctx)
-	status.Warnings = append(status.Warnings, s.Auth.Providers.Warnings()...)
+	status.Warnings = slices.Concat(status.Warnings, s.Auth.Providers.Warnings(), s.Accounts.Warnings())
 	return status, nil
 }

@@ -57,9 +57,7 @@ func (s *Server) world(ctx context.Context) plan.World {
 	for i, device := range world.Devices {
 		world.Devices[i].Sessions = sessions[device.ID]
 	}
-	if s.Accounts != nil {
-		world.Accounts, world.KnowsAccounts = s.Accounts(), true
-	}
+	world.Accounts, world.KnowsAccounts = s.Accounts.ForPlan(), true
 	return world
 }
 

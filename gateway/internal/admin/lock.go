@@ -3,12 +3,14 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 )
 
@@ -19,12 +21,25 @@ const listingTimeout = time.Minute
 func (s *Server) reviewTools(ctx context.Context, who auth.Principal, request adminapi.ToolReviewRequest) (adminapi.ToolReview, error) {
 	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
 	defer cancel()
-	asker := ""
+	asker, snapshot := "", s.Catalog.Current()
 	if who.IsAdmin() {
-		asker = cmp.Or(who.User, "operator")
+		asker = cmp.Or(request.As, s.Auth.UserOf(who), who.User, "operator")
 	}
-	mcps := slices.Collect(maps.Keys(s.Catalog.Current().Catalog.MCPs))
-	return govern.Review(request.Lock, s.Proxy.ToolSets(ctx, mcps, asker), who.IsAdmin()), nil
+	if request.As != "" {
+		if _, err := confine(who, request.As); err != nil {
+			return adminapi.ToolReview{}, err
+		} else if err := cmp.Or(username.Check(request.As), s.Auth.ShutOut(request.As)); err != nil {
+			return adminapi.ToolReview{}, err
+		}
+		s.record(who, "lock.review", request.As, "with that user's accounts")
+	}
+	review := govern.Review(request.Lock, s.Proxy.ToolSets(ctx, slices.Collect(maps.Keys(snapshot.Catalog.MCPs)), asker), who.IsAdmin())
+	for mcp := range review.Unknown {
+		if _, takesAccounts := snapshot.AccountTerms[mcp]; takesAccounts {
+			review.Unknown[mcp] += fmt.Sprintf(". It lists them only to someone's own account: as an admin, run `fentaris account connect %s` first, or pass --as user:NAME", mcp)
+		}
+	}
+	return review, nil
 }
 
 // withheldTools lists the definitions that the lock is keeping from clients.

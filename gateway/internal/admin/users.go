@@ -25,9 +25,13 @@ func (s *Server) listUsers(ctx context.Context, _ auth.Principal, _ adminapi.Non
 	if err != nil {
 		return nil, err
 	}
-	users := s.Auth.Users(slices.Collect(maps.Keys(devices)))
+	accounts := map[string]int{}
+	for _, id := range s.Accounts.Stored("") {
+		accounts[id.User]++
+	}
+	users := s.Auth.Users(slices.AppendSeq(slices.Collect(maps.Keys(devices)), maps.Keys(accounts)))
 	for i := range users {
-		users[i].Devices = devices[users[i].User]
+		users[i].Devices, users[i].Accounts = devices[users[i].User], accounts[users[i].User]
 	}
 	return users, nil
 }
@@ -96,7 +100,7 @@ func (s *Server) endHoldings(ctx context.Context, who auth.Principal, user strin
 	var ofDevices, ofAuthorizations error
 	ended.Devices, ofDevices = s.Fleet.RevokeUser(ctx, who, user)
 	ended.Authorizations, ofAuthorizations = s.Auth.EndAuthorizations(ctx, user)
-	err := errors.Join(ofDevices, ofAuthorizations)
+	err := errors.Join(ofDevices, ofAuthorizations, s.endAccounts(ctx, who, user, ended))
 	if !ended.Unknown {
 		err = errors.Join(err, s.Auth.KeepKnown(ctx, user))
 	}
@@ -122,7 +126,7 @@ func (s *Server) blockUser(ctx context.Context, who auth.Principal, request admi
 	s.record(who, "user.block", user, unknownDetail(ended))
 	ended.Keys, err = s.Auth.RevokeUser(ctx, user)
 	if err = errors.Join(err, s.endHoldings(ctx, who, user, &ended)); err != nil {
-		err = fmt.Errorf("%s is blocked, but some of their devices may be left: run this again (%w)", user, err)
+		err = fmt.Errorf("%s is blocked, but some of their devices or accounts may be left: run this again (%w)", user, err)
 	}
 	return ended, err
 }
@@ -139,6 +143,9 @@ func (s *Server) unblockUser(ctx context.Context, who auth.Principal, ref admina
 	_, err := s.Auth.RevokeUser(ctx, ref.User)
 	if err == nil {
 		_, err = s.Fleet.RevokeUser(ctx, who, ref.User)
+	}
+	if err == nil {
+		err = s.endAccounts(ctx, who, ref.User, &adminapi.UserRevocation{})
 	}
 	if err == nil {
 		err = s.Auth.UnblockUser(ctx, ref.User)

@@ -121,6 +121,20 @@ func (s *Service) anonymous() string {
 	return cmp.Or(s.AnonymousUser, s.served().Gateway.AnonymousUser)
 }
 
+// Anonymous returns whom a request acts as if it has no credential. It does not say whether that user is shut out.
+func (s *Service) Anonymous(r *http.Request) (_ Principal, allowed bool) {
+	user := s.anonymous()
+	return Principal{User: user, Method: ByAnonymous, Credential: string(ByAnonymous)}, user != "" && fromThisMachine(r)
+}
+
+// UserOf returns the user whose calls a principal makes. The local operator makes the anonymous user's, if there is one.
+func (s *Service) UserOf(who Principal) string {
+	if who.Method == ByOperator {
+		return s.anonymous()
+	}
+	return who.User
+}
+
 type operatorKey struct{}
 
 // WithOperator marks a request that came over the local operator channel with its token.
@@ -131,8 +145,10 @@ func WithOperator(ctx context.Context, name string) context.Context {
 // Authenticate returns who makes an MCP request. Answer its error with Challenge.
 func (s *Service) Authenticate(r *http.Request) (Principal, error) {
 	who, err := s.identify(r)
-	if anonymous := s.anonymous(); errors.Is(err, errNoCredential) && anonymous != "" && fromThisMachine(r) {
-		who, err = Principal{User: anonymous, Method: ByAnonymous, Credential: string(ByAnonymous)}, nil
+	if errors.Is(err, errNoCredential) {
+		if anonymous, allowed := s.Anonymous(r); allowed {
+			who, err = anonymous, nil
+		}
 	}
 	if err == nil {
 		err = s.CheckAudience(who, EndpointAt(r.URL.Path))

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
@@ -31,6 +32,7 @@ const maxForm, maxAddress = 64 << 10, 8 << 10
 // Options are the parts that the console works with.
 type Options struct {
 	API      *admin.Server
+	Accounts *account.Service
 	Auth     *auth.Service
 	SignIn   *signin.Service
 	OAuth    *oauth.Server
@@ -57,6 +59,7 @@ type section struct {
 
 var sections = []section{
 	{"/", "Overview", func(auth.Principal) bool { return true }},
+	{"/accounts", "Accounts", auth.Principal.ActsAsUser},
 	{"/devices", "Devices", auth.Principal.ActsAsUser},
 	{"/clients", "Clients", auth.Principal.ActsAsUser},
 	{"/access", "Access", func(auth.Principal) bool { return true }},
@@ -66,7 +69,7 @@ var sections = []section{
 	{"/verify", "Add a device", auth.Principal.ActsAsUser},
 }
 
-// New returns the handler of everything under Root, and of oauth.AuthorizePath.
+// New returns the handler of everything under Root, and of oauth.AuthorizePath and account.CallbackPath.
 func New(options Options) http.Handler {
 	c := &console{Options: options, mux: http.NewServeMux()}
 	c.mux.Handle("GET "+Root+"/static/{file}", http.StripPrefix(Root, http.FileServerFS(files)))
@@ -78,7 +81,12 @@ func New(options Options) http.Handler {
 	c.mux.HandleFunc("GET "+oauth.AuthorizePath, c.authorize)
 	c.mux.HandleFunc("POST "+oauth.AuthorizePath, c.authorize)
 	c.mux.HandleFunc("POST "+Root+"/sign-out", c.signOut)
+	c.mux.HandleFunc("GET "+account.PagePath+"{mcp}", c.connect)
+	c.mux.HandleFunc("POST "+account.PagePath+"{mcp}", c.connect)
+	c.mux.HandleFunc("GET "+account.CallbackPath, c.finishConnecting)
 	c.serve("GET", "/{$}", c.overview)
+	c.serve("GET", "/accounts", c.accounts)
+	c.serve("POST", "/accounts", c.accounts)
 	c.serve("GET", "/devices", c.devices)
 	c.serve("GET", "/clients", c.clients)
 	c.serve("POST", "/clients", c.clients)

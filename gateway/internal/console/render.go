@@ -49,7 +49,7 @@ var functions = template.FuncMap{
 
 func toneOf(word string) string {
 	switch word {
-	case "healthy", "online", "ready", "allow", "approved", "ok", "+":
+	case "healthy", "online", "ready", "allow", "approved", "ok", "connected", "+":
 		return "good"
 	case "offline", "cancelled", "unknown", "":
 		return "quiet"

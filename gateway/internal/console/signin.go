@@ -61,7 +61,7 @@ func ownPage(next string) string {
 func (c *console) signInWithKey(w http.ResponseWriter, r *http.Request) {
 	next := ownPage(r.PostFormValue("next"))
 	who, err := c.Auth.AuthenticateKey(r, strings.TrimSpace(r.PostFormValue("key")))
-	if _, forClient := authorizeQuery(next); err == nil && !forClient {
+	if _, forClient := authorizeQuery(next); err == nil && !forClient && !isConnectPage(next) {
 		err = c.Auth.CheckAudience(who, auth.OperatorAPI)
 	}
 	if err == nil {

@@ -23,6 +23,9 @@ type Snapshot struct {
 	Placement *placement.Table
 	// TargetDigests identifies each target's definition, and LaunchDigests all that shapes each MCP's cloud server.
 	TargetDigests, LaunchDigests map[string]string
+	// Personal marks the MCPs whose cloud server is each person's own, and AccountTerms has those of them that need an account.
+	Personal     map[string]bool
+	AccountTerms map[string]catalog.AccountTerms
 }
 
 // NewSnapshot compiles a sealed catalog.
@@ -34,12 +37,16 @@ func NewSnapshot(version int64, cat *catalog.Catalog) (*Snapshot, error) {
 	s := &Snapshot{
 		Version: version, Catalog: cat, Policy: set, Placement: placement.Compile(cat),
 		TargetDigests: map[string]string{}, LaunchDigests: map[string]string{},
+		Personal: map[string]bool{}, AccountTerms: map[string]catalog.AccountTerms{},
 	}
 	for name, target := range cat.Targets {
 		s.TargetDigests[name] = target.Digest()
 	}
 	for name, mcp := range cat.MCPs {
 		s.LaunchDigests[name] = launchDigest(cat, mcp)
+		if s.Personal[name] = mcp.Personal(); mcp.NeedsAccount() {
+			s.AccountTerms[name] = cat.AccountTerms(name)
+		}
 	}
 	return s, nil
 }
@@ -52,7 +59,7 @@ func launchDigest(cat *catalog.Catalog, mcp *catalog.MCP) string {
 			secrets[part.Secret] = cat.Secrets[part.Secret]
 		}
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q", mcp.Recipe.Digest(), mcp.Isolation, mcp.CallTimeout, mcp.CloudValues, secrets)))
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %q", mcp.Recipe.Digest(), mcp.Isolation, mcp.CallTimeout, mcp.CloudValues, mcp.UserValues, secrets)))
 }
 
 // Viewer is one subject under one Snapshot.

@@ -15,16 +15,18 @@ import (
 )
 
 // ToolSets returns what some MCPs define, at each place that has said so, the newest recipe first. With an asker, who is
-// an admin, servers are asked again and waited for until ctx ends. Without, nothing is started.
+// an admin, servers are asked again and waited for until ctx ends, those that are each person's own as the asker. Without,
+// nothing is started.
 func (p *Proxy) ToolSets(ctx context.Context, mcps []string, asker string) map[string][]govern.ToolSet {
 	v := p.Catalog.Current()
+	asked := live.Viewer{Snapshot: v, Subject: catalog.Subject{ID: asker}}
 	mcps = slices.DeleteFunc(slices.Clone(mcps), func(mcp string) bool { return v.Catalog.MCPs[mcp] == nil })
 	people := sync.OnceValue(func() *policy.Directory { return v.Policy.Directory(p.Users.Claims()) })
 	onDevices := make([][]govern.ToolSet, len(mcps))
 	var asking sync.WaitGroup
 	for i, mcp := range mcps {
-		if asker != "" && routing.RunsInCloud(v, people(), mcp) {
-			asking.Go(func() { p.router.Cloud.Reread(ctx, p.router.Cloud.Route(v, mcp), (*manifest.Index).Reviewable) })
+		if route, err := p.router.Cloud.Route(asked, mcp); err == nil && asker != "" && routing.RunsInCloud(v, people(), mcp) {
+			asking.Go(func() { p.router.Cloud.Reread(ctx, route, (*manifest.Index).Reviewable) })
 		}
 		asking.Go(func() { onDevices[i] = p.router.Devices.ToolSets(ctx, mcp, asker) })
 	}
@@ -36,10 +38,7 @@ func (p *Proxy) ToolSets(ctx context.Context, mcps []string, asker string) map[s
 		if all[mcp] = nil; len(recipes) == 0 {
 			continue
 		}
-		var sets []govern.ToolSet
-		for _, source := range p.router.Cloud.Sources(ctx, live.Viewer{Snapshot: v}, catalog.Cloud, []string{mcp}, backend.Cached) {
-			sets = append(sets, govern.ToolSet{Place: "the cloud", Recipe: recipes[0], Definitions: source.Index.Definitions(false), Partial: !source.Index.Reviewable()})
-		}
+		sets := p.cloudToolSets(ctx, asked, mcp, recipes[0])
 		if sets = append(sets, onDevices[i]...); asker == "" {
 			sets = append(sets, p.runningToolSets(v, mcp, recipes[0])...)
 		}
@@ -51,13 +50,29 @@ func (p *Proxy) ToolSets(ctx context.Context, mcps []string, asker string) map[s
 	return all
 }
 
+// cloudToolSets has what the asker is listed. With no asker, other people's lists show what is withheld from them.
+func (p *Proxy) cloudToolSets(ctx context.Context, asker live.Viewer, mcp, recipe string) (sets []govern.ToolSet) {
+	add := func(index *manifest.Index, partial bool) {
+		sets = append(sets, govern.ToolSet{Place: "the cloud", Recipe: recipe, Definitions: index.Definitions(false), Partial: partial, Personal: asker.Personal[mcp]})
+	}
+	for _, source := range p.router.Cloud.Sources(ctx, asker, catalog.Cloud, []string{mcp}, backend.Cached) {
+		add(source.Index, !source.Index.Reviewable())
+	}
+	if asker.Subject.ID == "" {
+		for _, index := range p.router.Cloud.Seen(mcp) {
+			add(index, true)
+		}
+	}
+	return sets
+}
+
 // runningToolSets shows where a running server has changed a definition, and had it withheld.
 func (p *Proxy) runningToolSets(v *live.Snapshot, mcp, newest string) (sets []govern.ToolSet) {
 	for _, w := range p.router.Pool.All() {
 		if w.MCP != mcp {
 			continue
 		}
-		set := govern.ToolSet{Place: "a running server", Recipe: w.Digest, Partial: true}
+		set := govern.ToolSet{Place: "a running server", Recipe: w.Digest, Partial: true, Personal: v.Personal[mcp]}
 		if w.Digest == v.LaunchDigests[mcp] {
 			set.Recipe = newest
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/syncs"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/notify"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/pipeline"
@@ -20,15 +21,21 @@ func (p *Proxy) startUpkeep(ctx context.Context) {
 	p.Catalog.OnChange(func(_, _ *live.Snapshot) { rights.Raise() })
 	p.Users.OnChange(rights.Raise)
 	p.Fleet.OnChange(func(string) { p.hub.Changed.Raise() })
+	p.Accounts.OnChange(func(id account.ID) {
+		p.router.Cloud.Forget(id)
+		p.hub.Changed.Raise()
+	})
 	p.tasks.Go(func() { p.Servers.Follow(ctx) })
 	p.tasks.Go(func() { rights.Serve(ctx, 0, func() { p.reviewRights(ctx) }) })
 	p.tasks.Go(func() { p.hub.Changed.Serve(ctx, listSettling, p.reviewLists) })
 	p.tasks.Go(func() { renewals.Serve(ctx, p.Limits.Sweep, func() { p.directory.Renew(ctx) }) })
 	p.tasks.Go(func() {
-		for ticks := time.Tick(p.Limits.Sweep); ; {
+		for ticks, ages := time.Tick(p.Limits.Sweep), time.Tick(p.Limits.Manifest); ; {
 			select {
 			case <-ctx.Done():
 				return
+			case now := <-ages:
+				p.router.Cloud.ForgetIdle(now, p.present())
 			case <-ticks:
 			}
 			if sessions := p.sessions(); len(sessions) > 0 {
@@ -44,6 +51,15 @@ func (p *Proxy) sessions() (all []*pipeline.Session) {
 		all = append(all, pipeline.Of(s))
 	}
 	return all
+}
+
+// present returns the users who have a session here.
+func (p *Proxy) present() map[string]bool {
+	users := map[string]bool{}
+	for _, s := range p.directory.All() {
+		users[s.User] = true
+	}
+	return users
 }
 
 func (p *Proxy) sweep(sessions []*pipeline.Session, now time.Time) {
@@ -74,7 +90,7 @@ func (p *Proxy) reviewRights(ctx context.Context) {
 	p.hub.Changed.Raise()
 }
 
-// reviewLists follows a change of devices, manifests or rights.
+// reviewLists follows a change of devices, accounts, manifests or rights.
 func (p *Proxy) reviewLists() {
 	p.router.Pool.Prune()
 	var listeners []*notify.Listeners

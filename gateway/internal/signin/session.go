@@ -22,6 +22,7 @@ import (
 const (
 	// sessionCookie holds the key of the user's record, a dot, and a secret.
 	sessionCookie   = "fentaris_console"
+	visitorCookie   = "fentaris_visitor"
 	sessionLifetime = 8 * time.Hour
 	// maxSessions is for each user. One more ends the oldest.
 	maxSessions = 20
@@ -132,6 +133,19 @@ func (s *Service) resume(r *http.Request, known session, cookie string) (resumed
 		err = ErrSignedOut
 	}
 	return resumed, err
+}
+
+// Visitor returns what the forms of a browser that does not sign in carry, and gives it a cookie for that if it has none.
+func (s *Service) Visitor(w http.ResponseWriter, r *http.Request) (formToken string) {
+	var secret string
+	if cookie, err := r.Cookie(visitorCookie); err == nil {
+		secret = valueOf(cookie)
+	}
+	if secret == "" {
+		secret = rand.Text()
+		s.setCookie(w, visitorCookie, secret, sessionLifetime)
+	}
+	return hash("visitor", secret)
 }
 
 // End signs a browser out. The clients that it let in stay.

@@ -36,7 +36,10 @@ type Route struct {
 	MCP, Target string
 	// DeviceID and Device, its public name, are empty in the cloud.
 	DeviceID, Device string
-	// Digest, Generation and Version are those of the recipe, the device's connection and the catalog.
+	// User is set in the cloud for a server that is one person's own.
+	User string
+	// Digest, Generation and Version are those of the recipe, the connection of the device or of the person's account,
+	// and the catalog.
 	Digest              string
 	Generation, Version int64
 	// Catalog is that version, for a backend that launches the server itself.

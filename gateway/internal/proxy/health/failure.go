@@ -2,6 +2,7 @@ package health
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,6 +39,8 @@ type Failure struct {
 	At time.Time `json:"at"`
 	// Relisted marks a failure in a call, after which a probe has succeeded.
 	Relisted bool `json:"relisted,omitzero"`
+	// commonToAll marks one that no person's account or values can have caused, and that quotes no server.
+	commonToAll bool
 }
 
 // Fault returns the failure as an error.
@@ -97,6 +100,7 @@ func Blame(err error) *Failure {
 		if reason == startFailed || failed.Code == fault.UnresolvedRuntimeInput || reason == "unreachable" && !failed.Details.Indeterminate {
 			f.Kind = AtStart
 		}
+		f.commonToAll = failed.Code == fault.UnresolvedRuntimeInput || reason == "unreachable" && strings.Contains(failed.Message, `" `+unreachable)
 		if reason != startFailed {
 			f.withholdOutput(failed.Details)
 		}
@@ -130,6 +134,14 @@ func (f *Failure) ForOthers() *Failure {
 	}
 	general := *f
 	general.Message, general.Private = parts[1]+". "+parts[3], strings.TrimSpace(parts[2]+". "+f.Private)
+	return &general
+}
+
+// personal returns the failure of one person's server as others may read it.
+func (f *Failure) personal(mcp string) *Failure {
+	general := *f
+	general.Message = fmt.Sprintf("the server %q failed for the last person who used it, perhaps because of their own account. A call says whether it works for you.", mcp)
+	general.Private = strings.TrimSpace(f.Message + " " + f.Private)
 	return &general
 }
 

@@ -114,7 +114,18 @@ func (t *Tracker) Retract(state State) {
 func (t *Tracker) Failed(route *backend.Route, f *Failure) {
 	if !f.IsReported() {
 		f = f.ForOthers()
-		t.update(route, func(p *place) { p.met, p.tried = f, true })
+		t.update(route, func(p *place) { p.meet(route, f) })
+	}
+}
+
+// meet notes a failure. One person's server may fail for reasons of their own, such as a wrong token: so its words are
+// only for admins, and once it has worked for anyone, it fails for all only when it cannot be reached.
+func (p *place) meet(route *backend.Route, f *Failure) {
+	switch {
+	case route.User == "" || f.commonToAll:
+		p.met, p.tried = f, true
+	case !p.tried || p.met != nil:
+		p.met, p.tried = f.personal(route.MCP), true
 	}
 }
 
@@ -138,7 +149,7 @@ func (t *Tracker) Probing(route backend.Route) (ended func(error)) {
 			}
 			switch {
 			case f != nil:
-				p.met, p.tried = f, true
+				p.meet(&route, f)
 			case err != nil:
 			case p.met != nil && p.met.Kind == InCall:
 				relisted := *p.met

@@ -94,6 +94,8 @@ func absence(mcp string, obstacle error) string {
 		return fmt.Sprintf("Server %q is starting. Its tools will be listed when it is ready.", mcp)
 	case fault.Is(obstacle, fault.SetupRequired):
 		return fmt.Sprintf("Server %q awaits setup, and has no tools until then. %v", mcp, obstacle)
+	case fault.Is(obstacle, fault.AccountRequired) && fault.From(obstacle, "").Details.Device == "":
+		return fmt.Sprintf("Server %q needs the user's own account, and offers its tools once they have connected at %s", mcp, fault.From(obstacle, "").Details.URL)
 	case fault.From(obstacle, fault.Unavailable).Message == "":
 		return fmt.Sprintf("Server %q has no tools for now (%s). A call to it, or `fentaris explain --live`, says why.", mcp, fault.From(obstacle, fault.Unavailable).Code)
 	}

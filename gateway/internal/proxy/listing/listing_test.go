@@ -59,7 +59,7 @@ func inBothPlaces(t *testing.T, hcl string, test func(*testing.T, *rig)) {
 // offer changes one of the server's lists, and has its manifest read again.
 func (r *rig) offer(method, result string) {
 	if r.server.Results[method] = result; r.placed == "" {
-		r.Router.Cloud.Reread(r.t.Context(), r.Router.Cloud.Route(r.Snapshot, "web"), (*manifest.Index).Reviewable)
+		r.Router.Cloud.Reread(r.t.Context(), r.CloudRoute("web"), (*manifest.Index).Reviewable)
 	} else {
 		r.Fleet["box"].Manifest = proxytest.Must(upstream.Probe(r.t.Context(), r.server))
 	}
@@ -199,7 +199,7 @@ func TestASessionsOwnServerSpeaksForItselfWhileItIsCurrent(t *testing.T) {
 
 func TestWhatANameStandsFor(t *testing.T) {
 	inBothPlaces(t, other, func(t *testing.T, r *rig) {
-		r.Router.Cloud.Reread(t.Context(), r.Router.Cloud.Route(r.Snapshot, "other"), (*manifest.Index).Reviewable)
+		r.Router.Cloud.Reread(t.Context(), r.CloudRoute("other"), (*manifest.Index).Reviewable)
 		r.offer(mcpwire.MethodListTools, `{"tools":[{"name":"read file"}]}`)
 		r.offer(mcpwire.MethodListTemplates, `{"resourceTemplates":[{"uriTemplate":"note://{name}"}]}`)
 		view := r.view(endpoint.All)

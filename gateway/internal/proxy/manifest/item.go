@@ -32,6 +32,8 @@ type Item struct {
 	Headers []mcpwire.HeaderParam
 	Output  conform.Output
 	Hash    uint64
+	// Builtin marks a tool that is the gateway's own, for which no rule and no lock is written.
+	Builtin bool
 	list    List
 }
 

@@ -105,7 +105,7 @@ func (t *Table) Definitions(private bool) (all []govern.Definition) {
 		return nil
 	}
 	for _, it := range t.Items {
-		if definition := it.Definition(); definition.Kind != "" {
+		if definition := it.Definition(); definition.Kind != "" && !it.Builtin {
 			definition.Private = private && it.list == Templates
 			all = append(all, definition)
 		}

@@ -157,6 +157,9 @@ func (c *call) relayedParams(ctx context.Context) jsontext.Value {
 	if c.resumed != nil {
 		changes = append(changes, mcpwire.Member{Name: "requestState", Value: c.resumed.Server})
 	}
+	if c.invitationAnswer() != nil {
+		changes = append(changes, mcpwire.Member{Name: "inputResponses"})
+	}
 	if c.session.pipeline.Router.Observer.Tracing() {
 		if parent := observe.TraceParent(ctx); parent != "" {
 			changes = append(changes, mcpwire.MetaWith(c.meta, mcpwire.Member{Name: "traceparent", Value: mcpwire.Quote(parent)}))

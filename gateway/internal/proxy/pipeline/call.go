@@ -43,6 +43,8 @@ type call struct {
 	planned  bool
 	resumed  *input.State
 	input.Continuation
+	// connecting marks a call to connect_account, which the gateway answers itself.
+	connecting bool
 
 	// From admit. There are several admissions when policy changed while the call waited.
 	admissions []govern.Admission
@@ -87,6 +89,9 @@ func (c *call) run(ctx context.Context) (reply upstream.Reply, err error) {
 func (c *call) prepare(ctx context.Context) (err error) {
 	if err := c.parse(ctx); err != nil {
 		return err
+	}
+	if c.connecting = c.namesConnectTool(ctx); c.connecting {
+		return c.prepareConnect()
 	}
 	// A continuation is used up even if it is denied, or its call would stay parked.
 	c.resumed, c.Continuation, err = c.session.Continuations.Resume(c.identity(), c.state, c.responses)
@@ -195,7 +200,7 @@ func (c *call) admit(ctx context.Context) error {
 
 // acquire commits the call to a place, and takes the workload there if that offers what the call names.
 func (c *call) acquire(ctx context.Context) (err error) {
-	if c.mcp == catalog.Edge {
+	if c.mcp == catalog.Edge || c.connecting {
 		return nil
 	}
 	c.plan, err = c.session.Pins.Commit(ctx, &c.query, c.plan)
@@ -232,6 +237,8 @@ func (c *call) send(ctx context.Context) (reply upstream.Reply, err error) {
 	switch {
 	case c.mcp == catalog.Edge:
 		return c.provide(ctx)
+	case c.connecting:
+		return c.connected(), nil
 	case c.Parked != nil:
 		reply, c.Parked, err = c.Parked.Resume(ctx, &c.Peer, c.responses)
 		return reply, err

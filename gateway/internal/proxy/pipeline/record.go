@@ -38,7 +38,7 @@ func (c *call) noteServer(ctx context.Context, err error) (reason string) {
 		reason = failure.ForOthers().Message // The server may have quoted the arguments.
 	}
 	switch {
-	case c.mcp == catalog.Edge:
+	case c.mcp == catalog.Edge, c.connecting:
 		return ""
 	case failure == nil:
 		tracker.Answered(&c.route)

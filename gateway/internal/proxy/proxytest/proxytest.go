@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -23,13 +24,16 @@ import (
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
+	"github.com/fentaris/fentaris-go/gateway/internal/encryption"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend/cloud"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend/device"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/health"
@@ -164,8 +168,12 @@ func Run(t *testing.T, hcl string, test func(*testing.T, *Gateway)) {
 		ctx, db, node, observer := t.Context(), recordstest.New(t), cluster.Alone(), observe.New(nil, nil, nil)
 		current, indexer, log := func() *live.Snapshot { return g.Snapshot }, &manifest.Indexer{Observer: observer}, audit.Start(db.Store(), observer)
 		tracker := &health.Tracker{Current: current, Observer: observer, Patience: 8 * time.Second}
+		accounts := Must(account.Open(ctx, account.Options{
+			DB: db, Keys: Must(encryption.Load("", filepath.Join(t.TempDir(), encryption.FileName))), Current: current,
+			Origin: func() string { return "https://gateway.example" }, Users: g, Audit: log, Observer: observer,
+		}))
 		router := &routing.Router{
-			Cloud:   cloud.New(cloud.Options{Current: current, Indexer: indexer, Observer: observer, Probing: tracker.Probing, Changed: syncs.NewSignal(), Servers: 9, ListWait: 8 * time.Second, MaxAge: time.Hour}),
+			Cloud:   cloud.New(cloud.Options{Current: current, Accounts: accounts, Indexer: indexer, Observer: observer, Probing: tracker.Probing, Changed: syncs.NewSignal(), Servers: 9, ListWait: 8 * time.Second, MaxAge: time.Hour}),
 			Devices: &device.Backend{Fleet: g.Fleet, Indexer: indexer}, Pool: workload.NewPool(ctx, observer, 8*time.Second), DB: db, Observer: observer, Away: time.Minute,
 			View: func(user string) live.Viewer { return g.Snapshot.For(g.Snapshot.Policy.Subject(user, nil)) },
 		}
@@ -173,7 +181,7 @@ func Run(t *testing.T, hcl string, test func(*testing.T, *Gateway)) {
 		hub := &notify.Hub{Changed: router.Cloud.Changed, Stopping: ctx, UnsubscribeWait: time.Second}
 		g.Pipeline = &pipeline.Pipeline{Lister: lister, Hub: hub, Health: tracker, Audit: log, Users: g, MaxCall: time.Hour, InputWait: time.Minute}
 		g.Directory = Must(session.Open(ctx, session.Options{DB: db, Node: node, Users: g, Current: current, Observer: observer, NewState: g.NewState, MaxSessions: 9, MaxRequests: 9}))
-		for _, end := range []func(){node.Close, func() { Must(0, log.Close()) }, router.Pool.Wait, router.Cloud.Close, g.Directory.Close} {
+		for _, end := range []func(){node.Close, func() { Must(0, log.Close()) }, accounts.Close, router.Pool.Wait, router.Cloud.Close, g.Directory.Close} {
 			t.Cleanup(end)
 		}
 		test(t, g)
@@ -201,4 +209,9 @@ func (g *Gateway) Open(user string, kind session.Kind) *pipeline.Session {
 		return pipeline.Of(Must(g.Directory.Find(ctx, caller, Must(g.Directory.Create(ctx, *caller, upstream.Client{Capabilities: []byte(`{"elicitation":{}}`)})))))
 	}
 	return pipeline.Of(Must(g.Directory.FindOrCreate(ctx, caller, map[session.Kind]string{session.Named: "name"}[kind])))
+}
+
+// CloudRoute returns the one to an MCP that is the same for everyone.
+func (g *Gateway) CloudRoute(mcp string) backend.Route {
+	return Must(g.Router.Cloud.Route(live.Viewer{Snapshot: g.Snapshot}, mcp))
 }

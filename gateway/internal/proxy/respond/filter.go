@@ -4,11 +4,13 @@ package respond
 
 import (
 	"iter"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
@@ -53,7 +55,12 @@ func (f *Filter) Failure(err error, asked bool) error {
 	if err == nil || asked || !f.Viewer.Catalog.Lock[f.MCP].Complete || fault.Is(err, fault.SetupRequired) {
 		return err
 	}
-	return &fault.Error{Code: fault.From(err, fault.Unavailable).Code}
+	failure := fault.From(err, fault.Unavailable)
+	withheld := &fault.Error{Code: failure.Code}
+	if failure.Details.Device == "" {
+		withheld.Details.URL = failure.Details.URL // It is the gateway's own page.
+	}
+	return withheld
 }
 
 // Notification passes on progress, a log message that is as severe as the client asked for, or an update to a
@@ -94,7 +101,10 @@ func (f *Filter) CanAnswer(method string) bool {
 func (f *Filter) Items(l manifest.List, tables []*manifest.Table, only string) iter.Seq[*manifest.Item] {
 	return func(yield func(*manifest.Item) bool) {
 		for _, first := range manifest.Merge(tables, only) {
-			if !f.Visible(l, first.Own.Name) {
+			if first.Builtin && f.MayConnect() && !yield(first) {
+				return
+			}
+			if first.Builtin || !f.Visible(l, first.Own.Name) {
 				continue
 			}
 			for _, t := range tables {
@@ -115,6 +125,13 @@ func (f *Filter) Visible(l manifest.List, name string) bool {
 		return f.Viewer.Rights.VisibleTemplate(f.MCP, name)
 	}
 	return f.Viewer.Rights.Visible(f.MCP, manifest.Lists[l].Kind, name)
+}
+
+// MayConnect reports whether some tool of the MCP could be allowed, which is when the client is offered connect_account.
+func (f *Filter) MayConnect() bool {
+	return slices.ContainsFunc(f.Viewer.Rights.Rules(f.MCP), func(rule *policy.Rule) bool {
+		return rule.Effect == catalog.Allow && slices.ContainsFunc(rule.Patterns(policy.Tool), func(pattern string) bool { return f.Visible(manifest.Tools, pattern) })
+	})
 }
 
 // Open is Visible, unless a condition on the client denies the item whatever the arguments.

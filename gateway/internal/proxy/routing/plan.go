@@ -35,7 +35,8 @@ func (p *Pins) Plan(q *Query) (Plan, error) {
 	case err != nil:
 		return Plan{Route: backend.Route{MCP: q.MCP, Target: target}}, err
 	case target == catalog.Cloud:
-		return Plan{Route: p.router.Cloud.Route(q.Snapshot, q.MCP)}, nil
+		route, err := p.router.Cloud.Route(q.Viewer, q.MCP)
+		return Plan{Route: route}, err
 	}
 	if binding, pinned := p.pinned(q.Snapshot, target); pinned {
 		return p.check(q, binding)

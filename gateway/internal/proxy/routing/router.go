@@ -3,6 +3,7 @@
 package routing
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	mathrand "math/rand/v2"
@@ -113,7 +114,8 @@ func (r *Router) Obstacle(v live.Viewer, mcp string) error {
 	switch {
 	case err != nil:
 	case placed.Target == catalog.Cloud:
-		err = r.Cloud.Failures()[mcp]
+		route, unconnected := r.Cloud.Route(v, mcp)
+		err = cmp.Or(unconnected, r.Cloud.Failure(route))
 	default:
 		_, err = r.propose(&Query{Viewer: v, MCP: mcp}, placed.Target, 0)
 	}

@@ -38,7 +38,7 @@ type question struct {
 	// MCP is empty for all, and User for everyone's counts.
 	MCP  string `json:"mcp,omitzero"`
 	User string `json:"user,omitzero"`
-	// Probe has the MCP probed in the cloud first.
+	// Probe has the MCP probed in the cloud first, as User if it is each person's own.
 	Probe bool `json:"probe,omitzero"`
 	// Outdated lists the failures of the asked gateway that a later success elsewhere calls into doubt.
 	Outdated []health.State `json:"outdated,omitempty"`
@@ -94,7 +94,7 @@ func (m *Monitor) answer(ctx context.Context, request []byte) ([]byte, error) {
 
 func (m *Monitor) report(ctx context.Context, q question) report {
 	if q.Probe {
-		m.probeCloud(ctx, q.MCP)
+		m.probeCloud(ctx, q.MCP, q.User)
 	}
 	m.recheck(ctx, q.Outdated)
 	r := report{States: m.Tracker.States(q.MCP), Counts: m.Tracker.Counts(q.User)}
@@ -144,8 +144,8 @@ func (m *Monitor) recheck(ctx context.Context, outdated []health.State) {
 	for _, state := range outdated {
 		switch {
 		case state.Failure == nil:
-		case state.DeviceID == "" && state.Failure.Kind == health.AtStart:
-			probes.Go(func() { m.probeCloud(ctx, state.MCP) })
+		case state.DeviceID == "" && state.Failure.Kind == health.AtStart && !m.Catalog.Current().Personal[state.MCP]:
+			probes.Go(func() { m.probeCloud(ctx, state.MCP, "") })
 		default:
 			m.Tracker.Retract(state)
 		}

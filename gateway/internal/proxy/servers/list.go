@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
@@ -44,7 +45,7 @@ func (m *Monitor) List(ctx context.Context, who auth.Principal, named string) ([
 			server := adminapi.Server{MCP: mcp, RunsOn: target, SilentGateways: seen.silent}
 			server.Calls, server.Errors = seen.count(mcp, target)
 			if target == catalog.Cloud {
-				describeCloud(&server, s, seen)
+				m.describeCloud(&server, s, seen)
 			} else {
 				m.describeDevices(ctx, &server, s, seen)
 			}
@@ -61,7 +62,7 @@ func (m *Monitor) probeAll(ctx context.Context, s *scope, mcp string) {
 	var routes []backend.Route
 	for _, target := range s.targets(mcp) {
 		if target == catalog.Cloud {
-			probes.Go(func() { m.probeEverywhere(ctx, mcp, s.Catalog.MCPs[mcp].Recipe.Stdio == nil) })
+			probes.Go(func() { m.probeEverywhere(ctx, mcp, s.who.User, s.Catalog.MCPs[mcp].Recipe.Stdio == nil) })
 			continue
 		}
 		devices, _ := s.devicesOf(mcp, target)
@@ -82,10 +83,18 @@ func (m *Monitor) probeAll(ctx context.Context, s *scope, mcp string) {
 	}
 }
 
-func describeCloud(server *adminapi.Server, s *scope, seen *survey) {
+func (m *Monitor) describeCloud(server *adminapi.Server, s *scope, seen *survey) {
 	server.ServerState = s.describe(seen.state(place{MCP: server.MCP}))
 	if s.seesAll() {
 		server.FailingGateways = seen.failingGateways(server.MCP)
+		if s.Personal[server.MCP] && server.Status == adminapi.ServerUnknown {
+			server.Reason = "it runs as each person, and no one has used it since it was last changed: see `fentaris account list`."
+		}
+	} else if s.Personal[server.MCP] {
+		route, unconnected := m.Router.Cloud.Route(s.Viewer, server.MCP)
+		if own := cmp.Or(unconnected, m.Router.Cloud.Failure(route)); own != nil {
+			server.Status, server.Reason, server.Waiting = adminapi.ServerFailing, fault.From(own, "").Message, fault.Is(own, fault.AccountRequired)
+		}
 	}
 	server.Findings = s.disclose(server.MCP, seen.findings(func(at place) bool { return at == place{MCP: server.MCP} }))
 }

@@ -8,9 +8,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/health"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
@@ -32,11 +34,11 @@ func (m *Monitor) Try(ctx context.Context, route backend.Route, user string) {
 	if route.DeviceID != "" {
 		m.review(route.DeviceID)
 	}
-	if !m.isHTTP(route.MCP) && m.stateOf(ctx, route).Status() == health.OK {
+	if route.User == "" && !m.isHTTP(route.MCP) && m.stateOf(ctx, route).Status() == health.OK {
 		return
 	}
 	if route.DeviceID == "" {
-		m.probeCloud(ctx, route.MCP)
+		m.probeCloud(ctx, route.MCP, user)
 	} else {
 		m.probeDevice(ctx, route, user)
 	}
@@ -44,6 +46,9 @@ func (m *Monitor) Try(ctx context.Context, route backend.Route, user string) {
 
 // Failure returns why the server at the end of a route fails, on any gateway, or nil.
 func (m *Monitor) Failure(ctx context.Context, route backend.Route) error {
+	if route.User != "" {
+		return m.Router.Cloud.Failure(route) // What others have met says nothing of this person's server.
+	}
 	if state := m.stateOf(context.WithoutCancel(ctx), route); state.Status() == health.Failing {
 		return state.Failure.Fault()
 	}
@@ -56,7 +61,7 @@ func (m *Monitor) stateOf(ctx context.Context, route backend.Route) health.State
 
 // probeEverywhere has each gateway probe a cloud server. They take turns at an HTTP server, which may take only one
 // session at a time.
-func (m *Monitor) probeEverywhere(ctx context.Context, mcp string, inTurn bool) {
+func (m *Monitor) probeEverywhere(ctx context.Context, mcp, user string, inTurn bool) {
 	ctx, cancel := context.WithTimeout(ctx, m.Tracker.Patience+askTimeout)
 	defer cancel()
 	var probes errgroup.Group
@@ -65,16 +70,20 @@ func (m *Monitor) probeEverywhere(ctx context.Context, mcp string, inTurn bool) 
 	}
 	for _, gateway := range m.gateways() {
 		probes.Go(func() error {
-			_, _ = m.ask(ctx, gateway, question{MCP: mcp, Probe: true}) // The next question finds out who is silent.
+			_, _ = m.ask(ctx, gateway, question{MCP: mcp, User: user, Probe: true}) // The next question finds out who is silent.
 			return nil
 		})
 	}
 	_ = probes.Wait()
 }
 
-func (m *Monitor) probeCloud(ctx context.Context, mcp string) {
-	if snapshot := m.Catalog.Current(); snapshot.Catalog.MCPs[mcp] != nil && ctx.Err() == nil {
-		route := m.Router.Cloud.Route(snapshot, mcp)
+// probeCloud tries a server that is each person's own only as the user, and only if they have connected.
+func (m *Monitor) probeCloud(ctx context.Context, mcp, user string) {
+	v := live.Viewer{Snapshot: m.Catalog.Current(), Subject: catalog.Subject{ID: user}}
+	if v.Catalog.MCPs[mcp] == nil || ctx.Err() != nil {
+		return
+	}
+	if route, err := m.Router.Cloud.Route(v, mcp); err == nil {
 		m.await(ctx, route, func(ctx context.Context) { m.Router.Cloud.Reread(ctx, route, (*manifest.Index).HasTools) })
 	}
 }

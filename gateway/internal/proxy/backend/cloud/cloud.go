@@ -3,14 +3,20 @@ package cloud
 
 import (
 	"context"
+	"crypto/sha256"
 	"sync"
 	"time"
+	"weak"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
+	"github.com/fentaris/fentaris-go/gateway/internal/cloudvalues"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
@@ -20,7 +26,8 @@ import (
 // Options are the parts that a Backend works with.
 type Options struct {
 	Current  func() *live.Snapshot
-	Secret   func(cat *catalog.Catalog, name string) (string, error)
+	Secret   cloudvalues.SecretReader
+	Accounts *account.Service
 	Indexer  *manifest.Indexer
 	Observer *observe.Observer
 	// Probing is told of each probe, and returns the function that takes its outcome.
@@ -40,36 +47,58 @@ type Backend struct {
 	// families holds a *family for each MCP.
 	families sync.Map
 	probes   sync.WaitGroup
+	// personalProbes has an element for each process that is listing for one person.
+	personalProbes chan struct{}
 
-	mu        sync.Mutex
+	mu sync.Mutex
+	// manifests are by MCP. Personal has those of the servers that are each person's own.
 	manifests map[string]*entry
+	personal  *simplelru.LRU[account.ID, *entry]
 	closed    bool
 }
 
 // New returns a Backend, which must be closed.
 func New(options Options) *Backend {
-	return &Backend{Options: options, manifests: map[string]*entry{}}
+	personal, _ := simplelru.NewLRU(maxPersonalManifests, func(_ account.ID, e *entry) { e.drop() }) // The size is positive.
+	return &Backend{Options: options, manifests: map[string]*entry{}, personal: personal, personalProbes: make(chan struct{}, maxPersonalProbes)}
 }
 
 // Close returns when every probe has ended.
 func (b *Backend) Close() {
 	b.mu.Lock()
 	b.closed = true
-	for _, e := range b.manifests {
+	for _, e := range b.entries() {
 		e.drop()
 	}
 	b.mu.Unlock()
 	b.probes.Wait()
 }
 
-// Route returns the one route to an MCP that the snapshot declares.
-func (b *Backend) Route(snapshot *live.Snapshot, mcp string) backend.Route {
-	declared := snapshot.Catalog.MCPs[mcp]
-	return backend.Route{
-		Backend: b, MCP: mcp, Target: catalog.Cloud, Digest: snapshot.LaunchDigests[mcp], Version: snapshot.Version,
-		Catalog: snapshot.Catalog, Isolation: declared.Isolation, Process: declared.Recipe.Stdio != nil,
+// Route returns a viewer's route to an MCP that the snapshot declares. It fails if they have an account to connect first.
+func (b *Backend) Route(v live.Viewer, mcp string) (route backend.Route, err error) {
+	declared := v.Catalog.MCPs[mcp]
+	route = backend.Route{
+		Backend: b, MCP: mcp, Target: catalog.Cloud, Digest: v.LaunchDigests[mcp], Version: v.Version,
+		Catalog: v.Catalog, Isolation: declared.Isolation, Process: declared.Recipe.Stdio != nil,
 	}
+	if !v.Personal[mcp] {
+		return route, nil
+	}
+	if route.User = v.Subject.ID; route.User == "" {
+		return route, route.Fail(fault.UnresolvedRuntimeInput, "%s runs for one person at a time: say for whom.", mcp)
+	}
+	route.Generation, err = b.generation(v.Snapshot, route)
+	return route, err
 }
+
+func (b *Backend) generation(snapshot *live.Snapshot, route backend.Route) (int64, error) {
+	if _, takesAccounts := snapshot.AccountTerms[route.MCP]; !takesAccounts {
+		return 0, nil
+	}
+	return b.Accounts.Generation(snapshot, accountOf(route))
+}
+
+func accountOf(route backend.Route) account.ID { return account.ID{User: route.User, MCP: route.MCP} }
 
 // Open returns a server that reads its secrets anew at each start.
 func (b *Backend) Open(route backend.Route, owner backend.Owner, peer upstream.Peer) upstream.Server {
@@ -81,9 +110,12 @@ func (b *Backend) open(route backend.Route, config upstream.Config) upstream.Ser
 	name, f := route.MCP, b.family(route.MCP)
 	var masks masker
 	config.Name, config.CallTimeout, config.PrivatePath = name, time.Duration(route.Catalog.MCPs[name].CallTimeout), true
-	config.Launch = func(context.Context) (upstream.Launch, error) { return b.launch(route.Catalog, name, &masks) }
+	config.Launch = func(ctx context.Context) (upstream.Launch, error) { return b.launch(ctx, route, &masks) }
 	config.Stderr = func(line string) { b.Observer.Log.Info("server output", "mcp", name, "line", line) }
-	config.OutputLimit, config.Copies = f.outputLimit, &f.copies
+	// One person's server may fail for reasons of their own, which must not end another's probe.
+	if config.OutputLimit = f.outputLimit; route.User == "" {
+		config.Copies = &f.copies
+	}
 	if route.Isolation != catalog.IsolateShared {
 		return upstream.OpenMasked(upstream.Open, config, masks.current)
 	}
@@ -96,17 +128,24 @@ func (b *Backend) open(route backend.Route, config upstream.Config) upstream.Ser
 func (b *Backend) family(mcp string) *family {
 	f, known := b.families.Load(mcp)
 	if !known {
-		f, _ = b.families.LoadOrStore(mcp, &family{outputLimit: upstream.NewOutputLimit()})
+		f, _ = b.families.LoadOrStore(mcp, &family{
+			outputLimit: upstream.NewOutputLimit(), manifests: map[[sha256.Size]byte]weak.Pointer[upstream.Manifest]{},
+			connect: sync.OnceValue(func() *manifest.Index { return manifest.NewConnectIndex(mcp) }),
+		})
 	}
 	return f.(*family)
 }
 
-// Status is Superseded once anything that shapes the server has changed in the catalog.
+// Status is Superseded once anything that shapes the server has changed in the catalog, or its person's account has.
 func (b *Backend) Status(route backend.Route) backend.Status {
-	if route.Digest == b.Current().LaunchDigests[route.MCP] {
-		return backend.Current
+	now := b.Current()
+	if route.Digest != now.LaunchDigests[route.MCP] {
+		return backend.Superseded
 	}
-	return backend.Superseded
+	if generation, _ := b.generation(now, route); generation != route.Generation {
+		return backend.Superseded
+	}
+	return backend.Current
 }
 
 // Quota bounds each user's servers, and keeps all users together from filling the gateway's machine.

@@ -83,7 +83,7 @@ func TestAServerIsProbedWhenWantedAndAgainWhenItsManifestIsOld(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		wantProbes(t, g, 2)
-		g.Router.Cloud.Reread(t.Context(), g.Router.Cloud.Route(g.Snapshot, "web"), (*manifest.Index).Reviewable)
+		g.Router.Cloud.Reread(t.Context(), g.CloudRoute("web"), (*manifest.Index).Reviewable)
 		wantProbes(t, g, 3)
 	})
 }
@@ -97,7 +97,7 @@ func TestListsWaitOnceForAllSlowServersAndACallWaitsForItsOwn(t *testing.T) {
 				t.Fatalf("%d manifests after %s", found, time.Since(began))
 			}
 		}
-		if _, err := g.Router.Cloud.Manifest(t.Context(), g.Router.Cloud.Route(g.Snapshot, "other"), manifest.Tools); err != nil || time.Since(began) != 20*time.Second {
+		if _, err := g.Router.Cloud.Manifest(t.Context(), g.CloudRoute("other"), manifest.Tools); err != nil || time.Since(began) != 20*time.Second {
 			t.Fatalf("%v after %s", err, time.Since(began))
 		}
 		wantProbes(t, g, 2)
@@ -107,7 +107,7 @@ func TestListsWaitOnceForAllSlowServersAndACallWaitsForItsOwn(t *testing.T) {
 func TestAFailedProbeIsRetriedWithBackOff(t *testing.T) {
 	proxytest.Run(t, "", func(t *testing.T, g *proxytest.Gateway) {
 		b := g.Router.Cloud
-		route := b.Route(g.Snapshot, "web")
+		route := g.CloudRoute("web")
 		g.Web.Handle[mcpwire.MethodListTools] = refuse
 		g.Web.Results[mcpwire.MethodDiscover] = `{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}` // Another list would be served, and announced.
 		for i, seconds := range []int{1, 2, 4, 8, 16, 32, 60, 60} {
@@ -126,7 +126,7 @@ func TestAFailedProbeIsRetriedWithBackOff(t *testing.T) {
 				}
 			}
 		}
-		if got := fault.From(b.Failures()["web"], "").Details; got.Indeterminate || got.MCP != "web" || got.Target != catalog.Cloud {
+		if got := fault.From(b.Failure(route), "").Details; got.Indeterminate || got.MCP != "web" || got.Target != catalog.Cloud {
 			t.Errorf("the failure has %+v", got)
 		}
 
@@ -134,8 +134,8 @@ func TestAFailedProbeIsRetriedWithBackOff(t *testing.T) {
 		if began := time.Now(); sources(t, g, backend.Awaited, "web") != 0 || time.Since(began) > 0 {
 			t.Error("a list waited for a retry")
 		}
-		if _, err := b.Manifest(t.Context(), route, manifest.Tools); err != nil || len(b.Failures()) > 0 {
-			t.Errorf("once it is back: %v, %v", err, b.Failures())
+		if _, err := b.Manifest(t.Context(), route, manifest.Tools); err != nil || b.Failure(route) != nil {
+			t.Errorf("once it is back: %v, %v", err, b.Failure(route))
 		}
 	})
 }
@@ -145,7 +145,7 @@ func TestACallThatWaitsForAManifestFollowsTheCatalog(t *testing.T) {
 		proxytest.Run(t, other("old"), func(t *testing.T, g *proxytest.Gateway) {
 			listAfter(g, time.Second)
 			b, outcome := g.Router.Cloud, make(chan error)
-			old := b.Route(g.Snapshot, "other")
+			old := g.CloudRoute("other")
 			go func() {
 				_, err := b.Manifest(t.Context(), old, manifest.Tools)
 				outcome <- err
@@ -188,7 +188,7 @@ mcp "tracker" {
 	proxytest.Run(t, hcl, func(t *testing.T, g *proxytest.Gateway) {
 		b, unreadable := g.Router.Cloud, errors.New("it is not set")
 		b.Secret = func(*catalog.Catalog, string) (string, error) { return secret, unreadable }
-		server := b.Open(b.Route(g.Snapshot, "tracker"), backend.Owner{}, nil)
+		server := b.Open(g.CloudRoute("tracker"), backend.Owner{}, nil)
 		defer server.Close()
 		request := upstream.Request{Method: mcpwire.MethodCallTool, Params: []byte(`{"name":"read"}`), Client: &upstream.Client{}}
 		_, err := server.Call(t.Context(), request)
@@ -270,7 +270,7 @@ func TestToolsAreReadAgainWhileResourcesAreStillBeingRead(t *testing.T) {
 			<-ctx.Done()
 			return upstream.Reply{}, ctx.Err()
 		}
-		b, route := g.Router.Cloud, g.Router.Cloud.Route(g.Snapshot, "web")
+		b, route := g.Router.Cloud, g.CloudRoute("web")
 		sources(t, g, backend.Awaited, "web")
 		g.Web.Results[mcpwire.MethodListTools] = `{"tools":[{"name":"new"}]}`
 		began := time.Now()
@@ -285,7 +285,7 @@ func TestRereadIsNotSatisfiedByAProbeThatHadAskedAlready(t *testing.T) {
 	proxytest.Run(t, "", func(t *testing.T, g *proxytest.Gateway) {
 		g.Web.Results[mcpwire.MethodDiscover] = `{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}`
 		listAfter(g, time.Second)
-		b, route := g.Router.Cloud, g.Router.Cloud.Route(g.Snapshot, "web")
+		b, route := g.Router.Cloud, g.CloudRoute("web")
 		sources(t, g, backend.Probed, "web")
 		wantProbes(t, g, 1)
 		clear(g.Web.Handle)

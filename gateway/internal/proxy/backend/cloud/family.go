@@ -2,25 +2,32 @@ package cloud
 
 import (
 	"context"
+	"crypto/sha256"
 	"maps"
 	"slices"
 	"sync"
+	"weak"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 )
 
 // family is what all the servers of one MCP have in common.
 type family struct {
 	outputLimit *upstream.OutputLimit
 	copies      upstream.Copies
+	// connect returns what is listed to people who have an account to connect.
+	connect func() *manifest.Index
 
 	// mu also guards the loans of each shared server.
 	mu sync.Mutex
 	// shared is the server that the next borrower gets, if its recipe is the same.
 	shared *sharedServer
+	// manifests finds, by digest, those that some person has been listed.
+	manifests map[[sha256.Size]byte]weak.Pointer[upstream.Manifest]
 }
 
 // sharedServer is the one copy of an MCP whose isolation is shared. Its workload and its probe borrow it, so that

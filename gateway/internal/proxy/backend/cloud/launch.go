@@ -1,16 +1,17 @@
 package cloud
 
 import (
-	"fmt"
+	"context"
 	"maps"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/cloudvalues"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 )
 
 // masker holds the secrets that a cloud server has been given.
@@ -31,55 +32,19 @@ func (m *masker) current() upstream.Mask {
 	return upstream.Mask{Secrets: redactor, All: redactor}
 }
 
-// launch fills a recipe from cloud_values and defaults, and reads its secrets anew.
-func (b *Backend) launch(cat *catalog.Catalog, name string, masks *masker) (upstream.Launch, error) {
-	mcp := cat.MCPs[name]
-	unresolved := func(field, format string, args ...any) error {
-		return fault.New(fault.UnresolvedRuntimeInput, "%s cannot start in the cloud: %s", name, fmt.Sprintf(format, args...)).
-			With(fault.Details{MCP: name, Target: catalog.Cloud, Field: field})
-	}
-	var secrets []string
-	var resolve catalog.Resolver
-	resolve = func(part catalog.Part) (values []string, err error) {
-		switch field, given := mcp.Recipe.Setup[part.Setup], mcp.CloudValues[part.Setup]; {
-		case part.Secret != "":
-			value, err := b.Secret(cat, part.Secret)
-			if err != nil {
-				return nil, unresolved(part.Secret, "%v. Ask your operator.", err)
-			}
-			secrets = append(secrets, value)
-			return []string{value}, nil
-		case part.Install != "":
-			return nil, unresolved(part.Install, "the installation %q is made only on devices. Ask your operator to place it on one.", part.Install)
-		case part.Path != "":
-			return nil, unresolved("path."+string(part.Path), "the folder path.%s is made only on devices. Ask your operator to place it on one.", part.Path)
-		case given != nil:
-			for _, template := range given {
-				value, err := template.Expand(resolve)
-				if err != nil {
-					return nil, err
-				}
-				values = append(values, value)
-			}
-			if field.Kind == catalog.FieldSecret {
-				secrets = append(secrets, values...)
-			}
-			return values, nil
-		case field.Default != nil:
-			return []string{*field.Default}, nil
-		}
-		return nil, unresolved(part.Setup, "setup.%s has no value. Ask your operator to add it to cloud_values, or to place %s on a device.", part.Setup, name)
-	}
-	launch, err := mcp.Recipe.Expand(resolve)
+// launch fills a route's recipe, and reads its secrets anew.
+func (b *Backend) launch(ctx context.Context, route backend.Route, masks *masker) (upstream.Launch, error) {
+	filler := &cloudvalues.Filler{Catalog: route.Catalog, MCP: route.MCP, Secret: b.Secret, User: route.User}
+	launch, tokens, err := b.Accounts.Launch(ctx, filler, route.Generation)
 	if err != nil {
-		return upstream.Launch{}, fault.From(err, fault.UnresolvedRuntimeInput)
+		return upstream.Launch{}, err
 	}
 	// An HTTP server has files and guards of its own. A process has the gateway's files, and no sandbox.
-	roots := folders(mcp.Recipe, launch.Cwd, resolve)
-	masks.learn(secrets)
+	roots := folders(route.Catalog.MCPs[route.MCP].Recipe, launch.Cwd, filler.Resolve)
+	masks.learn(filler.Secrets)
 	// A log can spare even a secret that is too short to mask in an answer.
-	forLog := redact.New(append(redact.Pieces(secrets...), secrets...)...)
-	return upstream.Launch{Launch: launch, Redactor: forLog, Roots: roots, AnyRoot: launch.URL != ""}, nil
+	forLog := redact.New(append(redact.Pieces(filler.Secrets...), filler.Secrets...)...)
+	return upstream.Launch{Launch: launch, Redactor: forLog, Roots: roots, AnyRoot: launch.URL != "", Tokens: tokens}, nil
 }
 
 // folders returns the folders that the operator gave a server, as its process would find them from cwd.

@@ -3,9 +3,12 @@ package cloud
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -42,22 +45,34 @@ type entry struct {
 // Sources waits only while a server's first probe is young.
 func (b *Backend) Sources(ctx context.Context, v live.Viewer, _ string, mcps []string, effort backend.Effort) (sources []backend.Source) {
 	for _, mcp := range mcps {
-		b.entry(b.Route(v.Snapshot, mcp), effort) // All start before any is waited for.
-	}
-	list, awaited := effort.Awaits()
-	for _, mcp := range mcps {
-		route := b.Route(v.Snapshot, mcp)
-		e, began := b.entry(route, backend.Cached)
-		if awaited && !hasEnded(list)(e.index.Load()) {
-			young, cancel := context.WithDeadline(ctx, began.Add(b.ListWait))
-			b.await(young, e, hasEnded(list))
-			cancel()
+		if route, err := b.Route(v, mcp); err == nil {
+			b.entry(route, effort) // All start before any is waited for.
 		}
-		if index := e.index.Load(); index != nil {
+	}
+	for _, mcp := range mcps {
+		var index *manifest.Index
+		route, err := b.Route(v, mcp)
+		if err == nil {
+			index = b.listed(ctx, route, effort)
+		}
+		if route.User != "" && (index == nil || index.Tables[manifest.Tools].Unread) && fault.Is(cmp.Or(err, b.Failure(route)), fault.AccountRequired) {
+			index = b.family(mcp).connect()
+		}
+		if index != nil {
 			sources = append(sources, backend.Source{Route: route, Index: index})
 		}
 	}
 	return sources
+}
+
+func (b *Backend) listed(ctx context.Context, route backend.Route, effort backend.Effort) *manifest.Index {
+	e, began := b.entry(route, backend.Cached)
+	if list, awaited := effort.Awaits(); awaited && !hasEnded(list)(e.index.Load()) {
+		young, cancel := context.WithDeadline(ctx, began.Add(b.ListWait))
+		defer cancel()
+		b.await(young, e, hasEnded(list))
+	}
+	return e.index.Load()
 }
 
 // hasEnded tells whether an index has a list, or will not get it soon.
@@ -90,12 +105,14 @@ func (b *Backend) Manifest(ctx context.Context, route backend.Route, needed mani
 		if index := e.index.Load(); index != nil && e.ctx.Err() == nil {
 			return index, nil // The probe made way for a running copy, which is asked in its place.
 		}
-		// The recipe changed while the call waited.
+		// The recipe or the account changed while the call waited.
 		now := b.Current()
 		if closed || now.Catalog.MCPs[route.MCP] == nil {
 			return nil, fault.New(fault.UpstreamUnavailable, "%s was stopped before it had started: list the tools again.", route.MCP)
 		}
-		route = b.Route(now, route.MCP)
+		if route, err = b.Route(live.Viewer{Snapshot: now, Subject: catalog.Subject{ID: route.User}}, route.MCP); err != nil {
+			return nil, err
+		}
 	}
 }
 
@@ -133,17 +150,17 @@ func (b *Backend) await(ctx context.Context, e *entry, willDo func(*manifest.Ind
 	}
 }
 
-// entry returns that of a route's MCP, and starts a probe if the effort calls for one.
+// entry returns that of a route's server, and starts a probe if the effort calls for one.
 func (b *Backend) entry(route backend.Route, effort backend.Effort) (e *entry, began time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if e = b.manifests[route.MCP]; e == nil || route.Replaces(&e.route) {
+	if e = b.find(route); e == nil || route.Replaces(&e.route) {
 		if e != nil {
 			e.drop()
 		}
 		e = &entry{route: route, toolsChanged: syncs.NewSignal(), unwatch: func() {}}
 		e.ctx, e.drop = context.WithCancel(context.Background())
-		b.manifests[route.MCP] = e
+		b.keep(e)
 	}
 	index := e.index.Load()
 	wanted := effort >= backend.Awaited || effort == backend.Probed && (index == nil || index.Tables[manifest.Tools].Unread)
@@ -159,24 +176,42 @@ func (b *Backend) entry(route backend.Route, effort backend.Effort) (e *entry, b
 	return e, e.began
 }
 
-// Failures returns, by MCP, why the last probe failed.
-func (b *Backend) Failures() map[string]error {
+// find returns the entry that a route would use, or nil. The caller holds the lock, as for keep and entries.
+func (b *Backend) find(route backend.Route) *entry {
+	if route.User == "" {
+		return b.manifests[route.MCP]
+	}
+	e, _ := b.personal.Get(accountOf(route))
+	return e
+}
+
+func (b *Backend) keep(e *entry) {
+	if e.route.User == "" {
+		b.manifests[e.route.MCP] = e
+	} else {
+		b.personal.Add(accountOf(e.route), e)
+	}
+}
+
+func (b *Backend) entries() []*entry {
+	return slices.AppendSeq(b.personal.Values(), maps.Values(b.manifests))
+}
+
+// Failure returns why the last probe along a route failed, or nil.
+func (b *Backend) Failure(route backend.Route) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	failures := map[string]error{}
-	for mcp, e := range b.manifests {
-		if e.err != nil {
-			failures[mcp] = e.err
-		}
+	if e := b.find(route); e != nil && e.route.Generation == route.Generation {
+		return e.err
 	}
-	return failures
+	return nil
 }
 
 // Sweep raises Changed, once for each failed probe, when it is time to try again.
 func (b *Backend) Sweep(now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, e := range b.manifests {
+	for _, e := range b.entries() {
 		if e.err != nil && e.probing == nil && !e.noticed && now.After(e.due) {
 			e.noticed = true
 			b.Changed.Raise()
@@ -188,8 +223,12 @@ func (b *Backend) Sweep(now time.Time) {
 func (b *Backend) Prune(now *live.Snapshot) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for mcp, e := range b.manifests {
-		if e.route.Digest != now.LaunchDigests[mcp] && e.route.Version <= now.Version {
+	for _, e := range b.entries() {
+		switch mcp := e.route.MCP; {
+		case e.route.Digest == now.LaunchDigests[mcp] || e.route.Version > now.Version:
+		case e.route.User != "":
+			b.personal.Remove(accountOf(e.route))
+		default:
 			e.drop()
 			delete(b.manifests, mcp)
 		}

@@ -44,6 +44,10 @@ type probe struct {
 }
 
 func (p *probe) run(ctx context.Context) {
+	if p.entry.route.User != "" {
+		p.runPersonal(ctx)
+		return
+	}
 	route, changes := p.entry.route, listChanges{syncs.NewSignal(), p.entry.toolsChanged}
 	shared := route.Isolation == catalog.IsolateShared
 	if p.sessions == one && !shared && p.family(route.MCP).copies.Occupied(ctx) {
@@ -105,7 +109,7 @@ func (p *probe) prober(early func(*upstream.Manifest)) upstream.Prober {
 func (p *probe) read(ctx context.Context, server upstream.Server) (*upstream.Manifest, error) {
 	ended, told := p.Probing(p.entry.route), false
 	listed, err := p.prober(func(early *upstream.Manifest) {
-		if !told && p.Indexer.Of(p.entry.route.MCP, early).HasTools() {
+		if early = p.share(early); !told && p.Indexer.Of(p.entry.route.MCP, early).HasTools() {
 			told = true
 			ended(nil)
 		}
@@ -117,7 +121,15 @@ func (p *probe) read(ctx context.Context, server upstream.Server) (*upstream.Man
 	case !told || err != nil:
 		ended(err)
 	}
-	return listed, err
+	return p.share(listed), err
+}
+
+// share keeps one copy of a manifest that many people are given.
+func (p *probe) share(listed *upstream.Manifest) *upstream.Manifest {
+	if route := p.entry.route; route.User != "" {
+		return p.family(route.MCP).intern(listed)
+	}
+	return listed
 }
 
 // madeWay reports whether a probe failed only because a copy is running, which then goes on with the manifest it had.
@@ -183,6 +195,8 @@ func (p *probe) end(listed *upstream.Manifest, err error) {
 	var index *manifest.Index
 	if listed != nil {
 		index = p.Indexer.Of(e.route.MCP, listed)
+	}
+	if listed != nil && (index != e.index.Load() || e.route.User == "") || fault.Is(err, fault.AccountRequired) {
 		defer p.Changed.Raise()
 	}
 	p.mu.Lock()

@@ -1,0 +1,96 @@
+package cloud
+
+import (
+	"context"
+	"crypto/sha256"
+	"runtime"
+	"time"
+	"weak"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+)
+
+const (
+	// maxPersonalManifests bounds those that are one person's each. One more takes the place of the least used.
+	maxPersonalManifests = 50_000
+	// maxPersonalProbes bounds the processes that run only to list what one person is offered.
+	maxPersonalProbes = 32
+)
+
+// intern returns an equal manifest that is in memory already, or else this one. Most people are offered the same.
+func (f *family) intern(listed *upstream.Manifest) *upstream.Manifest {
+	hash := sha256.New()
+	if listed == nil || json.MarshalWrite(hash, listed, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) != nil {
+		return listed
+	}
+	digest := [sha256.Size]byte(hash.Sum(nil))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if known := f.manifests[digest].Value(); known != nil {
+		return known
+	}
+	f.manifests[digest] = weak.Make(listed)
+	runtime.AddCleanup(listed, func(digest [sha256.Size]byte) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.manifests[digest].Value() == nil {
+			delete(f.manifests, digest)
+		}
+	}, digest)
+	return listed
+}
+
+// runPersonal reads one person's manifest. It keeps no session open, since there may be thousands of such people: those
+// who use the server hear of its changes from their own workloads.
+func (p *probe) runPersonal(ctx context.Context) {
+	if p.entry.route.Process {
+		select {
+		case p.personalProbes <- struct{}{}:
+			defer func() { <-p.personalProbes }()
+		case <-ctx.Done():
+		}
+	}
+	server := p.open(p.entry.route, upstream.Config{Probe: true})
+	listed, err := p.read(ctx, server)
+	_ = server.Close() // Nothing more can be done about a process that will not end.
+	p.end(listed, err)
+}
+
+// Forget drops the manifest that an account was listed, once that account has changed.
+func (b *Backend) Forget(id account.ID) {
+	generation, _ := b.Accounts.Generation(b.Current(), id)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e, known := b.personal.Peek(id); known && e.route.Generation != generation {
+		b.personal.Remove(id)
+	}
+}
+
+// ForgetIdle drops the old manifests of people who have no session here.
+func (b *Backend) ForgetIdle(now time.Time, present map[string]bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, id := range b.personal.Keys() {
+		if e, _ := b.personal.Peek(id); !present[id.User] && e.probing == nil && now.Sub(e.due) > b.MaxAge {
+			b.personal.Remove(id)
+		}
+	}
+}
+
+// Seen returns each distinct manifest that people's own accounts have been listed for an MCP.
+func (b *Backend) Seen(mcp string) (indexes []*manifest.Index) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	seen := map[*manifest.Index]bool{nil: true}
+	for _, e := range b.personal.Values() {
+		if index := e.index.Load(); e.route.MCP == mcp && !seen[index] {
+			seen[index], indexes = true, append(indexes, index)
+		}
+	}
+	return indexes
+}

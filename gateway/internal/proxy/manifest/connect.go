@@ -1,0 +1,31 @@
+package manifest
+
+import (
+	"fmt"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+)
+
+// ConnectTool is the one tool of an MCP that awaits a person's account.
+const ConnectTool = "connect_account"
+
+// NewConnectIndex returns what stands in for the manifest of such an MCP. The server's own lists count as unread.
+func NewConnectIndex(mcp string) *Index {
+	description := fmt.Sprintf("Connect the user's own account at %[1]s. Call this when they want to use %[1]s: it gives a link for them to open "+
+		"in their browser. The tools of %[1]s are listed once they have connected.", mcp)
+	index := NewIndex(mcp, &upstream.Manifest{Tools: []upstream.Item{{Name: ConnectTool, Definition: mcpwire.Object(
+		mcpwire.Member{Name: "name", Value: mcpwire.Quote(ConnectTool)},
+		mcpwire.Member{Name: "title", Value: mcpwire.Quote("Connect your " + mcp + " account")},
+		mcpwire.Member{Name: "description", Value: mcpwire.Quote(description)},
+		mcpwire.Member{Name: "inputSchema", Value: jsontext.Value(`{"type":"object","properties":{}}`)},
+		mcpwire.Member{Name: "annotations", Value: jsontext.Value(`{"readOnlyHint":true,"openWorldHint":false}`)},
+	)}}})
+	index.Tables[Tools].Items[0].Builtin = true
+	for _, t := range index.Tables {
+		t.Unread = true
+	}
+	return index
+}
