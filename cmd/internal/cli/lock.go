@@ -24,6 +24,7 @@ import (
 
 func lockCommand() *cobra.Command {
 	var check bool
+	var as string
 	cmd := &cobra.Command{
 		Use:   "lock [DIR]",
 		Short: "Record what each server tells a model, so that a later change is withheld until it is reviewed",
@@ -33,7 +34,11 @@ func lockCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			review, err := gatewayclient.Call(cmd.Context(), adminapi.ReviewTools, adminapi.ToolReviewRequest{Lock: loaded.Catalog.Lock})
+			user, err := parseAs(as)
+			if err != nil {
+				return err
+			}
+			review, err := gatewayclient.Call(cmd.Context(), adminapi.ReviewTools, adminapi.ToolReviewRequest{Lock: loaded.Catalog.Lock, As: user})
 			if err != nil {
 				return err
 			}
@@ -65,6 +70,7 @@ func lockCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and fail if a definition differs from the lock")
+	cmd.Flags().StringVar(&as, "as", "", "list the servers that need a person's own account with those of `user:NAME`")
 	return addJSONFlag(addVarFlags(cmd))
 }
 

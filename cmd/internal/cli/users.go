@@ -38,7 +38,7 @@ func userListCommand() *cobra.Command {
 func userRevokeCommand() *cobra.Command {
 	return addYesFlag(addJSONFlag(&cobra.Command{
 		Use:   "revoke USER",
-		Short: "End a person's keys, tokens, authorizations, sessions, join tokens and devices for good",
+		Short: "End a person's keys, tokens, authorizations, accounts, sessions, join tokens and devices for good",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			user := args[0]
 			if err := confirm(cmd, "End every key, session and device of "+redact.Line(user)+"? No rollback brings them back."); err != nil {
@@ -50,6 +50,7 @@ func userRevokeCommand() *cobra.Command {
 				} else {
 					terminal.Linef(w, "Revoked %s: keys %d, devices %d, authorizations %d, and every token issued so far.", user, ended.Keys, ended.Devices, ended.Authorizations)
 				}
+				printEndedAccounts(w, ended)
 				warn(cmd, ended.Warning)
 			})
 		},
@@ -69,12 +70,19 @@ func userBlockCommand() *cobra.Command {
 			return askAndReport(cmd, adminapi.BlockUser, request, func(w io.Writer, ended adminapi.UserRevocation) {
 				terminal.Linef(w, "Blocked %s: keys %d, devices %d, authorizations %d, and every token until `fentaris user unblock`.",
 					request.User, ended.Keys, ended.Devices, ended.Authorizations)
+				printEndedAccounts(w, ended)
 				warn(cmd, ended.Warning)
 			})
 		},
 	}))
 	cmd.Flags().BoolVar(&request.Force, "force", false, "block a name that nothing here knows")
 	return cmd
+}
+
+func printEndedAccounts(w io.Writer, ended adminapi.UserRevocation) {
+	if ended.Accounts > 0 {
+		terminal.Linef(w, "Accounts disconnected: %d.", ended.Accounts)
+	}
 }
 
 func userUnblockCommand() *cobra.Command {
