@@ -21,6 +21,8 @@ import (
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
+	"github.com/fentaris/fentaris-go/gateway/internal/account/accounttest"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
@@ -90,7 +92,8 @@ func (r *rig) assemble(hcl string) http.Handler {
 	devices := must(fleet.Open(ctx, fleet.Options{DB: r.db, Node: node, Catalog: served, Users: r.users, Observer: observer, Audit: log, Origin: url}))
 	t.Cleanup(devices.Close)
 	gate := must(govern.Open(ctx, govern.Options{DB: r.db, Peers: node, Audit: log, Observer: observer}))
-	p := must(proxy.Open(ctx, proxy.Options{DB: r.db, Node: node, Catalog: served, Users: r.users, Fleet: devices, Gate: gate, Audit: log, Observer: observer}))
+	accounts := accounttest.Open(t, account.Options{DB: r.db, Current: served.Current})
+	p := must(proxy.Open(ctx, proxy.Options{DB: r.db, Node: node, Catalog: served, Users: r.users, Accounts: accounts, Fleet: devices, Gate: gate, Audit: log, Observer: observer}))
 	t.Cleanup(p.Close)
 	return mcphttp.New(mcphttp.Options{Proxy: p, Auth: r.users, Catalog: served, Origin: url, Node: node})
 }

@@ -22,6 +22,8 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
+	"github.com/fentaris/fentaris-go/gateway/internal/account/accounttest"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
@@ -65,6 +67,7 @@ func newRig(t testing.TB, limits proxy.Limits, hcl string) *rig {
 	r.Users = must(auth.Open(ctx, auth.Options{DB: r.DB, Catalog: r.Catalog, Observer: r.Observer, Origin: origin}))
 	r.Fleet = must(fleet.Open(ctx, fleet.Options{DB: r.DB, Node: r.Node, Catalog: r.Catalog, Users: r.Users, Observer: r.Observer, Audit: r.Audit, Origin: origin}))
 	r.Gate = must(govern.Open(ctx, govern.Options{DB: r.DB, Peers: r.Node, Audit: r.Audit, Observer: r.Observer}))
+	r.Accounts = accounttest.Open(t, account.Options{DB: r.DB, Current: r.Catalog.Current})
 	r.proxy = must(proxy.Open(ctx, r.Options))
 
 	mux := http.NewServeMux()

@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -25,10 +24,10 @@ import (
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
+	"github.com/fentaris/fentaris-go/gateway/internal/account/accounttest"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
-	"github.com/fentaris/fentaris-go/gateway/internal/encryption"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
@@ -168,10 +167,7 @@ func Run(t *testing.T, hcl string, test func(*testing.T, *Gateway)) {
 		ctx, db, node, observer := t.Context(), recordstest.New(t), cluster.Alone(), observe.New(nil, nil, nil)
 		current, indexer, log := func() *live.Snapshot { return g.Snapshot }, &manifest.Indexer{Observer: observer}, audit.Start(db.Store(), observer)
 		tracker := &health.Tracker{Current: current, Observer: observer, Patience: 8 * time.Second}
-		accounts := Must(account.Open(ctx, account.Options{
-			DB: db, Keys: Must(encryption.Load("", filepath.Join(t.TempDir(), encryption.FileName))), Current: current,
-			Origin: func() string { return "https://gateway.example" }, Users: g, Audit: log, Observer: observer,
-		}))
+		accounts := accounttest.Open(t, account.Options{DB: db, Current: current, Users: g, Audit: log, Observer: observer})
 		router := &routing.Router{
 			Cloud:   cloud.New(cloud.Options{Current: current, Accounts: accounts, Indexer: indexer, Observer: observer, Probing: tracker.Probing, Changed: syncs.NewSignal(), Servers: 9, ListWait: 8 * time.Second, MaxAge: time.Hour}),
 			Devices: &device.Backend{Fleet: g.Fleet, Indexer: indexer}, Pool: workload.NewPool(ctx, observer, 8*time.Second), DB: db, Observer: observer, Away: time.Minute,
@@ -181,7 +177,7 @@ func Run(t *testing.T, hcl string, test func(*testing.T, *Gateway)) {
 		hub := &notify.Hub{Changed: router.Cloud.Changed, Stopping: ctx, UnsubscribeWait: time.Second}
 		g.Pipeline = &pipeline.Pipeline{Lister: lister, Hub: hub, Health: tracker, Audit: log, Users: g, MaxCall: time.Hour, InputWait: time.Minute}
 		g.Directory = Must(session.Open(ctx, session.Options{DB: db, Node: node, Users: g, Current: current, Observer: observer, NewState: g.NewState, MaxSessions: 9, MaxRequests: 9}))
-		for _, end := range []func(){node.Close, func() { Must(0, log.Close()) }, accounts.Close, router.Pool.Wait, router.Cloud.Close, g.Directory.Close} {
+		for _, end := range []func(){node.Close, func() { Must(0, log.Close()) }, router.Pool.Wait, router.Cloud.Close, g.Directory.Close} {
 			t.Cleanup(end)
 		}
 		test(t, g)

@@ -162,7 +162,7 @@ func TestASupersededRecipeIsNeverProbedAgain(t *testing.T) {
 	proxytest.Run(t, other("old"), func(t *testing.T, g *proxytest.Gateway) {
 		b, before := g.Router.Cloud, g.Router.View("alice")
 		g.Apply(other("new"))
-		if b.Status(b.Route(before.Snapshot, "other")) != backend.Superseded || b.Status(b.Route(before.Snapshot, "web")) != backend.Current {
+		if b.Status(proxytest.Must(b.Route(before, "other"))) != backend.Superseded || b.Status(proxytest.Must(b.Route(before, "web"))) != backend.Current {
 			t.Error("a change must supersede its own server and no other")
 		}
 		sources(t, g, backend.Awaited, "other")
