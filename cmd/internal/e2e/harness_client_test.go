@@ -109,7 +109,7 @@ type answer struct {
 		Code    string
 		Details struct {
 			Indeterminate bool
-			Reason        string
+			Reason, URL   string
 			RetryAfterMs  int64
 		}
 	}

@@ -43,6 +43,7 @@ func (b backend) startManaged(t testing.TB, database, hcl string, count int) *ma
 	}
 	for range count {
 		g := newGateway(t, withOrigin(hcl))
+		g.shell = g.with(b.env...)
 		g.adapt, g.flags = withOrigin, []string{"--mode", "managed", "--database", database, "--broker", b.brokerURL()}
 		g.process = g.background(append([]string{"serve", g.dir, "--listen", g.listen}, g.flags...)...)
 		m.gateways = append(m.gateways, g)

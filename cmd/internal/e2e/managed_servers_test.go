@@ -121,7 +121,11 @@ func startPostgres(t testing.TB) *server {
 }
 
 // backend is what managed mode runs on.
-type backend struct{ postgres, nats *server }
+type backend struct {
+	postgres, nats *server
+	// env is added to that of each gateway.
+	env []string
+}
 
 func startBackend(t testing.TB) backend {
 	t.Helper()

@@ -25,12 +25,10 @@ type installation struct {
 	kept func() map[string]string
 }
 
-func TestAnEmployeesClientOnOneGateway(t *testing.T) {
-	t.Parallel()
-	c := startCompany(t)
-	g := startGateway(t, c.block()+oauthServer+staffServers(t))
+func onOneGateway(t *testing.T, hcl string) installation {
+	g := startGateway(t, hcl)
 	var earlier string
-	employeesJourney(t, c, installation{
+	return installation{
 		daemon: g,
 		crash: func() {
 			g.kill()
@@ -40,16 +38,16 @@ func TestAnEmployeesClientOnOneGateway(t *testing.T) {
 		kept: func() map[string]string {
 			return map[string]string{"log": earlier + g.log(), "state folder": folderBytes(t, g.state)}
 		},
-	})
+	}
 }
 
-// The proxy sends each request to the next gateway, so no step meets the gateway of the step before.
-func TestAnEmployeesClientOnThreeGateways(t *testing.T) {
-	t.Parallel()
-	c, b := startCompany(t), startBackend(t)
-	m := b.startManaged(t, b.newDatabase(t), c.block()+oauthServer+staffServers(t), 3)
+// onThreeGateways has a proxy send each request to the next gateway, so no step meets the gateway of the step before.
+func onThreeGateways(t *testing.T, hcl string, env ...string) (installation, *managed) {
+	b := startBackend(t)
+	b.env = env
+	m := b.startManaged(t, b.newDatabase(t), hcl, 3)
 	var logs string
-	employeesJourney(t, c, installation{
+	return installation{
 		daemon: m.daemon,
 		crash: func() {
 			for _, g := range m.gateways {
@@ -67,7 +65,20 @@ func TestAnEmployeesClientOnThreeGateways(t *testing.T) {
 			// Its write-ahead log also has what has since been changed or deleted.
 			return map[string]string{"log": logs, "database": folderBytes(t, b.postgres.dir+"/pg_wal")}
 		},
-	})
+	}, m
+}
+
+func TestAnEmployeesClientOnOneGateway(t *testing.T) {
+	t.Parallel()
+	c := startCompany(t)
+	employeesJourney(t, c, onOneGateway(t, c.block()+oauthServer+staffServers(t)))
+}
+
+func TestAnEmployeesClientOnThreeGateways(t *testing.T) {
+	t.Parallel()
+	c := startCompany(t)
+	three, _ := onThreeGateways(t, c.block()+oauthServer+staffServers(t))
+	employeesJourney(t, c, three)
 }
 
 func employeesJourney(t *testing.T, c company, g installation) {

@@ -1,34 +1,10 @@
 // Lets clients in with a real browser, with script off: node oauth-pages.mjs SETTINGS_JSON. See oauth_pages_test.go.
 import assert from "node:assert/strict";
-import { chromium } from "playwright-core";
+import { launch, press } from "./pages.mjs";
 
 const { executablePath, shots, gateway, key, name, web, local, faulty, unregistered, neighbour } = JSON.parse(process.argv[2]);
-const browser = await chromium.launch({
-  executablePath,
-  args: ["--disable-gpu", "--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP *.test 127.0.0.1, MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-});
+const { browser, newTab, look } = await launch(executablePath, shots && `${shots}/oauth`);
 const codes = {};
-
-async function newTab(context) {
-  context ??= await browser.newContext({ javaScriptEnabled: false, ignoreHTTPSErrors: true, viewport: { width: 360, height: 740 } });
-  context.setDefaultTimeout(60_000);
-  return context.newPage();
-}
-
-// look checks a page of the gateway on a phone's screen, and returns its text.
-async function look(page, title, heading) {
-  assert.equal(await page.locator("h1").innerText(), heading, await page.locator("body").innerText());
-  assert.equal(await page.locator("main b, main img[onerror], script").count(), 0, `markup became an element on ${title}`);
-  for (const [width, colorScheme] of shots ? [[1280, "light"], [360, "dark"]] : []) {
-    await page.setViewportSize({ width, height: 740 });
-    await page.emulateMedia({ colorScheme });
-    await page.screenshot({ path: `${shots}/oauth-${title}-${width}.png`, fullPage: true });
-  }
-  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${title} is wider than a phone`);
-  return page.locator("main").innerText();
-}
-
-const press = (page, selector) => Promise.all([page.waitForEvent("load"), page.locator(selector).press("Enter")]);
 
 async function signInAtCompany(page) {
   await page.fill("input[name=login]", "alice@example.com");
