@@ -63,8 +63,8 @@ func (c *conn) greetLegacyFirst(ctx context.Context, client *Client) (*greeting,
 	// A server that refuses initialize for a reason of its own may well ignore this.
 	ctx, cancel := context.WithTimeout(ctx, 3*wedgedAfter*c.config.Patience)
 	defer cancel()
-	if g, discoverErr := c.discover(ctx, client); discoverErr == nil {
-		return g, nil
+	if g, discoverErr := c.discover(ctx, client); discoverErr == nil || asFailure(discoverErr).reason == reasonNoToken {
+		return g, discoverErr
 	}
 	return nil, err
 }
