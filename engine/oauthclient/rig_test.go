@@ -38,13 +38,13 @@ func stored[T any](value *T) (back *T) {
 	return back
 }
 
-func wantFault(t *testing.T, err error, code fault.Code, words string) *fault.Error {
+func wantFault(t *testing.T, err error, code fault.Code, words string) fault.Error {
 	t.Helper()
 	failure, ok := err.(*fault.Error) //nolint:errorlint // It must not be wrapped.
 	if !ok || failure.Code != code || !strings.Contains(failure.Message, words) {
 		t.Fatalf("got %v, want %s with %q", err, code, words)
 	}
-	return failure
+	return *failure
 }
 
 type memory struct {

@@ -168,7 +168,7 @@ func TestAConfiguredSecretStaysWithItsProvider(t *testing.T) {
 
 	s.Secret = func() (string, error) { return "", errors.New("open /run/secret: denied") }
 	if failure := wantFault(t, errOf(finish(t, s)), unavailable, "client_secret"); strings.Contains(failure.Message, "/run") || !strings.Contains(failure.Private, "/run") {
-		t.Errorf("got %+v", *failure)
+		t.Errorf("got %+v", failure)
 	}
 }
 
