@@ -301,6 +301,14 @@ func TestARefreshedGrantOutlastsAFailingStore(t *testing.T) {
 			wantEqual(t, a.store.saves.Load(), 0)
 		})
 	})
+	t.Run("a later sign-in has ended", func(t *testing.T) {
+		withAccount(t, oauthtest.Options{}, func(a *account) {
+			fail(a)
+			a.store.grant.Store(&Grant{ID: "later", Ended: true})
+			time.Sleep(3 * time.Second)
+			wantFault(t, errOf(a.token()), fault.AccountRequired, whyEnded)
+		})
+	})
 	t.Run("the account is gone", func(t *testing.T) {
 		withAccount(t, oauthtest.Options{}, func(a *account) {
 			a.store.failure.Store(new(error(a.keeper.Required("it is gone"))))
