@@ -25,10 +25,8 @@ type chainSettings struct {
 func TestOneFentarisConnectsToAnotherInABrowser(t *testing.T) {
 	t.Parallel()
 	npmFile(t, "playwright-core")
-	// A browser keeps cookies by host and not by port, so the two gateways need two names.
-	far := startGateway(t, oauthServer+newJournal(t).mcp("one", "legacy")+allowEverything, "--watch=false")
-	far.url = strings.Replace(far.url, "127.0.0.1", "localhost", 1)
-	far.apply(fmt.Sprintf("gateway { public_origin = %q }\n", far.url) + oauthServer + newJournal(t).mcp("one", "legacy") + allowEverything)
+	// Both are on 127.0.0.1, where a browser gives each the cookies of the other.
+	far := startGateway(t, oauthServer+newJournal(t).mcp("one", "legacy")+allowEverything)
 	near := startGateway(t, fmt.Sprintf(`
 mcp "far" {
   description = "The tools of <b>another</b> company"

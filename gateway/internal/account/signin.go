@@ -79,7 +79,7 @@ func (s *Service) Begin(ctx context.Context, browser Browser, snapshot *live.Sna
 	if spent, err := s.DB.Admit(ctx, store.Quota{Key: "account-sign-in/" + id.User, Limit: attemptsPerMinute, Per: time.Minute}); err != nil {
 		return "", err
 	} else if spent != nil {
-		return "", fmt.Errorf("you have begun %d sign-ins in a minute, which is the limit: try again in %s", attemptsPerMinute, spent.RetryAfter.Round(time.Second))
+		return "", fmt.Errorf("You have begun %d sign-ins in a minute, which is the limit: try again in %s", attemptsPerMinute, spent.RetryAfter.Round(time.Second))
 	}
 	launch, err := s.anonymously(snapshot.Catalog, mcp)
 	if err != nil {
@@ -118,9 +118,9 @@ func (s *Service) stepUp(snapshot *live.Snapshot, id ID) []string {
 }
 
 // ErrNotBegun refuses a provider's answer that no sign-in of this browser session waits for.
-var ErrNotBegun = errors.New("this sign-in was not begun in this browser as the person who is signed in here now, or it has been used, or it is over 15 minutes old")
+var ErrNotBegun = errors.New("This sign-in was not begun in this browser as the person who is signed in here now, or it has been used, or it is over 15 minutes old")
 
-var errChanged = errors.New("the server's configuration or the gateway's key changed while you were signing in")
+var errChanged = errors.New("The server's configuration or the gateway's key changed while you were signing in")
 
 // Finish takes the provider's answer, once, and connects the account.
 func (s *Service) Finish(ctx context.Context, browser Browser, snapshot *live.Snapshot, answer url.Values) error {

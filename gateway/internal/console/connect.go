@@ -114,6 +114,7 @@ func (c *console) connect(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodPost {
 		next, err := c.submit(r, browser, v, mcp)
 		if err == nil {
+			c.preserveSession(w, r, next)
 			leave(w, next)
 			return
 		}
@@ -122,6 +123,15 @@ func (c *console) connect(w http.ResponseWriter, r *http.Request) {
 	form := c.connectForm(v, accountOf(browser.Who, mcp))
 	form.Token, form.Failure, form.Done = browser.Session, failure, r.URL.Query().Has("done") && form.Problem == ""
 	c.render(w, status, frame{page: page{"connect", "Connect " + mcp, form}})
+}
+
+// preserveSession is for a provider on the gateway's own host, which may be another gateway.
+func (c *console) preserveSession(w http.ResponseWriter, r *http.Request, next string) {
+	if provider, err := url.Parse(next); err == nil && strings.EqualFold(provider.Hostname(), (&url.URL{Host: r.Host}).Hostname()) {
+		if session, err := c.SignIn.Resume(r); err == nil {
+			c.SignIn.Preserve(w, session)
+		}
+	}
 }
 
 func (c *console) connectForm(v live.Viewer, id account.ID) connectForm {
@@ -200,10 +210,10 @@ func failureStatus(err error) int {
 	return statusOf(err, http.StatusBadRequest)
 }
 
-// sentence leaves out a fault's code, and a database's own words, which name hosts.
+// sentence words an error for a page. It leaves out a fault's code, and a database's own words, which name hosts.
 func sentence(err error) string {
 	if errors.Is(err, records.ErrUnavailable) {
 		return "The gateway could not reach its database. Try again shortly."
 	}
-	return fault.From(err, "").Message
+	return strings.TrimSuffix(fault.From(err, "").Message, ".") + "."
 }

@@ -36,6 +36,7 @@ type Session struct {
 	FormToken string
 	// Ticket opens the provider's session. One by key has none.
 	Ticket Ticket
+	cookie string
 }
 
 // userSessions is one user's sign-ins, oldest first.
@@ -93,13 +94,24 @@ func (s *Service) admit(w http.ResponseWriter, r *http.Request, who auth.Princip
 
 // presented returns the session cookies of a request, newest first. A browser can also hold one that an earlier
 // release set on a longer path, and sends that first.
-func presented(r *http.Request) (cookies []string) {
-	for _, cookie := range slices.Backward(r.CookiesNamed(sessionCookie)) {
-		if value := valueOf(cookie); strings.IndexByte(value, '.') == 2*sha256.Size && len(cookies) < 2 {
+func (s *Service) presented(r *http.Request) (cookies []string) {
+	for _, cookie := range slices.Backward(append(r.CookiesNamed(s.ownCookie()), r.CookiesNamed(sessionCookie)...)) {
+		if value := valueOf(cookie); strings.IndexByte(value, '.') == 2*sha256.Size && len(cookies) < 3 && !slices.Contains(cookies, value) {
 			cookies = append(cookies, value)
 		}
 	}
 	return cookies
+}
+
+// ownCookie is a name that no gateway at another origin uses.
+func (s *Service) ownCookie() string {
+	return sessionCookie + "_" + hash("origin", s.Auth.Origin())[:8]
+}
+
+// Preserve keeps a session through a visit to another port of this host. A browser has one set of cookies for all
+// ports, so signing in to another gateway there would end it.
+func (s *Service) Preserve(w http.ResponseWriter, session Session) {
+	s.setCookie(w, s.ownCookie(), session.cookie, sessionLifetime)
 }
 
 func userKeyOf(cookie string) string { return cookie[:2*sha256.Size] }
@@ -109,7 +121,7 @@ var ErrSignedOut = errors.New("not signed in")
 
 // Resume returns the session of a request.
 func (s *Service) Resume(r *http.Request) (Session, error) {
-	for _, cookie := range presented(r) {
+	for _, cookie := range s.presented(r) {
 		user, err := s.sessions.Get(r.Context(), userKeyOf(cookie))
 		if err != nil && !errors.Is(err, records.ErrNotFound) {
 			return Session{}, err
@@ -124,7 +136,7 @@ func (s *Service) Resume(r *http.Request) (Session, error) {
 }
 
 func (s *Service) resume(r *http.Request, known session, cookie string) (resumed Session, err error) {
-	resumed.FormToken = cmp.Or(known.FormToken, hash("form", cookie))
+	resumed.FormToken, resumed.cookie = cmp.Or(known.FormToken, hash("form", cookie)), cookie
 	if known.Who.Method == auth.ByOIDC {
 		known.Who.Expires = known.ExpiresAt // The ID token only began the session, which is the credential now.
 		resumed.Ticket = ticketOf(cookie)
@@ -158,7 +170,7 @@ func (s *Service) End(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Service) endPresented(r *http.Request) (err error) {
-	for _, cookie := range presented(r) {
+	for _, cookie := range s.presented(r) {
 		err = errors.Join(err, s.endSession(r.Context(), userKeyOf(cookie), hash("session", cookie)))
 	}
 	return err

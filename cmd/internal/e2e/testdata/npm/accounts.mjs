@@ -16,7 +16,7 @@ try {
   await signIn(page, nearKey);
   assert.match(await look(page, "connect", "Connect far"), /The tools of <b>another<\/b> company/);
   await press(page, ".primary");
-  assert.equal(new URL(page.url()).hostname, "localhost");
+  assert.notEqual(new URL(page.url()).port, new URL(link).port);
   await signIn(page, farKey);
   assert.match(await look(page, "consent", "Let this client in?"), /Fentaris/);
   await press(page, ".primary");
