@@ -1,6 +1,7 @@
 package prompt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type line struct {
 	complete func(typed string) string
 	// check is shown below the line as it is typed.
 	check func(typed string) (string, error)
+	// ifTooLong says how else to give it, unless it is a field's value.
+	ifTooLong string
 }
 
 // noHistory keeps the answer to one question out of the next.
@@ -61,7 +64,7 @@ func (t *Terminal) read(ctx context.Context, input line) (string, error) {
 		t.editor = term.NewTerminal(struct {
 			io.Reader
 			io.Writer
-		}{nudging{t.in}, t.out}, "")
+		}{nudging{&t.keyboard}, t.out}, "")
 		t.editor.History = noHistory{}
 	}
 	editor := t.editor
@@ -90,29 +93,23 @@ func (t *Terminal) read(ctx context.Context, input line) (string, error) {
 		return typed, len(typed), completed
 	}
 
+	t.keyboard.giveUp, t.keyboard.gaveUp = ctx.Done(), false
 	var text string
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		if input.hidden {
-			text, err = editor.ReadPassword(input.prompt)
-		} else {
-			text, err = editor.ReadLine()
-		}
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		if utf8.RuneCountInString(text) >= longestLine {
-			return "", errors.New("that is too long to be typed here: put it in a file, and pass --set-file FIELD=PATH")
-		}
-		if err == nil || errors.Is(err, term.ErrPasteIndicator) {
-			return text, nil
-		}
-	case <-ctx.Done():
+	if input.hidden {
+		text, err = editor.ReadPassword(input.prompt)
+	} else {
+		text, err = editor.ReadLine()
 	}
-	fmt.Fprint(t.out, "\r\n")
-	return "", ErrCancelled
+	switch {
+	case utf8.RuneCountInString(text) >= longestLine:
+		return "", errors.New("that is too long to be typed here: " + cmp.Or(input.ifTooLong, "put it in a file, and pass --set-file FIELD=PATH"))
+	case err != nil && !errors.Is(err, term.ErrPasteIndicator):
+		fmt.Fprint(t.out, "\r\n")
+		return "", ErrCancelled
+	case ctx.Err() != nil:
+		return "", ErrCancelled
+	}
+	return text, nil
 }
 
 // verdict writes on the row below the cursor whether the text so far would do.

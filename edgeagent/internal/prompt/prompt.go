@@ -38,13 +38,14 @@ type Terminal struct {
 	// fancy is set when out takes cursor movements, and colour when it may take colours too.
 	fancy, colour bool
 	editor        *term.Terminal
+	keyboard      keyboard
 }
 
 // New returns a provider that shows reviews on out. It asks questions only when in is a terminal.
 func New(in io.Reader, out io.Writer) *Terminal {
 	_, fancy := descriptor(out)
 	fancy = fancy && os.Getenv("TERM") != "dumb"
-	return &Terminal{in: in, out: out, fancy: fancy, colour: fancy && os.Getenv("NO_COLOR") == ""}
+	return &Terminal{in: in, keyboard: keyboard{in: in}, out: out, fancy: fancy, colour: fancy && os.Getenv("NO_COLOR") == ""}
 }
 
 func descriptor(stream any) (fd int, terminal bool) {
@@ -158,6 +159,28 @@ func (t *Terminal) Ask(ctx context.Context, question adapter.Question) ([]string
 		if values = append(values, value); !field.Multiple {
 			return values, nil
 		}
+	}
+}
+
+// AskAddress takes the address on which a browser ended, for one that cannot reach this machine. It returns when accept has
+// taken one, and at once where there is no terminal.
+func (t *Terminal) AskAddress(ctx context.Context, accept func(address string) error) error {
+	if _, ok := descriptor(t.in); !ok {
+		return nil
+	}
+	fmt.Fprintln(t.out, t.paint(faint, "Waiting for the browser. On another machine it ends on a page that does not load: paste that page's address here."))
+	for {
+		typed, err := t.read(ctx, line{prompt: "> ", ifTooLong: "start again, and open that address with curl on this machine"})
+		if err != nil {
+			return err
+		}
+		if typed == "" {
+			continue
+		}
+		if err = accept(typed); err == nil {
+			return nil
+		}
+		fmt.Fprintf(t.out, "  %s\n", t.paint(red, "That will not do: "+err.Error()+"."))
 	}
 }
 
