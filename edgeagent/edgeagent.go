@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/account"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/identity"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/prompt"
@@ -102,6 +103,7 @@ func New(options Options) (*Agent, error) {
 		admitter: supervisor.Admitter{Store: store, Machine: machine, Executables: options.Executables},
 		backoff:  500 * time.Millisecond, recheck: 10 * time.Second,
 	}
+	a.admitter.Accounts = account.Store{StateDir: options.StateDir, Credentials: options.Credentials, Guard: a.providerGuard}
 	a.admitter.Installs = a.newCoordinator()
 	return a, nil
 }

@@ -130,7 +130,9 @@ func (a *Agent) stopAndErase(ctx context.Context) error {
 
 // erase drops all that belonged to an enrolment, apart from the identity. The caller holds the run lock.
 func (a *Agent) erase() error {
-	return errors.Join(a.admitter.Store.Clear(), supervisor.Erase(a.options.StateDir), link.Erase(a.options.StateDir), a.admitter.Installs.Clear(context.Background()))
+	ctx := context.Background()
+	return errors.Join(a.admitter.Accounts.Clear(ctx), a.admitter.Store.Clear(),
+		supervisor.Erase(a.options.StateDir), link.Erase(a.options.StateDir), a.admitter.Installs.Clear(ctx))
 }
 
 // httpClient trusts the given authorities, or else those that an earlier join saved.

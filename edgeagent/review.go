@@ -40,6 +40,10 @@ func (a *Agent) review(deployment edgeproto.Deployment, record consent.Record, v
 	for _, need := range install.NeedsOf(deployment.MCP, recipe) {
 		a.reviewApproval(&review, need)
 	}
+	if recipe.SignsIn() {
+		_, due, _ := a.admitter.SignInFor(deployment.MCP, recipe)
+		review.NeedsSetup = review.NeedsSetup || due
+	}
 	add := func(label, text string) { review.Terms = append(review.Terms, adapter.Term{Label: label, Text: text}) }
 	switch enforcement := a.admitter.Enforcement(); {
 	case recipe.Stdio == nil:

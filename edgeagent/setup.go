@@ -36,10 +36,17 @@ type SetupRequest struct {
 	Digest string
 	// Progress, if set, is told of each phase of an installation.
 	Progress func(string)
+
+	// ShowSignIn gets the address at which the owner signs in to the MCP's provider. Setup then waits for the browser
+	// to return to 127.0.0.1: to CallbackPort, or else to the port last given for this MCP, or else to a free one.
+	ShowSignIn   func(address string)
+	CallbackPort int
+	// SignInAgain replaces a sign-in that still works.
+	SignInAgain bool
 }
 
-// Setup shows an MCP to the owner, and records their consent and values, all or nothing. With an agent running, it
-// returns when the deployment is ready, or with an error that says why it is not.
+// Setup shows an MCP to the owner, and records their consent and values, all or nothing. It then has them sign
+// in, where that is due. With an agent running, it returns when the deployment is ready, or with an error that says why it is not.
 func (a *Agent) Setup(ctx context.Context, request SetupRequest) (Deployment, error) {
 	desired, err := a.desired(ctx)
 	if err != nil {
@@ -55,8 +62,11 @@ func (a *Agent) Setup(ctx context.Context, request SetupRequest) (Deployment, er
 	if blocked := a.admitter.Assess(deployment); blocked != nil && blocked.Readiness == edgeproto.Rejected {
 		return newDeployment(request.MCP, blocked), fault.New(fault.Protocol, "%s", blocked.Detail)
 	}
-	if err := a.admitter.Allows(deployment.Recipe); err != nil {
+	if err := a.admitter.Allows(request.MCP, deployment.Recipe); err != nil {
 		return Deployment{}, fmt.Errorf("%s cannot run here: %w", request.MCP, err)
+	}
+	if request.SignInAgain && !deployment.Recipe.SignsIn() {
+		return Deployment{}, fmt.Errorf("no one signs in to %s: to change its values, run `fentaris edge setup %[1]s`", request.MCP)
 	}
 	values, err := a.checkValues(withoutSources(request, install.NeedsOf(request.MCP, deployment.Recipe)), deployment.Recipe)
 	if err != nil {
@@ -82,6 +92,9 @@ func (a *Agent) Setup(ctx context.Context, request SetupRequest) (Deployment, er
 	}
 	if err := a.agreeAndInstall(ctx, request, deployment, values); err != nil {
 		return Deployment{}, err
+	}
+	if err := a.signIn(ctx, request, deployment); err != nil {
+		return newDeployment(request.MCP, a.admitter.Assess(deployment)), err
 	}
 	return a.settle(ctx, deployment)
 }
@@ -161,7 +174,8 @@ func (a *Agent) settle(ctx context.Context, desired edgeproto.Deployment) (Deplo
 	return Deployment{}, fmt.Errorf("your answers are saved, but the gateway no longer places %s on this device", desired.MCP)
 }
 
-// Deny stops an MCP's servers, and refuses it until the next Setup. It needs neither the gateway nor a running agent.
+// Deny stops an MCP's servers, ends its sign-in, and refuses it until the next Setup. It needs neither the gateway nor a
+// running agent.
 func (a *Agent) Deny(ctx context.Context, mcp string) error {
 	if _, err := a.identity.Enrolment(); err != nil {
 		return err
@@ -178,10 +192,14 @@ func (a *Agent) Deny(ctx context.Context, mcp string) error {
 	if !record.Denied {
 		return unknown
 	}
-	if _, err := a.ask(ctx, command{Verb: verbReload, MCP: mcp}); err != nil && !errors.Is(err, control.ErrNoAgent) {
-		return fmt.Errorf("%s can no longer start, but its servers may still be running: stop the agent: %w", mcp, err)
+	_, unheard := a.ask(ctx, command{Verb: verbReload, MCP: mcp})
+	if err = a.admitter.Accounts.Forget(ctx, mcp); err != nil {
+		err = fmt.Errorf("%s can no longer start, but its tokens are still stored: deny it again: %w", mcp, err)
 	}
-	return nil
+	if unheard != nil && !errors.Is(unheard, control.ErrNoAgent) {
+		return errors.Join(err, fmt.Errorf("%s can no longer start, but its servers may still be running: stop the agent: %w", mcp, unheard))
+	}
+	return err
 }
 
 func namesOf(desired supervisor.Desired) (names []string) {

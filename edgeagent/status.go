@@ -65,7 +65,11 @@ func newDeployment(mcp string, blocked *supervisor.Obstacle) Deployment {
 	if blocked == nil {
 		return Deployment{MCP: mcp, Readiness: string(edgeproto.Ready)}
 	}
-	return Deployment{MCP: mcp, Readiness: string(blocked.Readiness), Detail: blocked.Detail, Next: supervisor.Next(mcp, blocked.Readiness)}
+	deployment := Deployment{MCP: mcp, Readiness: string(blocked.Readiness), Detail: blocked.Detail, Next: supervisor.Next(mcp, blocked.Readiness)}
+	if blocked.Readiness == edgeproto.Ready && blocked.Detail != "" {
+		deployment.Next = supervisor.Next(mcp, edgeproto.SignInRequired)
+	}
+	return deployment
 }
 
 // Status reports on the device. It never touches the network.

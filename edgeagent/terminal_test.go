@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/oauthclient/oauthtest"
 )
 
 // screen is the person's end of a terminal.
@@ -134,6 +135,44 @@ func TestSetupAtATerminal(t *testing.T) {
 	owner.see("Enter keeps "+one, "> ").press("\x03")
 	if err := <-done; !errors.Is(err, ErrCancelled) || r.status().Deployments[0].Readiness != "setup-required" {
 		t.Errorf("after Ctrl-C: %v, %+v", err, r.status().Deployments)
+	}
+	if after, err := term.GetState(int(tty.Fd())); err != nil || *after != *cooked {
+		t.Errorf("the terminal was left raw: %v", err)
+	}
+}
+
+func TestASignInAtATerminalTakesTheBrowserOrAPastedAddress(t *testing.T) {
+	owner, tty := newScreen(t)
+	r := startSignInRig(t, oauthtest.Options{}, catalog.OAuth{Scopes: []string{"read"}}, func(o *Options) { o.Setup = TerminalSetup(tty, tty) })
+	cooked, err := term.GetState(int(tty.Fd()))
+	must(t, err)
+	shown, done := make(chan string, 1), make(chan error, 1)
+	setup := func() {
+		_, err := r.Setup(t.Context(), SetupRequest{MCP: "web", SignInAgain: true, ShowSignIn: func(address string) { shown <- address }})
+		done <- err
+	}
+
+	go setup()
+	owner.see("Signs in", "as you, in your browser", "the one that the server names", "Scopes", "read", "[y/N] ").press("y\r")
+	owner.see("paste", "> ").press("half typed")
+	owner.see("half typed")
+	visit(t, r.provider.Approve(<-shown, "alice").String())
+	must(t, <-done)
+
+	// The wait that the browser ended has kept neither the keyboard nor what was typed.
+	go setup()
+	address := <-shown
+	back := r.provider.Approve(address, "other").String()
+	owner.see("paste", "> ").press(address + "\r")
+	owner.see("it must start with http://127.0.0.1:", "> ").press(back[:len(back)-1] + "\r")
+	owner.see("cut short", "> ").press(back + " \r")
+	must(t, <-done)
+	r.gateway.session("web", r.recipe).wantAccount("other")
+
+	go setup()
+	owner.see("paste", "> ").press("\x03")
+	if err := <-done; !errors.Is(err, ErrCancelled) {
+		t.Errorf("after Ctrl-C: %v", err)
 	}
 	if after, err := term.GetState(int(tty.Fd())); err != nil || *after != *cooked {
 		t.Errorf("the terminal was left raw: %v", err)

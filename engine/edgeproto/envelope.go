@@ -242,7 +242,7 @@ func (e envelope) isAnswer() bool { return e.kind >= kindResult && e.kind <= kin
 // deviceCodes are the codes that a device may give. It has no say in policy or placement.
 var deviceCodes = []fault.Code{
 	fault.SetupRequired, fault.Unavailable, fault.Capacity, fault.InputInvalid, fault.Protocol, fault.Workload, fault.Grant,
-	fault.UnresolvedRuntimeInput,
+	fault.UnresolvedRuntimeInput, fault.AccountRequired,
 }
 
 // outcome is the reverse of answer.

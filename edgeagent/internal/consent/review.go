@@ -79,6 +79,7 @@ func terms(recipe catalog.Recipe) []adapter.Term {
 			add("Transport", "HTTP+SSE, over a connection that stays open")
 		}
 		each("Header", recipe.HTTP.Headers)
+		list = append(list, oauthTerms(recipe)...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(recipe.Installs)) {
 		list = append(list, install.Terms(name, recipe.Installs[name])...)
@@ -97,6 +98,8 @@ func terms(recipe catalog.Recipe) []adapter.Term {
 		add("Also reads", strings.Join(words, " "))
 	}
 	switch {
+	case recipe.OAuth() != nil:
+		add("Network", "reaches that address and the provider from this machine, inside your network")
 	case recipe.HTTP != nil:
 		add("Network", "reaches that address from this machine, inside your network")
 	case recipe.Sandbox.NoNetwork:

@@ -19,7 +19,7 @@ var errSlept = errors.New("this machine was asleep")
 func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (time.Duration, error) {
 	link, err := l.connect(ctx, l.facts(workloads.Report()), workloads.Report().Status.DesiredVersion, func(welcome edgeproto.Welcome) func(*edgeproto.Stream) {
 		return edgeproto.ServeCalls(welcome, func(_ context.Context, route edgeproto.Route, session upstream.Peer) (upstream.Server, error) {
-			return workloads.Workload(route.MCP, route.Digest, session)
+			return workloads.Workload(route, session)
 		})
 	})
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/edgeagent/internal/account"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/install"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/ownerpolicy"
@@ -22,6 +23,7 @@ import (
 // owner's commands use it too.
 type Admitter struct {
 	Store    consent.Store
+	Accounts account.Store
 	Machine  adapter.Machine
 	Installs *install.Coordinator
 	// Executables may be nil.
@@ -47,6 +49,8 @@ func obstacleOf(failure *fault.Error) *Obstacle {
 	switch failure.Code {
 	case fault.SetupRequired:
 		return obstacle(edgeproto.SetupRequired, "%s", failure.Message)
+	case fault.AccountRequired:
+		return obstacle(edgeproto.SignInRequired, "%s", strings.TrimSuffix(failure.Message, account.Advice(failure.Details.MCP)))
 	case fault.Grant:
 		return obstacle(edgeproto.GrantInvalid, "%s", failure.Message)
 	}
@@ -56,8 +60,10 @@ func obstacleOf(failure *fault.Error) *Obstacle {
 // Next says what the owner can do about a readiness.
 func Next(mcp string, readiness edgeproto.Readiness) string {
 	switch readiness {
-	case edgeproto.SetupRequired, edgeproto.Denied, edgeproto.GrantInvalid, edgeproto.InstallRequired:
+	case edgeproto.SetupRequired, edgeproto.Denied, edgeproto.GrantInvalid, edgeproto.InstallRequired, edgeproto.SignInRequired:
 		return "run `fentaris edge setup " + mcp + "`"
+	case edgeproto.OwnerRequired:
+		return "join again with an owner, or ask the operator to place " + mcp + " elsewhere"
 	case edgeproto.Failed:
 		return "see `fentaris edge logs " + mcp + "`"
 	case edgeproto.InstallFailed:
@@ -74,7 +80,9 @@ func (o *Obstacle) fault(mcp string) *fault.Error {
 	switch o.Readiness {
 	case edgeproto.SetupRequired, edgeproto.Denied, edgeproto.InstallRequired:
 		code = fault.SetupRequired
-	case edgeproto.GrantInvalid:
+	case edgeproto.SignInRequired:
+		code = fault.AccountRequired
+	case edgeproto.GrantInvalid, edgeproto.OwnerRequired:
 		code = fault.Grant
 	case edgeproto.Rejected:
 		code = fault.Protocol
@@ -103,17 +111,23 @@ func (a Admitter) Enforcement() sandbox.Enforcement {
 	return sandbox.Support()
 }
 
-// Assess returns what keeps a deployment from starting, or nil.
+// Assess returns what keeps a deployment from starting, or nil. What hinders only some calls has the readiness Ready.
 func (a Admitter) Assess(deployment edgeproto.Deployment) *Obstacle {
 	if err := deployment.Verify(); err != nil {
 		return obstacle(edgeproto.Rejected, "%s", fault.From(err, fault.Protocol).Message)
 	}
-	_, blocked := a.admit(deployment.MCP, deployment.Recipe)
+	admitted, blocked := a.admit(deployment.MCP, deployment.Recipe)
+	if admitted.advice != "" {
+		return &Obstacle{edgeproto.Ready, admitted.advice}
+	}
 	return blocked
 }
 
-// Allows returns why the policy would refuse a recipe whatever the owner answers, or nil.
-func (a Admitter) Allows(recipe catalog.Recipe) error {
+// Allows returns why a recipe could not run whatever the owner answers, or nil.
+func (a Admitter) Allows(mcp string, recipe catalog.Recipe) error {
+	if _, blocked := a.ownerFor(mcp, recipe); blocked != nil {
+		return fmt.Errorf("%s: %s", blocked.Detail, Next(mcp, blocked.Readiness))
+	}
 	policy, err := a.Policy()
 	if err != nil {
 		return err
@@ -131,10 +145,25 @@ type admission struct {
 	installs *install.Use
 	// fingerprint changes whenever the recipe would be launched with other values or files.
 	fingerprint string
+
+	// oauth is set for a recipe with that block, and signIn for one to which the owner signs in.
+	oauth  account.Server
+	signIn account.Standing
+	// advice says what some calls lack.
+	advice string
 }
 
-// admit makes every check, in the order of who has the last word: denial, policy, consent, installation, values.
-func (a Admitter) admit(mcp string, recipe catalog.Recipe) (admitted admission, blocked *Obstacle) {
+// admit makes every check, in the order of who has the last word: denial, policy, consent, installation, values, sign-in.
+func (a Admitter) admit(mcp string, recipe catalog.Recipe) (admission, *Obstacle) {
+	admitted, blocked := a.admitLaunch(mcp, recipe)
+	if blocked != nil || !recipe.SignsIn() {
+		return admitted, blocked
+	}
+	return a.admitAccount(admitted)
+}
+
+// admitLaunch makes all but the last.
+func (a Admitter) admitLaunch(mcp string, recipe catalog.Recipe) (admitted admission, blocked *Obstacle) {
 	record, err := a.Store.Get(mcp)
 	hide := newPrivacy(consent.Resolved{}, a.Store.Ground).all.String
 	if err != nil {
@@ -149,6 +178,10 @@ func (a Admitter) admit(mcp string, recipe catalog.Recipe) (admitted admission, 
 	}
 	if err != nil {
 		return admitted, obstacle(edgeproto.Blocked, "%s", hide(err.Error()))
+	}
+	owner, blocked := a.ownerFor(mcp, recipe)
+	if blocked != nil {
+		return admitted, blocked
 	}
 	if !record.Agreed(recipe.Digest()) {
 		if len(record.Consents) > 0 {
@@ -166,7 +199,7 @@ func (a Admitter) admit(mcp string, recipe catalog.Recipe) (admitted admission, 
 	}
 	admitted = admission{record: record, local: local, privacy: newPrivacy(local, a.Store.Ground)}
 	admitted.installs, admitted.fingerprint = installs, record.Fingerprint(recipe)+installs.Fingerprint()
-	admitted.launch, err = recipe.Expand(func(part catalog.Part) ([]string, error) {
+	resolve := func(part catalog.Part) ([]string, error) {
 		if part.Install != "" {
 			return installs.Output(part)
 		}
@@ -174,7 +207,15 @@ func (a Admitter) admit(mcp string, recipe catalog.Recipe) (admitted admission, 
 			return values, nil
 		}
 		return nil, fmt.Errorf("%s has no value on a device: ask the operator to declare it as a setup field", part)
-	})
+	}
+	admitted.launch, err = recipe.Expand(resolve)
+	if oauth := recipe.OAuth(); err == nil && oauth != nil {
+		admitted.oauth = account.Server{MCP: mcp, Owner: owner, Launch: admitted.launch, OAuth: oauth, Hide: admitted.privacy.all}
+		for _, part := range oauth.ClientSecret {
+			admitted.oauth.SecretID += record.Values[part.Setup].Credential
+		}
+		admitted.oauth.ClientSecret, err = oauth.ClientSecret.Expand(resolve)
+	}
 	if err == nil && recipe.Stdio != nil {
 		admitted.launch.Command, err = upstream.LookPath(admitted.launch)
 	}
@@ -219,16 +260,17 @@ func (a Admitter) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) 
 }
 
 // launch is the one way to a process or a connection. It is called for each start, and trusts nothing seen before.
-func (a Admitter) launch(ctx context.Context, mcp string, recipe catalog.Recipe, fingerprint string) (upstream.Launch, *Obstacle) {
+func (a Admitter) launch(ctx context.Context, e *edition) (upstream.Launch, *Obstacle) {
+	mcp, recipe := e.mcp, e.recipe
 	admitted, blocked := a.admit(mcp, recipe)
 	if blocked != nil {
 		return upstream.Launch{}, blocked
 	}
-	if admitted.fingerprint != fingerprint {
+	if !e.matches(admitted) {
 		return upstream.Launch{}, obstacle(edgeproto.Starting, "the values of %s have just changed: try again", mcp)
 	}
 	if recipe.Stdio == nil {
-		return upstream.Launch{Launch: admitted.launch, Redactor: admitted.privacy.all}, nil
+		return upstream.Launch{Launch: admitted.launch, Redactor: admitted.privacy.all, Tokens: e.tokens}, nil
 	}
 	private := filepath.Join(a.Store.StateDir, consent.ServersFolder, consent.FileName(mcp))
 	if err := admitted.installs.Hold(ctx); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/edgeagent/internal/account"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/serverlog"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -14,7 +15,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
-// edition is one recipe with one set of the owner's values. A change of either makes a new edition.
+// edition is one recipe with one set of the owner's values, and one sign-in. A change of any makes a new edition.
 type edition struct {
 	mcp, digest, fingerprint string
 	recipe                   catalog.Recipe
@@ -29,6 +30,11 @@ type edition struct {
 	// granted and anyRoot say which of a client's roots the server may be given.
 	granted []string
 	anyRoot bool
+	// owner, if set, is the only user whom it serves, with the tokens of signIn.
+	owner  string
+	signIn account.Standing
+	tokens upstream.TokenSource
+	advice string
 
 	// ctx ends with the edition, and its probe with it.
 	ctx    context.Context
@@ -55,15 +61,23 @@ func (s *Supervisor) newEdition(mcp string, recipe catalog.Recipe, admitted admi
 		mcp: mcp, digest: recipe.Digest(), fingerprint: admitted.fingerprint, recipe: recipe,
 		grants: admitted.record.Grants(recipe), privacy: admitted.privacy, log: s.logs[mcp], outputLimit: upstream.NewOutputLimit(),
 		values: admitted.record.Fingerprint(recipe), copies: s.copies[mcp],
+		owner: admitted.oauth.Owner, signIn: admitted.signIn, tokens: s.tokensOf(admitted),
 		// No root can mean anything to a server that the kernel confines and that has no grant.
 		granted: granted, anyRoot: len(granted) == 0 && recipe.Stdio != nil && s.Admitter.Enforcement().Files,
 	}
 	e.ctx, e.cancel = context.WithCancel(s.ctx)
-	if saved, _ := statefile.Load[savedManifest](s.manifestPath(mcp)); saved.Fingerprint == e.fingerprint {
+	if saved, _ := statefile.Load[savedManifest](s.manifestPath(mcp)); saved.Fingerprint == e.manifestKey() {
 		e.manifest = &edgeproto.Manifest{MCP: mcp, Digest: e.digest, Content: jsontext.Value(saved.Content)}
 	}
 	return e
 }
+
+func (e *edition) matches(admitted admission) bool {
+	return e.fingerprint == admitted.fingerprint && e.signIn.ID == admitted.signIn.ID
+}
+
+// manifestKey is the same only for editions that list the same.
+func (e *edition) manifestKey() string { return e.fingerprint + e.signIn.ID }
 
 // open returns a server of the edition, which starts with its first call. With no session, it is a probe.
 func (s *Supervisor) open(e *edition, session upstream.Peer, callTimeout time.Duration) upstream.Server {
@@ -71,7 +85,7 @@ func (s *Supervisor) open(e *edition, session upstream.Peer, callTimeout time.Du
 		Name: e.mcp, Code: fault.Workload, Session: session, Stderr: e.log.Add, OutputLimit: e.outputLimit, HTTPClient: s.HTTP, CallTimeout: callTimeout,
 		Copies: e.copies, Probe: session == nil,
 		Launch: func(ctx context.Context) (upstream.Launch, error) {
-			launch, blocked := s.Admitter.launch(ctx, e.mcp, e.recipe, e.fingerprint)
+			launch, blocked := s.Admitter.launch(ctx, e)
 			if blocked != nil {
 				s.stale.Raise()
 				return launch, blocked.fault(e.mcp)

@@ -69,7 +69,7 @@ func (a Admitter) installed(mcp string, recipe catalog.Recipe) (*install.Use, *O
 // reconciling.
 func (s *Supervisor) tend(desired edgeproto.Deployment, record consent.Record) {
 	agreed := slices.IndexFunc(record.Consents, func(c consent.Consent) bool { return c.Digest == desired.Digest })
-	if len(desired.Recipe.Installs) == 0 || agreed < 0 || record.Denied || s.Admitter.Allows(desired.Recipe) != nil {
+	if len(desired.Recipe.Installs) == 0 || agreed < 0 || record.Denied || s.Admitter.Allows(desired.MCP, desired.Recipe) != nil {
 		return
 	}
 	installs := s.Admitter.Installs

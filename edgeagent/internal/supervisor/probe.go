@@ -107,7 +107,7 @@ func (s *Supervisor) readManifest(e *edition, last *upstream.Manifest) (*upstrea
 func (s *Supervisor) serveManifest(e *edition, content jsontext.Value) {
 	if e.manifest == nil || !bytes.Equal(e.manifest.Content, content) {
 		e.manifest = &edgeproto.Manifest{MCP: e.mcp, Digest: e.digest, Content: content}
-		_ = statefile.Save(s.manifestPath(e.mcp), savedManifest{e.fingerprint, string(content)}) // It only saves time.
+		_ = statefile.Save(s.manifestPath(e.mcp), savedManifest{e.manifestKey(), string(content)}) // It only saves time.
 	}
 }
 

@@ -88,6 +88,7 @@ func (s *Supervisor) reconcile(change func()) {
 		s.logChange(desired.MCP, before.deployments[desired.MCP], d)
 	}
 	s.retainInstalls()
+	s.unpruned.Raise()
 	s.report.Store(after)
 	for mcp, old := range before.deployments {
 		for _, e := range old.editions() {
@@ -179,7 +180,7 @@ func (s *Supervisor) edition(mcp string, recipe catalog.Recipe, old *deployment)
 	}
 	var e *edition
 	for _, earlier := range old.editions() {
-		if earlier.fingerprint == admitted.fingerprint && !s.isWithdrawn(earlier) {
+		if earlier.matches(admitted) && !s.isWithdrawn(earlier) {
 			e = earlier
 		}
 	}
@@ -187,6 +188,7 @@ func (s *Supervisor) edition(mcp string, recipe catalog.Recipe, old *deployment)
 		e = s.newEdition(mcp, recipe, admitted)
 		s.probe(e)
 	}
+	e.advice = admitted.advice
 	if e.failures > 0 && !e.probing && time.Now().After(e.retryAt) {
 		s.probe(e)
 	}
@@ -205,11 +207,11 @@ func (s *Supervisor) isWithdrawn(e *edition) bool {
 	return e.withdrawn != nil
 }
 
-// retire ends an edition. What the owner or the policy withdrew stops at once; what the gateway replaced may first
-// finish its calls.
+// retire ends an edition. What the owner or the policy withdrew stops at once; what the gateway replaced, and what has lost
+// only its sign-in, may first finish its calls.
 func (s *Supervisor) retire(e *edition) {
 	e.cancel()
-	admitted, blocked := s.Admitter.admit(e.mcp, e.recipe)
+	admitted, blocked := s.Admitter.admitLaunch(e.mcp, e.recipe)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e.retired = true
@@ -220,6 +222,9 @@ func (s *Supervisor) retire(e *edition) {
 		e.withdrawn = valuesChanged(e.mcp)
 	}
 	for i := range s.instances {
+		if i.edition == e && e.owner != "" && i.session != nil {
+			s.background.Go(i.announceLists)
+		}
 		if i.edition == e && i.calls == 0 {
 			s.background.Go(func() { s.end(i) })
 		}
@@ -230,6 +235,8 @@ func (d *deployment) status(desired edgeproto.Deployment) edgeproto.DeploymentSt
 	status := edgeproto.DeploymentStatus{MCP: desired.MCP, Digest: desired.Digest, Readiness: edgeproto.Ready}
 	if d.blocked != nil {
 		status.Readiness, status.Detail = d.blocked.Readiness, d.blocked.Detail
+	} else {
+		status.Detail = d.serving.advice
 	}
 	if d.serving != nil {
 		status.Grants = d.serving.grants

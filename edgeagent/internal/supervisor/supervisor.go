@@ -59,6 +59,9 @@ type Supervisor struct {
 	probes chan struct{}
 	// stale asks for a reconciliation soon.
 	stale syncs.Signal
+	// unpruned asks for a look at the accounts that are no longer wanted.
+	unpruned  syncs.Signal
+	refreshes refreshes
 
 	installSlots chan struct{}
 	commands     chan edgeproto.InstallationCommand
@@ -86,7 +89,7 @@ type Supervisor struct {
 func Start(config Config) *Supervisor {
 	s := &Supervisor{
 		Config: config, desired: LoadDesired(config.Admitter.Store.StateDir),
-		events: make(chan edgeproto.Lifecycle, maxEvents), probes: make(chan struct{}, maxProbes), stale: syncs.NewSignal(),
+		events: make(chan edgeproto.Lifecycle, maxEvents), probes: make(chan struct{}, maxProbes), stale: syncs.NewSignal(), unpruned: syncs.NewSignal(),
 		logs: map[string]*serverlog.Log{}, copies: map[string]*upstream.Copies{}, instances: map[*instance]struct{}{},
 		installing: map[string]*installing{}, installSlots: make(chan struct{}, maxInstalls), commands: make(chan edgeproto.InstallationCommand, maxEvents),
 	}
@@ -98,6 +101,7 @@ func Start(config Config) *Supervisor {
 	}
 	s.Refresh()
 	s.background.Go(s.watch)
+	s.background.Go(func() { s.unpruned.Serve(s.ctx, 0, s.pruneAccounts) })
 	return s
 }
 
@@ -159,13 +163,14 @@ func (s *Supervisor) Workloads() map[string]int {
 	return counts
 }
 
-// Close returns once every process has ended.
+// Close returns once every process has ended, and every new token is stored.
 func (s *Supervisor) Close() {
 	s.reconciling.Lock()
 	s.cancel()
 	s.reconciling.Unlock()
 	s.stop(func(*instance) bool { return true })
 	s.background.Wait()
+	s.refreshes.close()
 }
 
 func (s *Supervisor) watch() {
@@ -192,7 +197,8 @@ func (s *Supervisor) mayHaveChanged() bool {
 	s.reconciling.Lock()
 	defer s.reconciling.Unlock()
 	for _, status := range s.Report().Status.Deployments {
-		if status.Serving != "" || slices.Contains([]edgeproto.Readiness{edgeproto.Failed, edgeproto.GrantInvalid, edgeproto.Installing}, status.Readiness) {
+		if status.Serving != "" || slices.Contains([]edgeproto.Readiness{edgeproto.Failed, edgeproto.GrantInvalid, edgeproto.Installing}, status.Readiness) ||
+			slices.ContainsFunc(s.Report().deployments[status.MCP].editions(), (*edition).hasLapsed) {
 			return true
 		}
 	}

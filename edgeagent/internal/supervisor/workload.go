@@ -15,6 +15,7 @@ import (
 type instance struct {
 	edition *edition
 	server  upstream.Server
+	session upstream.Peer
 	probe   bool
 	calls   int
 	endOnce sync.Once
@@ -53,6 +54,7 @@ func (s *Supervisor) stop(chosen func(*instance) bool) {
 type workload struct {
 	supervisor  *Supervisor
 	mcp, digest string
+	user        string
 	session     upstream.Peer
 
 	// The supervisor's lock guards these.
@@ -60,9 +62,9 @@ type workload struct {
 	closed  bool
 }
 
-// Workload returns the server of one session, if the recipe with this digest is the one that is serving.
-func (s *Supervisor) Workload(mcp, digest string, session upstream.Peer) (upstream.Server, error) {
-	w := &workload{supervisor: s, mcp: mcp, digest: digest, session: session}
+// Workload returns the server of one session, if the recipe that the route names is the one that is serving.
+func (s *Supervisor) Workload(route edgeproto.Route, session upstream.Peer) (upstream.Server, error) {
+	w := &workload{supervisor: s, mcp: route.MCP, digest: route.Digest, user: route.Subject, session: session}
 	if _, err := w.deployment(s.Report()); err != nil {
 		return nil, err
 	}
@@ -74,6 +76,9 @@ func (w *workload) deployment(report *Report) (*deployment, error) {
 	switch d := report.deployments[w.mcp]; {
 	case d == nil:
 		return nil, fault.New(fault.Unavailable, "%.64q is not deployed on this device: ask your operator to place it here.", w.mcp)
+	case d.serving != nil && d.serving.owner != "" && d.serving.owner != w.user:
+		return nil, fault.New(fault.Grant, "%s uses the account of this device's owner, and serves only them: use it on a device of your own.", w.mcp).
+			With(fault.Details{MCP: w.mcp, Reason: "not_owner"})
 	case d.serving != nil && d.serving.digest == w.digest:
 		return d, nil
 	case d.blocked != nil:
@@ -100,7 +105,7 @@ func (w *workload) enter() (*instance, error) {
 		return nil, fault.New(fault.Capacity, "the device already runs its limit of %d workloads (max_workloads): end a session, or try later.", report.Capacity).
 			With(fault.Details{MCP: w.mcp})
 	default:
-		w.current = &instance{edition: d.serving, server: s.open(d.serving, w.session, d.callTimeout)}
+		w.current = &instance{edition: d.serving, session: w.session, server: s.open(d.serving, w.session, d.callTimeout)}
 		s.instances[w.current] = struct{}{}
 		s.running++
 		s.announce(edgeproto.WorkloadStarted, d.serving, "")
