@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/login"
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/edgeagent"
 	"github.com/fentaris/fentaris-go/engine/redact"
@@ -18,12 +19,17 @@ const maxValueFile = 1 << 20
 
 func deviceSetupCommand() *cobra.Command {
 	var settings, files []string
+	var signIn signInFlags
 	cmd := addJSONFlag(addYesFlag(&cobra.Command{
 		Use:   "setup [MCP]",
 		Short: "Review a server, agree to it and give it its values",
 		Long: "Shows what a server will run, what it may touch and what has changed since you last agreed, and asks for its values.\n" +
+			"If the server needs your account, it then has you sign in, and keeps the tokens on this device.\n" +
 			"With no MCP, it goes through all that are waiting.",
 		RunE: onDevice(func(cmd *cobra.Command, agent *edgeagent.Agent, names []string) error {
+			if signIn.again && len(names) == 0 {
+				return errors.New("name the MCP to sign in to: `fentaris edge setup MCP --sign-in`")
+			}
 			values, err := setupValues(cmd, settings, files)
 			if err == nil && len(names) == 0 {
 				names, err = awaitingSetup(cmd, agent)
@@ -38,9 +44,10 @@ func deviceSetupCommand() *cobra.Command {
 			var done []edgeagent.Deployment
 			var failures error
 			for _, name := range names {
-				deployment, err := agent.Setup(cmd.Context(), edgeagent.SetupRequest{MCP: name, Values: values, Agreed: yes, Progress: terminal.Progress(cmd.ErrOrStderr())})
+				request := edgeagent.SetupRequest{MCP: name, Values: values, Agreed: yes, Progress: terminal.Progress(cmd.ErrOrStderr())}
+				deployment, err := agent.Setup(cmd.Context(), signIn.addTo(cmd, request))
 				switch {
-				case err == nil:
+				case err == nil, errors.Is(err, edgeagent.ErrNotSignedIn):
 					done = append(done, deployment)
 				case len(names) > 1 && errors.Is(err, edgeagent.ErrDeclined):
 					note(cmd, "Skipped %s.", name)
@@ -58,7 +65,30 @@ func deviceSetupCommand() *cobra.Command {
 	}))
 	cmd.Flags().StringArrayVar(&settings, "set", nil, "give a value, as `FIELD=VALUE`; repeat it for several folders")
 	cmd.Flags().StringArrayVar(&files, "set-file", nil, "read a value from a file, as `FIELD=PATH`, or from standard input with FIELD=-")
+	cmd.Flags().BoolVar(&signIn.again, "sign-in", false, "sign in again, or as someone else")
+	cmd.Flags().BoolVar(&signIn.later, "no-sign-in", false, "save consent and values, and leave the sign-in for later")
+	cmd.Flags().BoolVar(&signIn.noBrowser, "no-browser", false, "only print the address at which to sign in")
+	cmd.Flags().Uint16Var(&signIn.port, "callback-port", 0, "have the browser return to this `PORT` on 127.0.0.1, for a provider that wants a fixed one")
+	cmd.MarkFlagsMutuallyExclusive("sign-in", "no-sign-in")
 	return cmd
+}
+
+type signInFlags struct {
+	again, later, noBrowser bool
+	port                    uint16
+}
+
+func (f signInFlags) addTo(cmd *cobra.Command, request edgeagent.SetupRequest) edgeagent.SetupRequest {
+	request.SignInAgain, request.CallbackPort = f.again, int(f.port)
+	if !f.later {
+		request.ShowSignIn = func(address string) {
+			note(cmd, "Sign in to %s at this address:\n\n  %s\n", request.MCP, address)
+			if !f.noBrowser {
+				login.OpenBrowser(address)
+			}
+		}
+	}
+	return request
 }
 
 func reportSetup(cmd *cobra.Command, agent *edgeagent.Agent, done []edgeagent.Deployment) error {
@@ -72,6 +102,10 @@ func reportSetup(cmd *cobra.Command, agent *edgeagent.Agent, done []edgeagent.De
 			outcome = "is set up, and will serve once the agent runs: " + status.Next + "."
 		}
 		for _, deployment := range done {
+			if deployment.Next != "" {
+				fmt.Fprintf(w, "%s awaits your sign-in: %s.\n", redact.Line(deployment.MCP), redact.Line(deployment.Next))
+				continue
+			}
 			fmt.Fprintln(w, terminal.Paint(w, terminal.Green, redact.Line(deployment.MCP)), outcome)
 		}
 	})

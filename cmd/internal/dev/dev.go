@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/login"
 	"github.com/fentaris/fentaris-go/cmd/internal/process"
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/config"
@@ -48,6 +49,8 @@ type pair struct {
 	agent           *edgeagent.Agent
 	// tried holds the recipes that setup has been run for, so that a failure is reported once.
 	tried map[string]string
+	// signedIn names the MCPs whose tokens are revoked at the end, since the state that holds them is thrown away.
+	signedIn []string
 }
 
 // Run serves the folder, which compiles to cat, and follows its changes until parent ends.
@@ -85,6 +88,11 @@ func Run(parent context.Context, cat *catalog.Catalog, options Options) error {
 		return err
 	}
 	running.Go(func() { stop(d.agent.Run(ctx)) })
+	defer func() {
+		for _, mcp := range d.signedIn {
+			_ = d.agent.Deny(context.WithoutCancel(ctx), mcp) // They are erased all the same.
+		}
+	}()
 
 	if err := d.setUp(ctx); err != nil {
 		return err
@@ -135,6 +143,11 @@ func (d *pair) setUp(ctx context.Context) error {
 		d.tried[review.MCP] = review.Digest
 		request := edgeagent.SetupRequest{MCP: review.MCP, Values: d.Values[review.MCP], Agreed: true, Digest: review.Digest}
 		request.Progress = terminal.Progress(d.Err)
+		request.ShowSignIn = func(address string) {
+			d.signedIn = append(d.signedIn, review.MCP)
+			terminal.Notef(d.Err, "Sign in to %s at this address:\n\n  %s\n", review.MCP, address)
+			login.OpenBrowser(address)
+		}
 		if _, failure := d.agent.Setup(ctx, request); errors.Is(failure, edgeagent.ErrCancelled) {
 			return errors.Join(err, failure)
 		} else if failure != nil {
