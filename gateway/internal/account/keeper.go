@@ -80,13 +80,22 @@ func (k *keeper) Lock(ctx context.Context) (newest *oauthclient.Grant, unlock fu
 	if unlock, err = k.service.leases.take(ctx, k.ID); err != nil {
 		return nil, nil, k.unstored(err)
 	}
-	if err = k.service.DB.Sync(ctx); err != nil {
-		err = k.unstored(err)
-	} else if newest, err = k.Load(); err == nil {
-		return newest, unlock, nil
+	if newest, err = k.newest(ctx); err != nil {
+		unlock()
+		return nil, nil, err
 	}
-	unlock()
-	return nil, nil, err
+	return newest, unlock, nil
+}
+
+// newest also serves a connection that new values have replaced, which may have a refreshed grant left to save.
+func (k *keeper) newest(ctx context.Context) (*oauthclient.Grant, error) {
+	if err := k.service.DB.Sync(ctx); err != nil {
+		return nil, k.unstored(err)
+	}
+	if r, found := k.service.accounts.Lookup(k.key()); found && r.SignIn == k.signIn {
+		return k.decrypt(r)
+	}
+	return nil, k.service.superseded(k.ID)
 }
 
 func (k *keeper) Save(ctx context.Context, grant *oauthclient.Grant) error {

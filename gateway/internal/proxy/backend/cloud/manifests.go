@@ -169,6 +169,10 @@ func (b *Backend) entry(route backend.Route, effort backend.Effort) (e *entry, b
 			e.began = time.Now() // A list waits for a server once, and not again at each retry.
 		}
 		p := &probe{Backend: b, entry: e, sessions: e.sessions, unwatchLast: e.unwatch}
+		if route.User != "" {
+			b.probes.Go(func() { p.runPersonal(e.ctx) })
+			return e, e.began
+		}
 		var ctx context.Context
 		ctx, e.unwatch = context.WithCancel(e.ctx)
 		b.probes.Go(func() { p.run(ctx) })

@@ -44,10 +44,6 @@ type probe struct {
 }
 
 func (p *probe) run(ctx context.Context) {
-	if p.entry.route.User != "" {
-		p.runPersonal(ctx)
-		return
-	}
 	route, changes := p.entry.route, listChanges{syncs.NewSignal(), p.entry.toolsChanged}
 	shared := route.Isolation == catalog.IsolateShared
 	if p.sessions == one && !shared && p.family(route.MCP).copies.Occupied(ctx) {
