@@ -11,8 +11,10 @@ import (
 // holds a few megabytes collects every few hundred calls.
 const headroom = 12 << 20
 
-// CollectForDaemon gives the process its headroom, unless the operator has set GOGC.
+// CollectForDaemon returns to the system what loading took, and gives the process its headroom, unless the operator has
+// set GOGC.
 func CollectForDaemon() {
+	debug.FreeOSMemory()
 	if os.Getenv("GOGC") == "" {
 		keepHeadroom(0)
 	}
@@ -29,11 +31,14 @@ func keepHeadroom(percent int) {
 	runtime.AddCleanup(new(*byte), keepHeadroom, wanted)
 }
 
-// garbagePercent lets the garbage be one to three times what is live. A heap that is mostly large messages is cheap to
-// collect, since they hold no pointers, and gets less.
+// garbagePercent lets the garbage be one to three times what is live. A heap with many large messages or much ciphertext is
+// cheaper to collect, since they hold no pointers, and gets less.
 func garbagePercent(live, scanned uint64) int {
-	if live > 8*headroom && live > 4*scanned {
+	switch {
+	case live > 8*headroom && live > 4*scanned:
 		return 25
+	case live > 2*headroom && 2*live > 3*scanned:
+		return 50
 	}
 	return 100 * int(min(max(headroom/live, 1), 3))
 }

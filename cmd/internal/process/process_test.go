@@ -47,7 +47,7 @@ func TestASmallHeapGetsMoreRoomAndOneOfMessagesLess(t *testing.T) {
 	for _, c := range []struct {
 		live, scanned uint64
 		want          int
-	}{{mib, mib, 300}, {6 * mib, mib, 200}, {500 * mib, 400 * mib, 100}, {500 * mib, 10 * mib, 25}} {
+	}{{mib, mib, 300}, {6 * mib, mib, 200}, {40 * mib, 10 * mib, 50}, {40 * mib, 30 * mib, 100}, {500 * mib, 400 * mib, 100}, {500 * mib, 10 * mib, 25}} {
 		if got := garbagePercent(c.live, c.scanned); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}
