@@ -22,11 +22,7 @@ func serveEcho(args []string) error {
 	if len(args) > 0 {
 		count, _ = strconv.Atoi(args[0])
 	}
-	tools := make([]string, count)
-	for i := range tools {
-		tools[i] = fmt.Sprintf(`{"name":"echo%d","description":"Returns the text that it is given, unchanged, as one piece of text content.",`+
-			`"inputSchema":{"type":"object","properties":{"text":{"type":"string","description":"Any text."}},"required":["text"]}}`, i)
-	}
+	tools := echoTools(count)
 	var out []byte
 	for in := bufio.NewReaderSize(os.Stdin, lineBuffer); ; {
 		line, err := in.ReadSlice('\n')
@@ -43,23 +39,37 @@ func serveEcho(args []string) error {
 		if err != nil || !request.IsRequest() {
 			continue
 		}
-		out = append(append(out[:0], `{"jsonrpc":"2.0","id":`...), request.ID...)
-		switch request.Method {
-		case "tools/call":
-			out = append(out, `,"result":{"content":[{"type":"text","text":`...)
-			out = append(append(out, textFor(mcpwire.Get(request.Params, "arguments"))...), `}]}`...)
-		case "initialize":
-			out = append(out, `,"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}}`...)
-		case "tools/list":
-			out = append(out, `,"result":{"tools":[`+strings.Join(tools, ",")+`]}`...)
-		default:
-			out = append(out, `,"error":{"code":-32601,"message":"no such method"}`...)
-		}
-		out = append(out, "}\n"...)
+		out = appendEcho(out[:0], request, tools)
 		if _, err := os.Stdout.Write(out); err != nil {
 			return err
 		}
 	}
+}
+
+func echoTools(count int) string {
+	tools := make([]string, count)
+	for i := range tools {
+		tools[i] = fmt.Sprintf(`{"name":"echo%d","description":"Returns the text that it is given, unchanged, as one piece of text content.",`+
+			`"inputSchema":{"type":"object","properties":{"text":{"type":"string","description":"Any text."}},"required":["text"]}}`, i)
+	}
+	return strings.Join(tools, ",")
+}
+
+// appendEcho adds the answer to a request, as one line.
+func appendEcho(out []byte, request mcpwire.Message, tools string) []byte {
+	out = append(append(out, `{"jsonrpc":"2.0","id":`...), request.ID...)
+	switch request.Method {
+	case "tools/call":
+		out = append(out, `,"result":{"content":[{"type":"text","text":`...)
+		out = append(append(out, textFor(mcpwire.Get(request.Params, "arguments"))...), `}]}`...)
+	case "initialize":
+		out = append(out, `,"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}}`...)
+	case "tools/list":
+		out = append(out, `,"result":{"tools":[`+tools+`]}`...)
+	default:
+		out = append(out, `,"error":{"code":-32601,"message":"no such method"}`...)
+	}
+	return append(out, "}\n"...)
 }
 
 // textFor returns the argument "text", or if that is a number, a text of so many bytes.

@@ -1,8 +1,8 @@
 // Command bench measures a freshly built Fentaris over loopback, and prints Markdown tables. Run it from the checkout:
 //
-//	bench [relay|token|list|idle|flood|scale] [flags]
+//	bench [relay|token|accounts|list|idle|flood|scale] [flags]
 //
-// With no argument it runs them all. It also runs itself as the echo server and as the two baseline bridges.
+// With no argument it runs them all. It also runs itself as the servers and as the two baseline bridges.
 package main
 
 import (
@@ -21,10 +21,10 @@ type measurement struct {
 	run  func(ctx context.Context, binary string, args []string) error
 }
 
-var measurements = []measurement{{"relay", relay}, {"token", token}, {"list", list}, {"idle", idle}, {"flood", flood}, {"scale", scale}}
+var measurements = []measurement{{"relay", relay}, {"token", token}, {"accounts", accounts}, {"list", list}, {"idle", idle}, {"flood", flood}, {"scale", scale}}
 
 // roles are the programs that a measurement starts.
-var roles = map[string]func(args []string) error{"echo": serveEcho, "floor": serveFloor, "sdk-bridge": serveSDKBridge}
+var roles = map[string]func(args []string) error{"echo": serveEcho, "hosted": serveHosted, "floor": serveFloor, "sdk-bridge": serveSDKBridge}
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -41,7 +41,7 @@ func run(args []string) error {
 		}
 		chosen = slices.DeleteFunc(slices.Clone(measurements), func(m measurement) bool { return m.name != args[0] })
 		if args = args[1:]; len(chosen) == 0 {
-			return errors.New("use `bench [relay|token|list|idle|flood|scale]`")
+			return errors.New("use `bench [relay|token|accounts|list|idle|flood|scale]`")
 		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -48,7 +49,9 @@ func withRig(ctx context.Context, binary, config string, measure func(*rig) erro
 }
 
 // fill completes a configuration, in which %[1]q is this program and %[2]q the rig's folder.
-func (r *rig) fill(config string) string { return fmt.Sprintf(config, r.self, r.dir) }
+func (r *rig) fill(config string) string {
+	return strings.NewReplacer("%[1]q", strconv.Quote(r.self), "%[2]q", strconv.Quote(r.dir)).Replace(config)
+}
 
 // serve starts the gateway, and waits until it answers.
 func (r *rig) serve(ctx context.Context, address string) (err error) {

@@ -45,37 +45,50 @@ func (r *rig) signIn(ctx context.Context) (string, error) {
 	}}
 	verifier := oauth2.GenerateVerifier()
 	request := client.AuthCodeURL("", oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", r.url+"/mcp"))
-	jar, _ := cookiejar.New(nil) // It has no way to fail.
-	browser := http.Client{Jar: jar, CheckRedirect: func(next *http.Request, _ []*http.Request) error {
-		if !strings.HasPrefix(next.URL.String(), r.url+"/") {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
-
-	asked, err := browser.PostForm(r.url+"/_fentaris/console/sign-in", url.Values{"key": {r.key}, "next": {request}})
+	agreed, err := r.press(newBrowser(r.url), r.key, request, url.Values{"verdict": {"allow"}})
 	if err != nil {
 		return "", err
 	}
-	defer asked.Body.Close()
-	page, err := io.ReadAll(asked.Body)
-	if err != nil {
-		return "", err
-	}
-	_, formToken, _ := strings.Cut(string(page), `name="token" value="`)
-	formToken, _, _ = strings.Cut(formToken, `"`)
-	agreed, err := browser.PostForm(r.url+request, url.Values{"token": {formToken}, "verdict": {"allow"}})
-	if err != nil {
-		return "", err
-	}
-	defer agreed.Body.Close()
-	answer, err := agreed.Location()
-	if err != nil {
-		return "", fmt.Errorf("the consent page answered %s", agreed.Status)
-	}
-	tokens, err := client.Exchange(ctx, answer.Query().Get("code"), oauth2.VerifierOption(verifier))
+	tokens, err := client.Exchange(ctx, agreed.Query().Get("code"), oauth2.VerifierOption(verifier))
 	if err != nil {
 		return "", err
 	}
 	return tokens.AccessToken, nil
+}
+
+// newBrowser keeps cookies, and stops at a redirect that leaves the gateway.
+func newBrowser(gateway string) *http.Client {
+	jar, _ := cookiejar.New(nil) // It has no way to fail.
+	return &http.Client{Jar: jar, CheckRedirect: func(next *http.Request, _ []*http.Request) error {
+		if !strings.HasPrefix(next.URL.String(), gateway+"/") {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}}
+}
+
+// press signs in with a key on the way to a page, sends its form, and returns the address elsewhere that this leads to.
+func (r *rig) press(browser *http.Client, key, page string, fields url.Values) (*url.URL, error) {
+	asked, err := browser.PostForm(r.url+"/_fentaris/console/sign-in", url.Values{"key": {key}, "next": {page}})
+	if err != nil {
+		return nil, err
+	}
+	defer asked.Body.Close()
+	source, err := io.ReadAll(asked.Body)
+	if err != nil {
+		return nil, err
+	}
+	_, formToken, _ := strings.Cut(string(source), `name="token" value="`)
+	formToken, _, _ = strings.Cut(formToken, `"`)
+	fields.Set("token", formToken)
+	sent, err := browser.PostForm(r.url+page, fields)
+	if err != nil {
+		return nil, err
+	}
+	defer sent.Body.Close()
+	next, err := sent.Location()
+	if err != nil {
+		return nil, fmt.Errorf("the page answered %s", sent.Status)
+	}
+	return next, nil
 }
