@@ -279,6 +279,32 @@ func TestTokensStayWithTheAddressThatTheyWereFor(t *testing.T) {
 	}
 }
 
+func TestAClientSecretStaysWithItsFirstProviderEvenAfterADenial(t *testing.T) {
+	t.Parallel()
+	options := oauthtest.Options{ClientID: "app", ClientSecret: secret}
+	r, second := startSignInRig(t, options, catalog.OAuth{}), oauthtest.Start(t, options)
+	var named atomic.Pointer[oauthtest.Provider]
+	named.Store(r.provider)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		named.Load().Guard(http.NotFoundHandler()).ServeHTTP(w, request)
+	}))
+	defer server.Close()
+	r.gateway.desire(deploy("web", oauthRecipe(server.URL, catalog.OAuth{ClientID: "app", ClientSecret: catalog.Template{{Setup: "secret"}}})))
+	given := SetupRequest{Values: map[string][]string{"secret": {secret}}}
+	if page, _ := r.trySignIn("alice", given); !strings.Contains(page, "You are signed in") {
+		t.Fatalf("the page is %q", page)
+	}
+	must(t, r.Deny(t.Context(), "web"))
+	named.Store(second)
+	r.provider = second
+	if page, err := r.trySignIn("alice", SetupRequest{}); page != "" || err == nil || !strings.Contains(err.Error(), "goes only to the first one") {
+		t.Errorf("%v, with the page %q", err, page)
+	}
+	if page, _ := r.trySignIn("alice", given); !strings.Contains(page, "You are signed in") {
+		t.Errorf("with a secret given anew, the page is %q", page)
+	}
+}
+
 func TestTokensAreRevokedAndForgotten(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string]func(*signInRig){
