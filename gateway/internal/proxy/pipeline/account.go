@@ -16,13 +16,14 @@ import (
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 )
 
 const (
 	// connectWait is how long a call waits for its caller to connect. Many clients give up after a minute.
 	connectWait = 50 * time.Second
-	// invitationKey names the gateway's own question among a stateless client's inputResponses.
-	invitationKey = "fentaris/account"
+	// invitation names the gateway's own question to a stateless client, and stands for the place of a call that waits for it.
+	invitation = "fentaris/account"
 
 	notifyElicitationComplete = "notifications/elicitation/complete"
 )
@@ -67,23 +68,34 @@ func (c *call) mayInvite(err error) bool {
 		c.method != mcpwire.MethodComplete && c.method != mcpwire.MethodSubscribe && mcpwire.Get(c.Client.Capabilities, "elicitation", "url") != nil
 }
 
-// invite asks the client to open the link, and waits a while for the person. A stateless client is asked by the reply,
-// and the wait is in its next request.
-func (c *call) invite(ctx context.Context) (question upstream.Reply, connected bool) {
-	p := c.session.pipeline
-	accounts, id := p.Router.Cloud.Accounts, mcpwire.Member{Name: "elicitationId", Value: mcpwire.Quote(rand.Text())}
-	params := mcpwire.Object(
+// invite asks the client to open the link, and runs the call from the top if the person connects in time. A stateless
+// client is asked by the reply, and its next request waits.
+func (c *call) invite(ctx context.Context, refusal error) (upstream.Reply, error) {
+	question := mcpwire.Object(
 		mcpwire.Member{Name: "mode", Value: mcpwire.Quote("url")},
-		mcpwire.Member{Name: "url", Value: mcpwire.Quote(accounts.Link(c.account()))},
+		mcpwire.Member{Name: "url", Value: mcpwire.Quote(c.session.pipeline.Router.Cloud.Accounts.Link(c.account()))},
 		mcpwire.Member{Name: "message", Value: mcpwire.Quote(fmt.Sprintf("Connect your own account to use %s.", c.mcp))})
-	answer := c.invitationAnswer()
-	if c.Stateless() && answer == nil {
-		request := mcpwire.Object(mcpwire.Member{Name: "method", Value: mcpwire.Quote(mcpwire.MethodElicit)}, mcpwire.Member{Name: "params", Value: params})
-		return upstream.Reply{Result: mcpwire.Object(
+	if c.Stateless() && !c.invited {
+		request := mcpwire.Object(mcpwire.Member{Name: "method", Value: mcpwire.Quote(mcpwire.MethodElicit)}, mcpwire.Member{Name: "params", Value: question})
+		result, err := c.session.Continuations.Suspend(c.identity(), invitation, c.Continuation, mcpwire.Object(
 			mcpwire.Member{Name: "resultType", Value: mcpwire.Quote(mcpwire.ResultInputRequired)},
-			mcpwire.Member{Name: "inputRequests", Value: mcpwire.Object(mcpwire.Member{Name: invitationKey, Value: request})})}, false
+			mcpwire.Member{Name: "inputRequests", Value: mcpwire.Object(mcpwire.Member{Name: invitation, Value: request})}))
+		if err != nil {
+			return upstream.Reply{}, refusal
+		}
+		return upstream.Reply{Result: result}, nil
 	}
+	if !c.awaitConnection(ctx, question) {
+		return upstream.Reply{}, session.Cause(ctx, refusal)
+	}
+	again := c.session.newCall(c.Request, c.method, c.params)
+	again.earlier = &c.Continuation
+	return again.run(ctx)
+}
 
+// awaitConnection reports whether the person has agreed to open the link, and has connected.
+func (c *call) awaitConnection(ctx context.Context, question jsontext.Value) bool {
+	p := c.session.pipeline
 	// The call must not run for a client that has gone, nor hold up a gateway that is stopping.
 	ctx, cancel := context.WithTimeout(ctx, connectWait)
 	defer cancel()
@@ -95,26 +107,19 @@ func (c *call) invite(ctx context.Context) (question upstream.Reply, connected b
 		case <-ctx.Done():
 		}
 	}()
+	answer, id := mcpwire.Get(c.responses, invitation), mcpwire.Member{Name: "elicitationId", Value: mcpwire.Quote(rand.Text())}
 	if !c.Stateless() {
-		reply, _ := c.Ask(ctx, mcpwire.MethodElicit, mcpwire.Edit(params, id)) // No answer is no consent.
+		reply, _ := c.Ask(ctx, mcpwire.MethodElicit, mcpwire.Edit(question, id)) // No answer is no consent.
 		answer = reply.Result
 	}
 	if mcpwire.GetString(answer, "action") != "accept" {
-		return question, false
+		return false
 	}
-	if accounts.Await(ctx, c.account()); ctx.Err() != nil || !p.Users.Valid(c.Principal) {
-		return question, false
+	if p.Router.Cloud.Accounts.Await(ctx, c.account()); ctx.Err() != nil || !p.Users.Valid(c.Principal) {
+		return false
 	}
 	if !c.Stateless() {
 		c.Stream.Send(mcpwire.Message{Method: notifyElicitationComplete, Params: mcpwire.Object(id)})
 	}
-	return question, true
-}
-
-// invitationAnswer is nil unless a stateless client has come back from the gateway's own question.
-func (c *call) invitationAnswer() jsontext.Value {
-	if c.responses == nil || c.resumed != nil {
-		return nil
-	}
-	return mcpwire.Get(c.responses, invitationKey)
+	return true
 }

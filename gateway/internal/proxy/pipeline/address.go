@@ -157,8 +157,8 @@ func (c *call) relayedParams(ctx context.Context) jsontext.Value {
 	if c.resumed != nil {
 		changes = append(changes, mcpwire.Member{Name: "requestState", Value: c.resumed.Server})
 	}
-	if c.invitationAnswer() != nil {
-		changes = append(changes, mcpwire.Member{Name: "inputResponses"})
+	if c.invited {
+		changes = append(changes, mcpwire.Member{Name: "requestState"}, mcpwire.Member{Name: "inputResponses"})
 	}
 	if c.session.pipeline.Router.Observer.Tracing() {
 		if parent := observe.TraceParent(ctx); parent != "" {

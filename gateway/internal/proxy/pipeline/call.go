@@ -3,6 +3,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -34,6 +35,8 @@ type call struct {
 	// child is set for a call that Edge Control makes, and dryRun for one that is only explained.
 	child  *ChildCall
 	dryRun bool
+	// earlier is what the same call was counted and approved for, before its caller connected their account.
+	earlier *input.Continuation
 
 	// From prepare. Resumed is the state that a continuation came with, and planned is set once routing has been asked.
 	address
@@ -43,8 +46,9 @@ type call struct {
 	planned  bool
 	resumed  *input.State
 	input.Continuation
-	// connecting marks a call to connect_account, which the gateway answers itself.
-	connecting bool
+	// connecting marks a call to connect_account, which the gateway answers itself, and invited one that comes back from
+	// the gateway's invitation to connect.
+	connecting, invited bool
 
 	// From admit. There are several admissions when policy changed while the call waited.
 	admissions []govern.Admission
@@ -90,15 +94,26 @@ func (c *call) prepare(ctx context.Context) (err error) {
 	if err := c.parse(ctx); err != nil {
 		return err
 	}
+	err = c.resume() // A continuation is used up even if it is denied, or its call would stay parked.
 	if c.connecting = c.namesConnectTool(ctx); c.connecting {
-		return c.prepareConnect()
+		return cmp.Or(err, c.prepareConnect())
 	}
-	// A continuation is used up even if it is denied, or its call would stay parked.
-	c.resumed, c.Continuation, err = c.session.Continuations.Resume(c.identity(), c.state, c.responses)
 	if err = errors.Join(c.authorize(), err); err != nil {
 		return err
 	}
 	return c.planRoute(ctx)
+}
+
+// resume takes up what the call has been through already: in an earlier request, or before its caller connected.
+func (c *call) resume() (err error) {
+	c.resumed, c.Continuation, err = c.session.Continuations.Resume(c.identity(), c.state, c.responses)
+	if c.invited = c.resumed != nil && c.resumed.Place == invitation; c.invited {
+		c.resumed = nil // No server has asked anything.
+	}
+	if c.earlier != nil {
+		c.Continuation = *c.earlier
+	}
+	return err
 }
 
 // authorize asks policy. What can never be allowed looks as if it did not exist.
@@ -155,12 +170,12 @@ func (c *call) planRoute(ctx context.Context) (err error) {
 }
 
 // countRefusal is the end of a call that prepare has failed. One that policy allows outright counts against limits all the
-// same, and hears of a limit first, so that a client which keeps trying is slowed.
+// same, and hears of a limit first, so that a client which keeps trying is slowed. Asking for the link to connect is free.
 func (c *call) countRefusal(ctx context.Context, err error) error {
 	if !c.planned {
 		return err
 	}
-	if !c.needsApproval() {
+	if !c.needsApproval() && fault.From(err, "").Details.URL == "" {
 		if limited := c.askGate(ctx, nil); limited != nil {
 			return limited
 		}

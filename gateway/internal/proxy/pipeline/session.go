@@ -120,21 +120,14 @@ func (c *call) view() listing.View {
 	return listing.View{Lister: s.pipeline.Lister, Viewer: c.query.Viewer, Request: c.Request, Pins: s.Pins, Workloads: s.Workloads, Links: s.links}
 }
 
-// Call runs a request that has begun, and that names a tool, a prompt or a resource. One that lacked only its caller's account
-// did not run, and runs from the top if they connect while it waits.
+// Call runs a request that has begun, and that names a tool, a prompt or a resource.
 func (s *Session) Call(ctx context.Context, r *session.Request) (upstream.Reply, error) {
 	c := s.newCall(r, r.Message.Method, r.Message.Params)
 	reply, err := c.run(ctx)
-	if err == nil || !c.mayInvite(err) {
-		return reply, err
+	if err != nil && c.mayInvite(err) {
+		return c.invite(ctx, err)
 	}
-	switch question, connected := c.invite(ctx); {
-	case question.Result != nil:
-		return question, nil
-	case connected:
-		return s.newCall(r, r.Message.Method, r.Message.Params).run(ctx)
-	}
-	return reply, session.Cause(ctx, err)
+	return reply, err
 }
 
 // List serves a request for a list.
