@@ -40,6 +40,8 @@ var defaultClient = sync.OnceValue(func() *http.Client {
 type remote struct {
 	conn   *conn
 	client http.Client
+	// lastToken is nil until a TokenSource has given one.
+	lastToken atomic.Pointer[string]
 }
 
 func newRemote(c *conn) (*remote, error) {

@@ -41,7 +41,13 @@ func (r *remote) do(ctx context.Context, method, address string, header http.Hea
 		return r.request(ctx, method, address, header, body)
 	}
 	token, err := tokens.Token(ctx)
+	if last := r.lastToken.Load(); err != nil && last != nil && method == http.MethodDelete {
+		token, err = *last, nil // The account has been replaced or ended, and its session must end too.
+	}
 	for resent := false; err == nil; resent = true {
+		if last := r.lastToken.Load(); last == nil || *last != token {
+			r.lastToken.Store(new(token))
+		}
 		if token != "" {
 			header.Set("Authorization", "Bearer "+token)
 		}

@@ -108,3 +108,22 @@ func TestALackOfTokensIsNoFailureOfTheServer(t *testing.T) {
 	tokens.spent.Store(false)
 	s.must(Request{Method: mcpwire.MethodListTools})
 }
+
+func TestASessionIsEndedWithTheTokenThatItHad(t *testing.T) {
+	t.Parallel()
+	var ended atomic.Value
+	handler := sdkHandler(&sdkCounts{}, mcp.StreamableHTTPOptions{})
+	launch, tokens := httpLaunch(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodDelete {
+			ended.Store(r.Header.Get("Authorization"))
+		}
+		handler.ServeHTTP(w, r)
+	})), &numbered{}
+	launch.Tokens = tokens
+	s := open(t, launch, Config{})
+	s.must(Request{Method: mcpwire.MethodListTools, Client: legacyClient})
+	tokens.spent.Store(true)
+	if _ = s.Close(); ended.Load() != "Bearer "+tokenNumber(0) {
+		t.Errorf("it was ended with %.20v", ended.Load())
+	}
+}
