@@ -74,9 +74,10 @@ func findingsOf(m *upstream.Manifest) (found []Finding) {
 }
 
 // Findings returns what is mended or withheld of the lists, the withheld first, and then what was in recent results.
-func (i *Index) Findings() []Finding { return append(i.listFindings(), i.log.inResults()...) }
+func (i *Index) Findings() []Finding { return append(i.ListFindings(), i.log.inResults()...) }
 
-func (i *Index) listFindings() []Finding {
+// ListFindings leaves out the results, which may have been anyone's.
+func (i *Index) ListFindings() []Finding {
 	all := slices.Clone(i.findings)
 	for _, t := range i.Tables {
 		all = append(all, t.findings...)

@@ -128,7 +128,7 @@ func (x *Indexer) Of(mcp string, m *upstream.Manifest) *Index {
 		index.log = log.(*findingLog)
 		if known, found = x.indexes.LoadOrStore(key, index); !found {
 			runtime.AddCleanup(m, func(key indexKey) { x.indexes.Delete(key) }, key)
-			found := slices.DeleteFunc(index.listFindings(), func(f Finding) bool { return f.Reason == stillReading })
+			found := slices.DeleteFunc(index.ListFindings(), func(f Finding) bool { return f.Reason == stillReading })
 			for _, f := range found[:min(len(found), maxReported)] {
 				index.log.note(&index.log.listed, f)
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/health"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
@@ -45,7 +46,7 @@ func (m *Monitor) List(ctx context.Context, who auth.Principal, named string) ([
 			server := adminapi.Server{MCP: mcp, RunsOn: target, SilentGateways: seen.silent}
 			server.Calls, server.Errors = seen.count(mcp, target)
 			if target == catalog.Cloud {
-				m.describeCloud(&server, s, seen)
+				m.describeCloud(ctx, &server, s, seen)
 			} else {
 				m.describeDevices(ctx, &server, s, seen)
 			}
@@ -62,7 +63,7 @@ func (m *Monitor) probeAll(ctx context.Context, s *scope, mcp string) {
 	var routes []backend.Route
 	for _, target := range s.targets(mcp) {
 		if target == catalog.Cloud {
-			probes.Go(func() { m.probeEverywhere(ctx, mcp, s.who.User, s.Catalog.MCPs[mcp].Recipe.Stdio == nil) })
+			probes.Go(func() { m.probeEverywhere(ctx, mcp, m.Users.UserOf(s.who), s.Catalog.MCPs[mcp].Recipe.Stdio == nil) })
 			continue
 		}
 		devices, _ := s.devicesOf(mcp, target)
@@ -83,7 +84,7 @@ func (m *Monitor) probeAll(ctx context.Context, s *scope, mcp string) {
 	}
 }
 
-func (m *Monitor) describeCloud(server *adminapi.Server, s *scope, seen *survey) {
+func (m *Monitor) describeCloud(ctx context.Context, server *adminapi.Server, s *scope, seen *survey) {
 	server.ServerState = s.describe(seen.state(place{MCP: server.MCP}))
 	if s.seesAll() {
 		server.FailingGateways = seen.failingGateways(server.MCP)
@@ -96,7 +97,16 @@ func (m *Monitor) describeCloud(server *adminapi.Server, s *scope, seen *survey)
 			server.Status, server.Reason, server.Waiting = adminapi.ServerFailing, fault.From(own, "").Message, fault.Is(own, fault.AccountRequired)
 		}
 	}
-	server.Findings = s.disclose(server.MCP, seen.findings(func(at place) bool { return at == place{MCP: server.MCP} }))
+	findings := seen.findings(func(at place) bool { return at == place{MCP: server.MCP} })
+	if s.Personal[server.MCP] { // Only the asker's own list is theirs to know of.
+		asker := live.Viewer{Snapshot: s.Snapshot, Subject: catalog.Subject{ID: m.Users.UserOf(s.who)}}
+		for _, source := range m.Router.Cloud.Sources(ctx, asker, catalog.Cloud, []string{server.MCP}, backend.Cached) {
+			for _, found := range source.Index.ListFindings() {
+				findings = append(findings, adminapi.Finding(found))
+			}
+		}
+	}
+	server.Findings = s.disclose(server.MCP, findings)
 }
 
 // describeDevices gives a target the state of its most urgent device.

@@ -112,10 +112,7 @@ func (b *Backend) open(route backend.Route, config upstream.Config) upstream.Ser
 	config.Name, config.CallTimeout, config.PrivatePath = name, time.Duration(route.Catalog.MCPs[name].CallTimeout), true
 	config.Launch = func(ctx context.Context) (upstream.Launch, error) { return b.launch(ctx, route, &masks) }
 	config.Stderr = func(line string) { b.Observer.Log.Info("server output", "mcp", name, "line", line) }
-	// One person's server may fail for reasons of their own, which must not end another's probe.
-	if config.OutputLimit = f.outputLimit; route.User == "" {
-		config.Copies = &f.copies
-	}
+	config.OutputLimit, config.Copies = f.outputLimit, b.copies(route)
 	if route.Isolation != catalog.IsolateShared {
 		return upstream.OpenMasked(upstream.Open, config, masks.current)
 	}
@@ -123,6 +120,19 @@ func (b *Backend) open(route backend.Route, config upstream.Config) upstream.Ser
 		config.Session, config.Shared, config.Probe = peers, true, false
 		return upstream.OpenMasked(upstream.Open, config, masks.current)
 	})
+}
+
+// copies are those of one person for a server that is their own: what fails for them must not end another's probe.
+func (b *Backend) copies(route backend.Route) *upstream.Copies {
+	if route.User == "" {
+		return &b.family(route.MCP).copies
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e := b.find(route); e != nil {
+		return &e.copies
+	}
+	return &upstream.Copies{}
 }
 
 func (b *Backend) family(mcp string) *family {

@@ -27,6 +27,8 @@ type entry struct {
 	listed atomic.Pointer[upstream.Manifest]
 	// toolsChanged has a probe that is busy with another list read the tools again.
 	toolsChanged syncs.Signal
+	// copies are those of a server that is one person's own.
+	copies upstream.Copies
 
 	// The rest is guarded by the Backend's lock.
 	err error
@@ -41,6 +43,10 @@ type entry struct {
 	sessions sessions
 	unwatch  context.CancelFunc
 }
+
+// awaitsOwner reports whether the server refused a person's account at the last probe. Only that person's own request
+// tries it again, since a wrong password that is sent unasked can lock them out.
+func (e *entry) awaitsOwner() bool { return fault.Is(e.err, fault.AccountRequired) }
 
 // Sources waits only while a server's first probe is young.
 func (b *Backend) Sources(ctx context.Context, v live.Viewer, _ string, mcps []string, effort backend.Effort) (sources []backend.Source) {
@@ -91,6 +97,7 @@ func (b *Backend) Manifest(ctx context.Context, route backend.Route, needed mani
 	for {
 		e, _ := b.entry(route, backend.Probed)
 		if !serves(e.index.Load()) {
+			e, _ = b.entry(route, backend.Awaited)
 			b.await(ctx, e, serves)
 		}
 		if index := e.index.Load(); serves(index) {
@@ -163,18 +170,14 @@ func (b *Backend) entry(route backend.Route, effort backend.Effort) (e *entry, b
 		b.keep(e)
 	}
 	index := e.index.Load()
-	wanted := effort >= backend.Awaited || effort == backend.Probed && (index == nil || index.Tables[manifest.Tools].Unread)
+	wanted := effort >= backend.Awaited || effort == backend.Probed && !e.awaitsOwner() && (index == nil || index.Tables[manifest.Tools].Unread)
 	if wanted && !b.closed && e.route.Digest == route.Digest && e.probing == nil && !time.Now().Before(e.due) {
 		if e.probing, e.noticed = make(chan struct{}), false; e.failures == 0 {
 			e.began = time.Now() // A list waits for a server once, and not again at each retry.
 		}
-		p := &probe{Backend: b, entry: e, sessions: e.sessions, unwatchLast: e.unwatch}
-		if route.User != "" {
-			b.probes.Go(func() { p.runPersonal(e.ctx) })
-			return e, e.began
-		}
-		var ctx context.Context
-		ctx, e.unwatch = context.WithCancel(e.ctx)
+		ctx, unwatch := context.WithCancel(e.ctx)
+		p := &probe{Backend: b, entry: e, sessions: e.sessions, unwatch: unwatch, unwatchLast: e.unwatch}
+		e.unwatch = unwatch
 		b.probes.Go(func() { p.run(ctx) })
 	}
 	return e, e.began
@@ -216,7 +219,7 @@ func (b *Backend) Sweep(now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, e := range b.entries() {
-		if e.err != nil && e.probing == nil && !e.noticed && now.After(e.due) {
+		if e.err != nil && !e.awaitsOwner() && e.probing == nil && !e.noticed && now.After(e.due) {
 			e.noticed = true
 			b.Changed.Raise()
 		}

@@ -45,20 +45,14 @@ func (f *family) intern(listed *upstream.Manifest) *upstream.Manifest {
 	return listed
 }
 
-// runPersonal reads one person's manifest. It keeps no session open, since there may be thousands of such people: those
-// who use the server hear of its changes from their own workloads.
-func (p *probe) runPersonal(ctx context.Context) {
-	if p.entry.route.Process {
-		select {
-		case p.personalProbes <- struct{}{}:
-			defer func() { <-p.personalProbes }()
-		case <-ctx.Done():
-		}
+// takeTurn waits until one more process may run to list for one person.
+func (b *Backend) takeTurn(ctx context.Context) (done func()) {
+	select {
+	case b.personalProbes <- struct{}{}:
+		return func() { <-b.personalProbes }
+	case <-ctx.Done():
+		return func() {}
 	}
-	server := p.open(p.entry.route, upstream.Config{Probe: true})
-	listed, err := p.read(ctx, server)
-	_ = server.Close() // Nothing more can be done about a process that will not end.
-	p.end(listed, err)
 }
 
 // Forget drops the manifest that an account was listed, once that account has changed.

@@ -1,11 +1,15 @@
 package cloud_test
 
 import (
+	"net/http"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/proxytest"
@@ -38,4 +42,38 @@ func TestEachPersonHasAManifestOfTheirOwnAndEqualOnesAreKeptOnce(t *testing.T) {
 			t.Error("only the manifests of people with no session must go")
 		}
 	})
+}
+
+// A wrong password that is sent again and again can lock its owner out.
+func TestARefusedAccountIsTriedAgainOnlyWhenItsOwnerAsks(t *testing.T) {
+	const wiki = "mcp \"wiki\" {\n http {\n url = \"https://wiki.example\"\n headers = { X-Key = setup.key }\n}\n setup {\n secret \"key\" {}\n}\n user_values = [\"key\"]\n}"
+	proxytest.Run(t, wiki, func(t *testing.T, g *proxytest.Gateway) {
+		b, v, server := g.Router.Cloud, g.Router.View("alice"), &refusing{}
+		http.DefaultTransport = server
+		proxytest.Must(0, b.Accounts.SetValues(t.Context(), auth.Principal{User: "alice"}, v.Snapshot, account.ID{User: "alice", MCP: "wiki"}, map[string]string{"key": "wrong"}))
+		sentAfter := func(step func()) int64 {
+			time.Sleep(time.Minute + time.Second)
+			server.requests.Store(0)
+			step()
+			synctest.Wait()
+			return server.requests.Load()
+		}
+		list := func(effort backend.Effort) func() {
+			return func() { b.Sources(t.Context(), v, catalog.Cloud, []string{"wiki"}, effort) }
+		}
+		call := func() {
+			_, err := b.Manifest(t.Context(), proxytest.Must(b.Route(v, "wiki")), manifest.Tools)
+			proxytest.Want(t, err, "ACCOUNT_REQUIRED")
+		}
+		if first, idle, listed, called := sentAfter(list(backend.Probed)), sentAfter(list(backend.Probed)), sentAfter(list(backend.Awaited)), sentAfter(call); first == 0 || idle > 0 || listed == 0 || called == 0 {
+			t.Errorf("requests: %d at first, %d while idle, %d for a list, %d for a call", first, idle, listed, called)
+		}
+	})
+}
+
+type refusing struct{ requests atomic.Int64 }
+
+func (r *refusing) RoundTrip(*http.Request) (*http.Response, error) {
+	r.requests.Add(1)
+	return &http.Response{StatusCode: http.StatusUnauthorized, Body: http.NoBody}, nil
 }

@@ -38,26 +38,37 @@ const (
 // probe is one reading of a manifest. Over HTTP it then stays, to hear of changes.
 type probe struct {
 	*Backend
-	entry       *entry
-	sessions    sessions
-	unwatchLast func()
+	entry    *entry
+	sessions sessions
+	// unwatch ends this probe, and unwatchLast the one before.
+	unwatch, unwatchLast func()
 }
 
 func (p *probe) run(ctx context.Context) {
 	route, changes := p.entry.route, listChanges{syncs.NewSignal(), p.entry.toolsChanged}
 	shared := route.Isolation == catalog.IsolateShared
-	if p.sessions == one && !shared && p.family(route.MCP).copies.Occupied(ctx) {
+	if p.sessions == one && !shared && p.copies(route).Occupied(ctx) {
 		p.end(nil, nil) // Some servers give a new session the place of the old.
 		return
 	}
-	server := p.open(route, upstream.Config{Session: changes, Probe: true})
+	config := upstream.Config{Session: changes, Probe: true}
+	// There may be thousands of people, so no one's own server is watched. Those who use it hear from their workloads.
+	personal := route.User != ""
+	if personal {
+		config.Session = nil
+		defer p.unwatch()
+	}
+	if personal && route.Process {
+		defer p.takeTurn(ctx)()
+	}
+	server := p.open(route, config)
 	p.unwatchLast()
 	listed, err := p.read(ctx, server)
 	if err == nil && !route.Process && p.sessions != several {
 		p.sessions = p.countSessions(ctx, server)
 	}
 	// A server that may take no other must be free before anyone is told its tools. A shared one is lent instead.
-	if err != nil || route.Process || p.sessions == one && !shared {
+	if err != nil || route.Process || personal || p.sessions == one && !shared {
 		_ = server.Close() // Nothing more can be done about a process that will not end.
 		p.end(listed, err)
 		return
@@ -192,11 +203,11 @@ func (p *probe) end(listed *upstream.Manifest, err error) {
 	if listed != nil {
 		index = p.Indexer.Of(e.route.MCP, listed)
 	}
-	if listed != nil && (index != e.index.Load() || e.route.User == "") || fault.Is(err, fault.AccountRequired) {
-		defer p.Changed.Raise()
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if listed != nil && (index != e.index.Load() || e.route.User == "") || fault.Is(err, fault.AccountRequired) != e.awaitsOwner() {
+		defer p.Changed.Raise()
+	}
 	if listed != nil {
 		// Whoever sees this index, and asks what is wrong with the server, must find the probe's error.
 		e.listed.Store(listed)
