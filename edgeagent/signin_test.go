@@ -272,10 +272,17 @@ func TestTokensStayWithTheAddressThatTheyWereFor(t *testing.T) {
 	}
 	s.refused(fault.SetupRequired, "fentaris edge setup web")
 
-	wider := oauthRecipe(first, catalog.OAuth{Scopes: []string{"admin"}})
-	r.gateway.desire(deploy("web", wider))
-	if err := agree(); !errors.Is(err, ErrNotSignedIn) || tokens.Load() > 0 || r.provider.Counts().SignIns != 1 {
-		t.Errorf("%v, after %d sign-ins, with %d tokens sent elsewhere", err, r.provider.Counts().SignIns, tokens.Load())
+	otherHost := oauthRecipe(first, catalog.OAuth{})
+	otherHost.HTTP.Headers = map[string]catalog.Template{"Host": catalog.Text("other.example")}
+	for name, recipe := range map[string]catalog.Recipe{
+		"scopes":           oauthRecipe(first, catalog.OAuth{Scopes: []string{"admin"}}),
+		"authorize_params": oauthRecipe(first, catalog.OAuth{AuthorizeParams: map[string]string{"audience": "other"}}),
+		"Host":             otherHost,
+	} {
+		r.gateway.desire(deploy("web", recipe))
+		if err := agree(); !errors.Is(err, ErrNotSignedIn) || tokens.Load() > 0 || r.provider.Counts().SignIns != 1 {
+			t.Errorf("other %s: %v, after %d sign-ins, with %d tokens sent elsewhere", name, err, r.provider.Counts().SignIns, tokens.Load())
+		}
 	}
 }
 

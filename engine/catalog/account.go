@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -87,7 +88,7 @@ func (c *Catalog) AccountTerms(name string) (terms AccountTerms) {
 		return []string{part.String()}, nil
 	}
 	launch, _ := mcp.Recipe.Expand(resolve) // What cannot be expanded cannot be launched either.
-	address := []string{launch.URL, launch.Command, launch.Cwd}
+	address := []string{launch.Destination(), launch.Command, launch.Cwd}
 	for _, arg := range launch.Args {
 		address = append(address, versionPin().ReplaceAllString(arg, "$1"))
 	}
@@ -96,12 +97,26 @@ func (c *Catalog) AccountTerms(name string) (terms AccountTerms) {
 	}
 	terms.Address = digestOf(address)
 	if mcp.Recipe.SignsIn() {
-		oauth := mcp.Recipe.OAuth()
-		asked := append([]string{oauth.ClientID, oauth.Issuer, oauth.AuthorizeURL, oauth.TokenURL}, oauth.Scopes...)
-		for _, name := range slices.Sorted(maps.Keys(oauth.AuthorizeParams)) {
-			asked = append(asked, name+" "+oauth.AuthorizeParams[name]) // No scope has a space.
-		}
-		terms.SignIn = digestOf(asked)
+		terms.SignIn = mcp.Recipe.OAuth().Terms()
 	}
 	return terms
+}
+
+// Terms is a digest of what a sign-in asks for, and of whom. It is part of the stored formats of gateway and agent.
+func (o *OAuth) Terms() string {
+	asked := append([]string{o.ClientID, o.Issuer, o.AuthorizeURL, o.TokenURL}, o.Scopes...)
+	for _, name := range slices.Sorted(maps.Keys(o.AuthorizeParams)) {
+		asked = append(asked, name+" "+o.AuthorizeParams[name]) // No scope has a space.
+	}
+	return digestOf(asked)
+}
+
+// Destination is the URL, after the Host header if there is one: that can choose another server at the same address.
+func (l Launch) Destination() string {
+	for name, host := range l.Headers {
+		if strings.EqualFold(name, "Host") {
+			return host + " " + l.URL
+		}
+	}
+	return l.URL
 }

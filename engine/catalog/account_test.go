@@ -59,9 +59,10 @@ func TestWhatChangesAccountTerms(t *testing.T) {
 		"the same url as text": {func(_ *Catalog, w *HTTP, _ *Stdio) {
 			w.URL = Template{{Text: "https://web.example/mcp/"}, {Secret: "tenant"}}
 		}, nothing},
-		"description":  {mcp("web", func(m *MCP) { m.Description = "new" }), nothing},
-		"call_timeout": {mcp("web", func(m *MCP) { m.CallTimeout = DefaultCallTimeout }), nothing},
-		"headers":      {func(_ *Catalog, w *HTTP, _ *Stdio) { w.Headers = map[string]Template{"X-Team": Text("a")} }, nothing},
+		"a Host header": {func(_ *Catalog, w *HTTP, _ *Stdio) { w.Headers = map[string]Template{"host": Text("other.example")} }, webAddress},
+		"description":   {mcp("web", func(m *MCP) { m.Description = "new" }), nothing},
+		"call_timeout":  {mcp("web", func(m *MCP) { m.CallTimeout = DefaultCallTimeout }), nothing},
+		"headers":       {func(_ *Catalog, w *HTTP, _ *Stdio) { w.Headers = map[string]Template{"X-Team": Text("a")} }, nothing},
 
 		"client_id":        {oauth(func(o *OAuth) { o.ClientID = "other" }), signIn},
 		"issuer":           {oauth(func(o *OAuth) { o.Issuer = "" }), signIn},

@@ -51,6 +51,12 @@ type terms struct {
 // Lapsed reports whether the grant has ended, or is past its expiry with no refresh token.
 func (g *Grant) Lapsed(now time.Time) bool { return g.Ended || g.RefreshToken == "" && g.expired(now) }
 
+// SameClient reports whether other, which may be nil, was given to g's client by g's provider. Some providers revoke all
+// that a person has given a client, so neither is revoked while the other is wanted.
+func (g *Grant) SameClient(other *Grant) bool {
+	return other != nil && g.Terms.TokenURL == other.Terms.TokenURL && g.Terms.Client.ID == other.Terms.Client.ID
+}
+
 // StepUp returns the scopes for the sign-in that replaces g, or nil if g is nil or wants none.
 func (g *Grant) StepUp() []string {
 	switch {

@@ -44,9 +44,7 @@ type Server struct {
 
 // terms is a digest of whose tokens they are, where they go, and what was asked of whom. It is part of the stored format.
 func (s Server) terms() string {
-	oauth := s.OAuth
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q",
-		[]string{s.MCP, s.Owner, s.Launch.URL, oauth.ClientID, oauth.Issuer, oauth.AuthorizeURL, oauth.TokenURL}, oauth.Scopes)))
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{s.MCP, s.Owner, s.Launch.Destination(), s.OAuth.Terms()})))
 }
 
 func (s Store) client(server Server) *oauthclient.Server {

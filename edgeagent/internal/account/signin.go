@@ -45,8 +45,7 @@ func (s Store) SignIn(ctx context.Context, server Server, browser Browser) (err 
 	if err != nil {
 		unkept = stored{grant, server.OAuth, server.ClientSecret}
 	}
-	// Some providers revoke all that a person has given a client, which would take the other grant too.
-	if old.Grant == nil || old.Grant.Terms.TokenURL != grant.Terms.TokenURL || old.Grant.Terms.Client.ID != grant.Terms.Client.ID {
+	if !grant.SameClient(old.Grant) {
 		s.revoke(ctx, server.MCP, unkept)
 	}
 	return err

@@ -76,9 +76,30 @@ func TestASignInThatEndsAfterItsUserWasRevokedLeavesNothing(t *testing.T) {
 	r := newRig(t)
 	address := r.begin("alice")
 	r.revoked.Store(true)
-	want(t, r.finish("alice", address), "were revoked meanwhile")
+	want(t, r.finish("alice", address), "nothing was connected")
 	if len(r.Stored("")) > 0 || r.provider.Counts().Revocations == 0 {
 		t.Errorf("%v is stored, after %+v", r.Stored(""), r.provider.Counts())
+	}
+}
+
+func TestAnAdminWhoseKeyHasEndedChangesNoOnesAccount(t *testing.T) {
+	r := newRig(t)
+	r.connect("alice")
+	r.revoked.Store(true)
+	want(t, r.SetValues(t.Context(), browserOf("admin").Who, r.snapshot, idOf("alice"), map[string]string{"team": "blue"}), "nothing was connected")
+	team, tokens, err := r.launch("alice")
+	want(t, team+" "+r.provider.User(must(must(tokens, err).Token(t.Context()))), "none alice")
+}
+
+func TestASignInElsewhereRevokesTheOneThatItReplaces(t *testing.T) {
+	r, moved := newRig(t), newRig(t)
+	r.connect("alice")
+	r.connect("alice")
+	first, token := r.provider, must(r.tokens("alice").Token(t.Context()))
+	want(t, first.Counts().Revocations, "0") // At one provider, that could end the new one too.
+	r.snapshot, r.provider = moved.snapshot, moved.provider
+	if r.connect("alice"); first.User(token) != "" {
+		t.Error("nothing is left that could revoke the old token")
 	}
 }
 

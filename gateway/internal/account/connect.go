@@ -11,10 +11,8 @@ import (
 	"unicode"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/engine/oauthclient"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
-	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
 // SetValues stores what a person gives for an MCP's user_values. Those that they gave before and leave out stay.
@@ -59,14 +57,24 @@ func checkValues(mcp *catalog.MCP, name string, given map[string]string) (map[st
 	return values, nil
 }
 
+var errRevoked = errors.New("your credential has expired or was revoked meanwhile, so nothing was connected")
+
 // connect begins a new generation of an account, with what still holds of the last.
 func (s *Service) connect(ctx context.Context, who auth.Principal, snapshot *live.Snapshot, id ID, launch filled, with string, add func(*record, *secrets) error) error {
-	terms := snapshot.AccountTerms[id.MCP]
-	made, err := s.accounts.Upsert(ctx, id.key(), func(r *record, _ bool) error {
+	if !s.Users.Valid(who) {
+		return errRevoked
+	}
+	var (
+		terms    = snapshot.AccountTerms[id.MCP]
+		replaced record
+		old      *secrets
+		held     *secrets
+	)
+	_, err := s.accounts.Upsert(ctx, id.key(), func(r *record, _ bool) error {
 		now := time.Now()
 		next := record{User: id.User, MCP: id.MCP, Terms: terms, Generation: max(now.UnixMicro(), r.Generation+1), ConnectedAt: now.UTC()}
-		held := &secrets{Destination: destination(launch.URL), Values: map[string]string{}}
-		if old, err := r.decrypt(s.Keys); err == nil && r.Terms.Address == terms.Address && old.Destination == held.Destination {
+		held = &secrets{Destination: destination(launch.Launch), Values: map[string]string{}}
+		if old, _ = r.decrypt(s.Keys); old != nil && r.Terms.Address == terms.Address && old.Destination == held.Destination {
 			held.Values = stillAsked(snapshot.Catalog.MCPs[id.MCP], old.Values)
 			if r.Terms == terms {
 				held.Grant, next.SignIn = old.Grant, r.SignIn
@@ -75,85 +83,20 @@ func (s *Service) connect(ctx context.Context, who auth.Principal, snapshot *liv
 		if err := add(&next, held); err != nil {
 			return err
 		}
-		*r = next
+		replaced, *r = *r, next
 		return r.encrypt(s.Keys, held)
 	})
 	if err != nil {
 		return err
 	}
-	// A revocation that came while the provider was being asked has found no account to end.
-	if !s.Users.Valid(who) {
-		_, err := s.forget(context.WithoutCancel(ctx), made.id())
-		return errors.Join(errors.New("your credentials were revoked meanwhile, so nothing was connected"), err)
-	}
 	s.note(who, "account.connect", id, "with "+with)
+	if old != nil && old.Grant != nil && !old.Grant.SameClient(held.Grant) {
+		_ = s.revoke(ctx, id.MCP, replaced.Terms, old.Grant) // It is forgotten either way.
+	}
+	// A revocation of the owner in this very moment may have found no account to end.
+	if who.User == id.User && !s.Users.Valid(who) {
+		_, err := s.Disconnect(context.WithoutCancel(ctx), who, id)
+		return errors.Join(errRevoked, err)
+	}
 	return nil
-}
-
-const (
-	// refreshWait is how long a disconnection waits for a refresh in flight, whose tokens it should revoke.
-	refreshWait = 3 * time.Second
-	revokeWait  = 10 * time.Second
-)
-
-// Disconnection is what came of ending an account.
-type Disconnection struct {
-	Existed bool
-	// Unrevoked says why its tokens may still be good at the provider.
-	Unrevoked error
-}
-
-// Disconnect forgets an account, which stops its servers on every gateway, and then revokes its tokens at the provider.
-func (s *Service) Disconnect(ctx context.Context, who auth.Principal, id ID) (Disconnection, error) {
-	done, err := s.forget(ctx, id)
-	if done.Existed {
-		s.note(who, "account.disconnect", id, revocationDetail(done))
-	}
-	return done, err
-}
-
-func revocationDetail(done Disconnection) string {
-	if done.Unrevoked != nil {
-		return "forgotten, and not revoked at the provider"
-	}
-	return "forgotten"
-}
-
-func (s *Service) forget(ctx context.Context, id ID) (done Disconnection, _ error) {
-	waiting, cancel := context.WithTimeout(ctx, refreshWait)
-	defer cancel()
-	if release, err := s.leases.take(waiting, id); err == nil {
-		defer release()
-	}
-	var row records.Row[record]
-	err := records.Retry(ctx, func() (err error) {
-		if row, err = s.accounts.Row(ctx, id.key()); err != nil {
-			return err
-		}
-		return s.DB.Commit(ctx, s.accounts.Deleting(id.key()).At(row.Revision), s.signIns.Deleting(id.key()))
-	})
-	if errors.Is(err, records.ErrNotFound) {
-		return done, nil
-	} else if err != nil {
-		return done, err
-	}
-	revoking, cancel := context.WithTimeout(context.WithoutCancel(ctx), revokeWait)
-	defer cancel()
-	return Disconnection{Existed: true, Unrevoked: s.revoke(revoking, &row.Value)}, nil
-}
-
-func (s *Service) revoke(ctx context.Context, r *record) error {
-	if r.SignIn == 0 || r.Ended {
-		return nil
-	}
-	held, err := r.decrypt(s.Keys)
-	if err != nil {
-		return err
-	}
-	// A grant knows its own provider. Only a configured client needs more, and only while it is the same one.
-	server := &oauthclient.Server{Name: r.MCP, OAuth: &catalog.OAuth{}, Memory: memory{Service: s, mcp: r.MCP}}
-	if now := s.Current(); now.AccountTerms[r.MCP] == r.Terms {
-		server = s.server(now.Catalog, r.MCP, filled{})
-	}
-	return server.Revoke(ctx, held.Grant)
 }

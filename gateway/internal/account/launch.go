@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -33,11 +32,12 @@ func (s *Service) Launch(ctx context.Context, filler *cloudvalues.Filler, genera
 	case err != nil:
 		return catalog.Launch{}, nil, err
 	case mcp.Recipe.SignsIn():
-		tokens = s.keeperOf(c, filler.Catalog, filled{launch, filler.Secrets}).source
+		return launch, s.keeperOf(c, filler.Catalog, filled{launch, filler.Secrets}).source, nil
 	case mcp.Recipe.OAuth() != nil:
 		tokens = s.machineOf(filler.Catalog, filler.MCP)
-	case mcp.NeedsAccount() && launch.URL != "":
-		tokens = ownValues{s, c}
+	}
+	if mcp.NeedsAccount() && launch.URL != "" {
+		tokens = ownValues{s, c, tokens}
 	}
 	return launch, tokens, nil
 }
@@ -56,7 +56,7 @@ func (s *Service) fill(ctx context.Context, filler *cloudvalues.Filler, c connec
 	launch, err := filler.Launch()
 	switch {
 	case err != nil:
-	case destination(launch.URL) != held.Destination:
+	case destination(launch) != held.Destination:
 		s.mark(ctx, c, true)
 		err = s.failure(c.ID, moved)
 	case held.Grant != nil && !held.Grant.Refused: // It may have moved back.
@@ -151,46 +151,4 @@ func (s *Service) machineOf(cat *catalog.Catalog, mcp string) upstream.TokenSour
 		s.machines[mcp] = machine{of, s.server(cat, mcp, launch).ClientCredentials()}
 	}
 	return s.machines[mcp].source
-}
-
-// ownValues is the upstream.TokenSource of a server whose headers hold a person's values. It has no token to give, but
-// tells them where to give new ones.
-type ownValues struct {
-	service *Service
-	connection
-}
-
-func (v ownValues) Token(context.Context) (string, error) {
-	if v.service.current(v.connection) == nil {
-		return "", v.service.superseded(v.ID)
-	}
-	return "", nil
-}
-
-func (v ownValues) Refused(ctx context.Context, refusal upstream.Refusal) (string, error) {
-	if refusal.Status != http.StatusUnauthorized {
-		return "", nil
-	}
-	v.service.mark(ctx, v.connection, true)
-	return "", v.service.failure(v.ID, refused)
-}
-
-func (v ownValues) Accepted() {
-	if r := v.service.current(v.connection); r != nil && r.Refused {
-		v.service.mark(context.Background(), v.connection, false)
-	}
-}
-
-// mark notes whether the server refuses a connection. That only informs its owner, so a failure to store it is no failure.
-func (s *Service) mark(ctx context.Context, c connection, isRefused bool) {
-	if r := s.current(c); r == nil || r.Refused == isRefused {
-		return
-	}
-	_, _ = s.accounts.Update(ctx, c.key(), func(r *record) error {
-		if r.Generation != c.generation {
-			return errReplaced
-		}
-		r.Refused = isRefused
-		return nil
-	})
 }

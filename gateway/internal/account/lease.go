@@ -28,10 +28,17 @@ func (l lease) Expiry() time.Time { return l.Expires }
 type leases struct {
 	db    *records.DB
 	table *records.Table[lease]
+	// holder names this gateway, which waits for no other once running has ended.
+	holder  string
+	running context.Context
 
 	mu sync.Mutex
 	// held has a channel for each lease of this gateway, which is closed at its end.
 	held map[ID]chan struct{}
+}
+
+func newLeases(running context.Context, db *records.DB) *leases {
+	return &leases{db: db, table: records.NewTable[lease](db, "account_lease"), holder: rand.Text(), running: running, held: map[ID]chan struct{}{}}
 }
 
 // take waits for an account's lease.
@@ -40,28 +47,40 @@ func (l *leases) take(ctx context.Context, id ID) (release func(), err error) {
 	if err != nil || !l.db.Shared() {
 		return here, err
 	}
-	holder := rand.Text()
-	release = func() {
-		defer here()
-		// One that cannot be deleted expires.
-		if row, err := l.table.Row(context.Background(), id.key()); err == nil && row.Value.Holder == holder {
-			_ = l.db.Commit(context.Background(), l.table.Deleting(id.key()).At(row.Revision))
-		}
-	}
 	for tries := 0; ; tries++ {
-		if err = l.table.Create(ctx, id.key(), lease{holder, time.Now().Add(leaseTime)}); err == nil {
-			return release, nil
+		if err = l.claim(ctx, id); err == nil {
+			return func() { l.giveUp(id); here() }, nil
 		}
-		if !errors.Is(err, records.ErrConflict) {
-			release() // It may have been written all the same.
-			return nil, err
+		if errors.Is(err, records.ErrConflict) {
+			select {
+			case <-time.After(syncs.Backoff(10*time.Millisecond, 250*time.Millisecond, tries)):
+				continue
+			case <-ctx.Done():
+			case <-l.running.Done():
+			}
 		}
-		select {
-		case <-time.After(syncs.Backoff(10*time.Millisecond, 250*time.Millisecond, tries)):
-		case <-ctx.Done():
-			here()
-			return nil, ctx.Err()
-		}
+		here()
+		return nil, err
+	}
+}
+
+// claim also renews a lease that this gateway could not give up. It may have tokens left to store.
+func (l *leases) claim(ctx context.Context, id ID) error {
+	row, err := l.table.Row(ctx, id.key())
+	switch {
+	case err != nil && !errors.Is(err, records.ErrNotFound):
+		return err
+	case err == nil && row.Value.Holder != l.holder:
+		return records.ErrConflict
+	}
+	return l.db.Commit(ctx, l.table.Putting(id.key(), lease{l.holder, time.Now().Add(leaseTime)}).At(row.Revision))
+}
+
+// giveUp leaves a lease that it cannot delete to expire.
+func (l *leases) giveUp(id ID) {
+	ctx := context.WithoutCancel(l.running)
+	if row, err := l.table.Row(ctx, id.key()); err == nil && row.Value.Holder == l.holder {
+		_ = l.db.Commit(ctx, l.table.Deleting(id.key()).At(row.Revision))
 	}
 }
 

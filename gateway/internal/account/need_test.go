@@ -1,15 +1,10 @@
 package account
 
 import (
-	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/gateway/internal/records"
-	"github.com/fentaris/fentaris-go/gateway/store"
-	"github.com/fentaris/fentaris-go/gateway/store/sqlite"
 )
 
 func TestWhatAnAccountNeeds(t *testing.T) {
@@ -40,50 +35,4 @@ func TestWhatAnAccountNeeds(t *testing.T) {
 	if got := endedOnce.need(mcp, catalog.AccountTerms{Address: "here"}, true, now); got != nil {
 		t.Errorf("values must outlast a sign-in that is no longer asked for: %+v", got)
 	}
-}
-
-type sharedStore struct{ store.Store }
-
-func (sharedStore) Describe() store.Description {
-	return store.Description{Tenant: "default", Shared: true}
-}
-
-func TestALeaseHasOneHolderAndOutlivesADeadOneByAMinute(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		stored, err := sqlite.Open(t.Context(), t.TempDir(), "default")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer stored.Close()
-		db, err := records.Open(t.Context(), sharedStore{stored}, records.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer db.Close()
-		// take reports how long a gateway of its own waited, or gave up after.
-		take := func(user string, patience time.Duration) (release func(), waited time.Duration) {
-			gateway, began := &leases{db: db, table: records.NewTable[lease](db, "account_lease"), held: map[ID]chan struct{}{}}, time.Now()
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
-			defer cancel()
-			release, _ = gateway.take(ctx, ID{user, "web"})
-			return release, time.Since(began).Round(time.Second)
-		}
-
-		dead, _ := take("alice", time.Hour)
-		if _, waited := take("bob", time.Hour); waited != 0 {
-			t.Errorf("another account waited %s", waited)
-		}
-		next, waited := take("alice", time.Hour)
-		if waited != time.Minute {
-			t.Errorf("the next holder waited %s", waited)
-		}
-		dead()
-		if third, _ := take("alice", time.Second); third != nil {
-			t.Error("a late release ended the next holder's lease")
-		}
-		next()
-		if _, waited := take("alice", time.Hour); waited != 0 {
-			t.Errorf("after a release, it waited %s", waited)
-		}
-	})
 }

@@ -5,8 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -94,10 +94,7 @@ func decrypt[T any](keys *encryption.Keys, text encryption.Text, aad []byte) (*T
 }
 
 // destination covers a url that a secret's value changes, which no catalog shows. A key in its query may be rotated.
-func destination(filledURL string) string {
-	address, err := url.Parse(filledURL)
-	if err != nil || filledURL == "" {
-		return ""
-	}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(address.Scheme+"://"+address.Host+address.Path)))
+func destination(launch catalog.Launch) string {
+	launch.URL, _, _ = strings.Cut(launch.URL, "?")
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(launch.Destination())))
 }

@@ -54,7 +54,7 @@ type Service struct {
 	signIns       *records.Table[signIns]
 	registrations *records.Table[registration]
 	issuers       *records.Table[firstIssuer]
-	leases        leases
+	leases        *leases
 
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
@@ -74,7 +74,7 @@ func Open(ctx context.Context, options Options) (_ *Service, err error) {
 	db := options.DB
 	s := &Service{
 		Options: options, signIns: records.NewTable[signIns](db, "account_sign_in"), registrations: records.NewTable[registration](db, "account_client"),
-		issuers: records.NewTable[firstIssuer](db, "account_issuer"), leases: leases{db: db, table: records.NewTable[lease](db, "account_lease"), held: map[ID]chan struct{}{}},
+		issuers: records.NewTable[firstIssuer](db, "account_issuer"),
 		keepers: map[connection]weak.Pointer[keeper]{}, machines: map[string]machine{}, changed: make(chan struct{}),
 	}
 	if s.accounts, err = records.NewCache[record](ctx, db, "account"); err != nil {
@@ -88,6 +88,7 @@ func Open(ctx context.Context, options Options) (_ *Service, err error) {
 		s.changed = make(chan struct{})
 	})
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.leases = newLeases(ctx, db)
 	s.run(func() { s.rotate(ctx) })
 	return s, nil
 }

@@ -87,7 +87,7 @@ func (s *Service) Begin(ctx context.Context, browser Browser, snapshot *live.Sna
 	}
 	earlier, _ := s.signIns.Get(ctx, id.key()) // Without them, the registration is taken to be good.
 	request := oauthclient.SignIn{
-		RedirectURI: s.Origin() + CallbackPath, State: mcp + "." + rand.Text(), Scopes: s.stepUp(snapshot, id), Afresh: len(earlier.Attempts) > 0,
+		RedirectURI: s.Origin() + CallbackPath, State: mcp + "." + rand.Text(), Scopes: s.grantOf(snapshot, id).StepUp(), Afresh: len(earlier.Attempts) > 0,
 	}
 	if strings.HasPrefix(s.Origin(), "https://") {
 		request.MetadataURL = s.Origin() + MetadataPath
@@ -97,7 +97,7 @@ func (s *Service) Begin(ctx context.Context, browser Browser, snapshot *live.Sna
 		return "", err
 	}
 	next := attempt{Ticket: browser.ticket(request.State), Expires: time.Now().Add(attemptLifetime)}
-	if next.Encrypted, err = encrypt(s.Keys, &begun{destination(launch.URL), started}, aad("sign-in", id, snapshot.AccountTerms[mcp])); err != nil {
+	if next.Encrypted, err = encrypt(s.Keys, &begun{destination(launch.Launch), started}, aad("sign-in", id, snapshot.AccountTerms[mcp])); err != nil {
 		return "", err
 	}
 	_, err = s.signIns.Upsert(ctx, id.key(), func(open *signIns, _ bool) error {
@@ -107,14 +107,14 @@ func (s *Service) Begin(ctx context.Context, browser Browser, snapshot *live.Sna
 	return started.URL, err
 }
 
-// stepUp returns the scopes that calls have shown a person to need.
-func (s *Service) stepUp(snapshot *live.Snapshot, id ID) []string {
+// grantOf is nil unless a person has signed in under the present terms.
+func (s *Service) grantOf(snapshot *live.Snapshot, id ID) *oauthclient.Grant {
 	r, _ := s.accounts.Lookup(id.key())
 	held, err := r.decrypt(s.Keys)
 	if err != nil || r.Terms != snapshot.AccountTerms[id.MCP] {
 		return nil
 	}
-	return held.Grant.StepUp()
+	return held.Grant
 }
 
 // ErrNotBegun refuses a provider's answer that no sign-in of this browser session waits for.
@@ -146,7 +146,7 @@ func (s *Service) Finish(ctx context.Context, browser Browser, snapshot *live.Sn
 	launch, err := s.anonymously(snapshot.Catalog, id.MCP)
 	if err != nil {
 		return err
-	} else if destination(launch.URL) != started.Destination {
+	} else if destination(launch.Launch) != started.Destination {
 		return errChanged
 	}
 	// A code works once, so a browser that leaves must not lose its tokens.
@@ -156,10 +156,14 @@ func (s *Service) Finish(ctx context.Context, browser Browser, snapshot *live.Sn
 	if err != nil {
 		return err
 	}
-	return s.connect(ctx, browser.Who, snapshot, id, launch, "a sign-in", func(r *record, held *secrets) error {
+	err = s.connect(ctx, browser.Who, snapshot, id, launch, "a sign-in", func(r *record, held *secrets) error {
 		held.Grant, r.SignIn = grant, r.Generation
 		return nil
 	})
+	if err != nil && !grant.SameClient(s.grantOf(snapshot, id)) {
+		_ = s.revoke(ctx, id.MCP, snapshot.AccountTerms[id.MCP], grant) // The person is told of the first failure.
+	}
+	return err
 }
 
 // MetadataDocument describes the gateway to providers, as a client.
