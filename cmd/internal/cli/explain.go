@@ -15,6 +15,7 @@ import (
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
@@ -90,7 +91,7 @@ func printExplanation(w io.Writer, tool string, e config.Explanation) {
 	} else if e.Code != "" {
 		line("  The caller gets %s%s", e.Code, strings.TrimSuffix(". "+e.Problem, " "))
 	}
-	if e.Account != "" {
+	if e.Account != "" && e.Code != fault.AccountRequired {
 		line("  %s", e.Account)
 	}
 
