@@ -126,6 +126,8 @@ type call struct {
 	// status is that of its HTTP response, and named is set once an answer has borne its id.
 	status atomic.Int32
 	named  atomic.Bool
+	// delivery keeps a call that waits for a token from being sent once it has been given up.
+	delivery atomic.Int32
 }
 
 type outcome struct {
@@ -272,6 +274,10 @@ func (c *conn) abandon(pending *call, why *failure) (Reply, error) {
 	if c.take(pending.id) == nil {
 		o := <-pending.done
 		return o.reply, o.err
+	}
+	if pending.delivery.Swap(givenUp) == awaitsToken {
+		pending.hangUp()
+		return Reply{}, &failure{reason: why.reason, text: "was not sent the call, which ended while its token was being renewed", next: "Try again."}
 	}
 	c.mu.Lock()
 	if !pending.check && pending.acknowledged == nil && c.greeting.Load() != nil {

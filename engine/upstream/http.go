@@ -57,7 +57,7 @@ func (h *streamable) send(ctx context.Context, frame *[]byte, c *call) error {
 
 // roundTrip posts a request and reads what comes back.
 func (h *streamable) roundTrip(ctx context.Context, header http.Header, body []byte, c *call) *failure {
-	response, f := h.do(ctx, http.MethodPost, h.conn.launch.URL, header, body)
+	response, f := h.deliver(ctx, c, http.MethodPost, h.conn.launch.URL, header, body)
 	if f != nil {
 		return f
 	}

@@ -114,7 +114,7 @@ func (s *sse) send(ctx context.Context, frame *[]byte, c *call) error {
 		return s.post(ctx, address, header, *frame)
 	}
 	s.begin(c, func(ctx context.Context) *failure {
-		response, f := s.do(ctx, http.MethodPost, address, header, *frame)
+		response, f := s.deliver(ctx, c, http.MethodPost, address, header, *frame)
 		if f != nil {
 			return f
 		}

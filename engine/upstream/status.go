@@ -56,11 +56,20 @@ func (r *remote) rejected(response *http.Response, c *call) (answer *mcpwire.Err
 	if status == http.StatusUnauthorized {
 		r.conn.retire() // The next call reads its secrets afresh.
 	}
+	// With an account, what is forbidden is the caller's own concern, and they can seldom ask an operator why.
+	forbidden := status == http.StatusForbidden && r.conn.launch.Tokens != nil
+	if forbidden {
+		f.next = "It does not allow this to the account that is used: check that account's rights there."
+	}
 	switch {
 	case m.Error == nil:
 		f.body = maphash.Bytes(hashSeed, text)
-		if mediaTypeOf(response) != "text/html" && len(text) > 0 && len(text) <= edgeBytes {
-			f.private = strings.TrimSpace(f.private + " It said: " + r.conn.quote(string(text)))
+		switch said := r.conn.quote(string(text[:min(len(text), edgeBytes)])); {
+		case mediaTypeOf(response) == "text/html" || len(text) == 0 || len(text) > edgeBytes:
+		case forbidden:
+			f.text += ": " + strings.TrimSuffix(said, ".")
+		default:
+			f.private = strings.TrimSpace(f.private + " It said: " + said)
 		}
 		return nil, f
 	case status == http.StatusUnauthorized, status == http.StatusTooManyRequests, f.retryAfter > 0,

@@ -33,18 +33,37 @@ type Refusal struct {
 	Resent bool
 }
 
-// do makes an HTTP request with the launch's token, and once more with a new one if that is refused: a request that is
-// answered with 401 did not run.
+// The values of a call's delivery.
+const (
+	mayBeSent int32 = iota
+	awaitsToken
+	givenUp
+)
+
+// move changes the delivery of a call, which may be nil, and reports false if it has been given up.
+func (c *call) move(from, to int32) bool { return c == nil || c.delivery.CompareAndSwap(from, to) }
+
+// do makes an HTTP request that belongs to no call.
 func (r *remote) do(ctx context.Context, method, address string, header http.Header, body []byte) (*http.Response, *failure) {
+	return r.deliver(ctx, nil, method, address, header, body)
+}
+
+// deliver makes an HTTP request with the launch's token, and once more with a new one if that is refused: a request that
+// is answered with 401 did not run.
+func (r *remote) deliver(ctx context.Context, c *call, method, address string, header http.Header, body []byte) (*http.Response, *failure) {
 	tokens := r.conn.launch.Tokens
 	if tokens == nil {
 		return r.request(ctx, method, address, header, body)
 	}
+	c.move(mayBeSent, awaitsToken)
 	token, err := tokens.Token(ctx)
 	if last := r.lastToken.Load(); err != nil && last != nil && method == http.MethodDelete {
 		token, err = *last, nil // The account has been replaced or ended, and its session must end too.
 	}
 	for resent := false; err == nil; resent = true {
+		if wanted := c.move(awaitsToken, mayBeSent); !wanted {
+			return nil, interrupted(ctx)
+		}
 		if last := r.lastToken.Load(); last == nil || *last != token {
 			r.lastToken.Store(new(token))
 		}
@@ -62,8 +81,10 @@ func (r *remote) do(ctx context.Context, method, address string, header http.Hea
 		case response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden:
 			return response, nil
 		}
+		c.move(mayBeSent, awaitsToken)
 		token, err = tokens.Refused(ctx, Refusal{Status: response.StatusCode, Token: token, Challenges: response.Header.Values("WWW-Authenticate"), Resent: resent})
 		if err == nil && (token == "" || resent || response.StatusCode != http.StatusUnauthorized) {
+			c.move(awaitsToken, mayBeSent)
 			return response, nil
 		}
 		_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, edgeBytes)) // This frees the connection.

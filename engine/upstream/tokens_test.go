@@ -61,7 +61,7 @@ func TestARefusedTokenIsReplacedOnceAndNeverRepeated(t *testing.T) {
 						return false
 					}
 					if calls.Add(1); status.Load() != 0 {
-						reject(w, int(status.Load()), nil, mcpwire.CodeInternal, "not with "+r.Header.Get("Authorization"))
+						http.Error(w, "not with "+r.Header.Get("Authorization"), int(status.Load()))
 					}
 					return status.Load() != 0
 				}).ServeHTTP(w, r)
@@ -87,7 +87,7 @@ func TestARefusedTokenIsReplacedOnceAndNeverRepeated(t *testing.T) {
 
 			valid.Store(3)
 			status.Store(http.StatusForbidden)
-			if said := fault.From(call(), "").Disclosed().Message; calls.Load() != 3 || !strings.Contains(said, "not with Bearer [redacted]") || strings.Contains(said, "secret") {
+			if said := fault.From(call(), "").Message; calls.Load() != 3 || !strings.Contains(said, "not with Bearer [redacted]") || strings.Contains(said, "secret") {
 				t.Errorf("a 403 was sent %d times, and gave %s", calls.Load()-2, said)
 			}
 		})
@@ -125,5 +125,63 @@ func TestASessionIsEndedWithTheTokenThatItHad(t *testing.T) {
 	tokens.spent.Store(true)
 	if _ = s.Close(); ended.Load() != "Bearer "+tokenNumber(0) {
 		t.Errorf("it was ended with %.20v", ended.Load())
+	}
+}
+
+// slow is a TokenSource whose next token, once one is due, comes only when it is released.
+type slow struct {
+	due              atomic.Bool
+	waiting, release chan struct{}
+}
+
+func (s *slow) Token(context.Context) (string, error) {
+	if s.due.Swap(false) {
+		close(s.waiting)
+		<-s.release
+	}
+	return "token", nil
+}
+
+func (s *slow) Refused(ctx context.Context, _ Refusal) (string, error) {
+	s.due.Store(true)
+	return s.Token(ctx)
+}
+
+func (*slow) Accepted() {}
+
+func TestACallThatIsGivenUpWhileItWaitsForATokenIsNeverSent(t *testing.T) {
+	t.Parallel()
+	for _, refusedFirst := range []bool{false, true} {
+		for transport, handler := range map[catalog.Transport]http.Handler{
+			"":                   sdkHandler(&sdkCounts{}, mcp.StreamableHTTPOptions{}),
+			catalog.TransportSSE: mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return sdkServer() }, nil),
+		} {
+			var refuse atomic.Bool
+			var taken atomic.Int32
+			launch := httpLaunch(t, intercepted(handler, func(w http.ResponseWriter, _ *http.Request, m mcpwire.Message) bool {
+				if m.Method == mcpwire.MethodCallTool && refuse.Swap(false) {
+					w.WriteHeader(http.StatusUnauthorized)
+					return true
+				}
+				if m.Method == mcpwire.MethodCallTool {
+					taken.Add(1)
+				}
+				return false
+			}))
+			tokens := &slow{waiting: make(chan struct{}), release: make(chan struct{})}
+			launch.Transport, launch.Tokens = transport, tokens
+			s := open(t, launch, Config{})
+			s.tool("version", "0")
+			refuse.Store(refusedFirst)
+			tokens.due.Store(!refusedFirst)
+			ctx, cancel := context.WithCancel(t.Context())
+			go func() { <-tokens.waiting; cancel() }()
+			_, err := s.Call(ctx, toolCall(legacyClient, nil, "version", "0"))
+			close(tokens.release)
+			wantFault(t, err, reasonCancelled, false, "was not sent the call")
+			if s.tool("version", "0"); taken.Load() != 2 {
+				t.Errorf("over %q, the server took %d calls of which two were wanted", transport, taken.Load())
+			}
+		}
 	}
 }
