@@ -176,7 +176,7 @@ func (s *server) adaptSignIn() {
 func (s *server) noteRedirect() {
 	o, redirect := s.signIn, callback
 	if s.onDevice() {
-		redirect = "the loopback address that `fentaris edge setup` listens on"
+		redirect = "http://127.0.0.1:PORT/_fentaris/oauth/callback, with the PORT that you give `fentaris edge setup --callback-port`"
 	}
 	if len(o.redirects) > 0 {
 		s.note("has %s, which was not imported: its provider now sends people back to %s.", listed(o.redirects), redirect)

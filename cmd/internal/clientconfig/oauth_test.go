@@ -79,7 +79,7 @@ func TestEachClientsOAuthBecomesABlock(t *testing.T) {
 			"{client_id:abc,scopes:[read]} KEY", []string{`a placeholder or a secret in "scopes"`, register, needs}},
 		"a secret of two parts": {entry(`"oauth": {"clientId": "abc", "clientSecret": "${A}:${B}"}`), "{client_id:abc} S_CLIENT_SECRET", []string{register, needs}},
 		"on a device": {`{"mcpServers": {"s": {"url": "http://localhost:1/mcp", "oauth": {"clientId": "abc", "clientSecret": "hunter2"}}}}`,
-			"{client_id:abc} client_secret", []string{"the loopback address"}},
+			"{client_id:abc} client_secret", []string{"--callback-port"}},
 		"a process": {`{"mcpServers": {"s": {"command": "s", "oauth": {"clientSecret": "hunter2"}}}}`, "none", []string{`not imported: "oauth"`}},
 		"mcp-remote": {`{"mcpServers": {"s": {"command": "npx", "args": ["mcp-remote@1.0.0", "https://t.example/mcp", "--static-oauth-client-info", "{\"client_id\":\"abc\",\"client_secret\":\"hunter2\"}"]}}}`,
 			"none", []string{"runs mcp-remote"}},

@@ -79,11 +79,14 @@ func Run(parent context.Context, cat *catalog.Catalog, options Options) error {
 	if err != nil {
 		return err
 	}
-	running.Go(func() { stop(served.Run(ctx)) })
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx)) // It has accounts to revoke first.
+	defer stopServing()
+	running.Go(func() { stop(served.Run(serving)) })
 	d.url = served.URL()
 	if d.operator, err = adminapi.Local(gatewayState); err != nil {
 		return err
 	}
+	defer d.disconnectAccounts(serving)
 	if err := d.enrol(ctx, filepath.Join(state, "device"), cat, logger); err != nil {
 		return err
 	}
@@ -106,6 +109,16 @@ func Run(parent context.Context, cat *catalog.Catalog, options Options) error {
 		return nil
 	}
 	return context.Cause(ctx)
+}
+
+// disconnectAccounts revokes the tokens that are about to be erased with the gateway's state.
+func (d *pair) disconnectAccounts(ctx context.Context) {
+	accounts, _ := adminapi.ListAccounts.Call(ctx, d.operator, adminapi.UserRef{}) // The gateway may have failed.
+	for _, account := range accounts {
+		if ended, _ := adminapi.DisconnectAccount.Call(ctx, d.operator, adminapi.AccountRef{MCP: account.MCP, User: account.User}); ended.Warning != "" {
+			terminal.Notef(d.Err, "%s: %s", account.MCP, ended.Warning)
+		}
+	}
 }
 
 // enrol joins a device that every target can select: it is the user's, in every pool, and has the name that one asks for.
