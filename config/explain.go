@@ -66,12 +66,17 @@ type RuleOutcome struct {
 
 // Explain judges and places a call with the same functions as a running gateway. The set and the table are cat's.
 func Explain(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Question) Explanation {
-	return explain(cat, table, q, decide(set, q))
+	return explain(cat, table, q, decide(cat, set, table, q))
 }
 
-func decide(set *policy.Set, q Question) policy.Decision {
+func decide(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Question) policy.Decision {
 	mcp, tool, _ := strings.Cut(q.Tool, "__")
-	return set.For(q.Subject).Decide(policy.Request{MCP: mcp, Kind: policy.Tool, Name: tool, Args: q.Args, Now: q.Now, Client: q.Client})
+	rights := set.For(q.Subject)
+	if declared := cat.MCPs[mcp]; tool == catalog.ConnectTool && declared != nil && declared.NeedsAccount() &&
+		rights.ReachesTools(mcp) && slices.Contains(table.Choices(q.Subject, mcp), catalog.Cloud) {
+		return policy.Decision{Effect: catalog.Allow, Message: "It is the gateway's own tool, for anyone who could be allowed a tool of " + mcp + "."}
+	}
+	return rights.Decide(policy.Request{MCP: mcp, Kind: policy.Tool, Name: tool, Args: q.Args, Now: q.Now, Client: q.Client})
 }
 
 func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision policy.Decision) Explanation {

@@ -25,7 +25,7 @@ func (c *checker) runTests(now time.Time) []TestResult {
 		subject := c.set.Subject(test.User, test.Claims)
 		for _, call := range test.Calls {
 			q := Question{Subject: subject, Client: call.Client, Tool: call.Tool, Args: call.Args, Now: cmp.Or(test.Now, now)}
-			decision := decide(c.set, q)
+			decision := decide(c.Catalog, c.set, c.table, q)
 			if work += workPerCall - decision.Work - workPerRule*len(decision.Rules); work < 0 || c.ctx.Err() != nil {
 				c.report(hcl.DiagError, call.Range, "The tests compute too much",
 					"Together they may take 16 million steps of work, and %d more for each call. Give them smaller arguments, or have fewer.", workPerCall)

@@ -31,6 +31,9 @@ type Flow string
 // FlowClientCredentials gets one token for everyone, with no person's help.
 const FlowClientCredentials Flow = "client_credentials"
 
+// ConnectTool is the one tool of an MCP that awaits a person's account. The gateway answers it, and no rule need allow it.
+const ConnectTool = "connect_account"
+
 // UserField is a member of `user` in a recipe.
 type UserField string
 

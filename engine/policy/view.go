@@ -44,13 +44,23 @@ func (v *View) Rules(mcp string) []*Rule {
 func (v *View) Reaches(mcp string) bool {
 	for _, rule := range v.Rules(mcp) {
 		for kind := range kinds {
-			visible := func(pattern string) bool { return listed(v.matching(nil, mcp, kind, pattern)) }
-			if rule.Effect == catalog.Allow && slices.ContainsFunc(rule.Patterns(kind), visible) {
+			if v.opens(rule, mcp, kind) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// ReachesTools reports whether some call to a tool of the MCP could be allowed.
+func (v *View) ReachesTools(mcp string) bool {
+	return slices.ContainsFunc(v.Rules(mcp), func(rule *Rule) bool { return v.opens(rule, mcp, Tool) })
+}
+
+// opens reports whether a rule allows something of a kind that no other takes away.
+func (v *View) opens(rule *Rule, mcp string, kind Kind) bool {
+	visible := func(pattern string) bool { return listed(v.matching(nil, mcp, kind, pattern)) }
+	return rule.Effect == catalog.Allow && slices.ContainsFunc(rule.Patterns(kind), visible)
 }
 
 // MCPs returns the MCPs that the subject reaches, sorted. Edge Control is among them when it is enabled and allowed.

@@ -102,7 +102,7 @@ func (k *keeper) Save(_ context.Context, grant *oauthclient.Grant) error {
 
 func (k *keeper) Required(why string) *fault.Error {
 	k.host.Changed()
-	return fault.New(fault.AccountRequired, "%s: %s%s", k.server.MCP, why, Advice(k.server.MCP)).With(fault.Details{MCP: k.server.MCP})
+	return fault.New(fault.AccountRequired, "%s: %s%s", k.server.MCP, why, Advice(k.server.MCP)).With(fault.Details{MCP: k.server.MCP, Reason: "sign_in"})
 }
 
 func (k *keeper) Go(task func()) bool { return k.host.Go(task) }

@@ -70,6 +70,9 @@ func (s *Service) forget(ctx context.Context, id ID) (done Disconnection, _ erro
 
 // revoke goes on if its caller leaves.
 func (s *Service) revoke(ctx context.Context, mcp string, terms catalog.AccountTerms, grant *oauthclient.Grant) error {
+	if grant.Terms.RevocationURL == "" {
+		return errors.New("its provider names no address at which to revoke them")
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), revokeWait)
 	defer cancel()
 	// A grant knows its own provider. Only a configured client needs more, and only while it is the same one.

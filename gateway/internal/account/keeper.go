@@ -77,7 +77,14 @@ func (k *keeper) decrypt(r record) (*oauthclient.Grant, error) {
 }
 
 func (k *keeper) Lock(ctx context.Context) (newest *oauthclient.Grant, unlock func(), err error) {
-	if unlock, err = k.service.leases.take(ctx, k.ID); err != nil {
+	// A holder that lives is done by then. The caller is better told to come back than kept until a dead one's lease ends.
+	waiting, cancel := context.WithTimeout(ctx, oauthclient.MaxRefresh)
+	defer cancel()
+	if unlock, err = k.service.leases.take(waiting, k.ID); errors.Is(err, records.ErrConflict) {
+		return nil, nil, fault.New(fault.UpstreamUnavailable,
+			"another gateway is renewing your token for %s, or stopped while it did, so the call was not sent: try again within a minute.", k.MCP).
+			With(fault.Details{MCP: k.MCP, Reason: "busy"})
+	} else if err != nil {
 		return nil, nil, k.unstored(err)
 	}
 	if newest, err = k.newest(ctx); err != nil {

@@ -27,6 +27,7 @@ var (
 	ended        = &need{adminapi.AccountExpired, "expired", "your sign-in has expired or was revoked", false}
 	refused      = &need{adminapi.AccountExpired, "refused", "it no longer accepts what you connected with", true}
 	lacksScopes  = &need{adminapi.AccountConnected, "scopes", "some of its tools need more permissions than you have given", true}
+	doubted      = &need{adminapi.AccountConnected, "values_doubted", "it does not start, perhaps because of a value that you gave", true}
 	undeclared   = &need{adminapi.AccountExpired, "undeclared", "the gateway no longer uses it", false}
 )
 

@@ -143,6 +143,9 @@ func (s *Service) Due(snapshot *live.Snapshot, id ID) error {
 	return nil
 }
 
+// Doubted asks for new values, from a person whose server does not start with those that they gave.
+func (s *Service) Doubted(id ID) error { return s.failure(id, doubted) }
+
 // Await returns when nothing is Due, or when ctx ends.
 func (s *Service) Await(ctx context.Context, id ID) {
 	for ctx.Err() == nil {

@@ -6,11 +6,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/oauthclient"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/encryption"
@@ -94,7 +96,7 @@ func (s *Service) Begin(ctx context.Context, browser Browser, snapshot *live.Sna
 	}
 	started, err := s.server(snapshot.Catalog, mcp, launch).Begin(ctx, request)
 	if err != nil {
-		return "", err
+		return "", s.signInFailed(id, err)
 	}
 	next := attempt{Ticket: browser.ticket(request.State), Expires: time.Now().Add(attemptLifetime)}
 	if next.Encrypted, err = encrypt(s.Keys, &begun{destination(launch.Launch), started}, aad("sign-in", id, snapshot.AccountTerms[mcp])); err != nil {
@@ -131,7 +133,8 @@ func (s *Service) Finish(ctx context.Context, browser Browser, snapshot *live.Sn
 		if at < 0 {
 			return records.ErrNotFound
 		}
-		taken, open.Attempts = open.Attempts[at], open.Attempts[at+1:] // Earlier ones were given up.
+		taken = open.Attempts[at]
+		open.Attempts = slices.Delete(open.Attempts, at, at+1)
 		return nil
 	})
 	if errors.Is(err, records.ErrNotFound) {
@@ -154,7 +157,7 @@ func (s *Service) Finish(ctx context.Context, browser Browser, snapshot *live.Sn
 	defer cancel()
 	grant, err := s.server(snapshot.Catalog, id.MCP, launch).Finish(ctx, started.Attempt, answer)
 	if err != nil {
-		return err
+		return s.signInFailed(id, err)
 	}
 	err = s.connect(ctx, browser.Who, snapshot, id, launch, "a sign-in", func(r *record, held *secrets) error {
 		held.Grant, r.SignIn = grant, r.Generation
@@ -163,6 +166,12 @@ func (s *Service) Finish(ctx context.Context, browser Browser, snapshot *live.Sn
 	if err != nil && !grant.SameClient(s.grantOf(snapshot, id)) {
 		_ = s.revoke(ctx, id.MCP, snapshot.AccountTerms[id.MCP], grant) // The person is told of the first failure.
 	}
+	return err
+}
+
+// signInFailed tells the operator too, who is often the one to mend it.
+func (s *Service) signInFailed(id ID, err error) error {
+	s.Observer.Warn("account.sign_in_failed", slog.String("user", id.User), slog.String("mcp", id.MCP), slog.Any("error", fault.From(err, fault.UpstreamUnavailable).Disclosed()))
 	return err
 }
 

@@ -33,10 +33,13 @@ func (s *Server) reviewTools(ctx context.Context, who auth.Principal, request ad
 		}
 		s.record(who, "lock.review", request.As, "with that user's accounts")
 	}
-	review := govern.Review(request.Lock, s.Proxy.ToolSets(ctx, slices.Collect(maps.Keys(snapshot.Catalog.MCPs)), asker), who.IsAdmin())
-	for mcp := range review.Unknown {
-		if _, takesAccounts := snapshot.AccountTerms[mcp]; takesAccounts {
-			review.Unknown[mcp] += fmt.Sprintf(". It lists them only to someone's own account: as an admin, run `fentaris account connect %s` first, or pass --as user:NAME", mcp)
+	sets := s.Proxy.ToolSets(ctx, slices.Collect(maps.Keys(snapshot.Catalog.MCPs)), asker)
+	review := govern.Review(request.Lock, sets, who.IsAdmin())
+	for _, mcp := range slices.Sorted(maps.Keys(review.Unknown)) {
+		// The caller has no list of their own to lock. A check still fails for what is withheld from others.
+		if snapshot.Personal[mcp] && !slices.ContainsFunc(sets[mcp], func(set govern.ToolSet) bool { return !set.Partial }) {
+			review.Unknown[mcp] = fmt.Sprintf("it lists its tools only to someone's own account: as an admin, run `fentaris account connect %s` first, or pass --as user:NAME", mcp)
+			review.Changes = append(review.Changes, govern.Withheld(request.Lock, s.Proxy.ToolSets(ctx, []string{mcp}, ""))...)
 		}
 	}
 	return review, nil

@@ -27,6 +27,8 @@ type connectForm struct {
 	// Address is the page's own. Done is set when nothing is left to do.
 	Address, Token, Failure string
 	Done                    bool
+	// Elsewhere is set if the page was not opened at the origin that the provider returns to.
+	Elsewhere bool
 }
 
 type valueField struct {
@@ -43,6 +45,8 @@ const valuePrefix = "value."
 type refusal struct {
 	Why, Next   string
 	SignInAgain bool
+	// Connected is set if they need do nothing all the same.
+	Connected bool
 }
 
 func accountOf(who auth.Principal, mcp string) account.ID {
@@ -122,16 +126,23 @@ func (c *console) connect(w http.ResponseWriter, r *http.Request) {
 	}
 	form := c.connectForm(v, accountOf(browser.Who, mcp))
 	form.Token, form.Failure, form.Done = browser.Session, failure, r.URL.Query().Has("done") && form.Problem == ""
+	form.Elsewhere = form.SignsIn && !isOnHostOf(r, c.Auth.Origin())
 	c.render(w, status, frame{page: page{"connect", "Connect " + mcp, form}})
 }
 
 // preserveSession is for a provider on the gateway's own host, which may be another gateway.
 func (c *console) preserveSession(w http.ResponseWriter, r *http.Request, next string) {
-	if provider, err := url.Parse(next); err == nil && strings.EqualFold(provider.Hostname(), (&url.URL{Host: r.Host}).Hostname()) {
+	if isOnHostOf(r, next) {
 		if session, err := c.SignIn.Resume(r); err == nil {
 			c.SignIn.Preserve(w, session)
 		}
 	}
+}
+
+// isOnHostOf reports whether a browser would send an address the cookies of a request.
+func isOnHostOf(r *http.Request, address string) bool {
+	other, err := url.Parse(address)
+	return err == nil && strings.EqualFold(other.Hostname(), (&url.URL{Host: r.Host}).Hostname())
 }
 
 func (c *console) connectForm(v live.Viewer, id account.ID) connectForm {
@@ -178,20 +189,21 @@ func (c *console) finishConnecting(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		err = account.ErrNotBegun
 	}
-	again := ""
+	again, connected := "", false
 	for _, browser := range browsers {
 		v, refused := c.admit(browser.Who, mcp)
 		if refused != nil || !errors.Is(err, account.ErrNotBegun) {
 			continue
 		}
-		again = connectAddress(accountOf(browser.Who, mcp))
+		id := accountOf(browser.Who, mcp)
+		again, connected = connectAddress(id), c.Accounts.Due(v.Snapshot, id) == nil
 		if err = c.Accounts.Finish(r.Context(), browser, v.Snapshot, answer); err == nil {
 			c.API.Spread(r.Context())
 			leave(w, again+"&done")
 			return
 		}
 	}
-	c.refuse(w, failureStatus(err), refusal{Why: sentence(err), Next: again})
+	c.refuse(w, failureStatus(err), refusal{Why: sentence(err), Next: again, Connected: connected})
 }
 
 func (c *console) refuse(w http.ResponseWriter, status int, why refusal) {

@@ -72,11 +72,10 @@ func (c *console) signInWithKey(w http.ResponseWriter, r *http.Request) {
 
 func (c *console) startSignIn(w http.ResponseWriter, r *http.Request) {
 	issuer, next := r.FormValue("issuer"), ownPage(r.FormValue("next"))
-	own, _ := url.Parse(c.Auth.Origin()) // The catalog has checked it.
 	switch _, forClient := authorizeQuery(next); {
 	case forClient && r.Method != http.MethodPost:
 		c.showSignIn(w, r, next, nil) // No link takes someone to the provider for a client that they have not seen.
-	case !forClient && !strings.EqualFold((&url.URL{Host: r.Host}).Hostname(), own.Hostname()) && r.FormValue("moved") == "":
+	case !forClient && !isOnHostOf(r, c.Auth.Origin()) && r.FormValue("moved") == "":
 		// The provider returns to the public origin, which would not be sent a cookie that was set under another name.
 		// It moves only once, since a load balancer may give every request another name.
 		query := url.Values{"issuer": {issuer}, "next": {next}, "moved": {"1"}}

@@ -25,6 +25,8 @@ type ToolSet struct {
 	Partial, TemplatesUnknown bool
 	// Personal is set when one person's account listed it. Others may see more, and its words may be about that person.
 	Personal bool
+	// Holder is that person, if it is not the one who asks.
+	Holder string
 }
 
 // variant is one wording of a definition, and the first place that has it.
@@ -33,6 +35,7 @@ type variant struct {
 	entry    catalog.LockedTool
 	place    string
 	personal bool
+	holder   string
 }
 
 func (v variant) is(digest string) bool { return digest == v.entry.Digest }
@@ -68,7 +71,7 @@ func versionsOf(sets []ToolSet) (versions []*version) {
 		v.listed, v.templatesUnknown = v.listed || !set.Partial, v.templatesUnknown || set.TemplatesUnknown
 		v.personal = v.personal || set.Personal
 		for _, d := range set.Definitions {
-			found, key := variant{d, d.entry(), set.Place, set.Personal}, name{set.Recipe, d.Name, d.Kind}
+			found, key := variant{d, d.entry(), set.Place, set.Personal, set.Holder}, name{set.Recipe, d.Name, d.Kind}
 			if i, seen := index[key]; !seen {
 				index[key], v.names = len(v.names), append(v.names, []variant{found})
 			} else if !slices.ContainsFunc(v.names[i], func(other variant) bool { return found.is(other.entry.Digest) }) {
@@ -260,6 +263,9 @@ func (r *reviewer) reportNew(variants []variant, earlier, refused string) {
 // report notes how a variant differs from the newest version in the lock.
 func (r *reviewer) report(v variant, earlier, refused string) {
 	change := adminapi.ToolChange{MCP: r.mcp, Kind: string(v.Kind), Tool: v.key(), Change: "added", Place: v.place, Earlier: earlier, Refused: refused}
+	if v.holder != "" && refused == "" {
+		change.Refused = "it was listed to someone's own account: as an admin, run `fentaris lock --as user:" + v.holder + "`"
+	}
 	if old, _, wasLocked := entryOf(r.before, v.Definition); wasLocked {
 		change.Change, change.LockedDescription = "changed", old.Description
 		if v.Value.Kind() == '{' {

@@ -52,15 +52,17 @@ func (p *Proxy) ToolSets(ctx context.Context, mcps []string, asker string) map[s
 
 // cloudToolSets has what the asker is listed. With no asker, other people's lists show what is withheld from them.
 func (p *Proxy) cloudToolSets(ctx context.Context, asker live.Viewer, mcp, recipe string) (sets []govern.ToolSet) {
-	add := func(index *manifest.Index, partial bool) {
-		sets = append(sets, govern.ToolSet{Place: "the cloud", Recipe: recipe, Definitions: index.Definitions(false), Partial: partial, Personal: asker.Personal[mcp]})
+	setOf := func(index *manifest.Index) govern.ToolSet {
+		return govern.ToolSet{Place: "the cloud", Recipe: recipe, Definitions: index.Definitions(false), Partial: !index.Reviewable(), Personal: asker.Personal[mcp]}
 	}
 	for _, source := range p.router.Cloud.Sources(ctx, asker, catalog.Cloud, []string{mcp}, backend.Cached) {
-		add(source.Index, !source.Index.Reviewable())
+		sets = append(sets, setOf(source.Index))
 	}
-	if asker.Subject.ID == "" {
-		for _, index := range p.router.Cloud.Seen(mcp) {
-			add(index, true)
+	if asker.Subject.ID == "" && asker.Personal[mcp] {
+		for _, source := range p.router.Cloud.Seen(mcp) {
+			set := setOf(source.Index)
+			set.Partial, set.Holder = true, source.User
+			sets = append(sets, set)
 		}
 	}
 	return sets
@@ -72,7 +74,7 @@ func (p *Proxy) runningToolSets(v *live.Snapshot, mcp, newest string) (sets []go
 		if w.MCP != mcp {
 			continue
 		}
-		set := govern.ToolSet{Place: "a running server", Recipe: w.Digest, Partial: true, Personal: v.Personal[mcp]}
+		set := govern.ToolSet{Place: "a running server", Recipe: w.Digest, Partial: true, Personal: v.Personal[mcp], Holder: w.User}
 		if w.Digest == v.LaunchDigests[mcp] {
 			set.Recipe = newest
 		}

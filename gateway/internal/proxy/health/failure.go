@@ -41,6 +41,8 @@ type Failure struct {
 	Relisted bool `json:"relisted,omitzero"`
 	// commonToAll marks one that no person's account or values can have caused, and that quotes no server.
 	commonToAll bool
+	// ofProvider marks one of the provider that renews people's tokens.
+	ofProvider bool
 }
 
 // Fault returns the failure as an error.
@@ -101,7 +103,7 @@ func Blame(err error) *Failure {
 			f.Kind = AtStart
 		}
 		f.commonToAll = failed.Code == fault.UnresolvedRuntimeInput || reason == "unreachable" && strings.Contains(failed.Message, `" `+unreachable)
-		if reason != startFailed {
+		if f.ofProvider = reason == "provider"; reason != startFailed {
 			f.withholdOutput(failed.Details)
 		}
 	}
@@ -141,6 +143,9 @@ func (f *Failure) ForOthers() *Failure {
 func (f *Failure) personal(mcp string) *Failure {
 	general := *f
 	general.Message = fmt.Sprintf("the server %q failed for the last person who used it, perhaps because of their own account. A call says whether it works for you.", mcp)
+	if f.ofProvider {
+		general.Message = fmt.Sprintf("the provider of %q failed to renew someone's token. Those whose token is still valid are served: check the provider.", mcp)
+	}
 	general.Private = strings.TrimSpace(f.Message + " " + f.Private)
 	return &general
 }

@@ -119,12 +119,12 @@ func (t *Tracker) Failed(route *backend.Route, f *Failure) {
 }
 
 // meet notes a failure. One person's server may fail for reasons of their own, such as a wrong token: so its words are
-// only for admins, and once it has worked for anyone, it fails for all only when it cannot be reached.
+// only for admins, and once it has worked for anyone, it fails for all only when it or its provider cannot be reached.
 func (p *place) meet(route *backend.Route, f *Failure) {
 	switch {
 	case route.User == "" || f.commonToAll:
 		p.met, p.tried = f, true
-	case !p.tried || p.met != nil:
+	case !p.tried || p.met != nil || f.ofProvider:
 		p.met, p.tried = f.personal(route.MCP), true
 	}
 }

@@ -33,7 +33,8 @@ func (c *call) account() account.ID { return account.ID{User: c.query.Subject.ID
 // namesConnectTool reports whether the call is to the gateway's connect_account. That also answers once it is no longer
 // listed, unless the server has a tool of that name.
 func (c *call) namesConnectTool(ctx context.Context) bool {
-	if c.name != manifest.ConnectTool || c.method != mcpwire.MethodCallTool || c.query.Direct || !account.Offered(c.query.Viewer, c.mcp) || !c.Filter.MayConnect() {
+	if c.name != catalog.ConnectTool || c.method != mcpwire.MethodCallTool || c.query.Direct ||
+		!account.Offered(c.query.Viewer, c.mcp) || !c.query.Rights.ReachesTools(c.mcp) {
 		return false
 	}
 	return !slices.ContainsFunc(c.view().Tables(ctx, c.mcp, c.list), func(t *manifest.Table) bool {
@@ -50,14 +51,18 @@ func (c *call) prepareConnect() error {
 	if due := cloud.Accounts.Due(c.query.Snapshot, c.account()); due != nil {
 		return due
 	}
-	if failure := cloud.Failure(c.plan.Route); fault.Is(failure, fault.AccountRequired) {
+	switch failure := cloud.Failure(c.plan.Route); {
+	case fault.Is(failure, fault.AccountRequired):
 		return failure
+	case failure != nil && fault.From(failure, "").Details.URL != "":
+		return cloud.Accounts.Doubted(c.account())
 	}
 	return nil
 }
 
 func (c *call) connected() upstream.Reply {
-	text := mcpwire.Quote(fmt.Sprintf("The user's account at %s is connected. List the tools again to use it.", c.mcp))
+	text := mcpwire.Quote(fmt.Sprintf("The user's account at %s is connected. List the tools again to use it. They can change it at %s",
+		c.mcp, c.session.pipeline.Router.Cloud.Accounts.Link(c.account())))
 	return upstream.Reply{Result: mcpwire.Object(mcpwire.Member{Name: "content", Value: mcpwire.Array(
 		mcpwire.Object(mcpwire.Member{Name: "type", Value: mcpwire.Quote("text")}, mcpwire.Member{Name: "text", Value: text}))})}
 }

@@ -4,13 +4,11 @@ package respond
 
 import (
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
@@ -101,7 +99,7 @@ func (f *Filter) CanAnswer(method string) bool {
 func (f *Filter) Items(l manifest.List, tables []*manifest.Table, only string) iter.Seq[*manifest.Item] {
 	return func(yield func(*manifest.Item) bool) {
 		for _, first := range manifest.Merge(tables, only) {
-			if first.Builtin && f.MayConnect() && !yield(first) {
+			if first.Builtin && f.Viewer.Rights.ReachesTools(f.MCP) && !yield(first) {
 				return
 			}
 			if first.Builtin || !f.Visible(l, first.Own.Name) {
@@ -125,13 +123,6 @@ func (f *Filter) Visible(l manifest.List, name string) bool {
 		return f.Viewer.Rights.VisibleTemplate(f.MCP, name)
 	}
 	return f.Viewer.Rights.Visible(f.MCP, manifest.Lists[l].Kind, name)
-}
-
-// MayConnect reports whether some tool of the MCP could be allowed, which is when the client is offered connect_account.
-func (f *Filter) MayConnect() bool {
-	return slices.ContainsFunc(f.Viewer.Rights.Rules(f.MCP), func(rule *policy.Rule) bool {
-		return rule.Effect == catalog.Allow && slices.ContainsFunc(rule.Patterns(policy.Tool), func(pattern string) bool { return f.Visible(manifest.Tools, pattern) })
-	})
 }
 
 // Open is Visible, unless a condition on the client denies the item whatever the arguments.

@@ -61,7 +61,7 @@ func (b *Backend) Sources(ctx context.Context, v live.Viewer, _ string, mcps []s
 		if err == nil {
 			index = b.listed(ctx, route, effort)
 		}
-		if route.User != "" && (index == nil || index.Tables[manifest.Tools].Unread) && fault.Is(cmp.Or(err, b.Failure(route)), fault.AccountRequired) {
+		if route.User != "" && (index == nil || index.Tables[manifest.Tools].Unread) && hasLink(cmp.Or(err, b.Failure(route))) {
 			index = b.family(mcp).connect()
 		}
 		if index != nil {

@@ -10,8 +10,10 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 )
 
@@ -55,6 +57,15 @@ func (b *Backend) takeTurn(ctx context.Context) (done func()) {
 	}
 }
 
+// mayBeTheirValues reports whether a server has failed to start with values that a person gave. A process has no 401.
+func (p *probe) mayBeTheirValues(failure fault.Error) bool {
+	route := p.entry.route
+	return failure.Details.Reason == "start_failed" && len(route.Catalog.MCPs[route.MCP].UserValues) > 0
+}
+
+// hasLink reports whether a person may be able to mend a failure by connecting.
+func hasLink(err error) bool { return err != nil && fault.From(err, "").Details.URL != "" }
+
 // Forget drops the manifest that an account was listed, once that account has changed.
 func (b *Backend) Forget(id account.ID) {
 	generation, _ := b.Accounts.Generation(b.Current(), id)
@@ -76,15 +87,15 @@ func (b *Backend) ForgetIdle(now time.Time, present map[string]bool) {
 	}
 }
 
-// Seen returns each distinct manifest that people's own accounts have been listed for an MCP.
-func (b *Backend) Seen(mcp string) (indexes []*manifest.Index) {
+// Seen returns each distinct manifest that people's own accounts have been listed for an MCP, with one of those people.
+func (b *Backend) Seen(mcp string) (sources []backend.Source) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	seen := map[*manifest.Index]bool{nil: true}
 	for _, e := range b.personal.Values() {
 		if index := e.index.Load(); e.route.MCP == mcp && !seen[index] {
-			seen[index], indexes = true, append(indexes, index)
+			seen[index], sources = true, append(sources, backend.Source{Route: e.route, Index: index})
 		}
 	}
-	return indexes
+	return sources
 }

@@ -205,9 +205,7 @@ func (p *probe) end(listed *upstream.Manifest, err error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if listed != nil && (index != e.index.Load() || e.route.User == "") || fault.Is(err, fault.AccountRequired) != e.awaitsOwner() {
-		defer p.Changed.Raise()
-	}
+	changed, linked := listed != nil && (index != e.index.Load() || e.route.User == ""), hasLink(e.err)
 	if listed != nil {
 		// Whoever sees this index, and asks what is wrong with the server, must find the probe's error.
 		e.listed.Store(listed)
@@ -220,12 +218,19 @@ func (p *probe) end(listed *upstream.Manifest, err error) {
 		// No caller's request was sent.
 		failure := *fault.From(err, fault.UpstreamUnavailable)
 		failure.Details.Indeterminate, failure.Details.MCP, failure.Details.Target = false, e.route.MCP, catalog.Cloud
+		if p.mayBeTheirValues(failure) {
+			failure.Details.URL = p.Accounts.Link(accountOf(e.route))
+			failure.Message += " If a value that you gave is wrong, open " + failure.Details.URL + " and give it again."
+		}
 		e.err, e.due = &failure, time.Now().Add(syncs.Backoff(firstRetry, lastRetry, e.failures))
 		e.failures++
 	case listed == nil:
 		e.due = time.Now().Add(min(lastRetry, p.MaxAge))
 	default:
 		e.failures, e.due = 0, time.Now().Add(p.MaxAge)
+	}
+	if changed || linked != hasLink(e.err) {
+		p.Changed.Raise()
 	}
 }
 
