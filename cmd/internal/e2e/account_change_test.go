@@ -69,9 +69,13 @@ func TestALockTakesWhatItsCallerSeesAndKeepsTheRest(t *testing.T) {
 	his := g.connect(bob.key, dial{})
 	his.wantTools("tracker__blurt tracker__whoami tracker__write")
 	his.callFails("TOOL_CHANGED", "tracker__for_bob", "")
-	wantSame(t, "what status says is withheld", g.status().ChangedTools[0].Tool, "for_bob")
+	wantWithin(t, g.run("status"), "for_bob", "--as user:bob")
 
-	g.remote(g.key("ci", "--role", "plan")).refuse("admin role", "lock", dir, "--as", "user:bob")
+	ci := g.remote(g.key("ci", "--role", "plan"))
+	if checked := ci.try("lock", dir, "--check"); checked.code != 1 || !checked.mentions("for_bob") {
+		t.Errorf("a check with no account: %+v", checked)
+	}
+	ci.refuse("admin role", "lock", dir, "--as", "user:bob")
 	wantWithout(t, g.run("lock", dir, "--as", "user:bob"), "for_alice")
 	g.run("apply", dir, "--yes")
 	his.wantTools("tracker__blurt tracker__for_bob tracker__whoami tracker__write")

@@ -104,6 +104,7 @@ func accountsJourney(t *testing.T, k *tracker, g installation) {
 	k.ExpireTokens()
 	wantSame(t, "reason", hers.callFails("UPSTREAM_UNAVAILABLE", "tracker__write", "").failure.Details.Reason, "provider")
 	wantSame(t, "status", alice.account("tracker").Status, adminapi.AccountConnected)
+	wantServer(t, ask(g.shell, adminapi.ListServers, adminapi.ServerQuery{})[0], adminapi.ServerFailing, "provider", "503")
 	k.SetDown(false)
 	eventually(t, "the outage is over", func() bool { return hers.attempt("tracker__write", "").text == "2" })
 	g.crash()

@@ -118,7 +118,8 @@ mcp "notes" {
 
 	// What fails for one person is not the server's state, and tells no one else anything.
 	bobs.run("account", "connect", "notes", "--set", "token=marker-broken")
-	wantWithin(t, his.callFails("UPSTREAM_UNAVAILABLE", "notes__env", "").text, "starting with bob [redacted]")
+	wantWithin(t, his.callFails("UPSTREAM_UNAVAILABLE", "notes__env", "").text, "starting with bob [redacted]", his.linkFrom("notes__connect_account"))
+	his.wantTools("notes__connect_account wiki__headers")
 	wantServer(t, ask(g.remote(alice.key), adminapi.ListServers, adminapi.ServerQuery{})[0], adminapi.ServerOK)
 	wantServer(t, ask(bobs, adminapi.ListServers, adminapi.ServerQuery{})[0], adminapi.ServerFailing, "starting with bob")
 

@@ -35,6 +35,10 @@ gateway { anonymous_user = "anyone" }
 policy "most" {
   allow "tracker" { tools = ["who*", "write"] }
   deny "tracker" { when = user.id == "denied" }
+}
+test "the gateway's own tool needs no rule" {
+  user = "anyone"
+  call "tracker__connect_account" { expect = "allow" }
 }`)
 
 	inBothEras(t, func(t *testing.T, era string) {
@@ -100,6 +104,19 @@ policy "most" {
 		wantSame(t, "a forged form", denied.press(page, "token", "forged").status, http.StatusForbidden)
 		wantWithin(t, denied.open(k.Approve(denied.begin(denied.account("tracker").URL), "").String()).text, "Nothing was connected", "Start again")
 		wantSame(t, "after saying no at the provider", denied.account("tracker").Status, adminapi.AccountRequired)
+		g.await("account.sign_in_failed")
+	})
+
+	t.Run("each of two tabs can finish, and a page under another name warns", func(t *testing.T) {
+		eve := g.newMember("eve")
+		link := eve.account("tracker").URL
+		first, second := eve.begin(link), eve.begin(link)
+		answer := k.Approve(second, "eve").String()
+		wantWithin(t, eve.open(answer).text+eve.open(k.Approve(first, "eve").String()).text, "is connected")
+		wantWithout(t, eve.open(link).text, "another address")
+		wantWithin(t, eve.open(answer).text, "Your account there is connected already")
+		eve.person = newPerson(t, "key", eve.key, strings.Replace(g.url, "127.0.0.1", "localhost", 1))
+		wantWithin(t, eve.reach(strings.Replace(link, "127.0.0.1", "localhost", 1)).text, "another address")
 	})
 }
 
@@ -116,4 +133,17 @@ func TestClientCredentialsAreOneAccountForAll(t *testing.T) {
 	wantSame(t, "the server's error", alice.attempt("tracker__blurt", "").text, "I was sent [redacted]")
 	wantSame(t, "accounts", g.run("account", "list", "--json"), "[]")
 	expectNoMarker(t, map[string]string{"log": g.log(), "state folder": folderBytes(t, g.state)}, append(k.Secrets(), "robots-own-secret")...)
+}
+
+func TestDevRevokesWhatItForgets(t *testing.T) {
+	t.Parallel()
+	k := startTracker(t, oauthtest.Options{})
+	dev := newShell(t).background("dev", configDir(t, k.block()+allowEverything), "--listen", "127.0.0.1:0")
+	dev.await("/mcp")
+	g := &daemon{t: t, url: regexp.MustCompile(`http://127.0.0.1:\d+`).FindString(dev.log())}
+	(&member{g.withKey(""), "me", "", g}).connectAt(k.Provider, g.connect("", dial{}).linkFrom("tracker__whoami"))
+	dev.stop()
+	for _, token := range k.Secrets() {
+		wantSame(t, "whose a token still is", k.User(token), "")
+	}
 }
