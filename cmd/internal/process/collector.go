@@ -16,28 +16,40 @@ const headroom = 12 << 20
 func CollectForDaemon() {
 	debug.FreeOSMemory()
 	if os.Getenv("GOGC") == "" {
-		keepHeadroom(0)
+		live, scanned := heapSize()
+		keepHeadroom(collector{loadedBulk: live > scanned+headroom})
 	}
+}
+
+// collector is how the daemon collects now.
+type collector struct {
+	percent int
+	// loadedBulk is set if it began with much that holds no pointers, such as the ciphertext of many accounts.
+	loadedBulk bool
+}
+
+func heapSize() (live, scanned uint64) {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
+	return max(heap[0].Value.Uint64(), 1), heap[1].Value.Uint64()
 }
 
 // keepHeadroom runs again after every collection.
-func keepHeadroom(percent int) {
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
-	metrics.Read(heap)
-	wanted := garbagePercent(max(heap[0].Value.Uint64(), 1), heap[1].Value.Uint64())
-	if wanted != percent {
+func keepHeadroom(c collector) {
+	if wanted := c.garbagePercent(heapSize()); wanted != c.percent {
+		c.percent = wanted
 		debug.SetGCPercent(wanted)
 	}
-	runtime.AddCleanup(new(*byte), keepHeadroom, wanted)
+	runtime.AddCleanup(new(*byte), keepHeadroom, c)
 }
 
-// garbagePercent lets the garbage be one to three times what is live. A heap with many large messages or much ciphertext is
-// cheaper to collect, since they hold no pointers, and gets less.
-func garbagePercent(live, scanned uint64) int {
+// garbagePercent lets the garbage be one to three times what is live. A heap that is mostly large messages or ciphertext is
+// cheap to collect, since they hold no pointers, and gets less.
+func (c collector) garbagePercent(live, scanned uint64) int {
 	switch {
 	case live > 8*headroom && live > 4*scanned:
 		return 25
-	case live > 2*headroom && 2*live > 3*scanned:
+	case c.loadedBulk && 2*live > 3*scanned:
 		return 50
 	}
 	return 100 * int(min(max(headroom/live, 1), 3))

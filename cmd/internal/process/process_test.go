@@ -47,9 +47,12 @@ func TestASmallHeapGetsMoreRoomAndOneOfMessagesLess(t *testing.T) {
 	for _, c := range []struct {
 		live, scanned uint64
 		want          int
-	}{{mib, mib, 300}, {6 * mib, mib, 200}, {40 * mib, 10 * mib, 50}, {40 * mib, 30 * mib, 100}, {500 * mib, 400 * mib, 100}, {500 * mib, 10 * mib, 25}} {
-		if got := garbagePercent(c.live, c.scanned); got != c.want {
+	}{{mib, mib, 300}, {6 * mib, mib, 200}, {40 * mib, 10 * mib, 100}, {500 * mib, 400 * mib, 100}, {500 * mib, 10 * mib, 25}} {
+		if got := (collector{}).garbagePercent(c.live, c.scanned); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}
+	}
+	if bulk := (collector{loadedBulk: true}); bulk.garbagePercent(40*mib, 10*mib) != 50 || bulk.garbagePercent(40*mib, 30*mib) != 100 {
+		t.Error("a heap that began with many accounts must get less, for as long as they are much of it")
 	}
 }
