@@ -67,6 +67,9 @@ test "the gateway's own tool needs no rule" {
 		wantSame(t, "tools", strings.Join(column(bare.result("tools/list", "{}"), "tools", "name"), " "), "tracker__whoami tracker__write")
 	})
 
+	_, _, document := g.fetch(http.MethodGet, "/_fentaris/oauth/client.json", "")
+	wantWithin(t, document, g.url+"/_fentaris/oauth/callback")
+
 	t.Run("the command opens the page and waits", func(t *testing.T) {
 		cat := g.newMember("cat")
 		waiting := g.remote(cat.key).background("account", "connect", "tracker", "--no-browser")

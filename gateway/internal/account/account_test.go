@@ -2,9 +2,12 @@ package account_test
 
 import (
 	"encoding/json"
+	"net/url"
 	"os"
+	"slices"
 	"testing"
 
+	"github.com/fentaris/fentaris-go/engine/oauthclient/oauthtest"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
@@ -100,6 +103,25 @@ func TestASignInElsewhereRevokesTheOneThatItReplaces(t *testing.T) {
 	r.snapshot, r.provider = moved.snapshot, moved.provider
 	if r.connect("alice"); first.User(token) != "" {
 		t.Error("nothing is left that could revoke the old token")
+	}
+}
+
+func TestAGatewayAtAnHTTPSOriginIsKnownByItsOwnDocument(t *testing.T) {
+	provider := oauthtest.Start(t, oauthtest.Options{Documents: true})
+	r := rigAt(t, provider.Serve())
+	r.provider = provider
+	address := r.begin("alice")
+	asked := must(url.Parse(address)).Query()
+	var document struct {
+		ID        string   `json:"client_id"`
+		Redirects []string `json:"redirect_uris"`
+	}
+	must(0, json.Unmarshal(r.MetadataDocument(), &document))
+	if asked.Get("client_id") != "https://gateway.example"+account.MetadataPath || document.ID != asked.Get("client_id") || !slices.Contains(document.Redirects, asked.Get("redirect_uri")) {
+		t.Errorf("it asked with %v, and its document is %+v", asked, document)
+	}
+	if err := r.finish("alice", address); err != nil || provider.Counts().Registrations > 0 {
+		t.Errorf("%v, after %+v", err, provider.Counts())
 	}
 }
 
