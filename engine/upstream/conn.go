@@ -151,9 +151,9 @@ func (c *conn) usable() bool { return c.ctx.Err() == nil && !c.retired.Load() }
 
 // fail ends the conn and every call on it. Only the first cause counts.
 func (c *conn) fail(cause *failure) {
-	c.cancel(cause)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.cancel(cause) // Under the lock, or a server whose question this ends could answer its call first.
 	for id, pending := range c.calls {
 		delete(c.calls, id)
 		pending.done <- outcome{err: c.cause().afterSending()}
