@@ -68,7 +68,8 @@ func (f *fetcher) get(ctx context.Context, address string, maxBytes int) ([]byte
 		return nil, nil, fmt.Errorf("%w but the status %d", errUnreachable, status)
 	}
 	body, err := io.ReadAll(io.LimitReader(answer.Body, int64(maxBytes)+1))
-	if err != nil {
+	// A host that sees us hang up may end the body as if it were whole.
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	if len(body) > maxBytes {
