@@ -24,6 +24,11 @@ func (s *Server) unavailable(format string, args ...any) *fault.Error {
 	return fault.New(fault.UpstreamUnavailable, format, args...).With(fault.Details{Reason: reasonProvider, MCP: s.Name})
 }
 
+// busy is a passing failure on this side, which says nothing of the provider.
+func (s *Server) busy(format string, args ...any) *fault.Error {
+	return fault.New(fault.UpstreamUnavailable, format, args...).With(fault.Details{Reason: "busy", MCP: s.Name})
+}
+
 // unfinished is the failure of a sign-in that the person can begin again.
 func (s *Server) unfinished(format string, args ...any) *fault.Error {
 	return fault.New(fault.AccountRequired, "The sign-in to %q did not finish: %s.", s.Name, fmt.Sprintf(format, args...)).With(fault.Details{MCP: s.Name})

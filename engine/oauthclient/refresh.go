@@ -66,7 +66,7 @@ func (s *source) refresh(ctx context.Context, grant *Grant, stale string) (*Gran
 		return nil, s.refuse(ctx, grant, whyRefused)
 	}
 	if deadline, _ := ctx.Deadline(); deadline.Sub(now) < requestTimeout {
-		return nil, s.server.unavailable("Storing your token for %q was slow. Try again.", s.server.Name) // An answer that is cut off is lost.
+		return nil, s.server.busy("Storing your token for %q was slow. Try again.", s.server.Name) // An answer that is cut off is lost.
 	}
 	answer, err := s.server.requestTokens(ctx, grant.Issuer, grant.Terms, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {grant.RefreshToken}})
 	switch {

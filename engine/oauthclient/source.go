@@ -108,7 +108,7 @@ func (s *source) Refused(ctx context.Context, refusal upstream.Refusal) (string,
 	case err != nil:
 		return "", err
 	case !grant.Refused:
-		return "", s.server.unavailable("Your token for %q was replaced while the call was on its way. The call did not run: try again.", s.server.Name)
+		return "", s.server.busy("Your token for %q was replaced while the call was on its way. The call did not run: try again.", s.server.Name)
 	}
 	return "", s.keeper.Required(whyRefused)
 }

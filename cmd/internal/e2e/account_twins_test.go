@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -92,10 +91,10 @@ mcp "once" {
 func TestACallThatWaitsForItsAccountIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	k := startTracker(t, trackerScopes)
-	g := startGateway(t, k.block()+`
+	g := startGateway(t, k.block()+wikiBlock(fmt.Sprintf("%q", startWiki(t).url))+`
 policy "sparing" {
-  allow "tracker" {}
-  limit "tracker" {
+  allow "*" {}
+  limit "*" {
     calls = 2
     per   = "1h"
   }
@@ -103,11 +102,13 @@ policy "sparing" {
 	inBothEras(t, func(t *testing.T, era string) {
 		ann, links := g.newMember("ann"+era), make(chan string, 1)
 		g.connect(ann.key, dial{era: era}).linkFrom("tracker__whoami")
+		g.remote(ann.key).run("account", "connect", "wiki", "--set", "token=mistyped")
+		g.connect(ann.key, dial{era: era}).linkFrom("wiki__headers")
 		c := g.connect(ann.key, opensLinks(era, "accept", links))
 		for _, tool := range []string{"tracker__whoami", "tracker__write"} {
 			answered := make(chan answer)
 			go func() { answered <- c.attempt(tool, "") }()
-			ann.connectAt(k.Provider, strings.TrimPrefix(<-links, "url "))
+			ann.connectAt(k.Provider, nextLink(t, links))
 			if a := <-answered; !a.succeeded() {
 				t.Fatalf("%s: %v %q", tool, a.err, a.text)
 			}
@@ -154,6 +155,13 @@ secret "robot" { env = "ROBOT" }`, web.URL)+allowEverything)
 	hers := g.connect(g.key("alice"), dial{})
 	hers.call("tracker__whoami", "")
 	g.connect(g.key("bob"), dial{}).linkFrom("tracker__whoami")
+	provider.ExpireTokens()
+	hers.call("tracker__whoami", "")
+
+	// Nor does a server's passing refusal keep her from the next token.
+	provider.RejectTokens(true)
+	hers.linkFrom("tracker__whoami")
+	provider.RejectTokens(false)
 	provider.ExpireTokens()
 	hers.call("tracker__whoami", "")
 }

@@ -85,10 +85,10 @@ mcp "notes" {
 	wantWithin(t, page.text, "Your <b>personal</b> token")
 	wantWithin(t, alice.press(page).text, `also needs a value for "token"`)
 	wantWithin(t, alice.press(page, "value.token", "one\r\nX-User: bob").text, "line break")
-	wantWithin(t, alice.press(page, "value.token", "marker-mistyped").text, "wiki is connected")
+	alice.press(page, "value.token", "marker-mistyped") // The next page says that it is refused, if the server has said so by then.
 	link := hers.linkFrom("wiki__headers")
 	wantSame(t, "status", alice.account("wiki").Status, adminapi.AccountExpired)
-	alice.press(alice.reach(link), "value.token", " marker-alice-good ")
+	wantWithin(t, alice.press(alice.reach(link), "value.token", " marker-alice-good ").text, "wiki is connected")
 	wantSame(t, "headers", hers.call("wiki__headers", ""), "alice Bearer marker-alice-good")
 	his.linkFrom("wiki__headers")
 
@@ -122,6 +122,12 @@ mcp "notes" {
 	his.wantTools("notes__connect_account wiki__headers")
 	wantServer(t, ask(g.remote(alice.key), adminapi.ListServers, adminapi.ServerQuery{})[0], adminapi.ServerOK)
 	wantServer(t, ask(bobs, adminapi.ListServers, adminapi.ServerQuery{})[0], adminapi.ServerFailing, "starting with bob")
+
+	links, answered := make(chan string, 1), make(chan answer)
+	opener := g.connect(bob.key, opensLinks(legacyEra, "accept", links))
+	go func() { answered <- opener.attempt("notes__connect_account", "") }()
+	bob.press(bob.reach(nextLink(t, links)), "value.token", "marker-mended")
+	wantWithin(t, (<-answered).text, "is connected")
 
 	g.await("starting with")
 	expectNoMarker(t, map[string]string{"log": g.log(), "state folder": folderBytes(t, g.state), "audit log": g.run("audit", "--json")}, "marker-")

@@ -27,6 +27,14 @@ func opensLinks(era, action string, links chan<- string) dial {
 	}}
 }
 
+func nextLink(t *testing.T, links <-chan string) string {
+	t.Helper()
+	eventually(t, "the client is asked to open a link", func() bool { return len(links) > 0 })
+	link, isURL := strings.CutPrefix(<-links, "url ")
+	wantSame(t, "the mode is url", isURL, true)
+	return link
+}
+
 func TestEveryKindOfClientHasAWayToConnect(t *testing.T) {
 	t.Parallel()
 	k := startTracker(t, trackerScopes)
@@ -44,14 +52,14 @@ test "the gateway's own tool needs no rule" {
 	inBothEras(t, func(t *testing.T, era string) {
 		ann, links := g.newMember("ann"+era), make(chan string, 1)
 		link := g.connect(ann.key, opensLinks(era, "decline", links)).linkFrom("tracker__whoami")
-		wantSame(t, "what a client that declines is asked to open", <-links, "url "+link)
+		wantSame(t, "what a client that declines is asked to open", nextLink(t, links), link)
 
 		// The call waits, and runs once: for the first sign-in, and for more scopes.
 		c := g.connect(ann.key, opensLinks(era, "accept", links))
 		for _, tool := range []string{"tracker__whoami", "tracker__write"} {
 			answered, writes := make(chan answer), k.writes.Load()
 			go func() { answered <- c.attempt(tool, "") }()
-			ann.connectAt(k.Provider, strings.TrimPrefix(<-links, "url "))
+			ann.connectAt(k.Provider, nextLink(t, links))
 			if a := <-answered; !a.succeeded() || k.writes.Load()-writes > 1 {
 				t.Errorf("%s: %v %q", tool, a.err, a.text)
 			}

@@ -125,6 +125,15 @@ func TestAGatewayAtAnHTTPSOriginIsKnownByItsOwnDocument(t *testing.T) {
 	}
 }
 
+func TestASignInThatWasGivenUpCostsOneRegistration(t *testing.T) {
+	r := newRig(t)
+	r.begin("alice")
+	for range 3 {
+		r.connect("alice")
+	}
+	want(t, r.provider.Counts(), "{2 3 ")
+}
+
 func TestSignInsAreBounded(t *testing.T) {
 	r := newRig(t)
 	var addresses []string

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
@@ -28,18 +31,19 @@ func (s *Service) Launch(ctx context.Context, filler *cloudvalues.Filler, genera
 	} else {
 		launch, err = filler.Launch()
 	}
+	var shared machine
 	switch {
 	case err != nil:
 		return catalog.Launch{}, nil, err
 	case mcp.Recipe.SignsIn():
 		return launch, s.keeperOf(c, filler.Catalog, filled{launch, filler.Secrets}).source, nil
 	case mcp.Recipe.OAuth() != nil:
-		tokens = s.machineOf(filler.Catalog, filler.MCP)
+		shared = s.machineOf(filler.Catalog, filler.MCP)
 	}
 	if mcp.NeedsAccount() && launch.URL != "" {
-		tokens = ownValues{s, c, tokens}
+		return launch, ownValues{s, c, shared}, nil
 	}
-	return launch, tokens, nil
+	return launch, shared.source, nil
 }
 
 // fill hands out an account only for the catalog's own terms, and the address that it was connected at.
@@ -138,9 +142,11 @@ type machine struct {
 	// of is all that the token depends on.
 	of     string
 	source upstream.TokenSource
+	// doubts bounds how often people whose values were refused can have the token replaced.
+	doubts *rate.Limiter
 }
 
-func (s *Service) machineOf(cat *catalog.Catalog, mcp string) upstream.TokenSource {
+func (s *Service) machineOf(cat *catalog.Catalog, mcp string) machine {
 	launch, _ := s.anonymously(cat, mcp) // The whole recipe has just been filled.
 	recipe := cat.MCPs[mcp].Recipe
 	of := fmt.Sprintf("%s %s %q %q", recipe.Digest(), launch.URL, cat.MCPs[mcp].CloudValues, cat.Secrets)
@@ -148,7 +154,7 @@ func (s *Service) machineOf(cat *catalog.Catalog, mcp string) upstream.TokenSour
 	defer s.mu.Unlock()
 	if s.machines[mcp].of != of {
 		maps.DeleteFunc(s.machines, func(other string, _ machine) bool { return cat.MCPs[other] == nil })
-		s.machines[mcp] = machine{of, s.server(cat, mcp, launch).ClientCredentials()}
+		s.machines[mcp] = machine{of, s.server(cat, mcp, launch).ClientCredentials(), rate.NewLimiter(rate.Every(30*time.Second), 1)}
 	}
-	return s.machines[mcp].source
+	return s.machines[mcp]
 }

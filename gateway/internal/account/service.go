@@ -146,13 +146,13 @@ func (s *Service) Due(snapshot *live.Snapshot, id ID) error {
 // Doubted asks for new values, from a person whose server does not start with those that they gave.
 func (s *Service) Doubted(id ID) error { return s.failure(id, doubted) }
 
-// Await returns when nothing is Due, or when ctx ends.
-func (s *Service) Await(ctx context.Context, id ID) {
+// Await returns when a person has connected since a generation and nothing is Due, or when ctx ends.
+func (s *Service) Await(ctx context.Context, id ID, since int64) {
 	for ctx.Err() == nil {
 		s.mu.Lock()
 		changed := s.changed
 		s.mu.Unlock()
-		if s.Due(s.Current(), id) == nil {
+		if s.current(connection{id, since}) == nil && s.Due(s.Current(), id) == nil {
 			return
 		}
 		select {

@@ -46,6 +46,8 @@ type attempt struct {
 	Ticket    string          `json:"ticket"`
 	Expires   time.Time       `json:"expires"`
 	Encrypted encryption.Text `json:"encrypted"`
+	// Overtaken is set once another has come back, which shows that the provider knows the gateway's registration.
+	Overtaken bool `json:"overtaken,omitzero"`
 }
 
 // begun is what an attempt holds encrypted.
@@ -89,7 +91,8 @@ func (s *Service) Begin(ctx context.Context, browser Browser, snapshot *live.Sna
 	}
 	earlier, _ := s.signIns.Get(ctx, id.key()) // Without them, the registration is taken to be good.
 	request := oauthclient.SignIn{
-		RedirectURI: s.Origin() + CallbackPath, State: mcp + "." + rand.Text(), Scopes: s.grantOf(snapshot, id).StepUp(), Afresh: len(earlier.Attempts) > 0,
+		RedirectURI: s.Origin() + CallbackPath, State: mcp + "." + rand.Text(), Scopes: s.grantOf(snapshot, id).StepUp(),
+		Afresh: slices.ContainsFunc(earlier.Attempts, func(a attempt) bool { return !a.Overtaken }),
 	}
 	if strings.HasPrefix(s.Origin(), "https://") {
 		request.MetadataURL = s.Origin() + MetadataPath
@@ -135,6 +138,9 @@ func (s *Service) Finish(ctx context.Context, browser Browser, snapshot *live.Sn
 		}
 		taken = open.Attempts[at]
 		open.Attempts = slices.Delete(open.Attempts, at, at+1)
+		for i := range open.Attempts {
+			open.Attempts[i].Overtaken = true
+		}
 		return nil
 	})
 	if errors.Is(err, records.ErrNotFound) {

@@ -12,31 +12,36 @@ import (
 type ownValues struct {
 	service *Service
 	connection
-	// shared gives the token of client credentials, and is nil without them.
-	shared upstream.TokenSource
+	// shared gives the token of client credentials, and has no source without them.
+	shared machine
 }
 
 func (v ownValues) Token(ctx context.Context) (string, error) {
 	switch {
 	case v.service.current(v.connection) == nil:
 		return "", v.service.superseded(v.ID)
-	case v.shared != nil:
-		return v.shared.Token(ctx)
+	case v.shared.source != nil:
+		return v.shared.source.Token(ctx)
 	}
 	return "", nil
 }
 
 func (v ownValues) Refused(ctx context.Context, refusal upstream.Refusal) (string, error) {
-	// A new token is tried once. After that the values are to blame, and everyone's token is left alone.
-	r := v.service.current(v.connection)
 	switch unauthorized := refusal.Status == http.StatusUnauthorized; {
-	case v.shared != nil && (!unauthorized || !refusal.Resent && r != nil && !r.Refused):
-		return v.shared.Refused(ctx, refusal)
+	case v.shared.source != nil && (!unauthorized || v.triesNewToken(refusal)):
+		return v.shared.source.Refused(ctx, refusal)
 	case !unauthorized:
 		return "", nil
 	}
 	v.service.mark(ctx, v.connection, true)
 	return "", v.service.failure(v.ID, refused)
+}
+
+// triesNewToken decides whether a 401 is worth one. If that is refused too, the values are to blame, and everyone's token
+// is then seldom replaced for this person's sake.
+func (v ownValues) triesNewToken(refusal upstream.Refusal) bool {
+	r := v.service.current(v.connection)
+	return !refusal.Resent && r != nil && (!r.Refused || v.shared.doubts.Allow())
 }
 
 func (v ownValues) Accepted() {

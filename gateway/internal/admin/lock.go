@@ -12,6 +12,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth/username"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
 // listingTimeout is how long servers get to list their definitions for a review.
@@ -38,11 +39,18 @@ func (s *Server) reviewTools(ctx context.Context, who auth.Principal, request ad
 	for _, mcp := range slices.Sorted(maps.Keys(review.Unknown)) {
 		// The caller has no list of their own to lock. A check still fails for what is withheld from others.
 		if snapshot.Personal[mcp] && !slices.ContainsFunc(sets[mcp], func(set govern.ToolSet) bool { return !set.Partial }) {
-			review.Unknown[mcp] = fmt.Sprintf("it lists its tools only to someone's own account: as an admin, run `fentaris account connect %s` first, or pass --as user:NAME", mcp)
+			review.Unknown[mcp] = "it lists its tools to each person, and has listed none to you: as an admin, " + howToList(snapshot, mcp)
 			review.Changes = append(review.Changes, govern.Withheld(request.Lock, s.Proxy.ToolSets(ctx, []string{mcp}, ""))...)
 		}
 	}
 	return review, nil
+}
+
+func howToList(snapshot *live.Snapshot, mcp string) string {
+	if _, takesAccounts := snapshot.AccountTerms[mcp]; takesAccounts {
+		return fmt.Sprintf("see `fentaris servers %s`, run `fentaris account connect %[1]s`, or pass --as user:NAME", mcp)
+	}
+	return fmt.Sprintf("see `fentaris servers %s`, and run `fentaris lock`", mcp)
 }
 
 // withheldTools lists the definitions that the lock is keeping from clients.

@@ -120,7 +120,7 @@ func (c *call) awaitConnection(ctx context.Context, question jsontext.Value) boo
 	if mcpwire.GetString(answer, "action") != "accept" {
 		return false
 	}
-	if p.Router.Cloud.Accounts.Await(ctx, c.account()); ctx.Err() != nil || !p.Users.Valid(c.Principal) {
+	if p.Router.Cloud.Accounts.Await(ctx, c.account(), c.route.Generation); ctx.Err() != nil || !p.Users.Valid(c.Principal) {
 		return false
 	}
 	if !c.Stateless() {

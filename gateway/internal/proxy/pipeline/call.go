@@ -163,6 +163,9 @@ func (c *call) planRoute(ctx context.Context) (err error) {
 	default:
 		c.plan, err = c.session.Pins.Reserve(ctx, &c.query, c.plan)
 	}
+	if err == nil && c.plan.User != "" && !c.dryRun { // A server that refuses a person's values does so before anything is counted.
+		_, err = c.plan.Backend.Manifest(ctx, c.plan.Route, c.list)
+	}
 	if err == nil && (unpinned || len(c.approvalsDue()) > 0) {
 		return c.checkListed(ctx)
 	}

@@ -46,7 +46,7 @@ type entry struct {
 
 // awaitsOwner reports whether the server refused a person's account at the last probe. Only that person's own request
 // tries it again, since a wrong password that is sent unasked can lock them out.
-func (e *entry) awaitsOwner() bool { return fault.Is(e.err, fault.AccountRequired) }
+func (e *entry) awaitsOwner() bool { return hasLink(e.err) }
 
 // Sources waits only while a server's first probe is young.
 func (b *Backend) Sources(ctx context.Context, v live.Viewer, _ string, mcps []string, effort backend.Effort) (sources []backend.Source) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"runtime"
+	"strings"
 	"time"
 	"weak"
 
@@ -57,10 +58,12 @@ func (b *Backend) takeTurn(ctx context.Context) (done func()) {
 	}
 }
 
-// mayBeTheirValues reports whether a server has failed to start with values that a person gave. A process has no 401.
+// mayBeTheirValues reports whether a server has failed to start with values that a person gave, in a way that says
+// less than a 401 would.
 func (p *probe) mayBeTheirValues(failure fault.Error) bool {
 	route := p.entry.route
-	return failure.Details.Reason == "start_failed" && len(route.Catalog.MCPs[route.MCP].UserValues) > 0
+	return failure.Details.Reason == "start_failed" && len(route.Catalog.MCPs[route.MCP].UserValues) > 0 &&
+		(route.Process || strings.Contains(failure.Message, "answered HTTP 403"))
 }
 
 // hasLink reports whether a person may be able to mend a failure by connecting.

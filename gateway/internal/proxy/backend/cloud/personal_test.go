@@ -46,9 +46,15 @@ func TestEachPersonHasAManifestOfTheirOwnAndEqualOnesAreKeptOnce(t *testing.T) {
 
 // A wrong password that is sent again and again can lock its owner out.
 func TestARefusedAccountIsTriedAgainOnlyWhenItsOwnerAsks(t *testing.T) {
+	for _, status := range []int{http.StatusUnauthorized, http.StatusForbidden} {
+		triedAgainOnlyWhenAsked(t, &refusing{status: status})
+	}
+}
+
+func triedAgainOnlyWhenAsked(t *testing.T, server *refusing) {
 	const wiki = "mcp \"wiki\" {\n http {\n url = \"https://wiki.example\"\n headers = { X-Key = setup.key }\n}\n setup {\n secret \"key\" {}\n}\n user_values = [\"key\"]\n}"
 	proxytest.Run(t, wiki, func(t *testing.T, g *proxytest.Gateway) {
-		b, v, server := g.Router.Cloud, g.Router.View("alice"), &refusing{}
+		b, v := g.Router.Cloud, g.Router.View("alice")
 		http.DefaultTransport = server
 		proxytest.Must(0, b.Accounts.SetValues(t.Context(), auth.Principal{User: "alice"}, v.Snapshot, account.ID{User: "alice", MCP: "wiki"}, map[string]string{"key": "wrong"}))
 		sentAfter := func(step func()) int64 {
@@ -63,7 +69,7 @@ func TestARefusedAccountIsTriedAgainOnlyWhenItsOwnerAsks(t *testing.T) {
 		}
 		call := func() {
 			_, err := b.Manifest(t.Context(), proxytest.Must(b.Route(v, "wiki")), manifest.Tools)
-			proxytest.Want(t, err, "ACCOUNT_REQUIRED")
+			proxytest.Want(t, err, "/accounts/wiki")
 		}
 		if first, idle, listed, called := sentAfter(list(backend.Probed)), sentAfter(list(backend.Probed)), sentAfter(list(backend.Awaited)), sentAfter(call); first == 0 || idle > 0 || listed == 0 || called == 0 {
 			t.Errorf("requests: %d at first, %d while idle, %d for a list, %d for a call", first, idle, listed, called)
@@ -71,9 +77,12 @@ func TestARefusedAccountIsTriedAgainOnlyWhenItsOwnerAsks(t *testing.T) {
 	})
 }
 
-type refusing struct{ requests atomic.Int64 }
+type refusing struct {
+	status   int
+	requests atomic.Int64
+}
 
 func (r *refusing) RoundTrip(*http.Request) (*http.Response, error) {
 	r.requests.Add(1)
-	return &http.Response{StatusCode: http.StatusUnauthorized, Body: http.NoBody}, nil
+	return &http.Response{StatusCode: r.status, Body: http.NoBody}, nil
 }

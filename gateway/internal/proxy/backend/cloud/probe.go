@@ -205,7 +205,7 @@ func (p *probe) end(listed *upstream.Manifest, err error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	changed, linked := listed != nil && (index != e.index.Load() || e.route.User == ""), hasLink(e.err)
+	changed, awaited := listed != nil && (index != e.index.Load() || e.route.User == ""), e.awaitsOwner()
 	if listed != nil {
 		// Whoever sees this index, and asks what is wrong with the server, must find the probe's error.
 		e.listed.Store(listed)
@@ -229,7 +229,7 @@ func (p *probe) end(listed *upstream.Manifest, err error) {
 	default:
 		e.failures, e.due = 0, time.Now().Add(p.MaxAge)
 	}
-	if changed || linked != hasLink(e.err) {
+	if changed || awaited != e.awaitsOwner() {
 		p.Changed.Raise()
 	}
 }
