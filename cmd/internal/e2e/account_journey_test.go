@@ -131,9 +131,18 @@ func accountsJourney(t *testing.T, k *tracker, g installation) {
 	}
 	wantSame(t, "reuses of a refresh token", k.Counts().Reuses, 0)
 
+	var audit string
+	for _, entry := range []string{"account.connect", "account.expire", "account.disconnect", "ACCOUNT_REQUIRED"} {
+		// Each gateway writes its entries in batches.
+		eventually(t, entry+" is in the audit log", func() bool {
+			if !strings.Contains(audit, entry) {
+				audit = g.run("audit", "--json")
+			}
+			return strings.Contains(audit, entry)
+		})
+	}
 	kept := g.kept()
-	kept["audit log"] = g.run("audit", "--json")
-	wantWithin(t, kept["audit log"], "account.connect", "account.expire", "account.disconnect", "ACCOUNT_REQUIRED")
+	kept["audit log"] = audit
 	expectNoMarker(t, kept, k.Secrets()...)
 }
 
