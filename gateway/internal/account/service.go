@@ -167,6 +167,9 @@ func (s *Service) Link(id ID) string {
 	return s.Origin() + PagePath + url.PathEscape(id.MCP) + "?for=" + id.Addressee()
 }
 
+// HasLink reports whether a failure has a Link, and so whether its person may be able to mend it by connecting.
+func HasLink(err error) bool { return err != nil && fault.From(err, "").Details.URL != "" }
+
 // Addressee tells a page whom its link was made for, without naming them.
 func (id ID) Addressee() string {
 	sum := sha256.Sum256([]byte("fentaris account " + id.key()))

@@ -54,7 +54,7 @@ func (c *call) prepareConnect() error {
 	switch failure := cloud.Failure(c.plan.Route); {
 	case fault.Is(failure, fault.AccountRequired):
 		return failure
-	case failure != nil && fault.From(failure, "").Details.URL != "":
+	case account.HasLink(failure):
 		return cloud.Accounts.Doubted(c.account())
 	}
 	return nil

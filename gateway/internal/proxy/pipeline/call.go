@@ -15,6 +15,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/conform"
@@ -178,7 +179,7 @@ func (c *call) countRefusal(ctx context.Context, err error) error {
 	if !c.planned {
 		return err
 	}
-	if !c.needsApproval() && fault.From(err, "").Details.URL == "" {
+	if !c.needsApproval() && !account.HasLink(err) {
 		if limited := c.askGate(ctx, nil); limited != nil {
 			return limited
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
@@ -46,7 +47,7 @@ type entry struct {
 
 // awaitsOwner reports whether the server refused a person's account at the last probe. Only that person's own request
 // tries it again, since a wrong password that is sent unasked can lock them out.
-func (e *entry) awaitsOwner() bool { return hasLink(e.err) }
+func (e *entry) awaitsOwner() bool { return account.HasLink(e.err) }
 
 // Sources waits only while a server's first probe is young.
 func (b *Backend) Sources(ctx context.Context, v live.Viewer, _ string, mcps []string, effort backend.Effort) (sources []backend.Source) {
@@ -61,7 +62,7 @@ func (b *Backend) Sources(ctx context.Context, v live.Viewer, _ string, mcps []s
 		if err == nil {
 			index = b.listed(ctx, route, effort)
 		}
-		if route.User != "" && (index == nil || index.Tables[manifest.Tools].Unread) && hasLink(cmp.Or(err, b.Failure(route))) {
+		if route.User != "" && (index == nil || index.Tables[manifest.Tools].Unread) && account.HasLink(cmp.Or(err, b.Failure(route))) {
 			index = b.family(mcp).connect()
 		}
 		if index != nil {

@@ -66,9 +66,6 @@ func (p *probe) mayBeTheirValues(failure fault.Error) bool {
 		(route.Process || strings.Contains(failure.Message, "answered HTTP 403"))
 }
 
-// hasLink reports whether a person may be able to mend a failure by connecting.
-func hasLink(err error) bool { return err != nil && fault.From(err, "").Details.URL != "" }
-
 // Forget drops the manifest that an account was listed, once that account has changed.
 func (b *Backend) Forget(id account.ID) {
 	generation, _ := b.Accounts.Generation(b.Current(), id)
