@@ -36,7 +36,13 @@ func smallDisk(t *testing.T, g *daemon) (fill func() (free func())) {
 		if err := os.WriteFile(filler, make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("the disk did not fill: %v", err)
 		}
-		return func() { must(t, os.Remove(filler)) }
+		// With a reserve to borrow from, the store would turn its write-ahead log into room and go on writing.
+		reserve := filepath.Join(g.state, "fentaris.reserve")
+		must(t, os.Rename(reserve, reserve+".away"))
+		return func() {
+			must(t, os.Rename(reserve+".away", reserve))
+			must(t, os.Remove(filler))
+		}
 	}
 }
 

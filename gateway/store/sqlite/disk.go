@@ -51,9 +51,13 @@ func (d disk) sizeOf(name string) int64 {
 func (d disk) refill() {
 	s, known := d.measure()
 	missing := s.wanted - s.reserved
-	if !known || missing <= 0 || s.free < missing+s.wanted {
-		return
+	if known && missing > 0 && s.free >= missing+s.wanted {
+		d.growReserve(missing)
 	}
+}
+
+// growReserve adds as many of these bytes as fit.
+func (d disk) growReserve(missing int64) {
 	if file, err := os.OpenFile(filepath.Join(d.dir, reserveFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600); err == nil {
 		_, _ = io.CopyN(file, rand.Reader, missing) // Zeros would take no room on a file system that compresses.
 		_ = file.Close()
@@ -96,13 +100,30 @@ func (d disk) admitAudit(ctx context.Context, tx *sql.Tx, rows []sqlstore.AuditR
 
 // makeRoom implements sqlstore.Config.MakeRoom. After a checkpoint the write-ahead log is used again from its start.
 func (d disk) makeRoom(ctx context.Context, writer *sql.DB, cause error, toDelete bool) bool {
-	failure, ok := errors.AsType[*driver.Error](cause)
-	if full := ok && failure.Code() == codes.SQLITE_FULL; !full && !errors.Is(cause, errNoRoomForAudit) {
+	if !isFull(cause) && !errors.Is(cause, errNoRoomForAudit) {
 		return false
 	}
 	released := toDelete && d.shrinkReserve(0)
 	_, err := writer.ExecContext(ctx, `PRAGMA wal_checkpoint(PASSIVE)`)
+	if isFull(err) {
+		err = d.checkpointOnLoan(ctx, writer)
+	}
 	return released || err == nil
+}
+
+// checkpointOnLoan is for a log that has taken the room which the database needs to take the log's pages. The reserve
+// lends that room, and the emptied log pays it back.
+func (d disk) checkpointOnLoan(ctx context.Context, writer *sql.DB) error {
+	if lent := d.sizeOf(reserveFile); d.shrinkReserve(0) {
+		defer d.growReserve(lent)
+	}
+	_, err := writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+	return err
+}
+
+func isFull(err error) bool {
+	failure, ok := errors.AsType[*driver.Error](err)
+	return ok && failure.Code() == codes.SQLITE_FULL
 }
 
 // explain adds the likely cause to a failure to open the database.
