@@ -20,6 +20,13 @@ func (c *Catalog) Seal() *Catalog {
 		if oauth := mcp.Recipe.OAuth(); oauth != nil {
 			sortSets(&oauth.Scopes)
 		}
+		for pattern, tool := range mcp.Tools {
+			sortSets(&tool.Examples)
+			mcp.Tools[pattern] = tool
+		}
+	}
+	for _, toolset := range c.Toolsets {
+		toolset.seal()
 	}
 	for name, pool := range c.Pools {
 		sortSets(&pool.Groups, &pool.Users)

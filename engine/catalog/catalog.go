@@ -16,6 +16,7 @@ const (
 type Catalog struct {
 	Gateway     Gateway             `json:"gateway"`
 	MCPs        map[string]*MCP     `json:"mcps,omitempty"`
+	Toolsets    map[string]*Toolset `json:"toolsets,omitempty"`
 	Installs    map[string]*Install `json:"installs,omitempty"`
 	Secrets     map[string]Secret   `json:"secrets,omitempty"`
 	Targets     map[string]*Target  `json:"targets,omitempty"`
@@ -53,6 +54,8 @@ type Gateway struct {
 	// TrustedProxies are the CIDR prefixes whose X-Forwarded-For is believed.
 	TrustedProxies []string `json:"trusted_proxies,omitempty"`
 	TLS            TLS      `json:"tls,omitzero"`
+	// MaxNameLength is zero for DefaultNameLength.
+	MaxNameLength int `json:"max_name_length,omitzero"`
 }
 
 // TLS names the gateway's certificate. The zero value means plain HTTP.

@@ -15,6 +15,7 @@ func New() *Catalog {
 			SessionIdle: Duration(30 * time.Minute),
 		},
 		MCPs:     map[string]*MCP{},
+		Toolsets: map[string]*Toolset{},
 		Installs: map[string]*Install{},
 		Secrets:  map[string]Secret{},
 		Targets:  map[string]*Target{},

@@ -15,7 +15,7 @@ func (r *Rule) ReadsClient() bool { return r.reads("client") }
 func (v *View) OpenTo(request Request) bool {
 	var buffer [8]*Rule
 	rules, visible := v.rulesFor(buffer[:0], request.MCP, request.Kind, request.Name)
-	return visible && listed(v.settle(rules, request))
+	return visible && v.includes(request.MCP, request.Kind, request.Name) && listed(v.settle(rules, request))
 }
 
 // TemplateOpenTo is VisibleTemplate for the request's client. The request's Name is the template.

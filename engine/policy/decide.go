@@ -33,6 +33,8 @@ type Decision struct {
 	Effect catalog.Effect
 	// Hidden marks the denial of something that can never be allowed. It must look as if it did not exist.
 	Hidden bool
+	// Excluded marks a Hidden name that policy alone would show: the view's toolset leaves it out.
+	Excluded bool
 	// Undecided marks a verdict that unknown arguments could turn either way.
 	Undecided bool
 	// Message tells the caller why the call is denied.
@@ -59,6 +61,9 @@ type Outcome struct {
 func (v *View) Decide(request Request) Decision {
 	var buffer [8]*Rule
 	rules, visible := v.rulesFor(buffer[:0], request.MCP, request.Kind, request.Name)
+	if visible && !v.includes(request.MCP, request.Kind, request.Name) {
+		return Decision{Effect: catalog.Deny, Hidden: true, Excluded: true, Message: "The toolset does not include this " + request.Kind.String() + "."}
+	}
 	d := Decision{Effect: catalog.Deny, Hidden: !visible, Rules: make([]Outcome, len(rules))}
 
 	for i, rule := range rules {

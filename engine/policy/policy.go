@@ -57,6 +57,7 @@ type Set struct {
 
 	everyone        *layer
 	byGroup, byUser map[string]*layer
+	toolsets        map[string]*toolset
 
 	memberOf, claimedBy map[string][]string
 	// labelled returns the served MCPs that each label covers.
@@ -116,6 +117,10 @@ func Compile(cat *catalog.Catalog) (*Set, error) {
 
 	shared := layers{policies: policies, made: map[string]*layer{}}
 	s.everyone, s.byGroup, s.byUser = shared.of(everyone), shared.each(byGroup), shared.each(byUser)
+	s.toolsets = make(map[string]*toolset, len(cat.Toolsets))
+	for name, declared := range cat.Toolsets {
+		s.toolsets[name] = s.compileToolset(declared.Includes)
+	}
 	s.labelled = sync.OnceValue(s.expandLabels)
 	return s, nil
 }

@@ -13,6 +13,8 @@ type View struct {
 	set     *Set
 	subject catalog.Subject
 	layers  []*layer
+	// within is nil unless a toolset narrows the view.
+	within *toolset
 }
 
 // For returns the subject's view. A disabled user's allows nothing.
@@ -52,14 +54,18 @@ func (v *View) Reaches(mcp string) bool {
 	return false
 }
 
-// ReachesTools reports whether some call to a tool of the MCP could be allowed.
+// ReachesTools reports whether policy could allow a call to some tool of the MCP. Of a toolset it asks only that
+// something of the MCP is left.
 func (v *View) ReachesTools(mcp string) bool {
-	return slices.ContainsFunc(v.Rules(mcp), func(rule *Rule) bool { return v.opens(rule, mcp, Tool) })
+	whole := View{set: v.set, subject: v.subject, layers: v.layers}
+	return slices.ContainsFunc(v.Rules(mcp), func(rule *Rule) bool { return whole.opens(rule, mcp, Tool) }) && (v.within == nil || v.Reaches(mcp))
 }
 
 // opens reports whether a rule allows something of a kind that no other takes away.
 func (v *View) opens(rule *Rule, mcp string, kind Kind) bool {
-	visible := func(pattern string) bool { return listed(v.matching(nil, mcp, kind, pattern)) }
+	visible := func(pattern string) bool {
+		return listed(v.matching(nil, mcp, kind, pattern)) && v.includesSome(mcp, kind, pattern)
+	}
 	return rule.Effect == catalog.Allow && slices.ContainsFunc(rule.Patterns(kind), visible)
 }
 
@@ -81,7 +87,7 @@ func (v *View) MCPs() []string {
 func (v *View) Visible(mcp string, kind Kind, name string) bool {
 	var buffer [8]*Rule
 	_, visible := v.rulesFor(buffer[:0], mcp, kind, name)
-	return visible
+	return visible && v.includes(mcp, kind, name)
 }
 
 var templateVariable = regexp.MustCompile(`\{[^{}]*\}`)
@@ -93,6 +99,9 @@ func (v *View) VisibleTemplate(mcp, uriTemplate string) bool {
 
 // visibleTemplate goes by what settle leaves of each list of rules.
 func (v *View) visibleTemplate(mcp, uriTemplate string, settle func([]*Rule) []*Rule) bool {
+	if v.within != nil && !v.within.all.VisibleTemplate(mcp, uriTemplate) {
+		return false
+	}
 	yields := templateVariable.ReplaceAllLiteralString(uriTemplate, "*")
 	denied := func(pattern string) bool {
 		return slices.ContainsFunc(settle(v.matching(nil, mcp, Resource, pattern)), hides)

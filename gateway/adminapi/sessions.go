@@ -59,7 +59,9 @@ type Question struct {
 	// Client is the id of the client that makes the call, or empty for a key. If it is nil, callers who ask about
 	// themselves are taken to use the client that they ask with, and anyone else a key.
 	Client *string `json:"client,omitzero"`
-	// Tool is the name that /mcp gives it.
+	// Toolset names the endpoint that the call comes to. It is empty for /mcp.
+	Toolset string `json:"toolset,omitzero"`
+	// Tool is the name that the endpoint gives it.
 	Tool string         `json:"tool"`
 	Args jsontext.Value `json:"args,omitzero"`
 }

@@ -22,7 +22,9 @@ type AuditEntry struct {
 	Credential string `json:"credential,omitzero"`
 	// Client is the id of the client that the token was issued to. A key has none.
 	Client string `json:"client,omitzero"`
-	MCP    string `json:"mcp,omitzero"`
+	// Toolset is the one whose endpoint a call came to, if any.
+	Toolset string `json:"toolset,omitzero"`
+	MCP     string `json:"mcp,omitzero"`
 	// Kind is "tool", "resource" or "prompt" for a call.
 	Kind string `json:"kind,omitzero"`
 	// Name is the server's own name for what was called, or the object of an operation.

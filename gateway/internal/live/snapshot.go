@@ -67,11 +67,21 @@ type Viewer struct {
 	*Snapshot
 	Subject catalog.Subject
 	Rights  *policy.View
+	// Toolset is the name of the one that narrows the Rights, if any.
+	Toolset string
 }
 
 // For returns the Snapshot as a subject sees it.
 func (s *Snapshot) For(subject catalog.Subject) Viewer {
-	return Viewer{s, subject, s.Policy.For(subject)}
+	return Viewer{Snapshot: s, Subject: subject, Rights: s.Policy.For(subject)}
+}
+
+// On returns the viewer on the endpoint /mcp/NAME. Only a toolset makes a difference.
+func (v Viewer) On(name string) Viewer {
+	if v.Catalog.Toolsets[name] != nil {
+		v.Rights, v.Toolset = v.Rights.Within(name), name
+	}
+	return v
 }
 
 // current is the snapshot being served, and who wants to hear of the next.
