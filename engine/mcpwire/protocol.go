@@ -65,6 +65,9 @@ const (
 	MethodSetLevel      = "logging/setLevel"
 )
 
+// MethodSearch is the gateway's own request, which ranks the tools of any endpoint against a query.
+const MethodSearch = "fentaris/search"
+
 // The requests of a server.
 const (
 	MethodElicit    = "elicitation/create"
