@@ -18,8 +18,12 @@ type Question struct {
 	Subject catalog.Subject
 	// Client is the id of the client that the subject's token was issued to. It is empty for a key.
 	Client string
+	// Toolset names the toolset through which the call comes, if any.
+	Toolset string
 	// Tool is the full name, MCP__NAME.
 	Tool string
+	// ReadOnly is what the tool says of readOnlyHint. It is nil when that is not known.
+	ReadOnly *bool
 	// Args is a JSON object, or empty.
 	Args []byte
 	Now  time.Time

@@ -63,6 +63,10 @@ func decodeGateway(_ string, b *block) {
 		}
 	}
 	g.TrustedProxies = decodeTrustedProxies(b)
+	// The default is stored as nothing, so that writing it changes no digest.
+	if length := b.nameLength(); length != catalog.DefaultNameLength {
+		g.MaxNameLength = length
+	}
 	b.child("tls", func(b *block) {
 		b.require("cert_file", "key_file")
 		g.TLS = catalog.TLS{CertFile: b.text("cert_file"), KeyFile: b.text("key_file")}

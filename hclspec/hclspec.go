@@ -64,6 +64,7 @@ var blockKinds = map[string]blockKind{
 	"secret":       {decode: decodeSecret},
 	"install":      {decode: decodeInstall},
 	"mcp":          {decode: decodeMCP, forEach: true},
+	"toolset":      {decode: decodeToolset, forEach: true},
 	"target":       {decode: decodeTarget, forEach: true},
 	"pool":         {decode: decodePool},
 	"placement":    {decode: decodePlacement, forEach: true, shared: true},

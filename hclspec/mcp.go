@@ -21,17 +21,23 @@ var (
 	rootedPath = regexp.MustCompile(`^(/|~$|~[/\\]|[A-Za-z]:[/\\]|\\\\)`)
 )
 
-func decodeMCP(name string, b *block) {
+// checkEndpointName reports a name that cannot stand in /mcp/NAME.
+func (b *block) checkEndpointName(whose, name string) {
 	if name == catalog.Edge {
 		b.errorAt(b.labelPlace(), `The name "edge" is reserved`, "It belongs to Edge Control. Choose another.")
 	} else if !mcpName.MatchString(name) {
-		b.errorAt(b.labelPlace(), "Invalid name", "An MCP's name has letters, digits, - and single _ between them, unlike %q.", name)
+		b.errorAt(b.labelPlace(), "Invalid name", "%s name has letters, digits, - and single _ between them, unlike %q.", whose, name)
 	}
+}
+
+func decodeMCP(name string, b *block) {
+	b.checkEndpointName("An MCP's", name)
 	mcp := &catalog.MCP{
 		Description:  b.text("description"),
 		CallTimeout:  b.wait("call_timeout", catalog.DefaultCallTimeout),
 		Isolation:    choice(b, "isolation", catalog.IsolateSession, catalog.IsolateSession, catalog.IsolateUser, catalog.IsolateShared),
 		UpgradeGrace: b.duration("upgrade_grace", 0),
+		Tools:        decodeTools(b),
 		Pos:          b.pos(),
 	}
 	recipe := &mcp.Recipe

@@ -23,7 +23,8 @@ func decodePolicy(name string, b *block) {
 	b.Catalog.Policies[name] = p
 }
 
-func decodeRule(effect catalog.Effect, mcp string, b *block) catalog.Rule {
+// checkMCPLabel checks a label that names MCPs.
+func (b *block) checkMCPLabel(mcp string) {
 	switch {
 	case mcp == "":
 		b.errorAt(b.labelPlace(), "Invalid name", `Name an MCP, or write a pattern such as "*".`)
@@ -33,14 +34,12 @@ func decodeRule(effect catalog.Effect, mcp string, b *block) catalog.Rule {
 		}
 		b.refer("mcp", mcp, b.labelPlace())
 	}
-	rule := catalog.Rule{
-		Effect: effect, MCP: mcp, Pos: b.pos(),
-		Tools: decodePatterns(b, "tools"), Resources: decodePatterns(b, "resources"), Prompts: decodePatterns(b, "prompts"),
-		When: decodeCondition(b),
-	}
-	if b.leftOut("everything", "tools", "resources", "prompts") {
-		rule.Tools, rule.Resources, rule.Prompts = []string{"*"}, []string{"*"}, []string{"*"}
-	}
+}
+
+func decodeRule(effect catalog.Effect, mcp string, b *block) catalog.Rule {
+	b.checkMCPLabel(mcp)
+	rule := catalog.Rule{Effect: effect, MCP: mcp, Pos: b.pos(), When: decodeCondition(b)}
+	rule.Tools, rule.Resources, rule.Prompts = decodeLists(b)
 	switch effect {
 	case catalog.Deny:
 		rule.Message = b.text("message")
@@ -57,6 +56,15 @@ func decodeRule(effect catalog.Effect, mcp string, b *block) catalog.Rule {
 		}
 	}
 	return rule
+}
+
+// decodeLists reads what a rule or an include is about.
+func decodeLists(b *block) (tools, resources, prompts []string) {
+	tools, resources, prompts = decodePatterns(b, "tools"), decodePatterns(b, "resources"), decodePatterns(b, "prompts")
+	if b.leftOut("everything", "tools", "resources", "prompts") {
+		return []string{"*"}, []string{"*"}, []string{"*"}
+	}
+	return tools, resources, prompts
 }
 
 func decodePatterns(b *block, attribute string) []string {
