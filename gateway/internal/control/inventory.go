@@ -77,11 +77,10 @@ func (r request) usable() []fleet.Device {
 	return devices
 }
 
-// narrow drops the deployments that a shared device holds only for other people.
+// narrow drops the deployments that a shared device holds only for other people, and those outside the toolset.
 func (r request) narrow(device fleet.Device) fleet.Device {
-	view := r.Snapshot.Policy.For(r.Subject)
 	device.Deployments = slices.DeleteFunc(slices.Clone(device.Deployments), func(deployment fleet.Deployment) bool {
-		return !view.Reaches(deployment.MCP) || !device.Serves(r.Subject.ID, deployment) || !slices.ContainsFunc(r.Snapshot.Placement.Choices(r.Subject, deployment.MCP), func(target string) bool {
+		return !r.Rights.Reaches(deployment.MCP) || !device.Serves(r.Subject.ID, deployment) || !slices.ContainsFunc(r.Snapshot.Placement.Choices(r.Subject, deployment.MCP), func(target string) bool {
 			return r.Snapshot.Placement.IsEligible(r.Subject, target, device.Device)
 		})
 	})

@@ -64,7 +64,7 @@ func (r request) selectDevice(ctx context.Context, in selectInput) (out selectOu
 // targetFor returns the target that was asked for, the default one, or the only one that the caller has.
 func (r request) targetFor(asked string) (string, error) {
 	var choices []string
-	for _, mcp := range r.Snapshot.Policy.For(r.Subject).MCPs() {
+	for _, mcp := range r.Rights.MCPs() {
 		choices = append(choices, r.Snapshot.Placement.Choices(r.Subject, mcp)...)
 	}
 	slices.Sort(choices)

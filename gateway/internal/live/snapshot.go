@@ -5,6 +5,7 @@ package live
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,8 @@ type Snapshot struct {
 	Placement *placement.Table
 	// TargetDigests identifies each target's definition, and LaunchDigests all that shapes each MCP's cloud server.
 	TargetDigests, LaunchDigests map[string]string
+	// WordingDigests identifies what the operator says of each MCP and of its tools.
+	WordingDigests map[string]string
 	// Personal marks the MCPs whose cloud server is each person's own, and AccountTerms has those of them that need an account.
 	Personal     map[string]bool
 	AccountTerms map[string]catalog.AccountTerms
@@ -36,14 +39,14 @@ func NewSnapshot(version int64, cat *catalog.Catalog) (*Snapshot, error) {
 	}
 	s := &Snapshot{
 		Version: version, Catalog: cat, Policy: set, Placement: placement.Compile(cat),
-		TargetDigests: map[string]string{}, LaunchDigests: map[string]string{},
+		TargetDigests: map[string]string{}, LaunchDigests: map[string]string{}, WordingDigests: map[string]string{},
 		Personal: map[string]bool{}, AccountTerms: map[string]catalog.AccountTerms{},
 	}
 	for name, target := range cat.Targets {
 		s.TargetDigests[name] = target.Digest()
 	}
 	for name, mcp := range cat.MCPs {
-		s.LaunchDigests[name] = launchDigest(cat, mcp)
+		s.LaunchDigests[name], s.WordingDigests[name] = launchDigest(cat, mcp), wordingDigest(mcp)
 		if s.Personal[name] = mcp.Personal(); mcp.NeedsAccount() {
 			s.AccountTerms[name] = cat.AccountTerms(name)
 		}
@@ -62,6 +65,14 @@ func launchDigest(cat *catalog.Catalog, mcp *catalog.MCP) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %q", mcp.Recipe.Digest(), mcp.Isolation, mcp.CallTimeout, mcp.CloudValues, mcp.UserValues, secrets)))
 }
 
+func wordingDigest(mcp *catalog.MCP) string {
+	words := fmt.Appendf(nil, "%q", mcp.Description)
+	for _, pattern := range slices.Sorted(maps.Keys(mcp.Tools)) {
+		words = fmt.Appendf(words, " %q %q %q", pattern, mcp.Tools[pattern].Description, mcp.Tools[pattern].Examples)
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(words))
+}
+
 // Viewer is one subject under one Snapshot.
 type Viewer struct {
 	*Snapshot
@@ -78,11 +89,22 @@ func (s *Snapshot) For(subject catalog.Subject) Viewer {
 
 // On returns the viewer on the endpoint /mcp/NAME. Only a toolset makes a difference.
 func (v Viewer) On(name string) Viewer {
-	if v.Catalog.Toolsets[name] != nil {
-		v.Rights, v.Toolset = v.Rights.Within(name), name
+	if v.Catalog.Toolsets[name] == nil {
+		return v
+	}
+	return v.Within(name)
+}
+
+// Within returns the viewer within a toolset, if one is named. One that is gone leaves no rights.
+func (v Viewer) Within(toolset string) Viewer {
+	if toolset != "" {
+		v.Rights, v.Toolset = v.Rights.Within(toolset), toolset
 	}
 	return v
 }
+
+// NameLength returns the length of the longest name that the viewer is shown.
+func (v Viewer) NameLength() int { return v.Catalog.NameLength(v.Toolset) }
 
 // current is the snapshot being served, and who wants to hear of the next.
 type current struct {

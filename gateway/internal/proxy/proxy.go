@@ -130,7 +130,7 @@ func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 		return manifest.NewIndex(catalog.Edge, p.Provider.Manifest())
 	})}
 	p.hub = &notify.Hub{Changed: listsChanged, Stopping: stopping, UnsubscribeWait: limits.List, Fingerprints: func(user string, e endpoint.Endpoint) notify.Fingerprints {
-		return p.lister.Fingerprints(running, p.view(user), e)
+		return p.lister.Fingerprints(running, p.viewOn(user, e), e)
 	}}
 	calls := &pipeline.Pipeline{Lister: p.lister, Hub: p.hub, Health: p.health, Audit: p.Audit, Users: p.Users, Provider: p.Provider, MaxCall: limits.Call, InputWait: limits.Input}
 	p.directory, err = session.Open(ctx, session.Options{
@@ -148,6 +148,10 @@ func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 func (p *Proxy) view(user string) live.Viewer {
 	snapshot := p.Catalog.Current()
 	return snapshot.For(p.Users.Subject(snapshot, user))
+}
+
+func (p *Proxy) viewOn(user string, e endpoint.Endpoint) live.Viewer {
+	return p.view(user).On(string(e))
 }
 
 // Drain ends the streams of notifications and the waits for approval, and waits for the other calls in flight or for

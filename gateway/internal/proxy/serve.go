@@ -18,7 +18,7 @@ import (
 )
 
 // ErrNoEndpoint is the one answer for an endpoint that does not exist and for one that the caller may not use.
-var ErrNoEndpoint = errors.New("there is no such MCP, or no policy allows you to use it: see `fentaris tools`")
+var ErrNoEndpoint = errors.New("there is no such MCP or toolset, or no policy allows you to use it: see `fentaris tools`")
 
 // maxClientBytes bounds a client's description, which a session keeps.
 const maxClientBytes = 64 << 10
@@ -51,13 +51,13 @@ func (p *Proxy) initialize(ctx context.Context, caller session.Caller, params js
 		Version: mcpwire.GetString(params, "protocolVersion"), Info: mcpwire.Get(params, "clientInfo").Clone(),
 		Capabilities: manifest.WithoutTasks(mcpwire.Get(params, "capabilities").Clone()),
 	}
-	v := p.view(caller.Principal.User)
+	v := p.viewOn(caller.Principal.User, caller.Endpoint)
 	switch {
 	case client.Version == "":
 		return "", nil, mcpwire.Errorf(mcpwire.CodeInvalidParams, `initialize needs a "protocolVersion"`)
 	case len(client.Info)+len(client.Capabilities) > maxClientBytes:
 		return "", nil, mcpwire.Errorf(mcpwire.CodeInvalidParams, "clientInfo and capabilities are larger than the limit of %d KiB", maxClientBytes>>10)
-	case !caller.Endpoint.Exists(v.Rights):
+	case !caller.Endpoint.Exists(v.Catalog, v.Rights):
 		return "", nil, ErrNoEndpoint
 	}
 	if era, known := mcpwire.EraOf(client.Version); !known || era != mcpwire.Legacy {
@@ -79,8 +79,10 @@ func (p *Proxy) Find(ctx context.Context, caller *session.Caller, token string) 
 // FindOrCreate returns the session of a stateless request. The name may be empty.
 func (p *Proxy) FindOrCreate(ctx context.Context, r *session.Request, name string) (*session.Session, error) {
 	// A call is spared the check, since policy judges it anyway.
-	if r.Message.Method != mcpwire.MethodCallTool && !r.Endpoint.Exists(p.view(r.Principal.User).Rights) {
-		return nil, ErrNoEndpoint
+	if r.Message.Method != mcpwire.MethodCallTool {
+		if v := p.viewOn(r.Principal.User, r.Endpoint); !r.Endpoint.Exists(v.Catalog, v.Rights) {
+			return nil, ErrNoEndpoint
+		}
 	}
 	return p.directory.FindOrCreate(ctx, &r.Caller, name)
 }
@@ -140,7 +142,7 @@ func (p *Proxy) serve(ctx context.Context, s *pipeline.Session, r *session.Reque
 		reply.Result, err = s.Listen(ctx, r)
 		return reply, err
 	case method == mcpwire.MethodDiscover && !legacy:
-		greeting := p.lister.Greet(ctx, p.view(s.User), r.Endpoint)
+		greeting := p.lister.Greet(ctx, p.viewOn(s.User, r.Endpoint), r.Endpoint)
 		reply.Result = greeting.Result(mcpwire.Member{Name: "supportedVersions", Value: Versions()},
 			mcpwire.MetaWith(nil, mcpwire.Member{Name: mcpwire.MetaServerInfo, Value: greeting.Info}))
 		return reply, reserve(r, reply.Result)

@@ -81,8 +81,10 @@ func (p *Proxy) reviewRights(ctx context.Context) {
 		if goesOn := s.CheckCredentials(); !goesOn {
 			continue
 		}
-		v := p.view(s.User)
-		s.Workloads.Drop(func(w *workload.Workload) bool { return w.Version <= v.Version && !p.router.Allows(v, w.Route) })
+		v := p.viewOn(s.User, s.Endpoint())
+		s.Workloads.Drop(func(w *workload.Workload) bool {
+			return w.Version <= v.Version && (!p.router.Allows(v, w.Route) || !s.Endpoint().Shows(v.Catalog, v.Rights, w.MCP))
+		})
 		if s.Pins.Outdated(v.Snapshot) {
 			p.tasks.Go(func() { s.Pins.UnpinOutdated(ctx) })
 		}

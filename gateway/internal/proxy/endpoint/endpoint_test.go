@@ -16,17 +16,18 @@ import (
 var _ = flag.Set("rapid.seed", "1")
 
 func TestExposedNamesAreSafeAndRouteBack(t *testing.T) {
-	safe := regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	safe := regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 	rapid.Check(t, func(t *rapid.T) {
 		mcp := rapid.StringMatching(`[a-z][a-z0-9-]{0,40}(_[a-z]{1,40})?`).Draw(t, "mcp")
 		name := rapid.OneOf(rapid.StringN(1, 100, -1), rapid.StringMatching(`[a-z_]{1,70}`)).Draw(t, "name")
 		cat := &catalog.Catalog{MCPs: map[string]*catalog.MCP{mcp: {}, mcp + "x": {}}}
-		exposed := ExposedName(mcp, name)
-		owner, rest := SplitName(cat, exposed)
-		if !safe.MatchString(exposed) || owner != mcp || rest != name && !MayBeShort(rest) {
+		limit := rapid.OneOf(rapid.Just(catalog.DefaultNameLength), rapid.IntRange(catalog.MinNameLength, catalog.MaxNameLength)).Draw(t, "limit")
+		exposed := ExposedName(mcp, name, limit)
+		owner, rest := SplitName(cat, exposed, limit)
+		if !safe.MatchString(exposed) || len(exposed) > limit || owner != mcp || rest != name && !MayBeShort(rest) {
 			t.Fatalf("exposed as %q, which splits into %q and %q", exposed, owner, rest)
 		}
-		if exposed == ExposedName(mcp, name+".") || exposed == ExposedName(mcp+"x", name) {
+		if exposed == ExposedName(mcp, name+".", limit) || exposed == ExposedName(mcp+"x", name, limit) {
 			t.Fatalf("%q is also another's name", exposed)
 		}
 	})
@@ -34,7 +35,10 @@ func TestExposedNamesAreSafeAndRouteBack(t *testing.T) {
 
 // Clients keep permissions under these names, so they must never change.
 func TestShortFormsAreStable(t *testing.T) {
-	if got := ExposedName("one", "ns:with/odd.name"); got != "one__ns_with_odd_name_029717e6" {
+	if got := ExposedName("one", "ns:with/odd.name", 64); got != "one__ns_with_odd_name_029717e6" {
+		t.Error(got)
+	}
+	if got := ExposedName("a-server-with-a-long-name", "ns:with/odd.name", 32); got != "a-serve-7acf3699__ns_wi_029717e6" {
 		t.Error(got)
 	}
 }

@@ -11,33 +11,31 @@ import (
 const (
 	// Separator stands between an MCP's name and its tool's or prompt's.
 	Separator = "__"
-	// maxName is the longest name that every client accepts.
-	maxName = 64
-	// maxShortMCP is the most of a short form that its MCP's name may take.
-	maxShortMCP = 32
-	tagLength   = 8
+	tagLength = 8
 )
 
-// ExposedName returns the name under which /mcp offers a tool or a prompt: MCP__NAME if clients accept that, and
-// otherwise a short form. It depends on nothing but its arguments, so it is the same on every gateway and for good.
-func ExposedName(mcp, name string) string {
-	if len(mcp)+len(Separator)+len(name) <= maxName && !strings.ContainsFunc(name, unsafe) {
+// ExposedName returns the name under which /mcp or a toolset offers a tool or a prompt: MCP__NAME if clients accept that
+// and it is within the limit, and otherwise a short form. It depends on nothing but its arguments, so it is the same on
+// every gateway and for good.
+func ExposedName(mcp, name string, limit int) string {
+	if len(mcp)+len(Separator)+len(name) <= limit && !strings.ContainsFunc(name, unsafe) {
 		return mcp + Separator + name
 	}
-	readable := shortMCP(mcp) + Separator + strings.Map(func(r rune) rune {
+	readable := shortMCP(mcp, limit) + Separator + strings.Map(func(r rune) rune {
 		if unsafe(r) {
 			return '_'
 		}
 		return r
 	}, name)
-	return readable[:min(len(readable), maxName-tagLength-1)] + "_" + tag(name)
+	return readable[:min(len(readable), limit-tagLength-1)] + "_" + tag(name)
 }
 
-func shortMCP(mcp string) string {
-	if len(mcp) <= maxShortMCP {
+// shortMCP takes at most half of a short form.
+func shortMCP(mcp string, limit int) string {
+	if len(mcp) <= limit/2 {
 		return mcp
 	}
-	return mcp[:maxShortMCP-tagLength-1] + "-" + tag(mcp)
+	return mcp[:limit/2-tagLength-1] + "-" + tag(mcp)
 }
 
 func unsafe(r rune) bool {
@@ -56,11 +54,11 @@ func MayBeShort(name string) bool {
 }
 
 // SplitName returns the MCP that an exposed name belongs to, and the rest of the name.
-func SplitName(cat *catalog.Catalog, exposed string) (mcp, rest string) {
+func SplitName(cat *catalog.Catalog, exposed string, limit int) (mcp, rest string) {
 	mcp, rest, _ = strings.Cut(exposed, Separator)
-	if len(mcp) == maxShortMCP && cat.MCPs[mcp] == nil {
+	if len(mcp) == limit/2 && cat.MCPs[mcp] == nil {
 		for name := range cat.MCPs {
-			if shortMCP(name) == mcp {
+			if shortMCP(name, limit) == mcp {
 				return name, rest
 			}
 		}

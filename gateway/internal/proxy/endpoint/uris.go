@@ -11,7 +11,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/policy"
 )
 
-// On /mcp a URI names its server, so that it reads from its owner whoever else offers the same one. The change is a
+// On /mcp and on a toolset a URI names its server, so that it reads from its owner whoever else offers the same one. The change is a
 // prefix and no more, so a template stays a template.
 const (
 	uiScheme  = "ui://"

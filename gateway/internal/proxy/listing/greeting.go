@@ -48,8 +48,11 @@ func (g Greeting) Result(members ...mcpwire.Member) jsontext.Value {
 // Greet describes an endpoint.
 func (l *Lister) Greet(ctx context.Context, v live.Viewer, e endpoint.Endpoint) Greeting {
 	g := Greeting{Info: ownInfo(), capabilities: capabilities}
-	var said instructions
-	for _, r := range l.gather(ctx, v, e.MCPs(v.Rights), backend.Awaited) {
+	said := instructions{merged: e.Merges(v.Catalog)}
+	if toolset := v.Catalog.Toolsets[v.Toolset]; toolset != nil {
+		said.purpose = toolset.Description
+	}
+	for _, r := range l.gather(ctx, v, e.MCPs(v.Catalog, v.Rights), backend.Awaited) {
 		filter := l.filter(v, r.mcp)
 		if !slices.ContainsFunc(r.sources, func(s backend.Source) bool { return !s.Index.Tables[manifest.Tools].Unread }) {
 			said.notices = append(said.notices, absence(r.mcp, filter.Failure(l.Router.Obstacle(v, r.mcp), false)))
@@ -59,7 +62,7 @@ func (l *Lister) Greet(ctx context.Context, v live.Viewer, e endpoint.Endpoint) 
 		}
 		extensions, _ := filter.About(r.sources, manifest.Extensions)
 		g.extend(extensions)
-		if info, _ := filter.About(r.sources, manifest.Info); e != endpoint.All && info != nil {
+		if info, _ := filter.About(r.sources, manifest.Info); !said.merged && info != nil {
 			g.Info = conform.Info(info, nil)
 		}
 		if text, passes := filter.About(r.sources, manifest.Instructions); !passes {
@@ -71,7 +74,7 @@ func (l *Lister) Greet(ctx context.Context, v live.Viewer, e endpoint.Endpoint) 
 			said.notices = append(said.notices, due)
 		}
 	}
-	g.instructions = said.text(e)
+	g.instructions = said.text()
 	return g
 }
 

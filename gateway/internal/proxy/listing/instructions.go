@@ -24,16 +24,22 @@ type advice struct{ mcp, text string }
 
 // instructions are the gateway's notices and the servers' advice.
 type instructions struct {
+	merged bool
+	// purpose is a toolset's description.
+	purpose string
 	notices []string
 	advice  []advice
 }
 
 // text puts the notices first. Where a client may cut the advice, each server has a share of what is kept, and those
 // that need more follow in full.
-func (in instructions) text(e endpoint.Endpoint) string {
+func (in instructions) text() string {
+	if in.purpose != "" {
+		in.notices = append(in.notices, in.purpose)
+	}
 	var whole []string
 	for _, a := range in.advice {
-		if e == endpoint.All {
+		if in.merged {
 			a.text = fmt.Sprintf("# Server %q, whose tools and prompts are named %s%sNAME%s%s", a.mcp, a.mcp, endpoint.Separator, gap, redact.Clip(a.text, maxPartBytes))
 		}
 		whole = append(whole, a.text)

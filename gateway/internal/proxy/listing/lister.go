@@ -4,6 +4,7 @@ package listing
 
 import (
 	"context"
+	"fmt"
 	"hash/maphash"
 	"maps"
 	"slices"
@@ -30,6 +31,7 @@ type Lister struct {
 type mcpSources struct {
 	mcp     string
 	sources []backend.Source
+	style   manifest.Style
 }
 
 func (r mcpSources) hasResources(privateOnly bool) bool {
@@ -63,7 +65,7 @@ func (l *Lister) gather(ctx context.Context, v live.Viewer, mcps []string, effor
 		slices.SortStableFunc(sources[mcp], func(a, b backend.Source) int {
 			return slices.Index(choices[mcp], a.Target) - slices.Index(choices[mcp], b.Target)
 		})
-		gathered[i] = mcpSources{mcp, sources[mcp]}
+		gathered[i] = mcpSources{mcp, sources[mcp], manifest.Style{NameLength: v.NameLength(), Declared: v.Catalog.MCPs[mcp], Digest: v.WordingDigests[mcp]}}
 	}
 	return gathered
 }
@@ -74,7 +76,7 @@ func (l *Lister) filter(v live.Viewer, mcp string) *respond.Filter {
 
 // Fingerprints returns, for each list, a number that changes when the manifests or the policy change what it shows.
 func (l *Lister) Fingerprints(ctx context.Context, v live.Viewer, e endpoint.Endpoint) (sums [manifest.ListCount]uint64) {
-	gathered := l.gather(ctx, v, e.MCPs(v.Rights), backend.Probed)
+	gathered := l.gather(ctx, v, e.MCPs(v.Catalog, v.Rights), backend.Probed)
 	for list := range manifest.ListCount {
 		sums[list] = l.fingerprint(v, gathered, list)
 	}
@@ -91,9 +93,14 @@ func (l *Lister) fingerprint(v live.Viewer, gathered []mcpSources, list manifest
 			sum += it.Hash * salt
 		}
 		if list == manifest.Resources && r.hasResources(true) {
-			// What such a server would list is not known, so any change to the rules or the lock about it counts.
+			// What such a server would list is not known, so any change to the rules, the toolset or the lock counts.
 			for _, rule := range v.Rights.Rules(r.mcp) {
 				sum += maphash.String(hashSeed, rule.Key()) * salt
+			}
+			if toolset := v.Catalog.Toolsets[v.Toolset]; toolset != nil {
+				for _, include := range toolset.Includes {
+					sum += maphash.String(hashSeed, fmt.Sprintf("%q %q", include.MCP, include.Resources)) * salt
+				}
 			}
 			sum += govern.TemplatesHash(hashSeed, v.Catalog.Lock[r.mcp]) * salt
 		}
@@ -101,10 +108,10 @@ func (l *Lister) fingerprint(v live.Viewer, gathered []mcpSources, list manifest
 	return sum
 }
 
-// tables returns one table of each source, once each.
+// tables returns one table of each source, once each, in the style of the endpoint.
 func (r mcpSources) tables(of func(backend.Source) *manifest.Table) (tables []*manifest.Table) {
 	for _, source := range r.sources {
-		if t := of(source); !slices.Contains(tables, t) {
+		if t := of(source).In(r.style); !slices.Contains(tables, t) {
 			tables = append(tables, t)
 		}
 	}

@@ -211,7 +211,7 @@ func TestWhatANameStandsFor(t *testing.T) {
 			asked, mcp, name string
 		}{
 			{manifest.Tools, "web__a__b", "web", "a__b"},
-			{manifest.Tools, endpoint.ExposedName("web", "read file"), "web", "read file"},
+			{manifest.Tools, endpoint.ExposedName("web", "read file", 64), "web", "read file"},
 			{manifest.Tools, "web", "", "web"},
 			{manifest.Resources, "fentaris://other/doc://a", "other", "doc://a"},
 			{manifest.Resources, "https://a.example", "other", "https://a.example"},

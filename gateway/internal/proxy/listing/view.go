@@ -36,7 +36,7 @@ func (v View) List(ctx context.Context, list manifest.List, noted func(fingerpri
 	if err != nil {
 		return nil, err
 	}
-	gathered := v.gather(ctx, v.Viewer, v.Request.Endpoint.MCPs(v.Viewer.Rights), backend.Awaiting(list))
+	gathered := v.gather(ctx, v.Viewer, v.Request.Endpoint.MCPs(v.Viewer.Catalog, v.Viewer.Rights), backend.Awaiting(list))
 	noted(v.fingerprint(v.Viewer, gathered, list))
 
 	// Only a server that runs, or whose resources are private, can keep the list waiting.
@@ -52,9 +52,10 @@ func (v View) List(ctx context.Context, list manifest.List, noted func(fingerpri
 	}
 	reading.Wait()
 	var forms []*manifest.Form
+	merged := v.Request.Endpoint.Merges(v.Viewer.Catalog)
 	for i, r := range gathered {
 		for it := range v.filter(v.Viewer, r.mcp).Items(list, tables[i], "") {
-			forms = append(forms, it.On(v.Request.Endpoint, v.Request.Client.Era))
+			forms = append(forms, it.Shown(merged, v.Request.Client.Era))
 		}
 	}
 	return manifest.Page(list, forms, after), nil
@@ -104,7 +105,7 @@ func (v View) askedTables(ctx context.Context, r mcpSources, list manifest.List)
 // policy allows, when the name is no one's.
 func (v View) Resolve(ctx context.Context, list manifest.List, asked string) (mcp, name string) {
 	switch {
-	case v.Request.Endpoint != endpoint.All:
+	case !v.Request.Endpoint.Merges(v.Viewer.Catalog):
 		mcp, name = string(v.Request.Endpoint), asked
 	case manifest.Lists[list].Kind == policy.Resource:
 		var exposed bool
@@ -112,7 +113,7 @@ func (v View) Resolve(ctx context.Context, list manifest.List, asked string) (mc
 			mcp, name = v.ownerOf(ctx, asked), asked
 		}
 	default:
-		if mcp, name = endpoint.SplitName(v.Viewer.Catalog, asked); endpoint.MayBeShort(name) && v.Viewer.Rights.Reaches(mcp) {
+		if mcp, name = endpoint.SplitName(v.Viewer.Catalog, asked, v.Viewer.NameLength()); endpoint.MayBeShort(name) && v.Viewer.Rights.Reaches(mcp) {
 			for _, it := range manifest.Merge(v.Tables(ctx, mcp, list), asked) {
 				name = it.Own.Name
 			}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
@@ -19,7 +20,7 @@ type Form struct {
 	Definition jsontext.Value
 }
 
-// forms are an item on /mcp/NAME, under the server's own name, and on /mcp.
+// forms are an item on its MCP's own endpoint, and on one that merges several.
 type forms struct{ Own, Exposed Form }
 
 // Item is a tool, a prompt, a resource or a template.
@@ -34,7 +35,9 @@ type Item struct {
 	Hash    uint64
 	// Builtin marks a tool that is the gateway's own, for which no rule and no lock is written.
 	Builtin bool
-	list    List
+	// ReadOnly marks a tool that says readOnlyHint.
+	ReadOnly bool
+	list     List
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -45,33 +48,34 @@ func newItem(mcp string, l List, entry upstream.Item, report *conform.Report) *I
 	if definition == nil {
 		return nil
 	}
-	it := &Item{forms: formsOf(mcp, l, entry.Name, definition), listed: entry.Definition, Hash: maphash.Bytes(hashSeed, entry.Definition), list: l}
+	it := &Item{forms: formsOf(mcp, l, Form{entry.Name, definition}, catalog.DefaultNameLength), listed: entry.Definition, Hash: maphash.Bytes(hashSeed, entry.Definition), list: l}
 	if l != Tools {
 		return it
 	}
 	it.Headers, it.Output = mcpwire.HeaderParams(entry.Definition), conform.OutputOf(definition)
+	it.ReadOnly = string(mcpwire.Get(entry.Definition, "annotations", "readOnlyHint")) == "true"
 	if legacy := conform.LegacyTool(definition, report); legacy != nil {
-		it.legacy = new(formsOf(mcp, l, entry.Name, legacy))
+		it.legacy = new(formsOf(mcp, l, Form{entry.Name, legacy}, catalog.DefaultNameLength))
 	}
 	return it
 }
 
-func formsOf(mcp string, l List, name string, definition jsontext.Value) forms {
-	exposed := Form{endpoint.ExposedURI(mcp, name), endpoint.ExposeURIs(mcp, definition, nil)}
+func formsOf(mcp string, l List, own Form, nameLength int) forms {
+	exposed := Form{endpoint.ExposedURI(mcp, own.Name), endpoint.ExposeURIs(mcp, own.Definition, nil)}
 	if l == Tools || l == Prompts {
-		exposed.Name = endpoint.ExposedName(mcp, name)
+		exposed.Name = endpoint.ExposedName(mcp, own.Name, nameLength)
 		exposed.Definition = mcpwire.Edit(exposed.Definition, mcpwire.Member{Name: "name", Value: mcpwire.Quote(exposed.Name)})
 	}
-	return forms{Form{name, definition}, exposed}
+	return forms{own, exposed}
 }
 
-// On returns the form that an endpoint shows to a client of an era.
-func (i *Item) On(e endpoint.Endpoint, era mcpwire.Era) *Form {
+// Shown returns the form that a client of an era gets, on an endpoint that merges MCPs or on one that does not.
+func (i *Item) Shown(merged bool, era mcpwire.Era) *Form {
 	shown := &i.forms
 	if era == mcpwire.Legacy && i.legacy != nil {
 		shown = i.legacy
 	}
-	if e == endpoint.All {
+	if merged {
 		return &shown.Exposed
 	}
 	return &shown.Own

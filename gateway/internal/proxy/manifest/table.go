@@ -48,14 +48,17 @@ type Table struct {
 	// Pending marks a list that is still being read, and Unread one that is empty only because it is pending or failed.
 	Pending, Unread bool
 
+	mcp      string
+	list     List
 	byName   map[string]*Item
 	findings []Finding
+	derived  derived
 }
 
 // NewTable indexes a list, and judges each definition once. It withholds those that no client would accept, and those
 // that would be exposed under one name.
 func NewTable(mcp string, l List, listed []upstream.Item) *Table {
-	t := &Table{byName: make(map[string]*Item, len(listed))}
+	t := &Table{mcp: mcp, list: l}
 	first, disputed := make(map[string]*Item, len(listed)), map[string]bool{}
 	for _, entry := range listed {
 		// A device's manifest was read by its agent, which is not trusted with the limit.
@@ -83,12 +86,16 @@ func NewTable(mcp string, l List, listed []upstream.Item) *Table {
 			t.note(l, entry.Name, true, "it is listed twice, with different definitions")
 		}
 	}
-	t.Items = slices.DeleteFunc(t.Items, func(it *Item) bool { return disputed[it.Exposed.Name] })
-	slices.SortFunc(t.Items, func(a, b *Item) int { return cmp.Compare(a.Exposed.Name, b.Exposed.Name) })
-	for _, it := range t.Items {
+	t.fill(slices.DeleteFunc(t.Items, func(it *Item) bool { return disputed[it.Exposed.Name] }))
+	return t
+}
+
+func (t *Table) fill(items []*Item) {
+	slices.SortFunc(items, func(a, b *Item) int { return cmp.Compare(a.Exposed.Name, b.Exposed.Name) })
+	t.Items, t.byName = items, make(map[string]*Item, len(items))
+	for _, it := range items {
 		t.byName[it.Own.Name] = it
 	}
-	return t
 }
 
 // Find returns the item that the server has under a name, or nil.

@@ -177,9 +177,13 @@ func (n *Listeners) Relay(mcp string, shared bool, method string, params jsontex
 	var wants func(*listener) bool
 	switch method {
 	case mcpwire.NotifyToolsChanged, mcpwire.NotifyPromptsChanged, mcpwire.NotifyResourcesChanged:
+		elsewhere := slices.DeleteFunc(n.all(), func(l *listener) bool {
+			filter := filterFor(l.Request)
+			return filter.Shows()
+		})
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		n.announce(method, func(l *listener) bool { return l.Endpoint.Covers(mcp) })
+		n.announce(method, func(l *listener) bool { return !slices.Contains(elsewhere, l) })
 		return
 	case mcpwire.NotifyResourceUpdated:
 		updated := Subscription{mcp, mcpwire.GetString(params, "uri")}
@@ -192,7 +196,7 @@ func (n *Listeners) Relay(mcp string, shared bool, method string, params jsontex
 			continue
 		}
 		filter := filterFor(l.Request)
-		if params, passes := filter.Notification(method, params); passes {
+		if params, passes := filter.Notification(method, params); passes && filter.Shows() {
 			l.send(method, params)
 		}
 	}

@@ -102,6 +102,9 @@ func (c *call) prepare(ctx context.Context) (err error) {
 	if err = errors.Join(c.authorize(), err); err != nil {
 		return err
 	}
+	if err = c.screen(ctx); err != nil {
+		return err
+	}
 	return c.planRoute(ctx)
 }
 

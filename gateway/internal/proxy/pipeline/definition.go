@@ -3,7 +3,9 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"slices"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 )
@@ -11,7 +13,7 @@ import (
 // checkDefinition holds a call against the definition of the tool, the prompt or the template that it names, which is
 // nil if the server has none. Every check of the lock for a call comes here.
 func (c *call) checkDefinition(found *manifest.Item) error {
-	if found == nil {
+	if found == nil || !c.Filter.Includes(c.list, found) {
 		return c.unknown()
 	}
 	if c.Headers != nil && len(found.Headers) > 0 {
@@ -20,6 +22,30 @@ func (c *call) checkDefinition(found *manifest.Item) error {
 		}
 	}
 	return c.Filter.Gate.CheckLock(c.query.Snapshot, c.mcp, found.Definition())
+}
+
+// screen refuses, before anything is counted or pinned, a tool that the toolset takes only if it is read-only, and that
+// is so nowhere.
+func (c *call) screen(ctx context.Context) error {
+	if c.list != manifest.Tools || !c.query.Rights.OnlyIfReadOnly(c.mcp, c.name) {
+		return nil
+	}
+	found := c.definitions(ctx)
+	if len(found) > 0 && !slices.ContainsFunc(found, func(it *manifest.Item) bool { return c.Filter.Includes(c.list, it) }) {
+		c.decision = policy.Decision{Effect: catalog.Deny, Hidden: true, Excluded: true}
+		return c.unknown()
+	}
+	return nil
+}
+
+// definitions returns those that the places which have said what they offer give to the call's name.
+func (c *call) definitions(ctx context.Context) (found []*manifest.Item) {
+	for _, t := range c.view().Tables(ctx, c.mcp, c.list) {
+		if it := t.Find(c.name); it != nil {
+			found = append(found, it)
+		}
+	}
+	return found
 }
 
 // checkListed passes if any place has a definition that would, or if none has said what it has.

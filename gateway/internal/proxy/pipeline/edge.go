@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -31,8 +30,7 @@ type Provider interface {
 
 // LocalCall is a call to a Provider. Its methods may be used concurrently, until Provider.Call returns.
 type LocalCall struct {
-	Snapshot *live.Snapshot
-	Subject  catalog.Subject
+	live.Viewer
 	// Session is the ID of the caller's session.
 	Session string
 	// Tool is the provider's own name for it, such as "select". Arguments is an object, or empty.
@@ -59,15 +57,18 @@ type ChildCall struct {
 
 func (c *call) provide(ctx context.Context) (upstream.Reply, error) {
 	p := c.session.pipeline
-	if c.method != mcpwire.MethodCallTool || p.Edge().Tables[manifest.Tools].Find(c.name) == nil {
+	if c.method != mcpwire.MethodCallTool {
 		return upstream.Reply{}, c.unknown()
+	}
+	if err := c.checkDefinition(p.Edge().Tables[manifest.Tools].Find(c.name)); err != nil {
+		return upstream.Reply{}, err
 	}
 	if c.child != nil {
 		return upstream.Reply{}, fault.New(fault.InputInvalid, "an edge__ tool cannot call another: name a tool of an MCP server.").
 			With(fault.Details{Field: "tool"})
 	}
 	result, err := p.Provider.Call(ctx, &LocalCall{
-		Snapshot: c.query.Snapshot, Subject: c.query.Subject, Session: c.session.ID, Tool: c.name, Arguments: c.arguments, parent: c,
+		Viewer: c.query.Viewer, Session: c.session.ID, Tool: c.name, Arguments: c.arguments, parent: c,
 	})
 	return upstream.Reply{Result: result}, err
 }
@@ -94,7 +95,7 @@ func (l *LocalCall) Select(target string, expires time.Time, save func() error) 
 
 // MCPOf returns the MCP that a tool's full name belongs to.
 func (l *LocalCall) MCPOf(tool string) string {
-	mcp, _ := endpoint.SplitName(l.Snapshot.Catalog, tool)
+	mcp, _ := endpoint.SplitName(l.Catalog, tool, l.NameLength())
 	return mcp
 }
 
@@ -103,8 +104,9 @@ func callParams(tool string, arguments jsontext.Value, more ...mcpwire.Member) j
 }
 
 // Child takes a call through the whole pipeline in a session of its own, which shares no pin and no workload with the
-// caller's. It returns once its workload has been stopped. The error is a *fault.Error, marked indeterminate if the
-// call was sent; a tool that is unknown or hidden is EDGE_INPUT_INVALID.
+// caller's. It comes to the caller's toolset, if there is one, and otherwise to /mcp. It returns once its workload has
+// been stopped. The error is a *fault.Error, marked indeterminate if the call was sent; a tool that is unknown or hidden
+// is EDGE_INPUT_INVALID.
 func (l *LocalCall) Child(ctx context.Context, child ChildCall) (upstream.Reply, error) {
 	parent := l.parent
 	// A child has no one to answer its questions, so it claims no capability.
@@ -119,7 +121,7 @@ func (l *LocalCall) Child(ctx context.Context, child ChildCall) (upstream.Reply,
 
 	// The child's copy of the arguments counts with its answer: the parents may hold all the room that requests have.
 	r := &session.Request{
-		Caller: session.Caller{Principal: parent.Principal}, Stream: session.Muted{Stream: parent.Stream},
+		Caller: session.Caller{Principal: parent.Principal, Endpoint: endpoint.Endpoint(l.Toolset)}, Stream: session.Muted{Stream: parent.Stream},
 		Body: parent.Answer.Another(), Answer: parent.Answer.Another(),
 	}
 	defer r.Body.Release()

@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 )
@@ -31,7 +32,7 @@ type Servers interface {
 // Explain prepares a tool call as a session's first, holds it against the manifest, and says which stage would fail it.
 // It calls no tool, pins nothing and counts against no limit. The session is one that is used for nothing else.
 func (s *Session) Explain(ctx context.Context, asker auth.Principal, question adminapi.Question, servers Servers) adminapi.Explanation {
-	r := &session.Request{Caller: session.Caller{Principal: auth.Principal{User: s.User}}, Client: s.Client()}
+	r := &session.Request{Caller: session.Caller{Principal: auth.Principal{User: s.User}, Endpoint: endpoint.Endpoint(question.Toolset)}, Client: s.Client()}
 	if question.Client != nil {
 		r.Principal.Client = *question.Client
 	}
@@ -51,9 +52,10 @@ func (s *Session) Explain(ctx context.Context, asker auth.Principal, question ad
 	v := c.query.Viewer
 	e := adminapi.Explanation{Device: c.plan.Device, Explanation: config.Explain(v.Catalog, v.Policy, v.Placement, config.Question{
 		Subject: v.Subject, Client: r.Principal.Client, Tool: c.mcp + endpoint.Separator + cmp.Or(c.name, c.asked), Args: c.arguments, Now: time.Now(),
+		Toolset: v.Toolset, ReadOnly: c.readOnly(ctx),
 	})}
 	if e.Version = v.Version; !e.Hidden {
-		listed := c.Filter.Items(c.list, c.view().Tables(ctx, c.mcp, c.list), endpoint.ExposedName(c.mcp, c.name))
+		listed := c.Filter.Items(c.list, c.view().Tables(ctx, c.mcp, c.list), endpoint.ExposedName(c.mcp, c.name, v.NameLength()))
 		e.Listed = len(slices.Collect(listed)) > 0
 	}
 	if err == nil {
@@ -71,6 +73,18 @@ func (s *Session) Explain(ctx context.Context, asker auth.Principal, question ad
 		e.Code, e.Problem = failure.Code, failure.Message
 	}
 	return e
+}
+
+// readOnly reports whether the tool says readOnlyHint anywhere. It is nil if that does not matter, or no place has the tool.
+func (c *call) readOnly(ctx context.Context) *bool {
+	if c.decision.Hidden && !c.decision.Excluded {
+		return nil
+	}
+	found := c.definitions(ctx)
+	if len(found) == 0 {
+		return nil
+	}
+	return new(slices.ContainsFunc(found, func(it *manifest.Item) bool { return it.ReadOnly }))
 }
 
 // checkManifest stands in for checkServer and for send: it asks what is known of the server.

@@ -88,7 +88,7 @@ func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
 	}
 	entry := store.AuditEntry{
 		Time: c.Started, Action: store.ActionCall, User: ended.User, Credential: c.Principal.Credential, Client: c.Principal.Client,
-		MCP: ended.MCP, Kind: c.kind().String(), Name: ended.Name, Decision: string(c.decision.Effect), CatalogVersion: c.query.Version,
+		Toolset: c.query.Toolset, MCP: ended.MCP, Kind: c.kind().String(), Name: ended.Name, Decision: string(c.decision.Effect), CatalogVersion: c.query.Version,
 		Target: ended.Target, Device: ended.Device, Duration: ended.Duration, Outcome: ended.Outcome, Detail: c.detail(err),
 		Reason: reason, TraceID: observe.TraceID(ctx),
 	}

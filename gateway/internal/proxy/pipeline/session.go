@@ -77,7 +77,7 @@ func (s *Session) Forget(ctx context.Context, why *session.CloseReason) {
 // filter is for one request: those of a session may come with different credentials.
 func (s *Session) filter(mcp string, r *session.Request, client *upstream.Client) respond.Filter {
 	return respond.Filter{
-		Viewer: s.pipeline.Router.View(s.User), Gate: s.pipeline.Gate, MCP: mcp, Endpoint: r.Endpoint,
+		Viewer: s.pipeline.Router.View(s.User).On(string(r.Endpoint)), Gate: s.pipeline.Gate, MCP: mcp, Endpoint: r.Endpoint,
 		Client: client, ClientID: r.Principal.Client, Links: s.links,
 	}
 }
@@ -113,7 +113,11 @@ func (s *Session) newCall(r *session.Request, method string, params jsontext.Val
 	return c
 }
 
-func (c *call) viewAs(v live.Viewer) { c.query.Viewer, c.Filter.Viewer = v, v }
+// viewAs keeps the call within the toolset that it came to.
+func (c *call) viewAs(v live.Viewer) {
+	v = v.Within(c.query.Toolset)
+	c.query.Viewer, c.Filter.Viewer = v, v
+}
 
 func (c *call) view() listing.View {
 	s := c.session

@@ -35,13 +35,15 @@ type Filter struct {
 	Links *Links
 }
 
+func (f *Filter) merges() bool { return f.Endpoint == endpoint.All || f.Viewer.Toolset != "" }
+
 // Reply passes on a result or an error, and says what it had to mend. The questions of a stateless server to a stateless
 // client are part of a result.
 func (f *Filter) Reply(call conform.Call, reply upstream.Reply) (_ upstream.Reply, mended string) {
 	if reply.Error == nil {
 		reply.Result, mended = conform.Result(call, reply.Result)
 	}
-	if f.Endpoint == endpoint.All && endpoint.MayHoldURI(reply.Result) {
+	if f.merges() && endpoint.MayHoldURI(reply.Result) {
 		reply.Result = endpoint.ExposeURIs(f.MCP, reply.Result, func(uri string) bool { return f.Links.claim(uri, f.MCP) })
 	}
 	return reply, mended
@@ -61,6 +63,9 @@ func (f *Filter) Failure(err error, asked bool) error {
 	return withheld
 }
 
+// Shows reports whether the client's endpoint shows the MCP. What a server says outside any call passes only then.
+func (f *Filter) Shows() bool { return f.Endpoint.Shows(f.Viewer.Catalog, f.Viewer.Rights, f.MCP) }
+
 // Notification passes on progress, a log message that is as severe as the client asked for, or an update to a
 // resource that policy still lets the client see.
 func (f *Filter) Notification(method string, params jsontext.Value) (_ jsontext.Value, passes bool) {
@@ -75,7 +80,7 @@ func (f *Filter) Notification(method string, params jsontext.Value) (_ jsontext.
 		if len(uri) > upstream.MaxNameBytes || !f.Open(manifest.Resources, uri) {
 			return nil, false
 		}
-		if f.Endpoint == endpoint.All {
+		if f.merges() {
 			params = endpoint.ExposeURIs(f.MCP, params, nil)
 		}
 	}
@@ -106,7 +111,7 @@ func (f *Filter) Items(l manifest.List, tables []*manifest.Table, only string) i
 				continue
 			}
 			for _, t := range tables {
-				if it := t.Find(first.Own.Name); it != nil && f.Gate.Reviewed(f.Viewer.Snapshot, f.MCP, it.Definition()) {
+				if it := t.Find(first.Own.Name); it != nil && f.Includes(l, it) && f.Gate.Reviewed(f.Viewer.Snapshot, f.MCP, it.Definition()) {
 					if !yield(it) {
 						return
 					}
@@ -117,7 +122,12 @@ func (f *Filter) Items(l manifest.List, tables []*manifest.Table, only string) i
 	}
 }
 
-// Visible reports whether policy lets the client know of an item.
+// Includes is the part of a toolset that only a definition can settle.
+func (f *Filter) Includes(l manifest.List, it *manifest.Item) bool {
+	return l != manifest.Tools || it.ReadOnly || !f.Viewer.Rights.OnlyIfReadOnly(f.MCP, it.Own.Name)
+}
+
+// Visible reports whether policy and the toolset let the client know of an item.
 func (f *Filter) Visible(l manifest.List, name string) bool {
 	if l == manifest.Templates {
 		return f.Viewer.Rights.VisibleTemplate(f.MCP, name)

@@ -18,6 +18,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
 )
 
 // Session is what one client's requests share.
@@ -232,4 +233,12 @@ func (s *Session) cancelOverdue(now time.Time, partitioned bool) (unused time.Du
 		}
 	}
 	return now.Sub(s.lastUsed), s.ended != nil && len(s.requests) == 0
+}
+
+// Endpoint returns the one that a legacy session is bound to. Any other session may serve them all.
+func (s *Session) Endpoint() endpoint.Endpoint {
+	if s.Kind == Legacy {
+		return endpoint.Endpoint(s.identity.scope)
+	}
+	return endpoint.All
 }
