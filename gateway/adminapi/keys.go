@@ -29,7 +29,7 @@ type KeyRequest struct {
 	Name    string           `json:"name,omitzero"`
 	Role    catalog.Role     `json:"role,omitzero"`
 	Expires catalog.Duration `json:"expires,omitzero"`
-	// MCP makes the key good for /mcp/NAME and nothing else.
+	// MCP makes the key good for /mcp/NAME and nothing else. It names an MCP or a toolset.
 	MCP string `json:"mcp,omitzero"`
 }
 

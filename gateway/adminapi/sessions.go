@@ -33,7 +33,7 @@ type Session struct {
 	Credential string `json:"credential"`
 	// Kind is "legacy", or for a stateless client "named" or "implied".
 	Kind string `json:"kind"`
-	// Endpoint is the MCP of a legacy session on /mcp/NAME, and Client the name that a legacy client gave itself.
+	// Endpoint is the NAME of a legacy session on /mcp/NAME, and Client the name that a legacy client gave itself.
 	Endpoint string `json:"endpoint,omitzero"`
 	Client   string `json:"client,omitzero"`
 	// Gateway is the session's home. Asked elsewhere, LastUsedAt may be a minute behind.

@@ -27,7 +27,7 @@ func keyCreateCommand() *cobra.Command {
 				return errors.New(`"" is no user name: name one, or leave it out for a key of your own`)
 			}
 			if cmd.Flags().Changed("mcp") && request.MCP == "" {
-				return errors.New("--mcp is empty: name an MCP, or leave the flag out for a key that reaches all")
+				return errors.New("--mcp is empty: name an MCP or a toolset, or leave the flag out for a key that reaches all")
 			}
 			return askAndReport(cmd, adminapi.CreateKey, request, func(w io.Writer, key adminapi.NewKey) {
 				terminal.Linef(w, "%s", key.Token)
@@ -37,9 +37,9 @@ func keyCreateCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&request.Name, "name", "", "what the key is for")
 	cmd.Flags().StringVar((*string)(&request.Role), "role", "", "plan or admin; with neither, the key uses MCP and manages its user's devices and keys")
-	cmd.Flags().StringVar(&request.MCP, "mcp", "", "make it good for /mcp/`NAME` and nothing else")
+	cmd.Flags().StringVar(&request.MCP, "mcp", "", "make it good only for /mcp/`NAME`, of an MCP or a toolset")
 	cmd.Flags().Var(durationFlag{&request.Expires}, "expires", "how long it lasts, such as 90d (default: until revoked)")
-	adviseOnRepeat(cmd, "mcp", "a key is for one MCP or all, so make one for each, or leave the flag out")
+	adviseOnRepeat(cmd, "mcp", "a key is for one endpoint or all, so make one for each, name a toolset, or leave the flag out")
 	return addJSONFlag(cmd)
 }
 

@@ -25,6 +25,9 @@ func TestRealClientsSignInWithOnlyTheURL(t *testing.T) {
 	c := startCompany(t)
 	document, roots := serveMetadataDocument(t)
 	g := newGateway(t, c.block()+staffServers(t)+`
+toolset "coding" {
+  include "one" {}
+}
 oauth_server {
   token_lifetime         = "3s"
   private_metadata_hosts = ["127.0.0.1"]
@@ -46,7 +49,10 @@ oauth_server {
 			wantSame(t, "its id", typeScriptSignsIn(t, endpoint, who, document), document)
 			return "Documented"
 		},
-		"go":          goSignsIn,
+		"go": func(t *testing.T, endpoint string, who *person) string { return goSignsIn(t, endpoint, who, "pid") },
+		"go-toolset": func(t *testing.T, endpoint string, who *person) string {
+			return goSignsIn(t, endpoint, who, "one__pid")
+		},
 		"mcp-remote":  mcpRemoteSignsIn,
 		"conformance": conformanceSignsIn,
 	} {
@@ -55,8 +61,12 @@ oauth_server {
 			own, c, email := *g, company{t, c.issuer}, name+"@example.com"
 			own.t, own.shell.t = t, t
 			c.employ(email, "eng")
-			clientName := signIn(t, g.url+"/mcp/one", own.employee(c, email))
-			if listed := own.authorizations(email); len(listed) != 1 || listed[0].ClientName != clientName || listed[0].Resource != g.url+"/mcp/one" {
+			endpoint := g.url + "/mcp/one"
+			if name == "go-toolset" {
+				endpoint = g.url + "/mcp/coding"
+			}
+			clientName := signIn(t, endpoint, own.employee(c, email))
+			if listed := own.authorizations(email); len(listed) != 1 || listed[0].ClientName != clientName || listed[0].Resource != endpoint {
 				t.Errorf("want one authorization for %s, got %+v", clientName, listed)
 			}
 		})
@@ -91,7 +101,7 @@ func typeScriptSignsIn(t *testing.T, endpoint string, who *person, document ...s
 	return outcome.Client
 }
 
-func goSignsIn(t *testing.T, endpoint string, who *person) string {
+func goSignsIn(t *testing.T, endpoint string, who *person, tool string) string {
 	const redirect = "http://localhost/callback"
 	handler, err := auth.NewAuthorizationCodeHandler(&auth.AuthorizationCodeHandlerConfig{
 		DynamicClientRegistrationConfig: &auth.DynamicClientRegistrationConfig{
@@ -111,7 +121,7 @@ func goSignsIn(t *testing.T, endpoint string, who *person) string {
 		must(t, err)
 		defer session.Close()
 		c := client{session, t}
-		wantSame(t, "the server of a second call", c.call("pid", ""), c.call("pid", ""))
+		wantSame(t, "the server of a second call", c.call(tool, ""), c.call(tool, ""))
 	})
 	return "Go SDK"
 }

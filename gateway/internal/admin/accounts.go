@@ -76,6 +76,8 @@ func (s *Server) connectAccount(ctx context.Context, who auth.Principal, request
 // noAccountAt says the same of an MCP that policy hides as of one that does not exist.
 func noAccountAt(v live.Viewer, id account.ID) error {
 	switch _, takesAccounts := v.AccountTerms[id.MCP]; {
+	case v.MCPsIn(id.MCP) != nil:
+		return refuse(http.StatusNotFound, "%s is a toolset, and an account is at one MCP: see `fentaris account list`", id.MCP)
 	case !v.Rights.Reaches(id.MCP):
 	case takesAccounts:
 		return refuse(http.StatusNotFound, "%s runs on a device, which keeps its own account: run `fentaris edge setup %[1]s` there", id.MCP)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/suggest"
@@ -45,33 +46,40 @@ func (s *Server) createKey(ctx context.Context, who auth.Principal, request admi
 	return key, nil
 }
 
-// checkEndpoint gives someone with no role the same error for an MCP that policy hides as for one that does not exist.
-func (s *Server) checkEndpoint(who auth.Principal, mcp string) error {
-	if mcp == "" {
+// checkEndpoint gives someone with no role the same error for an endpoint that policy hides as for one that does not exist.
+func (s *Server) checkEndpoint(who auth.Principal, name string) error {
+	if name == "" {
 		return nil
 	}
-	current := s.Catalog.Current()
-	known, problem := slices.Sorted(maps.Keys(current.Catalog.MCPs)), fmt.Sprintf("%.64q is no MCP of this gateway", mcp)
+	v := s.viewerOf(who.User)
+	mcps, toolsets := slices.Sorted(maps.Keys(v.Catalog.MCPs)), slices.Sorted(maps.Keys(v.Catalog.Toolsets))
+	problem := fmt.Sprintf("%.64q is no MCP or toolset of this gateway", name)
 	if who.Role == "" {
-		known, problem = current.Policy.For(s.Auth.Subject(current, who.User)).MCPs(), problem+", or no policy allows it to you"
-	} else if current.Catalog.EdgeControl.Enabled {
-		known = append(known, catalog.Edge)
+		mcps, problem = v.Rights.MCPs(), problem+", or no policy allows it to you"
+		toolsets = slices.DeleteFunc(toolsets, func(toolset string) bool { return v.MCPsIn(toolset) == nil })
+	} else if v.Catalog.EdgeControl.Enabled {
+		mcps = append(mcps, catalog.Edge)
 	}
-	if slices.Contains(known, mcp) {
+	known := slices.Concat(mcps, toolsets)
+	if slices.Contains(known, name) {
 		return nil
 	}
-	if near := suggest.Nearest(strings.TrimPrefix(mcp, "/mcp/"), known); near != "" {
+	if near := suggest.Nearest(strings.TrimPrefix(name, "/mcp/"), known); near != "" {
 		return fmt.Errorf("%s: did you mean %q?", problem, near)
+	}
+	if len(toolsets) > 0 {
+		return fmt.Errorf("%s: `fentaris servers` lists the MCPs, and the toolsets are %s", problem, redact.Clip(strings.Join(toolsets, ", "), 500))
 	}
 	return fmt.Errorf("%s: `fentaris servers` lists them", problem)
 }
 
 // endpointWarning says when a key for one endpoint reaches less, or more, than its maker would think.
 func (s *Server) endpointWarning(key adminapi.Key) string {
-	current := s.Catalog.Current()
-	switch {
-	case key.MCP == "":
-	case !current.Policy.For(s.Auth.Subject(current, key.User)).Reaches(key.MCP):
+	switch v := s.viewerOf(key.User); {
+	case key.MCP == "", v.MCPsIn(key.MCP) != nil:
+	case v.Catalog.Toolsets[key.MCP] != nil:
+		return fmt.Sprintf("No policy allows %s anything that the toolset %s includes, so the key reaches nothing yet.", key.User, key.MCP)
+	case !v.Rights.Reaches(key.MCP):
 		return fmt.Sprintf("No policy allows %s to %s now, so the key reaches nothing yet.", key.MCP, key.User)
 	case key.MCP == catalog.Edge:
 		return fmt.Sprintf("Where policy allows edge__call or edge__call_many, this key reaches every MCP that %s may use on a device.", key.User)

@@ -21,6 +21,14 @@ const (
 // EndpointAt returns the audience of the MCP endpoint that serves a path.
 func EndpointAt(path string) Audience { return Audience(strings.TrimRight(path, "/")) }
 
+// Name returns the NAME of /mcp/NAME, which is an MCP's or a toolset's. It is empty for any other audience.
+func (a Audience) Name() string {
+	if name, named := strings.CutPrefix(string(a), endpointPrefix); named {
+		return name
+	}
+	return ""
+}
+
 // Covers reports whether a credential for a is good for all that one for b is.
 func (a Audience) Covers(b Audience) bool {
 	switch a {

@@ -43,7 +43,7 @@ func (s *Service) draftKey(request adminapi.KeyRequest) (none keyRecord, _ error
 	case !slices.Contains([]catalog.Role{"", catalog.RolePlan, catalog.RoleAdmin}, request.Role):
 		return none, fmt.Errorf("there is no role %.50q: use plan or admin, or none", request.Role)
 	case request.Role != "" && request.MCP != "":
-		return none, errors.New("a key for one MCP cannot use the operator API, so it has no role: leave out --role or --mcp")
+		return none, errors.New("a key for one MCP or toolset cannot use the operator API, so it has no role: leave out --role or --mcp")
 	case len(request.Name) > maxName:
 		return none, fmt.Errorf("a key's name has at most %d bytes", maxName)
 	case s.Blocked(request.User):
@@ -97,7 +97,7 @@ func (s *Service) storeKey(ctx context.Context, record keyRecord, warning string
 func (s *Service) describeKey(id string, record keyRecord) adminapi.Key {
 	key := adminapi.Key{
 		ID: id, User: record.User, Name: record.Name, Role: record.Role, CreatedAt: record.CreatedAt, ExpiresAt: record.ExpiresAt,
-		MCP: strings.TrimPrefix(string(record.Audience), endpointPrefix), Successor: record.Successor, LastUsed: s.uses.Of(keyCredential + id),
+		MCP: record.Audience.Name(), Successor: record.Successor, LastUsed: s.uses.Of(keyCredential + id),
 	}
 	if record.Maker != nil {
 		key.MadeWith = record.Maker.Credential

@@ -56,7 +56,7 @@ func (s *Service) byToken(ctx context.Context, cat *catalog.Catalog, token, path
 	return who, nil
 }
 
-// isEndpoint reports whether a path can be that of one MCP. Any other is never kept, or sent back.
+// isEndpoint reports whether a path can be that of one MCP or toolset. Any other is never kept, or sent back.
 func isEndpoint(path string) bool {
 	name, under := strings.CutPrefix(path, "/mcp/")
 	return under && len(name) <= maxName

@@ -74,16 +74,20 @@ func (c *console) browsers(w http.ResponseWriter, r *http.Request) (found []acco
 	return found, nil
 }
 
+func (c *console) viewerOf(who auth.Principal) live.Viewer {
+	snapshot := c.Catalog.Current()
+	return snapshot.For(c.Auth.Subject(snapshot, who.User))
+}
+
 // admit returns the person's view of the catalog, if they may connect to an MCP with the credential that they signed in with.
 func (c *console) admit(who auth.Principal, mcp string) (live.Viewer, error) {
-	snapshot := c.Catalog.Current()
-	v := snapshot.For(c.Auth.Subject(snapshot, who.User))
+	v := c.viewerOf(who)
 	switch {
 	case !who.ActsAsUser():
 		return v, auth.ErrPlanKey
 	case !account.Offered(v, mcp):
 		return v, &adminapi.Error{Status: http.StatusNotFound, Message: "You have no account to connect here: there is no such server, it needs none, or no policy allows it to you."}
-	case who.Audience.Covers(auth.EndpointAt("/mcp")):
+	case who.Audience.Covers(auth.EndpointAt("/mcp")), slices.Contains(v.MCPsIn(who.Audience.Name()), mcp):
 		return v, nil
 	}
 	return v, c.Auth.CheckAudience(who, auth.EndpointAt("/mcp/"+mcp))

@@ -20,8 +20,10 @@ import (
 // clientRequest is a client's request, as a person is shown it.
 type clientRequest struct {
 	oauth.Request
-	// Resource is the address that the client would use, and MCP the only server there, if there is only one.
-	Resource, MCP string
+	// Resource is the address that the client would use, and Endpoint its NAME, if it is /mcp/NAME.
+	Resource, Endpoint string
+	// Toolset is set only for someone who has signed in, and may use something of it.
+	Toolset toolset
 	// Publisher is the host whose metadata document describes the client, if one does.
 	Publisher string
 	// Unvouched marks a client that has registered itself.
@@ -40,11 +42,8 @@ func authorizeQuery(address string) (query string, isAuthorize bool) {
 
 func (c *console) describe(request oauth.Request) *clientRequest {
 	shown := &clientRequest{
-		Request: request, Resource: request.Audience.Resource(c.Auth.Origin()),
+		Request: request, Resource: request.Audience.Resource(c.Auth.Origin()), Endpoint: request.Audience.Name(),
 		Operates: request.Audience == auth.OperatorAPI, Unvouched: request.Client.Kind == clients.Registered,
-	}
-	if mcp, one := strings.CutPrefix(string(request.Audience), "/mcp/"); one {
-		shown.MCP = mcp
 	}
 	if document, err := url.Parse(request.Client.ID); err == nil && request.Client.Kind == clients.Documented {
 		shown.Publisher = document.Host
@@ -86,12 +85,17 @@ func (c *console) decide(w http.ResponseWriter, r *http.Request, request oauth.R
 		c.showSignIn(w, r, request.Address, err)
 		return nil
 	}
+	shown := c.describe(request)
+	shown.Toolset = toolsetFor(c.viewerOf(session.Who), shown.Endpoint)
 	// The token covers all that the page shows, so that an answer is always to that question.
 	question := fmt.Appendf(nil, "%q %q %q %q", session.FormToken, request.Address, request.Audience, session.Who.Role)
-	form := consentForm{clientRequest: c.describe(request), Who: session.Who, Token: fmt.Sprintf("%x", sha256.Sum256(question))}
+	for _, mcp := range shown.Toolset.MCPs {
+		question = fmt.Appendf(question, " %q", mcp)
+	}
+	form := consentForm{clientRequest: shown, Who: session.Who, Token: fmt.Sprintf("%x", sha256.Sum256(question))}
 	agreed, status := verdict == "allow", http.StatusOK
 	if refusal := checkForm(r, form.Token); refusal != nil {
-		agreed, status, form.Problem = false, http.StatusForbidden, "That answer did not come from this page as you are signed in now, so no client was let in."
+		agreed, status, form.Problem = false, http.StatusForbidden, "That answer did not come from this page as you are signed in now, or what it asks has changed, so no client was let in."
 	} else if r.Method == http.MethodGet {
 		if agreed, err = c.OAuth.Agreed(r.Context(), request, session.Who); err != nil {
 			return err

@@ -11,6 +11,7 @@ type overview struct {
 	// Status is nil for someone with no role.
 	Status                   *adminapi.Status
 	Servers                  []server
+	Toolsets                 []toolset
 	Devices, Online, Waiting int
 }
 
@@ -24,7 +25,7 @@ func (c *console) overview(v *visit) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	shown := overview{Origin: c.Auth.Origin(), Servers: servers}
+	shown := overview{Origin: c.Auth.Origin(), Servers: servers, Toolsets: c.toolsets(v.who)}
 	if v.who.Role != "" {
 		status, err := invoke(c, v, adminapi.GetStatus, adminapi.None{})
 		if err != nil {

@@ -21,7 +21,7 @@ func audienceOf(resources []string, origin string) (audience auth.Audience, _ er
 		named, ours := audienceAt(resource, origin)
 		switch {
 		case !ours:
-			return "", refuse("invalid_target", "the resource must be "+origin+"/mcp, or that and the name of one MCP: give the client that address")
+			return "", refuse("invalid_target", "the resource must be "+origin+"/mcp, or that and the name of one MCP or toolset: give the client that address")
 		case audience != auth.Unbound && audience != named:
 			return "", refuse("invalid_target", "a token is for one resource: ask for each apart")
 		}
@@ -37,7 +37,7 @@ func audienceAt(resource, origin string) (_ auth.Audience, ours bool) {
 		return "", false
 	}
 	audience := cmp.Or(auth.EndpointAt(address.Path), auth.AnyEndpoint)
-	if name, named := strings.CutPrefix(string(audience), "/mcp/"); named {
+	if name := audience.Name(); name != "" {
 		// The name is shown to the person who decides, so it has no room for a sentence.
 		return audience, len(name) <= maxEndpointName && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789._-") == ""
 	}
