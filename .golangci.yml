@@ -81,6 +81,9 @@ linters:
         proxy-conform:
           files: ["${base-path}/gateway/internal/proxy/conform/**", "!$test"]
           <<: *in-proxy
+        proxy-arguments:
+          files: ["${base-path}/gateway/internal/proxy/arguments/**", "!$test"]
+          <<: *in-proxy
         proxy-manifest:
           files: ["${base-path}/gateway/internal/proxy/manifest/**", "!$test"]
           <<: *in-proxy
@@ -120,11 +123,11 @@ linters:
         proxy-listing:
           files: ["${base-path}/gateway/internal/proxy/listing/**", "!$test"]
           <<: *in-proxy
-          allow: [*endpoint, *conform, *manifest, *backend, *respond, *workload, *session, &routing "github.com/fentaris/fentaris-go/gateway/internal/proxy/routing$"]
+          allow: [*endpoint, *conform, *manifest, *backend, *respond, *workload, *session, &routing "github.com/fentaris/fentaris-go/gateway/internal/proxy/routing$", &arguments "github.com/fentaris/fentaris-go/gateway/internal/proxy/arguments$"]
         proxy-pipeline:
           files: ["${base-path}/gateway/internal/proxy/pipeline/**", "!$test"]
           <<: *in-proxy
-          allow: [*endpoint, *conform, *manifest, *backend, *respond, *workload, *session, *routing, &input "github.com/fentaris/fentaris-go/gateway/internal/proxy/input$", &notify "github.com/fentaris/fentaris-go/gateway/internal/proxy/notify$", &listing "github.com/fentaris/fentaris-go/gateway/internal/proxy/listing$", &health "github.com/fentaris/fentaris-go/gateway/internal/proxy/health$"]
+          allow: [*endpoint, *conform, *manifest, *backend, *respond, *workload, *session, *routing, *arguments, &input "github.com/fentaris/fentaris-go/gateway/internal/proxy/input$", &notify "github.com/fentaris/fentaris-go/gateway/internal/proxy/notify$", &listing "github.com/fentaris/fentaris-go/gateway/internal/proxy/listing$", &health "github.com/fentaris/fentaris-go/gateway/internal/proxy/health$"]
         proxy-servers:
           files: ["${base-path}/gateway/internal/proxy/servers/**", "!$test"]
           <<: *in-proxy
@@ -154,7 +157,7 @@ linters:
     rules:
       # Only the packages that hold decisions must do without a clock.
       - linters: [forbidigo]
-        path-except: ^(engine/(catalog|fault|meter|placement|plan|policy|redact)|gateway/internal/(auth/tokens|fleet/desired|proxy/(conform|endpoint)))/
+        path-except: ^(engine/(catalog|fault|meter|placement|plan|policy|redact)|gateway/internal/(auth/tokens|fleet/desired|proxy/(arguments|conform|endpoint)))/
       # The checker knows the tags of encoding/json, not those of the package that is used here.
       - linters: [staticcheck]
         text: "SA5008: .*`embed`"

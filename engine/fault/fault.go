@@ -37,6 +37,13 @@ const (
 	AccountRequired     Code = "ACCOUNT_REQUIRED"
 )
 
+// The codes of the tools that search for others and call them. Each is a mistake that the caller can mend.
+const (
+	UnknownTool      Code = "UNKNOWN_TOOL"
+	InvalidArguments Code = "INVALID_ARGUMENTS"
+	NotReadOnly      Code = "NOT_READ_ONLY"
+)
+
 // Error is a failure of Fentaris itself, as opposed to an error that an MCP server returned.
 type Error struct {
 	Code Code `json:"code"`

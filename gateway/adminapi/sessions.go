@@ -77,6 +77,8 @@ const (
 	StageServer    Stage = "server"
 	StageManifest  Stage = "manifest"
 	StageLock      Stage = "lock"
+	// StageArguments is only for a call through call_tool or call_read_only_tool.
+	StageArguments Stage = "arguments"
 )
 
 // Explanation is what the running gateway would make of a call.

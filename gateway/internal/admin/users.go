@@ -100,7 +100,7 @@ func (s *Server) endHoldings(ctx context.Context, who auth.Principal, user strin
 	var ofDevices, ofAuthorizations error
 	ended.Devices, ofDevices = s.Fleet.RevokeUser(ctx, who, user)
 	ended.Authorizations, ofAuthorizations = s.Auth.EndAuthorizations(ctx, user)
-	err := errors.Join(ofDevices, ofAuthorizations, s.endAccounts(ctx, who, user, ended))
+	err := errors.Join(ofDevices, ofAuthorizations, s.endAccounts(ctx, who, user, ended), s.Proxy.Lessons.Forget(ctx, user))
 	if !ended.Unknown {
 		err = errors.Join(err, s.Auth.KeepKnown(ctx, user))
 	}

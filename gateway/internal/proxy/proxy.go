@@ -18,6 +18,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+	"github.com/fentaris/fentaris-go/gateway/internal/learning"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend/cloud"
@@ -91,6 +92,7 @@ func (l Limits) orDefaults() Limits {
 type Proxy struct {
 	Options
 	Servers *servers.Monitor
+	Lessons *learning.Store
 
 	directory *session.Directory
 	router    *routing.Router
@@ -106,6 +108,9 @@ type Proxy struct {
 func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 	options.Limits = options.Limits.orDefaults()
 	p, limits := &Proxy{Options: options}, options.Limits
+	if p.Lessons, err = learning.Open(ctx, p.DB, p.Observer); err != nil {
+		return nil, err
+	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	stopping, drain := context.WithCancel(running)
 	p.stop, p.drain = stop, drain
@@ -132,13 +137,14 @@ func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 	p.hub = &notify.Hub{Changed: listsChanged, Stopping: stopping, UnsubscribeWait: limits.List, Fingerprints: func(user string, e endpoint.Endpoint) notify.Fingerprints {
 		return p.lister.Fingerprints(running, p.viewOn(user, e), e)
 	}}
-	calls := &pipeline.Pipeline{Lister: p.lister, Hub: p.hub, Health: p.health, Audit: p.Audit, Users: p.Users, Provider: p.Provider, MaxCall: limits.Call, InputWait: limits.Input}
+	calls := &pipeline.Pipeline{Lister: p.lister, Hub: p.hub, Health: p.health, Audit: p.Audit, Lessons: p.Lessons, Users: p.Users, Provider: p.Provider, MaxCall: limits.Call, InputWait: limits.Input}
 	p.directory, err = session.Open(ctx, session.Options{
 		DB: p.DB, Node: p.Node, Users: p.Users, Current: p.Catalog.Current, Observer: p.Observer, NewState: calls.NewState, Bindings: p.Bindings,
 		MaxSessions: limits.Sessions, MaxRequests: limits.Requests, MaxCall: limits.Call,
 	})
 	if err != nil {
 		stop()
+		p.Lessons.Close()
 		return nil, err
 	}
 	p.startUpkeep(running)
@@ -172,4 +178,5 @@ func (p *Proxy) Close() {
 	p.router.Cloud.Close()
 	p.tasks.Wait()
 	p.router.Pool.Wait()
+	p.Lessons.Close()
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
@@ -141,30 +140,22 @@ func (p *Proxy) serve(ctx context.Context, s *pipeline.Session, r *session.Reque
 	case method == mcpwire.MethodListen && !legacy:
 		reply.Result, err = s.Listen(ctx, r)
 		return reply, err
+	case method == mcpwire.MethodSearch:
+		reply.Result, err = s.Search(ctx, r)
+		return reply, cmp.Or(err, respond.Reserve(r.Answer, reply.Result))
 	case method == mcpwire.MethodDiscover && !legacy:
 		greeting := p.lister.Greet(ctx, p.viewOn(s.User, r.Endpoint), r.Endpoint)
 		reply.Result = greeting.Result(mcpwire.Member{Name: "supportedVersions", Value: Versions()},
 			mcpwire.MetaWith(nil, mcpwire.Member{Name: mcpwire.MetaServerInfo, Value: greeting.Info}))
-		return reply, reserve(r, reply.Result)
+		return reply, respond.Reserve(r.Answer, reply.Result)
 	}
 	for l := range manifest.ListCount {
 		if manifest.Lists[l].Method == r.Message.Method {
 			reply.Result, err = s.List(ctx, r, l)
-			return reply, cmp.Or(err, reserve(r, reply.Result))
+			return reply, cmp.Or(err, respond.Reserve(r.Answer, reply.Result))
 		}
 	}
 	return reply, mcpwire.Errorf(mcpwire.CodeMethodNotFound, "Method not found: %.64q", r.Message.Method)
-}
-
-// reserve holds a result that the gateway made itself against the user's budget. It does not wait for room, since the
-// memory is in use meanwhile, and the request can be repeated.
-func reserve(r *session.Request, result jsontext.Value) error {
-	if len(result) > budget.Small {
-		if refusal := r.Answer.TryReserve(len(result)); refusal != nil {
-			return respond.NoRoom(refusal)
-		}
-	}
-	return nil
 }
 
 // setLevel also tells the servers that are running. The others learn the level with their first call.

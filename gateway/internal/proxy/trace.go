@@ -23,7 +23,7 @@ func gathers(method string) bool {
 			return true
 		}
 	}
-	return method == mcpwire.MethodDiscover
+	return method == mcpwire.MethodDiscover || method == mcpwire.MethodSearch
 }
 
 func (p *Proxy) startSpan(ctx context.Context, r *session.Request) context.Context {

@@ -50,12 +50,12 @@ func (l *Lister) Greet(ctx context.Context, v live.Viewer, e endpoint.Endpoint) 
 	g := Greeting{Info: ownInfo(), capabilities: capabilities}
 	said := instructions{merged: e.Merges(v.Catalog)}
 	if toolset := v.Catalog.Toolsets[v.Toolset]; toolset != nil {
-		said.purpose = toolset.Description
+		said.purpose, said.searched = toolset.Description, toolset.Search != nil
 	}
 	for _, r := range l.gather(ctx, v, e.MCPs(v.Catalog, v.Rights), backend.Awaited) {
 		filter := l.filter(v, r.mcp)
 		if !slices.ContainsFunc(r.sources, func(s backend.Source) bool { return !s.Index.Tables[manifest.Tools].Unread }) {
-			said.notices = append(said.notices, absence(r.mcp, filter.Failure(l.Router.Obstacle(v, r.mcp), false)))
+			said.notices = append(said.notices, l.absence(v, r.mcp))
 		}
 		if len(r.sources) == 0 {
 			continue
@@ -91,7 +91,8 @@ func (g *Greeting) extend(extensions jsontext.Value) {
 }
 
 // absence says why an MCP that the user may use offers nothing yet.
-func absence(mcp string, obstacle error) string {
+func (l *Lister) absence(v live.Viewer, mcp string) string {
+	obstacle := l.filter(v, mcp).Failure(l.Router.Obstacle(v, mcp), false)
 	switch {
 	case obstacle == nil:
 		return fmt.Sprintf("Server %q is starting. Its tools will be listed when it is ready.", mcp)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
 )
@@ -24,7 +25,8 @@ type advice struct{ mcp, text string }
 
 // instructions are the gateway's notices and the servers' advice.
 type instructions struct {
-	merged bool
+	// merged and searched say how the endpoint lists its tools.
+	merged, searched bool
 	// purpose is a toolset's description.
 	purpose string
 	notices []string
@@ -32,7 +34,7 @@ type instructions struct {
 }
 
 // text puts the notices first. Where a client may cut the advice, each server has a share of what is kept, and those
-// that need more follow in full.
+// that need more follow in full. An endpoint that is searched is there to save room, and leaves such advice to the search.
 func (in instructions) text() string {
 	if in.purpose != "" {
 		in.notices = append(in.notices, in.purpose)
@@ -44,7 +46,12 @@ func (in instructions) text() string {
 		}
 		whole = append(whole, a.text)
 	}
-	if all := strings.Join(slices.Concat(in.notices, whole), gap); len(whole) < 2 || length(all) <= keptLength {
+	switch all := strings.Join(slices.Concat(in.notices, whole), gap); {
+	case len(whole) == 0 || length(all) <= keptLength:
+		return all
+	case in.searched:
+		return strings.Join(append(in.notices, "Some servers have instructions of their own: "+catalog.SearchTool+" returns them when `mcp` names the server."), gap)
+	case len(whole) == 1:
 		return all
 	}
 	room, needs := keptLength-length(strings.Join(in.notices, gap)), make([]int, len(whole))

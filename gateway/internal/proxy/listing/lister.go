@@ -25,6 +25,8 @@ type Lister struct {
 	Gate   *govern.Gate
 	// Edge returns the tools that the gateway serves itself.
 	Edge func() *manifest.Index
+
+	corpora corpora
 }
 
 // mcpSources is all that a viewer may reach of one MCP. The target that its placement names comes first.
@@ -78,19 +80,25 @@ func (l *Lister) filter(v live.Viewer, mcp string) *respond.Filter {
 func (l *Lister) Fingerprints(ctx context.Context, v live.Viewer, e endpoint.Endpoint) (sums [manifest.ListCount]uint64) {
 	gathered := l.gather(ctx, v, e.MCPs(v.Catalog, v.Rights), backend.Probed)
 	for list := range manifest.ListCount {
-		sums[list] = l.fingerprint(v, gathered, list)
+		sums[list] = l.fingerprint(v, e, gathered, list)
 	}
 	return sums
 }
 
 var hashSeed = maphash.MakeSeed()
 
-func (l *Lister) fingerprint(v live.Viewer, gathered []mcpSources, list manifest.List) (sum uint64) {
+func (l *Lister) fingerprint(v live.Viewer, e endpoint.Endpoint, gathered []mcpSources, list manifest.List) (sum uint64) {
+	shelf := shelfOf(v.Catalog, e, list)
+	for _, form := range shelf.own(v.Catalog, v.Rights, gathered) {
+		sum += maphash.Bytes(hashSeed, form.Definition)
+	}
 	for _, r := range gathered {
 		tables := r.tables(func(s backend.Source) *manifest.Table { return s.Index.Tables[list] })
 		salt := maphash.String(hashSeed, r.mcp) | 1
 		for it := range l.filter(v, r.mcp).Items(list, tables, "") {
-			sum += it.Hash * salt
+			if shelf.holds(r.mcp, it) {
+				sum += it.Hash * salt
+			}
 		}
 		if list == manifest.Resources && r.hasResources(true) {
 			// What such a server would list is not known, so any change to the rules, the toolset or the lock counts.

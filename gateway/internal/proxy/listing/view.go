@@ -37,28 +37,38 @@ func (v View) List(ctx context.Context, list manifest.List, noted func(fingerpri
 		return nil, err
 	}
 	gathered := v.gather(ctx, v.Viewer, v.Request.Endpoint.MCPs(v.Viewer.Catalog, v.Viewer.Rights), backend.Awaiting(list))
-	noted(v.fingerprint(v.Viewer, gathered, list))
+	noted(v.fingerprint(v.Viewer, v.Request.Endpoint, gathered, list))
 
-	// Only a server that runs, or whose resources are private, can keep the list waiting.
-	mayWait := manifest.Lists[list].Kind == policy.Resource || len(v.Workloads.All()) > 0
+	shelf, merged := shelfOf(v.Viewer.Catalog, v.Request.Endpoint, list), v.Request.Endpoint.Merges(v.Viewer.Catalog)
+	forms := shelf.own(v.Viewer.Catalog, v.Viewer.Rights, gathered)
+	for i, tables := range v.allTables(ctx, gathered, list) {
+		for it := range v.filter(v.Viewer, gathered[i].mcp).Items(list, tables, "") {
+			if shelf.holds(gathered[i].mcp, it) {
+				forms = append(forms, it.Shown(merged, v.Request.Client.Era))
+			}
+		}
+	}
+	return manifest.Page(list, forms, after), nil
+}
+
+// allTables returns one list of each MCP. Only a server that runs, or whose resources are private, can keep it waiting,
+// so those are asked side by side.
+func (v View) allTables(ctx context.Context, gathered []mcpSources, list manifest.List) [][]*manifest.Table {
+	running := map[string]bool{}
+	for _, w := range v.Workloads.All() {
+		running[w.MCP] = true
+	}
 	tables := make([][]*manifest.Table, len(gathered))
 	var reading sync.WaitGroup
 	for i, r := range gathered {
-		if mayWait {
+		if running[r.mcp] || manifest.Lists[list].Kind == policy.Resource {
 			reading.Go(func() { tables[i] = v.askedTables(ctx, r, list) })
 		} else {
 			tables[i] = v.tables(ctx, r, list)
 		}
 	}
 	reading.Wait()
-	var forms []*manifest.Form
-	merged := v.Request.Endpoint.Merges(v.Viewer.Catalog)
-	for i, r := range gathered {
-		for it := range v.filter(v.Viewer, r.mcp).Items(list, tables[i], "") {
-			forms = append(forms, it.Shown(merged, v.Request.Client.Era))
-		}
-	}
-	return manifest.Page(list, forms, after), nil
+	return tables
 }
 
 // Tables returns one list of an MCP, from each place that defines it differently.

@@ -61,10 +61,12 @@ func (c *call) prepareConnect() error {
 }
 
 func (c *call) connected() upstream.Reply {
-	text := mcpwire.Quote(fmt.Sprintf("The user's account at %s is connected. List the tools again to use it. They can change it at %s",
-		c.mcp, c.session.pipeline.Router.Cloud.Accounts.Link(c.account())))
-	return upstream.Reply{Result: mcpwire.Object(mcpwire.Member{Name: "content", Value: mcpwire.Array(
-		mcpwire.Object(mcpwire.Member{Name: "type", Value: mcpwire.Quote("text")}, mcpwire.Member{Name: "text", Value: text}))})}
+	again := "List the tools"
+	if c.searchBlock() != nil {
+		again = "Search"
+	}
+	return upstream.Reply{Result: textResult(fmt.Sprintf("The user's account at %s is connected. %s again to use it. They can change it at %s",
+		c.mcp, again, c.session.pipeline.Router.Cloud.Accounts.Link(c.account())))}
 }
 
 // mayInvite reports whether a call has failed for want of an account, and its client can open the link for the person.

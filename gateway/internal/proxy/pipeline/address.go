@@ -29,6 +29,8 @@ type address struct {
 	list manifest.List
 	// asked is the client's name or URI. mcp and name are what it stands for.
 	asked, mcp, name string
+	// wrapper is the tool that the client called to have this one called, if any.
+	wrapper string
 
 	arguments, meta, ref, state, responses, task jsontext.Value
 }
@@ -123,13 +125,16 @@ func (c *call) parse(ctx context.Context) error {
 	case kind == 'n':
 		c.arguments = nil
 	}
+	if err := c.unwrap(); err != nil {
+		return err
+	}
 	c.mcp, c.name = c.view().Resolve(ctx, c.list, c.asked)
 	c.query.MCP, c.Filter.MCP = c.mcp, c.mcp
 	return nil
 }
 
 // unknown is the one answer for what does not exist and for what the caller may not know of.
-func (a *address) unknown() error {
+func (a *address) unknown() *mcpwire.Error {
 	asked := redact.Clip(a.asked, maxQuotedName)
 	if a.kind() != policy.Resource {
 		return mcpwire.Errorf(mcpwire.CodeInvalidParams, "Unknown %s %q: see %s for those that you may use", a.kind(), asked, manifest.Lists[a.list].Method)
@@ -149,6 +154,12 @@ func (c *call) relayedParams(ctx context.Context) jsontext.Value {
 			renamed = mcpwire.Member{Name: "ref", Value: mcpwire.Edit(c.ref, renamed)}
 		}
 		changes = append(changes, renamed)
+	}
+	if c.wrapper != "" {
+		// Some servers fail a call that has no arguments at all.
+		if changes = append(changes, mcpwire.Member{Name: "arguments", Value: c.arguments}); c.arguments == nil {
+			changes[len(changes)-1].Value = mcpwire.Object()
+		}
 	}
 	if c.task != nil {
 		// Tasks are not offered: the work would go on past the call, where no policy, limit or audit follows it.

@@ -63,6 +63,8 @@ type call struct {
 	workload *workload.Workload
 	checked  upstream.Incarnation
 	output   conform.Output
+	// inputSchema is set for a wrapped call.
+	inputSchema jsontext.Value
 
 	// suspended is set when the answer asks the client for input, and unattended when the call ends between two requests.
 	suspended, unattended bool

@@ -16,26 +16,37 @@ func (c *call) checkDefinition(found *manifest.Item) error {
 	if found == nil || !c.Filter.Includes(c.list, found) {
 		return c.unknown()
 	}
-	if c.Headers != nil && len(found.Headers) > 0 {
+	if c.Headers != nil && len(found.Headers) > 0 && c.wrapper == "" { // A client sends headers only for the tool that it calls itself.
 		if mismatch := c.Headers.Check(found.Headers, c.arguments); mismatch != nil {
 			return mismatch
 		}
 	}
-	return c.Filter.Gate.CheckLock(c.query.Snapshot, c.mcp, found.Definition())
+	if err := c.Filter.Gate.CheckLock(c.query.Snapshot, c.mcp, found.Definition()); err != nil || c.wrapper == "" {
+		return err
+	}
+	return c.checkWrapped(found)
 }
 
-// screen refuses, before anything is counted or pinned, a tool that the toolset takes only if it is read-only, and that
-// is so nowhere.
-func (c *call) screen(ctx context.Context) error {
-	if c.list != manifest.Tools || !c.query.Rights.OnlyIfReadOnly(c.mcp, c.name) {
+// screen refuses, before anything is counted or pinned, a wrapped call or one that needs readOnlyHint, if every known
+// definition of its tool would.
+func (c *call) screen(ctx context.Context) (problem error) {
+	if c.list != manifest.Tools || c.wrapper == "" && !c.query.Rights.OnlyIfReadOnly(c.mcp, c.name) {
 		return nil
 	}
 	found := c.definitions(ctx)
-	if len(found) > 0 && !slices.ContainsFunc(found, func(it *manifest.Item) bool { return c.Filter.Includes(c.list, it) }) {
+	included := slices.DeleteFunc(slices.Clone(found), func(it *manifest.Item) bool { return !c.Filter.Includes(c.list, it) })
+	if len(found) > 0 && len(included) == 0 {
 		c.decision = policy.Decision{Effect: catalog.Deny, Hidden: true, Excluded: true}
 		return c.unknown()
 	}
-	return nil
+	for _, it := range included {
+		err := c.checkDefinition(it)
+		if err == nil {
+			return nil
+		}
+		problem = cmp.Or(problem, err)
+	}
+	return problem
 }
 
 // definitions returns those that the places which have said what they offer give to the call's name.

@@ -142,6 +142,9 @@ func (c *call) detail(err error) string {
 	if c.resumed != nil {
 		notes = append(notes, "continuation")
 	}
+	if c.wrapper != "" {
+		notes = append(notes, "through "+c.wrapper)
+	}
 	if c.child != nil {
 		notes = append(notes, "child "+c.child.Correlation)
 	}

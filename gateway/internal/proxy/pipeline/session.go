@@ -10,6 +10,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/learning"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/health"
@@ -26,10 +27,11 @@ import (
 // Pipeline is what the calls of a gateway share.
 type Pipeline struct {
 	*listing.Lister
-	Hub    *notify.Hub
-	Health *health.Tracker
-	Audit  *audit.Recorder
-	Users  interface{ Valid(auth.Principal) bool }
+	Hub     *notify.Hub
+	Health  *health.Tracker
+	Audit   *audit.Recorder
+	Lessons *learning.Store
+	Users   interface{ Valid(auth.Principal) bool }
 	// Provider may be nil.
 	Provider Provider
 	// MaxCall is how long a parked call may take, and InputWait how long its client may take to come back.
@@ -45,6 +47,7 @@ type Session struct {
 	Continuations *input.Continuations
 	Listeners     *notify.Listeners
 	links         *respond.Links
+	trail         learning.Trail
 	pipeline      *Pipeline
 }
 
@@ -127,9 +130,18 @@ func (c *call) view() listing.View {
 // Call runs a request that has begun, and that names a tool, a prompt or a resource.
 func (s *Session) Call(ctx context.Context, r *session.Request) (upstream.Reply, error) {
 	c := s.newCall(r, r.Message.Method, r.Message.Params)
+	if c.namesSearchTool() {
+		return c.searchTools(ctx)
+	}
 	reply, err := c.run(ctx)
 	if err != nil && c.mayInvite(err) {
-		return c.invite(ctx, err)
+		reply, err = c.invite(ctx, err)
+	}
+	if err == nil && c.learns() {
+		c.teach(reply)
+	}
+	if c.wrapper != "" {
+		return c.explainToModel(ctx, reply, err)
 	}
 	return reply, err
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -51,6 +52,17 @@ func Disclose(who auth.Principal, err error) *fault.Error {
 func NoRoom(refusal error) *fault.Error {
 	return fault.New(fault.RateLimited, "%v: send fewer large messages at once, and try again.", refusal).
 		With(fault.Details{Reason: "bytes", RetryAfterMs: 1000})
+}
+
+// Reserve holds a result that the gateway made itself against the user's budget. It does not wait for room, since the
+// memory is in use meanwhile, and the request can be repeated.
+func Reserve(answer *budget.Lease, result jsontext.Value) error {
+	if len(result) > budget.Small {
+		if refusal := answer.TryReserve(len(result)); refusal != nil {
+			return NoRoom(refusal)
+		}
+	}
+	return nil
 }
 
 // TooLarge is the failure of a request with a part that is over its limit.
