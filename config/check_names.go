@@ -109,7 +109,7 @@ func (c *checker) mistakenName(rule *catalog.Rule, use *ruleUse, kind policy.Kin
 		return ""
 	}
 	if mcp, own, ok := strings.Cut(pattern, "__"); ok && (mcp == rule.MCP || c.Catalog.MCPs[mcp] != nil && policy.Match(rule.MCP, mcp)) {
-		return fmt.Sprintf("Rules name %ss as their server does. Did you mean %q?", kind, own)
+		return fmt.Sprintf("Name %ss as their server does. Did you mean %q?", kind, own)
 	}
 	if strings.ContainsAny(pattern, "?[]{}|^$,") || strings.TrimSpace(pattern) != pattern {
 		return fmt.Sprintf("Only * is special in a pattern: all else, spaces too, must be in the %s's name. Give each name as an item of the list.", kind)
@@ -182,7 +182,7 @@ var (
 
 // mistakenURI advises on a resource pattern that is not written as a server's own URIs are.
 func mistakenURI(pattern string) string {
-	const own = "Rules name resources as their server does. Did you mean %q?"
+	const own = "Name resources as their server does. Did you mean %q?"
 	switch {
 	case exposedURI.MatchString(pattern):
 		return fmt.Sprintf(own, exposedURI.ReplaceAllString(pattern, "$1"))

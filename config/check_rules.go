@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/policy"
@@ -19,6 +18,14 @@ type ruleUse struct {
 	// locked lists those of them that the lock file knows, and open says whether there are others.
 	locked []string
 	open   bool
+}
+
+func (u *ruleUse) add(cat *catalog.Catalog, mcp string) {
+	if _, locked := cat.Lock[mcp]; locked {
+		u.locked = append(u.locked, mcp)
+	} else {
+		u.open = true
+	}
 }
 
 // checkRules warns about each rule that can never apply.
@@ -39,12 +46,7 @@ func (c *checker) checkRules() {
 				use = new(ruleUse)
 				uses[rule.Rule] = use
 			}
-			if _, locked := c.Catalog.Lock[mcp]; locked {
-				use.locked = append(use.locked, mcp)
-			} else {
-				use.open = true
-			}
-			if use.applies {
+			if use.add(c.Catalog, mcp); use.applies {
 				continue
 			}
 			if index == nil {
@@ -194,24 +196,10 @@ func (c *checker) covering(rule *policy.Rule, denials ...[]*policy.Rule) (found 
 func (c *checker) overlap(a, b *policy.Rule) bool {
 	for _, kind := range kinds {
 		for _, pattern := range a.Patterns(kind) {
-			if !c.spend(1+len(b.Patterns(kind))/8) || slices.ContainsFunc(b.Patterns(kind), func(other string) bool { return patternsMeet(pattern, other) }) {
+			if !c.spend(1+len(b.Patterns(kind))/8) || slices.ContainsFunc(b.Patterns(kind), func(other string) bool { return policy.Overlap(pattern, other) }) {
 				return true
 			}
 		}
 	}
 	return false
-}
-
-// patternsMeet reports whether some name matches both. When both have a star, only their two ends can disagree.
-func patternsMeet(a, b string) bool {
-	starA, starB := strings.IndexByte(a, '*'), strings.IndexByte(b, '*')
-	if starA < 0 {
-		return policy.Match(b, a)
-	}
-	if starB < 0 {
-		return policy.Match(a, b)
-	}
-	head := min(starA, starB)
-	tailA, tailB := a[strings.LastIndexByte(a, '*')+1:], b[strings.LastIndexByte(b, '*')+1:]
-	return a[:head] == b[:head] && (strings.HasSuffix(tailA, tailB) || strings.HasSuffix(tailB, tailA))
 }

@@ -169,6 +169,8 @@ func (c *checker) check() {
 	}
 	if whole {
 		c.checkRules()
+		c.checkToolBlocks()
+		c.checkToolsets()
 	}
 	if c.steps < 0 {
 		c.found = append(c.found, &hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: "Not every rule was checked",

@@ -2,7 +2,9 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,13 +22,32 @@ type Question struct {
 	Client string
 	// Toolset names the toolset through which the call comes, if any.
 	Toolset string
-	// Tool is the full name, MCP__NAME.
+	// Tool is the full name, MCP__NAME, or the name of one of the three tools of a toolset's search.
 	Tool string
-	// ReadOnly is what the tool says of readOnlyHint. It is nil when that is not known.
+	// ReadOnly is what the tool, or the one that call_tool names, says of readOnlyHint. It is nil when that is not known.
 	ReadOnly *bool
 	// Args is a JSON object, or empty.
 	Args []byte
 	Now  time.Time
+}
+
+// On returns the question as it is asked on /mcp/NAME, or on /mcp for no name. On an MCP's endpoint, its Tool is taken
+// for that server's own name.
+func (q Question) On(cat *catalog.Catalog, name string) (Question, error) {
+	switch {
+	case name == "", cat.Toolsets[name] != nil:
+		q.Toolset = name
+	case name == catalog.Edge, cat.MCPs[name] != nil:
+		q.Toolset, q.Tool = "", name+"__"+q.Tool
+	default:
+		known := slices.AppendSeq(slices.Collect(maps.Keys(cat.Toolsets)), maps.Keys(cat.MCPs))
+		c := checker{ctx: context.Background(), steps: baseSteps}
+		if near := c.nearest(strings.TrimPrefix(name, "/mcp/"), known); near != "" {
+			return q, fmt.Errorf("%q is no MCP or toolset of this configuration: did you mean %q?", name, near)
+		}
+		return q, fmt.Errorf("%q is no MCP or toolset of this configuration: name one that it declares", name)
+	}
+	return q, nil
 }
 
 // Explanation says what a catalog makes of a call, and why.
@@ -39,6 +60,10 @@ type Explanation struct {
 	Code fault.Code `json:"code"`
 	// Hidden marks a tool that is not listed. Calling it looks like calling one that does not exist.
 	Hidden bool `json:"hidden"`
+	// Excluded marks a Hidden tool that policy alone would show: the toolset leaves it out.
+	Excluded bool `json:"excluded,omitzero"`
+	// IfReadOnly marks a Decision that holds only if the tool says readOnlyHint, which was not known.
+	IfReadOnly bool `json:"if_read_only,omitzero"`
 	// Reason sums up the decision, and Problem says why an allowed call would fail all the same.
 	Reason  string `json:"reason"`
 	Problem string `json:"problem,omitzero"`
@@ -48,6 +73,10 @@ type Explanation struct {
 	User   string   `json:"user"`
 	Groups []string `json:"groups"`
 	Client string   `json:"client,omitzero"`
+	// Toolset is the one through which the call comes, if any.
+	Toolset string `json:"toolset,omitzero"`
+	// Calls is the tool that call_tool or call_read_only_tool names. All else is then about that tool.
+	Calls string `json:"calls,omitzero"`
 	// Rules holds every rule of the subject whose patterns match the call.
 	Rules []RuleOutcome `json:"rules"`
 	// Placements holds those that win for the subject. With none, the MCP runs in the cloud.
@@ -73,20 +102,12 @@ func Explain(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Qu
 	return explain(cat, table, q, decide(cat, set, table, q))
 }
 
-func decide(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Question) policy.Decision {
-	mcp, tool, _ := strings.Cut(q.Tool, "__")
-	rights := set.For(q.Subject)
-	if declared := cat.MCPs[mcp]; tool == catalog.ConnectTool && declared != nil && declared.NeedsAccount() &&
-		rights.ReachesTools(mcp) && slices.Contains(table.Choices(q.Subject, mcp), catalog.Cloud) {
-		return policy.Decision{Effect: catalog.Allow, Message: "It is the gateway's own tool, for anyone who could be allowed a tool of " + mcp + "."}
+func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision verdict) Explanation {
+	mcp := decision.mcp
+	e := Explanation{
+		Decision: decision.Effect, Hidden: decision.Hidden, Excluded: decision.Excluded, IfReadOnly: decision.ifReadOnly, Reason: reason(cat, q.Subject, decision),
+		User: q.Subject.ID, Groups: q.Subject.Groups, Client: q.Client, Toolset: q.Toolset, Calls: decision.inner,
 	}
-	return rights.Decide(policy.Request{MCP: mcp, Kind: policy.Tool, Name: tool, Args: q.Args, Now: q.Now, Client: q.Client})
-}
-
-func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision policy.Decision) Explanation {
-	mcp, _, _ := strings.Cut(q.Tool, "__")
-	e := Explanation{Decision: decision.Effect, Hidden: decision.Hidden, User: q.Subject.ID, Groups: q.Subject.Groups, Client: q.Client,
-		Reason: reason(cat, q.Subject, mcp, decision)}
 	for _, outcome := range decision.Rules {
 		rule := RuleOutcome{Policy: outcome.Policy, Effect: outcome.Effect, MCP: outcome.MCP, Applies: outcome.Applies,
 			When: outcome.When, Terms: terms(outcome.Rule.Rule), Pos: outcome.Pos}
@@ -98,6 +119,10 @@ func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision 
 	slices.SortStableFunc(e.Rules, func(a, b RuleOutcome) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
 	if decision.Effect == catalog.Deny {
 		e.Code = fault.PolicyDenied
+		return e
+	}
+	if mcp == "" {
+		e.Target = catalog.Cloud
 		return e
 	}
 	for _, winner := range table.Winners(q.Subject, mcp) {
@@ -139,10 +164,12 @@ func accountNeeded(mcp *catalog.MCP, target string) string {
 	return fmt.Sprintf("The call needs the caller's own account, with %s. Until they connect, it fails with %s.", strings.Join(parts, " and "), fault.AccountRequired)
 }
 
-func reason(cat *catalog.Catalog, subject catalog.Subject, mcp string, decision policy.Decision) string {
-	switch rule := decision.Rule; {
+func reason(cat *catalog.Catalog, subject catalog.Subject, decision verdict) string {
+	switch mcp, rule := decision.mcp, decision.Rule; {
 	case cat.Users[subject.ID].Disabled:
 		return fmt.Sprintf("The user %q is disabled.", subject.ID)
+	case decision.reason != "":
+		return decision.reason
 	case mcp == catalog.Edge && !cat.EdgeControl.Enabled:
 		return "Edge Control is not enabled."
 	case mcp != catalog.Edge && cat.MCPs[mcp] == nil:

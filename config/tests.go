@@ -24,7 +24,7 @@ func (c *checker) runTests(now time.Time) []TestResult {
 		result := TestResult{Name: test.Name, Passed: true, Pos: test.Pos}
 		subject := c.set.Subject(test.User, test.Claims)
 		for _, call := range test.Calls {
-			q := Question{Subject: subject, Client: call.Client, Tool: call.Tool, Args: call.Args, Now: cmp.Or(test.Now, now)}
+			q := Question{Subject: subject, Client: call.Client, Toolset: call.Toolset, Tool: call.Tool, ReadOnly: call.ReadOnly, Args: call.Args, Now: cmp.Or(test.Now, now)}
 			decision := decide(c.Catalog, c.set, c.table, q)
 			if work += workPerCall - decision.Work - workPerRule*len(decision.Rules); work < 0 || c.ctx.Err() != nil {
 				c.report(hcl.DiagError, call.Range, "The tests compute too much",
@@ -32,6 +32,9 @@ func (c *checker) runTests(now time.Time) []TestResult {
 				return nil
 			}
 			failure := mismatch(call, explain(c.Catalog, c.table, q, decision))
+			if decision.mistaken { // Or it would pass for a denial.
+				failure = decision.reason
+			}
 			if failure != "" {
 				result.Passed = false
 				c.report(hcl.DiagError, call.Range, fmt.Sprintf("Test %q fails", test.Name), "%s", failure)
@@ -45,10 +48,15 @@ func (c *checker) runTests(now time.Time) []TestResult {
 
 func mismatch(call hclspec.Call, e Explanation) string {
 	switch {
+	case e.IfReadOnly:
+		return "The outcome depends on whether the tool says readOnlyHint, and tests start no server. Add read_only = true or read_only = false to the call."
 	case e.Decision != call.Expect:
 		caller := e.User
 		if e.Client != "" {
 			caller += fmt.Sprintf(" through the client %q", e.Client)
+		}
+		if e.Toolset != "" {
+			caller += fmt.Sprintf(" on the toolset %q", e.Toolset)
 		}
 		failure := fmt.Sprintf("Expected %s for %s, got %s. %s", call.Expect, caller, e.Decision, e.Reason)
 		if i := slices.IndexFunc(e.Rules, func(r RuleOutcome) bool { return r.Error != "" }); i >= 0 {

@@ -216,6 +216,10 @@ func (d *decoder) resolveReferences() {
 		if _, ok := d.declared[r.kind][r.name]; ok || d.broken || d.unsure[r.kind] {
 			continue
 		}
+		if advice := d.otherEndpoint(r); advice != "" {
+			d.errorAt(r.at, fmt.Sprintf("Unknown %s %q", r.kind, r.name), "%s", advice)
+			continue
+		}
 		candidates := maps.Keys(d.declared[r.kind])
 		if r.kind == "target" && d.suggestions < maxSuggestions {
 			candidates = slices.Values(append(slices.Collect(candidates), catalog.Cloud))

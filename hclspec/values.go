@@ -41,6 +41,34 @@ func (b *block) texts(name string) []string {
 	return texts
 }
 
+// boundedTexts is texts for a list of limited length, whose items are short and not blank.
+func (b *block) boundedTexts(name string, most, mostBytes int) []string {
+	texts := b.texts(name)
+	if len(texts) > most {
+		b.invalid(name, "It has %d items, and may have at most %d.", len(texts), most)
+	}
+	for i, text := range texts {
+		if strings.TrimSpace(text) == "" {
+			b.invalid(name, "Item %d is empty. Take it out.", i+1)
+		} else if len(text) > mostBytes {
+			b.invalid(name, "Item %d has %d bytes, and may have at most %d.", i+1, len(text), mostBytes)
+		}
+	}
+	if b.ask(name).failed {
+		return nil
+	}
+	return texts
+}
+
+// boundedText is text for a string of limited length.
+func (b *block) boundedText(name string, mostBytes int) string {
+	text := b.text(name)
+	if len(text) > mostBytes {
+		b.invalid(name, "It has %d bytes, and may have at most %d.", len(text), mostBytes)
+	}
+	return text
+}
+
 // textMap reads a map of strings.
 func (b *block) textMap(name string) map[string]string {
 	texts := map[string]string{}

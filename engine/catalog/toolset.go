@@ -21,6 +21,11 @@ const (
 	CallReadOnlyTool = "call_read_only_tool"
 )
 
+// IsSearchTool reports whether a name is one of those three.
+func IsSearchTool(name string) bool {
+	return name == SearchTool || name == CallTool || name == CallReadOnlyTool
+}
+
 // Toolset is an endpoint over parts of several MCPs. It narrows what policy allows, and grants nothing.
 type Toolset struct {
 	Description string `json:"description,omitzero"`

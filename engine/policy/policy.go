@@ -177,6 +177,9 @@ func covers(label, mcp string) bool { return mcp != catalog.Edge || label == cat
 // Match reports whether a rule's pattern matches a name.
 func Match(pattern, name string) bool { return glob.Match(pattern, name) }
 
+// Overlap reports whether some name matches both patterns.
+func Overlap(a, b string) bool { return glob.Overlap(a, b) }
+
 // Includes reports whether the subject is in the audience.
 func Includes(audience catalog.Audience, subject catalog.Subject) bool {
 	has := func(sorted []string, name string) bool {

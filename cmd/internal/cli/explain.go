@@ -22,21 +22,25 @@ import (
 )
 
 func explainCommand() *cobra.Command {
-	var user, client, callArgs string
+	var user, client, endpoint, callArgs string
 	var claims []string
 	var live bool
 	cmd := &cobra.Command{
 		Use:     "explain [DIR] --user USER TOOL",
 		Short:   "Say why a call is allowed or denied, and where it runs",
-		Example: `  fentaris explain --user alice files__read_file --args '{"path": ".env"}'`,
+		Example: `  fentaris explain --user alice files__read_file --args '{"path": ".env"}'
+  fentaris explain --user alice --mcp coding github__create_issue`,
 		Args:    arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir, tool := dirArgument(args[:len(args)-1]), args[len(args)-1]
 			if user == "" && !live {
 				return errors.New("say who makes the call, as in --user alice")
 			}
-			if mcp, name, _ := strings.Cut(tool, "__"); mcp == "" || name == "" {
-				return fmt.Errorf("%q is not a tool's full name: write the MCP's name, two underscores and the tool's, as in files__read_file", tool)
+			if endpoint == "" && (cmd.Flags().Changed("mcp") || cmd.Flags().Changed("toolset")) {
+				return errors.New("--mcp takes the name of a toolset or an MCP: leave it out for /mcp")
+			}
+			if err := checkFullName(tool); endpoint == "" && err != nil {
+				return err
 			}
 			if value := jsontext.Value(callArgs); !value.IsValid() || value.Kind() != '{' {
 				return fmt.Errorf(`--args takes a JSON object with distinct keys, such as '{"path": "notes.md"}', not %q`, callArgs)
@@ -44,7 +48,7 @@ func explainCommand() *cobra.Command {
 			if live && len(args) > 1 {
 				return errors.New("--live asks the daemon about the catalog that it serves: leave out the folder")
 			} else if live {
-				question := adminapi.Question{User: user, Claims: claims, Tool: tool, Args: jsontext.Value(callArgs)}
+				question := adminapi.Question{User: user, Claims: claims, Toolset: endpoint, Tool: tool, Args: jsontext.Value(callArgs)}
 				if cmd.Flags().Changed("client") {
 					question.Client = &client
 				}
@@ -60,6 +64,12 @@ func explainCommand() *cobra.Command {
 				return err
 			}
 			question := config.Question{Subject: set.Subject(user, claims), Client: client, Tool: tool, Args: []byte(callArgs), Now: time.Now()}
+			if question, err = question.On(cat, endpoint); err != nil {
+				return err
+			}
+			if err := checkFullName(question.Tool); err != nil && !catalog.IsSearchTool(question.Tool) {
+				return err
+			}
 			explanation := config.Explain(cat, set, placement.Compile(cat), question)
 			return report(cmd, explanation, func(w io.Writer) { printExplanation(w, tool, explanation) })
 		},
@@ -67,9 +77,22 @@ func explainCommand() *cobra.Command {
 	cmd.Flags().StringVar(&user, "user", "", "the `USER` who calls")
 	cmd.Flags().StringArrayVar(&claims, "claim", nil, "a `GROUP` that the user's token lists")
 	cmd.Flags().StringVar(&client, "client", "", "the `ID` of the client that calls, or \"\" for a key (default: a key; with --live and about yourself, what you ask with)")
+	cmd.Flags().StringVar(&endpoint, "mcp", "", "call on /mcp/`NAME`: a toolset, or one MCP with its own tool names")
+	cmd.Flags().StringVar(&endpoint, "toolset", "", "the same as --mcp `NAME`")
+	cmd.MarkFlagsMutuallyExclusive("mcp", "toolset")
 	cmd.Flags().StringVar(&callArgs, "args", "{}", "the call's arguments, as `JSON`")
 	cmd.Flags().BoolVar(&live, "live", false, "ask the daemon, and name the first stage that fails")
 	return addVarFlags(addJSONFlag(cmd))
+}
+
+func checkFullName(tool string) error {
+	if catalog.IsSearchTool(tool) {
+		return fmt.Errorf("only a toolset with a search block has %s: name one with --mcp", tool)
+	}
+	if mcp, name, _ := strings.Cut(tool, "__"); mcp == "" || name == "" {
+		return fmt.Errorf("%q is not a tool's full name: write the MCP's name, two underscores and the tool's, as in files__read_file", tool)
+	}
+	return nil
 }
 
 // throughClient is what follows a user's name when they call with a token.
@@ -84,8 +107,17 @@ func printExplanation(w io.Writer, tool string, e config.Explanation) {
 	line := func(format string, args ...any) { terminal.Linef(w, format, args...) }
 	colour := map[catalog.Effect]terminal.Style{catalog.Allow: terminal.Green, catalog.Approve: terminal.Yellow, catalog.Deny: terminal.Red}[e.Decision]
 	fmt.Fprint(w, terminal.Paint(w, colour, string(e.Decision)), " ")
+	if e.Calls != "" {
+		tool = e.Calls + " by way of " + tool
+	}
+	if e.Toolset != "" {
+		tool += " on /mcp/" + e.Toolset
+	}
 	line("%s for %s (groups: %s)%s", tool, e.User, cmp.Or(strings.Join(e.Groups, ", "), "none"), throughClient(e.Client))
 	line("  %s", e.Reason)
+	if e.IfReadOnly {
+		line("  That holds only if the tool says readOnlyHint, which `fentaris explain --live` checks once its server has listed it.")
+	}
 	if e.Hidden {
 		line("  It is not listed, and calling it looks like calling a tool that does not exist.")
 	} else if e.Code != "" {

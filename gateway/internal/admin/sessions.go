@@ -64,13 +64,19 @@ func (s *Server) explain(ctx context.Context, who auth.Principal, question admin
 	if question.User = cmp.Or(question.User, who.User); question.User == who.User {
 		question.Client = cmp.Or(question.Client, &who.Client)
 	}
+	if err := s.checkEndpoint(who, question.Toolset); err != nil {
+		return none, err
+	}
+	if name := question.Toolset; name != "" && s.Catalog.Current().Catalog.Toolsets[name] == nil {
+		question.Toolset, question.Tool = "", name+"__"+question.Tool
+	}
 	if s.Auth.Blocked(question.User) {
 		return s.explainBlocked(question.User), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, explainTimeout)
 	defer cancel()
 	explanation := s.Proxy.Explain(ctx, who, question)
-	if explanation.Hidden && !who.IsAdmin() {
+	if explanation.Hidden && !explanation.Excluded && !who.IsAdmin() {
 		// What is hidden from a user must not be told apart from what does not exist.
 		explanation.Rules, explanation.Reason = nil, "No such tool exists, or no policy allows it to you: ask your operator."
 	}
