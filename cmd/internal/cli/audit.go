@@ -139,8 +139,12 @@ func auditCells(entry store.AuditEntry) []string {
 	if entry.Client != "" {
 		who += " (" + entry.Client + ")"
 	}
+	what := entry.MCP + " " + entry.Name
+	if entry.Toolset != "" {
+		what += " (on " + entry.Toolset + ")"
+	}
 	return []string{
-		terminal.Time(entry.Time), who, entry.Action, strings.TrimSpace(entry.MCP + " " + entry.Name), cmp.Or(entry.Device, entry.Target),
+		terminal.Time(entry.Time), who, entry.Action, strings.TrimSpace(what), cmp.Or(entry.Device, entry.Target),
 		entry.Outcome, took, fmt.Sprint(entry.CatalogVersion), strings.Join(notes, " "),
 	}
 }

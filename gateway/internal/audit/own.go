@@ -31,6 +31,9 @@ func isHidden(entry store.AuditEntry, view *policy.View) bool {
 	if catalog.Effect(entry.Decision) != catalog.Deny {
 		return false
 	}
+	if entry.Toolset != "" {
+		view = view.Within(entry.Toolset)
+	}
 	for _, kind := range []policy.Kind{policy.Tool, policy.Resource, policy.Prompt} {
 		if kind.String() == entry.Kind {
 			// A name of the greatest length may have been cut.

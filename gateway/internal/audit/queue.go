@@ -27,7 +27,7 @@ func (l load) with(sign int, entry store.AuditEntry) load {
 }
 
 func weight(entry store.AuditEntry) int {
-	return len(entry.Arguments) + len(entry.Name) + len(entry.Asked) + len(entry.Detail) + len(entry.Reason) + len(entry.Client)
+	return len(entry.Arguments) + len(entry.Name) + len(entry.Asked) + len(entry.Detail) + len(entry.Reason) + len(entry.Client) + len(entry.Toolset)
 }
 
 type holder struct {

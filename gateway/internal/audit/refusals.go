@@ -52,8 +52,8 @@ type flood struct {
 
 // likeness is what the calls of a merged entry have in common.
 type likeness struct {
-	credential, client, mcp, kind, name, asked, decision, rule, target, device, outcome string
-	version                                                                             int64
+	credential, client, toolset, mcp, kind, name, asked, decision, rule, target, device, outcome string
+	version                                                                                      int64
 }
 
 type merged struct {
@@ -73,7 +73,7 @@ func (r refusals) merge(e store.AuditEntry, now time.Time) bool {
 	if f.singles.AllowN(now, 1+len(e.Arguments)/singleBytes) {
 		return false
 	}
-	like := likeness{e.Credential, e.Client, e.MCP, e.Kind, e.Name, e.Asked, e.Decision, e.Rule, e.Target, e.Device, e.Outcome, e.CatalogVersion}
+	like := likeness{e.Credential, e.Client, e.Toolset, e.MCP, e.Kind, e.Name, e.Asked, e.Decision, e.Rule, e.Target, e.Device, e.Outcome, e.CatalogVersion}
 	// With no name to tell them apart, how they fall into entries would show the caller which hidden MCPs exist.
 	unnamed := catalog.Effect(e.Decision) == catalog.Deny && e.Kind == policy.Resource.String() && e.Asked == ""
 	if unnamed || f.merged[like] == nil && len(f.merged) >= maxMerged {
@@ -96,8 +96,8 @@ func (r refusals) take(now time.Time) (entries []store.AuditEntry) {
 	for user, f := range r {
 		for like, m := range f.merged {
 			entries = append(entries, store.AuditEntry{
-				Time: m.last, Action: store.ActionCall, User: user, Credential: like.credential, Client: like.client, MCP: like.mcp, Kind: like.kind,
-				Name: like.name, Asked: like.asked, Decision: like.decision, Rule: like.rule, CatalogVersion: like.version,
+				Time: m.last, Action: store.ActionCall, User: user, Credential: like.credential, Client: like.client, Toolset: like.toolset,
+				MCP: like.mcp, Kind: like.kind, Name: like.name, Asked: like.asked, Decision: like.decision, Rule: like.rule, CatalogVersion: like.version,
 				Target: like.target, Device: like.device, Outcome: like.outcome, Count: m.count, Reason: m.reason,
 				Detail: fmt.Sprintf("merged %d since %s", m.count, m.first.UTC().Format(time.RFC3339)),
 			})

@@ -12,10 +12,10 @@ import (
 // reads a million of them, and this decodes many times faster than JSON or a column each. New texts go at the end:
 // a reader ignores those that it does not know, and leaves missing ones empty.
 
-func texts(e *store.AuditEntry, count *string) [17]*string {
+func texts(e *store.AuditEntry, count *string) [18]*string {
 	return [...]*string{
 		&e.Action, &e.User, &e.Credential, &e.MCP, &e.Kind, &e.Name, &e.Decision, &e.Rule,
-		&e.Target, &e.Device, &e.Outcome, &e.Detail, &e.TraceID, &e.Asked, count, &e.Reason, &e.Client,
+		&e.Target, &e.Device, &e.Outcome, &e.Detail, &e.TraceID, &e.Asked, count, &e.Reason, &e.Client, &e.Toolset,
 	}
 }
 

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,7 +14,7 @@ func FuzzUnpackEntry(f *testing.F) {
 	full := store.AuditEntry{
 		Time: time.UnixMicro(1 << 50).UTC(), Action: "call", User: "\xff", Credential: "c", MCP: "m", Kind: "k", Name: "n", Decision: "d", Rule: "r",
 		CatalogVersion: 7, Target: "t", Device: "é", Duration: -1, Outcome: "o", Arguments: []byte("{}"), Detail: "\x00", TraceID: "i", Asked: "a", Count: 12, Reason: "w",
-		Client: "p",
+		Client: "p", Toolset: "s",
 	}
 	var read store.AuditEntry
 	if !unpackEntry(packEntry(&full), &read) || !reflect.DeepEqual(read, full) {
@@ -27,4 +28,17 @@ func FuzzUnpackEntry(f *testing.F) {
 			t.Errorf("%+v became %+v", first, second)
 		}
 	})
+}
+
+func TestAnEntryFromBeforeToolsetsIsStillRead(t *testing.T) {
+	earlier := "\x02\x0e\x00\x00\x04call\x05alice\x00\x03git" + strings.Repeat("\x00", 12) + "\x06portal"
+	want := store.AuditEntry{Time: time.UnixMicro(1).UTC(), CatalogVersion: 7, Action: "call", User: "alice", MCP: "git", Client: "portal"}
+	var read store.AuditEntry
+	if !unpackEntry([]byte(earlier), &read) || !reflect.DeepEqual(read, want) {
+		t.Errorf("got %+v", read)
+	}
+	// An earlier reader stops before what was added.
+	if want.Toolset = "coding"; string(packEntry(&want)) != earlier+"\x06coding" {
+		t.Errorf("got %q", packEntry(&want))
+	}
 }
