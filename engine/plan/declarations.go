@@ -58,6 +58,7 @@ func declarations(from, to *catalog.Catalog) []Change {
 		compare("", one("edge_control", from.EdgeControl), one("edge_control", to.EdgeControl), nil),
 		compare("", one("audit", from.Audit), one("audit", to.Audit), nil),
 		compare("mcp.", from.MCPs, to.MCPs, readable(blankMCP)),
+		compare("toolset.", from.Toolsets, to.Toolsets, blank),
 		compare("install.", from.Installs, to.Installs, blank),
 		compare("secret.", from.Secrets, to.Secrets, blank),
 		compare("target.", from.Targets, to.Targets, readable(blankTarget)),
@@ -133,6 +134,9 @@ var asWritten = json.WithMarshalers(json.JoinMarshalers(
 		return enc.WriteToken(jsontext.String(selectorText(s)))
 	}),
 	json.MarshalToFunc(func(enc *jsontext.Encoder, r catalog.Rule) error { return enc.WriteToken(jsontext.String(ruleText(r))) }),
+	json.MarshalToFunc(func(enc *jsontext.Encoder, i catalog.Include) error {
+		return enc.WriteToken(jsontext.String(includeText(i)))
+	}),
 	json.MarshalToFunc(func(enc *jsontext.Encoder, s catalog.Sandbox) error {
 		return json.MarshalEncode(enc, struct {
 			Network bool     `json:"network"`
@@ -165,8 +169,8 @@ func differences(name string, from, to jsontext.Value) []Attribute {
 			}
 			attributes = append(attributes, differences(inner, before[key], after[key])...)
 		}
-		if name == "http.oauth" && len(attributes) > 0 && min(len(from), len(to)) == 0 {
-			// An empty oauth block means something, so its settings alone would not say that it comes or goes.
+		if (name == "http.oauth" || name == "search") && len(attributes) > 0 && min(len(from), len(to)) == 0 {
+			// An empty block of these means something, so its settings alone would not say that it comes or goes.
 			block := Attribute{Name: name, To: "{…}"}
 			if len(to) == 0 {
 				block.From, block.To = block.To, ""
@@ -212,34 +216,43 @@ func selectorText(s catalog.Selector) string {
 
 // ruleText writes a rule on one line.
 func ruleText(r catalog.Rule) string {
-	var settings []string
-	list := func(name string, items []string) {
-		if len(items) > 0 {
-			settings = append(settings, name+" = "+quotedList(items))
-		}
-	}
-	if all := []string{"*"}; !slices.Equal(r.Tools, all) || !slices.Equal(r.Resources, all) || !slices.Equal(r.Prompts, all) {
-		settings = append(settings, "tools = "+quotedList(r.Tools))
-		list("resources", r.Resources)
-		list("prompts", r.Prompts)
-	}
+	settings := listSettings(r.Tools, r.Resources, r.Prompts)
 	if r.When != "" {
 		settings = append(settings, "when = "+r.When)
 	}
 	if r.Effect == catalog.Limit {
 		settings = append(settings, fmt.Sprintf("calls = %d, per = %q", r.Calls, r.Per))
 	}
-	list("by", r.By)
+	settings = appendList(settings, "by", r.By)
 	if r.Timeout != 0 {
 		settings = append(settings, fmt.Sprintf("timeout = %q", r.Timeout))
 	}
 	if r.Message != "" {
 		settings = append(settings, fmt.Sprintf("message = %q", r.Message))
 	}
-	if len(settings) == 0 {
-		return fmt.Sprintf("%s %q {}", r.Effect, r.MCP)
+	return blockText(string(r.Effect), r.MCP, settings)
+}
+
+// listSettings writes the lists of a rule or an include. There are none when they match everything.
+func listSettings(tools, resources, prompts []string) []string {
+	if all := []string{"*"}; slices.Equal(tools, all) && slices.Equal(resources, all) && slices.Equal(prompts, all) {
+		return nil
 	}
-	return fmt.Sprintf("%s %q { %s }", r.Effect, r.MCP, strings.Join(settings, ", "))
+	return appendList(appendList([]string{"tools = " + quotedList(tools)}, "resources", resources), "prompts", prompts)
+}
+
+func appendList(settings []string, name string, items []string) []string {
+	if len(items) == 0 {
+		return settings
+	}
+	return append(settings, name+" = "+quotedList(items))
+}
+
+func blockText(kind, label string, settings []string) string {
+	if len(settings) == 0 {
+		return fmt.Sprintf("%s %q {}", kind, label)
+	}
+	return fmt.Sprintf("%s %q { %s }", kind, label, strings.Join(settings, ", "))
 }
 
 func quotedList(items []string) string {

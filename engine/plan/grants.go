@@ -75,14 +75,18 @@ func clausesOf(rules []*policy.Rule, subject catalog.Subject, kind policy.Kind, 
 			said.terms = "with approval by " + strings.Join(rule.By, " or ")
 		}
 		for _, said.pattern = range rule.Patterns(kind) {
-			if !c.all[said] && names.anyIn(region{pattern: said.pattern}) {
-				c.all[said] = true
-				filed := c.index.At(said.pattern)
-				*filed = append(*filed, said)
-			}
+			c.add(said)
 		}
 	}
 	return c
+}
+
+func (c *clauses) add(said clause) {
+	if !c.all[said] && c.names.anyIn(region{pattern: said.pattern}) {
+		c.all[said] = true
+		filed := c.index.At(said.pattern)
+		*filed = append(*filed, said)
+	}
 }
 
 // region is the names that match a pattern, and also a second one if within is set.

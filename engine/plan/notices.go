@@ -26,6 +26,8 @@ const (
 	ChangesDefaultDevice NoticeKind = "changes_default_device"
 	OutdatesLock         NoticeKind = "outdates_lock"
 	SignsOut             NoticeKind = "signs_out"
+	BreaksClients        NoticeKind = "breaks_clients"
+	ReusesEndpoint       NoticeKind = "reuses_endpoint"
 )
 
 // Notice is a consequence that deserves a second look.
@@ -70,6 +72,7 @@ func notices(before, after *side, world World) []Notice {
 	n.approvers(before, after)
 	n.issuers(before.OIDC, after.OIDC)
 	n.oauth(before.Catalog, after.Catalog)
+	n.endpoints(before, after)
 	n.pools(before, after)
 	n.locks(before, after)
 	for _, user := range keysOf(before.Users, after.Users) {

@@ -1,6 +1,6 @@
 // Package plan says what changes between two catalogs: which declarations, where MCPs run, who gains or loses what,
-// who will have to connect an account, and what each device will be asked to do. It decides with the gateway's own
-// functions, does no I/O, and never sees a secret's value.
+// what toolsets show, who will have to connect an account, and what each device will be asked to do. It decides with the
+// gateway's own functions, does no I/O, and never sees a secret's value.
 package plan
 
 import (
@@ -30,6 +30,7 @@ type Plan struct {
 	Changes    []Change        `json:"changes"`
 	Placements []Move          `json:"placements"`
 	Access     []Access        `json:"access"`
+	Toolsets   []ToolsetChange `json:"toolsets,omitempty"`
 	Accounts   []AccountChange `json:"accounts,omitempty"`
 	Devices    []DeviceChange  `json:"devices"`
 	Notices    []Notice        `json:"notices"`
@@ -121,6 +122,7 @@ func Between(from, to *catalog.Catalog, world World) (*Plan, error) {
 	}
 	p.Changes = declarations(from, to)
 	p.Placements, p.Access, p.Accounts = effects(before, after, world)
+	p.Toolsets = toolsetChanges(before, after)
 	p.Devices = deviceChanges(before, after, world)
 	p.Notices = notices(before, after, world)
 	return p, nil

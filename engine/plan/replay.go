@@ -22,7 +22,8 @@ type Verdict string
 const (
 	Denied Verdict = "denied"
 	Moved  Verdict = "moved"
-	// Unjudged means that a condition decides, and the call's arguments were not recorded.
+	// Unjudged means that a condition decides, and the call's arguments were not recorded; or that a toolset newly
+	// asks for readOnlyHint, which is not recorded either.
 	Unjudged Verdict = "unjudged"
 )
 
@@ -56,13 +57,17 @@ type ReplayGroup struct {
 	Name   string `json:"name"`
 	// Policy holds the deny. It is empty when no rule allows the call.
 	Policy string `json:"policy,omitzero"`
-	From   string `json:"from,omitzero"`
-	To     string `json:"to,omitzero"`
+	// Toolset is set where the verdict is that of the toolset which the call came to.
+	Toolset string `json:"toolset,omitzero"`
+	From    string `json:"from,omitzero"`
+	To      string `json:"to,omitzero"`
 }
 
 // Call is a recorded call that policy let through.
 type Call struct {
 	User string
+	// Toolset is the one that it came to, if any.
+	Toolset string
 	// Target is where it ran. It is empty if it never got that far.
 	Target string
 	// Count is how many like calls it stands for. Zero means one.
@@ -80,9 +85,9 @@ type Replayer struct {
 }
 
 type callKey struct {
-	user, client, mcp, name, target string
-	kind                            policy.Kind
-	argsUnknown                     bool
+	user, client, toolset, mcp, name, target string
+	kind                                     policy.Kind
+	argsUnknown                              bool
 }
 
 // NewReplayer starts a replay of the calls since a time. Users have the claims that are stored now.
@@ -100,7 +105,7 @@ func NewReplayer(from, to *catalog.Catalog, world World, since time.Time) (*Repl
 
 // Add judges one call.
 func (r *Replayer) Add(call Call) {
-	key := callKey{call.User, call.Client, call.MCP, call.Name, call.Target, call.Kind, call.ArgsUnknown}
+	key := callKey{call.User, call.Client, call.Toolset, call.MCP, call.Name, call.Target, call.Kind, call.ArgsUnknown}
 	verdict, known := r.verdicts[key]
 	if !known {
 		var lasting bool
@@ -139,7 +144,11 @@ func (r *Replayer) verdictOn(call Call) (verdict ReplayGroup, lasting bool) {
 		return ReplayGroup{Verdict: Unjudged, User: call.User, MCP: call.MCP}, true
 	}
 	subject := r.after.users.Subject(call.User)
-	decision := r.after.policy.For(subject).Decide(call.Request)
+	rights := r.after.within(subject, call.Toolset)
+	if mcp := r.after.MCPs[call.MCP]; call.Kind == policy.Tool && call.Name == catalog.ConnectTool && mcp != nil && mcp.NeedsAccount() && rights.ReachesTools(call.MCP) {
+		return ReplayGroup{}, true // It is the gateway's own tool, and needs no rule.
+	}
+	decision := rights.Decide(call.Request)
 	lasting = decision.Hidden || len(decision.Rules) > 0 && !slices.ContainsFunc(decision.Rules, func(outcome policy.Outcome) bool {
 		return outcome.ReadsTime() || outcome.When != "" && !call.ArgsUnknown
 	})
@@ -150,10 +159,14 @@ func (r *Replayer) verdictOn(call Call) (verdict ReplayGroup, lasting bool) {
 	switch {
 	case decision.Undecided:
 		verdict.Verdict = Unjudged
+	case decision.Excluded:
+		verdict.Verdict, verdict.Toolset = Denied, call.Toolset
 	case decision.Effect == catalog.Deny:
 		if verdict.Verdict = Denied; decision.Rule != nil {
 			verdict.Policy = decision.Rule.Policy
 		}
+	case call.Kind == policy.Tool && rights.OnlyIfReadOnly(call.MCP, call.Name) && !r.before.within(subject, call.Toolset).OnlyIfReadOnly(call.MCP, call.Name):
+		verdict.Verdict, verdict.Toolset = Unjudged, call.Toolset
 	case call.Target != "" && call.MCP != catalog.Edge:
 		target, alternatives := r.after.resolve(subject, call.MCP)
 		usual, _ := r.before.resolve(r.before.users.Subject(call.User), call.MCP)
@@ -164,6 +177,14 @@ func (r *Replayer) verdictOn(call Call) (verdict ReplayGroup, lasting bool) {
 	return verdict, lasting
 }
 
+// within returns a subject's rights on a toolset's endpoint, or on /mcp for no name.
+func (s *side) within(subject catalog.Subject, toolset string) *policy.View {
+	if toolset == "" {
+		return s.policy.For(subject)
+	}
+	return s.policy.For(subject).Within(toolset)
+}
+
 // Result sums up the calls so far.
 func (r *Replayer) Result() *Replay {
 	replay := r.replay
@@ -172,7 +193,8 @@ func (r *Replayer) Result() *Replay {
 	}
 	slices.SortFunc(replay.Rows, func(a, b ReplayRow) int {
 		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), b.Calls-a.Calls, cmp.Compare(a.User, b.User), cmp.Compare(a.MCP, b.MCP),
-			cmp.Compare(a.Name, b.Name), cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Client, b.Client))
+			cmp.Compare(a.Name, b.Name), cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Client, b.Client),
+			cmp.Compare(a.Toolset, b.Toolset))
 	})
 	return &replay
 }

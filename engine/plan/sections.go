@@ -57,7 +57,7 @@ func (p *Plan) Sections() []Section {
 	for _, notice := range p.Notices {
 		notices.add("!", notice.Message)
 	}
-	sections := []Section{p.declarationSection(), p.placementSection(), p.accessSection(), p.accountSection(), p.deviceSection(), notices, p.Replay.section()}
+	sections := []Section{p.declarationSection(), p.placementSection(), p.accessSection(), p.toolsetSection(), p.accountSection(), p.deviceSection(), notices, p.Replay.section()}
 	return slices.DeleteFunc(sections, func(s Section) bool { return len(s.Lines) == 0 })
 }
 
@@ -90,13 +90,17 @@ func (a Attribute) lines(action Action) []string {
 	}
 	var lines []string
 	for i, items := range [][]string{a.Removed, a.Added} {
-		if sign := "-+"[i : i+1]; a.Name == "rules" {
+		if sign := "-+"[i : i+1]; a.Name == "rules" || a.Name == "includes" {
 			for _, rule := range items {
 				lines = append(lines, sign+" "+rule)
 			}
 		} else {
 			for part := range slices.Chunk(items, itemsPerLine) {
-				lines = append(lines, a.Name+": "+sign+" "+strings.Join(part, ", "))
+				text := strings.Join(part, ", ")
+				if strings.HasSuffix(a.Name, ".examples") { // They are prose, with commas of their own.
+					text = strings.Trim(quotedList(part), "[]")
+				}
+				lines = append(lines, a.Name+": "+sign+" "+text)
 			}
 		}
 	}
@@ -231,11 +235,16 @@ func (r *Replay) section() Section {
 	if r == nil {
 		return s
 	}
+	lacking := "arguments"
 	for _, row := range r.Rows {
 		sign, fate := "-", "denied: no rule allows it"
 		switch {
 		case row.Verdict == Moved:
 			sign, fate = "~", "moved: "+row.From+" → "+row.To
+		case row.Verdict == Unjudged && row.Toolset != "":
+			sign, fate, lacking = "", "not judged: /mcp/"+row.Toolset+" has it only if it says readOnlyHint", "arguments or hints"
+		case row.Toolset != "":
+			fate = "denied: /mcp/" + row.Toolset + " does not have it"
 		case row.Verdict == Unjudged:
 			sign, fate = "", "not judged: needs its arguments"
 		case row.Policy != "":
@@ -247,8 +256,8 @@ func (r *Replay) section() Section {
 		}
 		s.add(sign, caller, row.MCP+" "+row.Name, count(row.Calls, "call"), fate)
 	}
-	summary := fmt.Sprintf("Of %s since %s, %d would be denied and %d moved; %d could not be judged without arguments.",
-		count(r.Calls, "allowed call"), r.Since.UTC().Format(time.RFC3339), r.Denied, r.Moved, r.Unjudged)
+	summary := fmt.Sprintf("Of %s since %s, %d would be denied and %d moved; %d could not be judged without %s.",
+		count(r.Calls, "allowed call"), r.Since.UTC().Format(time.RFC3339), r.Denied, r.Moved, r.Unjudged, lacking)
 	if r.Unlisted > 0 {
 		summary += fmt.Sprintf(" The list has no room for %d of them.", r.Unlisted)
 	}

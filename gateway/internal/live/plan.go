@@ -68,7 +68,7 @@ func (c *Catalog) recordedCalls(ctx context.Context, since time.Time, batches ch
 		if isFurtherEntry(entry) {
 			continue
 		}
-		batch = append(batch, plan.Call{User: entry.User, Target: entry.Target, Count: entry.Count, Request: policy.Request{
+		batch = append(batch, plan.Call{User: entry.User, Toolset: entry.Toolset, Target: entry.Target, Count: entry.Count, Request: policy.Request{
 			MCP: entry.MCP, Kind: kind, Name: entry.Name, Now: entry.Time, Client: clientOf(entry),
 			Args: entry.Arguments, ArgsUnknown: len(entry.Arguments) == 0,
 		}})
