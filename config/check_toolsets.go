@@ -101,6 +101,9 @@ func (c *checker) mistakesInInclude(include catalog.Include) []finding {
 func (c *checker) checkAlways(toolset *catalog.Toolset) {
 	for _, entry := range toolset.Search.Always {
 		label, pattern, _ := strings.Cut(entry, "__")
+		if c.Catalog.EdgeControl.Enabled && slices.ContainsFunc(edgeTools, func(tool string) bool { return policy.Match(entry, catalog.Edge+"__"+tool) }) {
+			continue
+		}
 		use, advice := c.useOf(label), fmt.Sprintf("The pattern %q matches no MCP.", label)
 		if use != nil {
 			advice = c.mistakenName(&catalog.Rule{Effect: catalog.Allow, MCP: label}, use, policy.Tool, pattern)

@@ -71,7 +71,7 @@ func (b *block) checkAlways(entry string, at hcl.Range) bool {
 func mayInclude(includes []catalog.Include, entry string) bool {
 	mcp, tool, _ := strings.Cut(entry, "__")
 	return slices.ContainsFunc(includes, func(include catalog.Include) bool {
-		return (include.MCP == catalog.Edge) == (mcp == catalog.Edge) && policy.Overlap(include.MCP, mcp) &&
+		return (mcp != catalog.Edge || include.MCP == catalog.Edge) && policy.Overlap(include.MCP, mcp) &&
 			slices.ContainsFunc(include.Tools, func(pattern string) bool { return policy.Overlap(pattern, tool) })
 	})
 }

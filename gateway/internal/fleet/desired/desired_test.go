@@ -90,6 +90,20 @@ func TestTheHashCoversWhatAnAgentIsSentAndNothingElse(t *testing.T) {
 	}
 }
 
+func TestAToolBlockAndAToolsetAskNothingOfADeviceOrACloudServer(t *testing.T) {
+	plain := stateAt(t, 0, History{}, "one", "")
+	worded := stateAt(t, time.Hour, plain.History, "one", "tool \"read_*\" { description = \"Read.\" }\n}\ntoolset \"some\" {\ninclude \"files\" { read_only = true }")
+	if plain.Snapshot.Catalog.Digest() == worded.Snapshot.Catalog.Digest() {
+		t.Fatal("the catalogs are the same")
+	}
+	if was, is := plain.Assign(laptop, edgeproto.V3), worded.Assign(laptop, edgeproto.V3); was.Hash != is.Hash || was.Find("files").Digest != is.Find("files").Digest {
+		t.Errorf("the device is sent %+v, not %+v", is, was)
+	}
+	if was, is := plain.Snapshot.LaunchDigests["files"], worded.Snapshot.LaunchDigests["files"]; was != is {
+		t.Error("a cloud server would restart")
+	}
+}
+
 func TestEachEarlierRecipeServesUntilItsOwnGraceEnds(t *testing.T) {
 	const grace = `upgrade_grace = "3h"`
 	one := stateAt(t, 0, History{}, "one", grace)
