@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/placement"
 	"github.com/fentaris/fentaris-go/engine/policy"
 )
@@ -22,14 +23,17 @@ type verdict struct {
 	inner string
 	// reason is set where no rule has decided.
 	reason string
+	// code is set for a refusal that is not policy's.
+	code fault.Code
 	// ifReadOnly marks a call that is let through only if the tool says readOnlyHint, when that is not known.
 	ifReadOnly bool
 	// mistaken marks a call that is refused for how it is written.
 	mistaken bool
 }
 
-func mistake(hidden bool, format string, args ...any) verdict {
-	return verdict{Decision: policy.Decision{Effect: catalog.Deny, Hidden: hidden}, reason: fmt.Sprintf(format, args...), mistaken: true}
+// absent is the verdict on a call to an endpoint or a search tool that does not exist.
+func absent(format string, args ...any) verdict {
+	return verdict{Decision: policy.Decision{Effect: catalog.Deny, Hidden: true}, reason: fmt.Sprintf(format, args...), mistaken: true}
 }
 
 func decide(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Question) verdict {
@@ -39,13 +43,13 @@ func decide(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Que
 	}
 	switch {
 	case q.Toolset != "" && toolset == nil:
-		return mistake(true, "No toolset is named %q.", q.Toolset)
+		return absent("No toolset is named %q.", q.Toolset)
 	case !catalog.IsSearchTool(q.Tool):
 		return decideTool(cat, rights, table, q, false)
 	case toolset == nil:
-		return mistake(true, "Only a toolset with a search block has %s: say which toolset the call comes to.", q.Tool)
+		return absent("Only a toolset with a search block has %s: say which toolset the call comes to.", q.Tool)
 	case toolset.Search == nil:
-		return mistake(true, "Toolset %q has no search block, and so no %s.", q.Toolset, q.Tool)
+		return absent("Toolset %q has no search block, and so no %s.", q.Toolset, q.Tool)
 	case q.Tool == catalog.SearchTool:
 		return decideSearch(cat, rights, q.Toolset)
 	}
@@ -53,12 +57,13 @@ func decide(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Que
 		Name      string         `json:"name"`
 		Arguments jsontext.Value `json:"arguments"`
 	}
-	err := json.Unmarshal(q.Args, &call)
+	err := json.Unmarshal(q.Args, &call, json.RejectUnknownMembers(true))
 	if call.Arguments.Kind() == 'n' {
 		call.Arguments = nil
 	}
 	if err != nil || !strings.Contains(call.Name, "__") || call.Arguments != nil && call.Arguments.Kind() != '{' {
-		return mistake(false, `%s takes a tool's full name and its arguments, as in {"name": "files__read_file", "arguments": {"path": "notes.md"}}.`, q.Tool)
+		return verdict{Decision: policy.Decision{Effect: catalog.Deny}, code: fault.InvalidArguments, mistaken: true,
+			reason: q.Tool + ` takes a tool's full name and its arguments, as in {"name": "files__read_file", "arguments": {"path": "notes.md"}}.`}
 	}
 	onlyReads := q.Tool == catalog.CallReadOnlyTool
 	q.Tool, q.Args = call.Name, call.Arguments
@@ -99,7 +104,7 @@ func decideTool(cat *catalog.Catalog, rights *policy.View, table *placement.Tabl
 		v.Decision = policy.Decision{Effect: catalog.Deny, Hidden: true, Excluded: true, Work: v.Work}
 		v.reason = fmt.Sprintf("Toolset %q at %s includes it only if it says readOnlyHint, and it does not.", q.Toolset, place(cat.Toolsets[q.Toolset].Pos))
 	case v.Effect != catalog.Deny:
-		v.Decision = policy.Decision{Effect: catalog.Deny, Work: v.Work}
+		v.Decision, v.code = policy.Decision{Effect: catalog.Deny, Work: v.Work}, fault.NotReadOnly
 		v.reason = fmt.Sprintf("It does not say readOnlyHint, so it must be called with %s.", catalog.CallTool)
 	}
 	return v

@@ -118,7 +118,7 @@ func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision 
 	}
 	slices.SortStableFunc(e.Rules, func(a, b RuleOutcome) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
 	if decision.Effect == catalog.Deny {
-		e.Code = fault.PolicyDenied
+		e.Code = cmp.Or(decision.code, fault.PolicyDenied)
 		return e
 	}
 	if mcp == "" {

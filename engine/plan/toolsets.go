@@ -152,6 +152,10 @@ func gathered(entries []string) (lines []string) {
 	byTerms := map[string][]string{}
 	for _, entry := range entries {
 		name, _ := strings.CutSuffix(entry, terms)
+		if strings.Contains(name, " except ") { // In a list, the next name would read as one more exception.
+			lines = append(lines, entry)
+			continue
+		}
 		byTerms[entry[len(name):]] = append(byTerms[entry[len(name):]], name)
 	}
 	for _, terms := range slices.Sorted(maps.Keys(byTerms)) {

@@ -59,7 +59,7 @@ type Question struct {
 	// Client is the id of the client that makes the call, or empty for a key. If it is nil, callers who ask about
 	// themselves are taken to use the client that they ask with, and anyone else a key.
 	Client *string `json:"client,omitzero"`
-	// Toolset names the endpoint that the call comes to. It is empty for /mcp.
+	// Toolset is the NAME of /mcp/NAME, a toolset's or an MCP's. It is empty for /mcp.
 	Toolset string `json:"toolset,omitzero"`
 	// Tool is the name that the endpoint gives it.
 	Tool string         `json:"tool"`

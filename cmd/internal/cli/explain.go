@@ -26,11 +26,11 @@ func explainCommand() *cobra.Command {
 	var claims []string
 	var live bool
 	cmd := &cobra.Command{
-		Use:     "explain [DIR] --user USER TOOL",
-		Short:   "Say why a call is allowed or denied, and where it runs",
+		Use:   "explain [DIR] --user USER TOOL",
+		Short: "Say why a call is allowed or denied, and where it runs",
 		Example: `  fentaris explain --user alice files__read_file --args '{"path": ".env"}'
   fentaris explain --user alice --mcp coding github__create_issue`,
-		Args:    arguments(1, 2),
+		Args: arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir, tool := dirArgument(args[:len(args)-1]), args[len(args)-1]
 			if user == "" && !live {

@@ -14,6 +14,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
@@ -50,10 +51,15 @@ func (s *Session) Explain(ctx context.Context, asker auth.Principal, question ad
 	}
 
 	v := c.query.Viewer
-	e := adminapi.Explanation{Device: c.plan.Device, Explanation: config.Explain(v.Catalog, v.Policy, v.Placement, config.Question{
-		Subject: v.Subject, Client: r.Principal.Client, Tool: c.mcp + endpoint.Separator + cmp.Or(c.name, c.asked), Args: c.arguments, Now: time.Now(),
-		Toolset: v.Toolset, ReadOnly: c.readOnly(ctx),
-	})}
+	q := config.Question{Subject: v.Subject, Client: r.Principal.Client, Toolset: v.Toolset, Tool: question.Tool, Args: question.Args, Now: time.Now()}
+	if catalog.IsSearchTool(q.Tool) && (c.wrapper == "" || c.mcp == "") {
+		return explainSearchTool(v, q)
+	}
+	q.Tool, q.Args, q.ReadOnly = c.mcp+endpoint.Separator+cmp.Or(c.name, c.asked), c.arguments, c.readOnly(ctx)
+	if c.wrapper != "" {
+		q.Tool, q.Args = c.wrapper, callParams(q.Tool, q.Args)
+	}
+	e := adminapi.Explanation{Device: c.plan.Device, Explanation: config.Explain(v.Catalog, v.Policy, v.Placement, q)}
 	if e.Version = v.Version; !e.Hidden {
 		listed := c.Filter.Items(c.list, c.view().Tables(ctx, c.mcp, c.list), endpoint.ExposedName(c.mcp, c.name, v.NameLength()))
 		e.Listed = len(slices.Collect(listed)) > 0
@@ -71,6 +77,17 @@ func (s *Session) Explain(ctx context.Context, asker auth.Principal, question ad
 	default:
 		failure := respond.Disclose(asker, c.Filter.Failure(err, true))
 		e.Code, e.Problem = failure.Code, failure.Message
+	}
+	return e
+}
+
+// explainSearchTool is for a call that names no tool of an MCP, and so goes no further than the gateway.
+func explainSearchTool(v live.Viewer, q config.Question) adminapi.Explanation {
+	e := adminapi.Explanation{Version: v.Version, Explanation: config.Explain(v.Catalog, v.Policy, v.Placement, q)}
+	if e.Listed = !e.Hidden; e.Hidden {
+		e.Stage = adminapi.StagePolicy
+	} else if e.Code != "" {
+		e.Stage = adminapi.StageArguments
 	}
 	return e
 }
