@@ -101,10 +101,7 @@ func (c *call) prepare(ctx context.Context) (err error) {
 	if c.connecting = c.namesConnectTool(ctx); c.connecting {
 		return cmp.Or(err, c.prepareConnect())
 	}
-	if err = errors.Join(c.authorize(), err); err != nil {
-		return err
-	}
-	if err = c.screen(ctx); err != nil {
+	if err = errors.Join(c.authorize(ctx), err); err != nil {
 		return err
 	}
 	return c.planRoute(ctx)
@@ -122,8 +119,8 @@ func (c *call) resume() (err error) {
 	return err
 }
 
-// authorize asks policy. What can never be allowed looks as if it did not exist.
-func (c *call) authorize() error {
+// authorize asks policy and the toolset. What can never be allowed looks as if it did not exist.
+func (c *call) authorize(ctx context.Context) error {
 	if c.method == mcpwire.MethodComplete {
 		c.decision = c.decideCompletion()
 	} else {
@@ -137,7 +134,7 @@ func (c *call) authorize() error {
 	case c.decision.Effect == catalog.Deny:
 		return fault.New(fault.PolicyDenied, "%s", c.decision.Message).With(fault.Details{MCP: c.mcp})
 	}
-	return nil
+	return c.screen(ctx)
 }
 
 // decideCompletion needs no limit or approval: completion runs nothing, and comes before there are arguments to judge.
@@ -213,7 +210,7 @@ func (c *call) admit(ctx context.Context) error {
 			return session.Revoked.Fault()
 		}
 		c.viewAs(c.session.pipeline.Router.View(c.Principal.User))
-		if err := c.authorize(); err != nil {
+		if err := c.authorize(ctx); err != nil {
 			return err
 		}
 		if err := c.planRoute(ctx); err != nil {

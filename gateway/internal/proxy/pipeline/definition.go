@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 )
@@ -41,7 +42,7 @@ func (c *call) screen(ctx context.Context) (problem error) {
 	}
 	for _, it := range included {
 		err := c.checkDefinition(it)
-		if err == nil {
+		if err == nil || fault.Is(err, fault.ToolChanged) { // The lock judges the server itself, which may be newer.
 			return nil
 		}
 		problem = cmp.Or(problem, err)

@@ -126,12 +126,12 @@ func (c *call) stageOf(err error) adminapi.Stage {
 	switch _, unknown := errors.AsType[*mcpwire.Error](err); {
 	case fault.Is(err, fault.InvalidArguments), fault.Is(err, fault.NotReadOnly):
 		return adminapi.StageArguments
-	case fault.Is(err, fault.ToolChanged):
-		return adminapi.StageLock
 	case !c.planned:
 		return adminapi.StagePolicy
 	case unknown:
 		return adminapi.StageManifest
+	case fault.Is(err, fault.ToolChanged):
+		return adminapi.StageLock
 	case c.plan.Target == "":
 		return adminapi.StagePlacement
 	case c.plan.Backend == nil:

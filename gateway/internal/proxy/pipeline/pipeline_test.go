@@ -21,6 +21,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/pipeline"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/proxytest"
@@ -47,16 +48,18 @@ type rig struct {
 	// server is where "web" runs, and placed what puts it there.
 	server  *proxytest.Server
 	placed  string
+	toolset string
 	revoked bool
-	// client is the one that the next requests come from.
-	client string
+	// client is the one that the next requests come from, and endpoint where they come to.
+	client   string
+	endpoint endpoint.Endpoint
 }
 
 func (r *rig) Valid(auth.Principal) bool { return !r.revoked }
 
 // apply allows everything, on the terms of these rules.
 func (r *rig) apply(rules string) {
-	r.Apply(r.placed + "edge_control { enabled = true }\npolicy \"all\" {\n allow \"*\" {}\n allow \"edge\" {}\n" + rules + "}")
+	r.Apply(r.placed + r.toolset + "edge_control { enabled = true }\npolicy \"all\" {\n allow \"*\" {}\n allow \"edge\" {}\n" + rules + "}")
 }
 
 func run(t *testing.T, placed string, kind session.Kind, rules string, test func(*testing.T, *rig)) {
@@ -93,7 +96,7 @@ func (c *call) Gone() <-chan struct{}   { return c.gone }
 // start returns when the request has ended or waits. A stateless one is of a client that can answer elicitations.
 func (r *rig) start(method, params string) *call {
 	c, s := &call{make(chan struct{}), make(chan string, 1)}, r.session
-	request := &session.Request{Caller: session.Caller{Principal: auth.Principal{User: "alice", Client: r.client}}, Message: mcpwire.Message{Method: method, Params: []byte(params)}, Stream: c}
+	request := &session.Request{Caller: session.Caller{Principal: auth.Principal{User: "alice", Client: r.client}, Endpoint: r.endpoint}, Message: mcpwire.Message{Method: method, Params: []byte(params)}, Stream: c}
 	if s.Kind != session.Legacy {
 		request.Client = &upstream.Client{Era: mcpwire.Stateless, Capabilities: []byte(`{"elicitation":{}}`)}
 	}

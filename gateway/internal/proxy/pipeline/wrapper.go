@@ -34,7 +34,7 @@ func (c *call) unwrap() error {
 	case len(mistakes) > 0:
 	case name == "" || len(name) > upstream.MaxNameBytes:
 		mistakes = []string{`"name" must be a tool's name`}
-	case name == catalog.SearchTool || name == catalog.CallTool || name == catalog.CallReadOnlyTool:
+	case catalog.IsSearchTool(name):
 		return fault.New(fault.InvalidArguments, "%s is in your list of tools: call it directly.", name)
 	default:
 		if c.asked, c.arguments = name, mcpwire.Get(c.arguments, "arguments"); c.arguments.Kind() != '{' {
