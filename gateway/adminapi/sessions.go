@@ -72,13 +72,12 @@ type Stage string
 // The stages, in order.
 const (
 	StagePolicy    Stage = "policy"
+	StageArguments Stage = "arguments" // Only through call_tool or call_read_only_tool.
 	StagePlacement Stage = "placement"
 	StageDevice    Stage = "device"
 	StageServer    Stage = "server"
 	StageManifest  Stage = "manifest"
 	StageLock      Stage = "lock"
-	// StageArguments is only for a call through call_tool or call_read_only_tool.
-	StageArguments Stage = "arguments"
 )
 
 // Explanation is what the running gateway would make of a call.
