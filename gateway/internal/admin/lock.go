@@ -34,13 +34,13 @@ func (s *Server) reviewTools(ctx context.Context, who auth.Principal, request ad
 		}
 		s.record(who, "lock.review", request.As, "with that user's accounts")
 	}
-	sets := s.Proxy.ToolSets(ctx, slices.Collect(maps.Keys(snapshot.Catalog.MCPs)), asker)
+	sets := s.Proxy.DefinitionSets(ctx, slices.Collect(maps.Keys(snapshot.Catalog.MCPs)), asker)
 	review := govern.Review(request.Lock, sets, who.IsAdmin())
 	for _, mcp := range slices.Sorted(maps.Keys(review.Unknown)) {
 		// The caller has no list of their own to lock. A check still fails for what is withheld from others.
-		if snapshot.Personal[mcp] && !slices.ContainsFunc(sets[mcp], func(set govern.ToolSet) bool { return !set.Partial }) {
+		if snapshot.Personal[mcp] && !slices.ContainsFunc(sets[mcp], func(set govern.DefinitionSet) bool { return !set.Partial }) {
 			review.Unknown[mcp] = "it lists its tools to each person, and has listed none to you: as an admin, " + howToList(snapshot, mcp)
-			review.Changes = append(review.Changes, govern.Withheld(request.Lock, s.Proxy.ToolSets(ctx, []string{mcp}, ""))...)
+			review.Changes = append(review.Changes, govern.Withheld(request.Lock, s.Proxy.DefinitionSets(ctx, []string{mcp}, ""))...)
 		}
 	}
 	return review, nil
@@ -56,5 +56,5 @@ func howToList(snapshot *live.Snapshot, mcp string) string {
 // withheldTools lists the definitions that the lock is keeping from clients.
 func (s *Server) withheldTools(ctx context.Context) []adminapi.ToolChange {
 	lock := s.Catalog.Current().Catalog.Lock
-	return govern.Withheld(lock, s.Proxy.ToolSets(ctx, slices.Collect(maps.Keys(lock)), ""))
+	return govern.Withheld(lock, s.Proxy.DefinitionSets(ctx, slices.Collect(maps.Keys(lock)), ""))
 }

@@ -83,7 +83,7 @@ func TestAReviewShowsEachDifferenceInOrder(t *testing.T) {
 func TestAnMCPKeepsItsEntryWhileItsToolsAreUnknownOrDisputed(t *testing.T) {
 	ours, theirs := described(Tool, "add", "ours"), described(Tool, "add", "theirs")
 	lock := review(nil, at("a", "1", ours)).Lock
-	for why, sets := range map[string][]ToolSet{
+	for why, sets := range map[string][]DefinitionSet{
 		"no server or device has listed its tools yet": {{Recipe: "1", Partial: true, Definitions: []Definition{theirs}}},
 		`b and a define "add" differently`:             {at("b", "1", theirs), at("a", "1", ours)},
 	} {
@@ -102,7 +102,7 @@ func TestAnEarlierRecipeKeepsOnlyWhatItHadAndGoesWithItsLastDevice(t *testing.T)
 	if !passes(during.Lock, old) || !passes(during.Lock, next) || passes(during.Lock, unseen) {
 		t.Errorf("during the upgrade: %+v", during)
 	}
-	withheld := Withheld(during.Lock, map[string][]ToolSet{"mcp": {at("a", "2", next, unseen), at("b", "1", old, unseen)}})
+	withheld := Withheld(during.Lock, map[string][]DefinitionSet{"mcp": {at("a", "2", next, unseen), at("b", "1", old, unseen)}})
 	if len(withheld) != 2 || withheld[0].Earlier != "" || withheld[1].Earlier != "1" {
 		t.Errorf("withheld: %+v", withheld)
 	}
@@ -114,7 +114,7 @@ func TestAnEarlierRecipeKeepsOnlyWhatItHadAndGoesWithItsLastDevice(t *testing.T)
 
 func TestTheHashOfTemplatesFollowsTemplatesAlone(t *testing.T) {
 	seed, files := maphash.MakeSeed(), described(Template, "file:///{name}", "files")
-	hash := func(sets ...ToolSet) uint64 { return TemplatesHash(seed, review(nil, sets...).Lock["mcp"]) }
+	hash := func(sets ...DefinitionSet) uint64 { return TemplatesHash(seed, review(nil, sets...).Lock["mcp"]) }
 	if hash(at("a", "1", files)) != hash(at("a", "1", files, described(Tool, "add", "adds"))) {
 		t.Error("a tool changed it")
 	}

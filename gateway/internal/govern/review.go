@@ -13,8 +13,8 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
-// ToolSet is what an MCP defines at one place.
-type ToolSet struct {
+// DefinitionSet is what an MCP defines at one place.
+type DefinitionSet struct {
 	// Place is "the cloud", "a running server", or a device's quoted name.
 	Place string
 	// Recipe is the digest of the recipe that runs there.
@@ -57,7 +57,7 @@ type version struct {
 }
 
 // versionsOf groups tool sets by recipe, and keeps their order.
-func versionsOf(sets []ToolSet) (versions []*version) {
+func versionsOf(sets []DefinitionSet) (versions []*version) {
 	type name struct {
 		recipe, name string
 		kind         Kind
@@ -83,7 +83,7 @@ func versionsOf(sets []ToolSet) (versions []*version) {
 }
 
 // Withheld lists the definitions that a lock keeps from clients, without the words of the private ones.
-func Withheld(lock map[string]catalog.LockedMCP, sets map[string][]ToolSet) (changes []adminapi.ToolChange) {
+func Withheld(lock map[string]catalog.LockedMCP, sets map[string][]DefinitionSet) (changes []adminapi.ToolChange) {
 	for mcp, locked := range lock {
 		r := reviewer{mcp: mcp, before: locked}
 		for i, v := range versionsOf(sets[mcp]) {
@@ -103,13 +103,13 @@ func Withheld(lock map[string]catalog.LockedMCP, sets map[string][]ToolSet) (cha
 
 // Review compares what each MCP defines, the newest recipe first, with a lock. One device must not get its own words
 // reviewed for all: so the places that run one recipe must agree, and an earlier recipe only keeps what it had.
-func Review(lock map[string]catalog.LockedMCP, sets map[string][]ToolSet, showPrivate bool) adminapi.ToolReview {
+func Review(lock map[string]catalog.LockedMCP, sets map[string][]DefinitionSet, showPrivate bool) adminapi.ToolReview {
 	review := adminapi.ToolReview{Lock: map[string]catalog.LockedMCP{}, Unknown: map[string]string{}}
 	for mcp, places := range sets {
 		before, wasLocked := lock[mcp]
 		r := reviewer{mcp: mcp, before: before, wasLocked: wasLocked, showPrivate: showPrivate}
 		r.review(slices.DeleteFunc(versionsOf(places), func(v *version) bool { return !v.listed }))
-		if slices.ContainsFunc(places, func(set ToolSet) bool { return set.TemplatesUnknown }) {
+		if slices.ContainsFunc(places, func(set DefinitionSet) bool { return set.TemplatesUnknown }) {
 			review.Unasked = append(review.Unasked, mcp)
 		}
 		for _, change := range r.changes {

@@ -16,21 +16,21 @@ func described(kind Kind, name, words string) Definition {
 	return Definition{Kind: kind, Name: name, Value: jsontext.Value(fmt.Sprintf(`{"name":"n","description":"%s"}`, words))}
 }
 
-func at(place, recipe string, definitions ...Definition) ToolSet {
-	return ToolSet{Place: place, Recipe: recipe, Definitions: definitions}
+func at(place, recipe string, definitions ...Definition) DefinitionSet {
+	return DefinitionSet{Place: place, Recipe: recipe, Definitions: definitions}
 }
 
-func review(lock map[string]catalog.LockedMCP, sets ...ToolSet) adminapi.ToolReview {
-	return Review(lock, map[string][]ToolSet{"mcp": sets}, true)
+func review(lock map[string]catalog.LockedMCP, sets ...DefinitionSet) adminapi.ToolReview {
+	return Review(lock, map[string][]DefinitionSet{"mcp": sets}, true)
 }
 
 func passes(lock map[string]catalog.LockedMCP, d Definition) bool {
-	return len(Withheld(lock, map[string][]ToolSet{"mcp": {at("here", "any", d)}})) == 0
+	return len(Withheld(lock, map[string][]DefinitionSet{"mcp": {at("here", "any", d)}})) == 0
 }
 
 func TestAPromptThatPlacesDisputeIsWithheldAndTheRestIsLocked(t *testing.T) {
 	tool, ours, theirs := described(Tool, "add", "adds"), described(Prompt, "greet", "ours"), described(Prompt, "greet", "theirs")
-	disputed := []ToolSet{at("a", "1", tool, ours), at("b", "1", tool, theirs)}
+	disputed := []DefinitionSet{at("a", "1", tool, ours), at("b", "1", tool, theirs)}
 	first := review(nil, disputed...)
 	if !passes(first.Lock, tool) || passes(first.Lock, ours) || passes(first.Lock, theirs) || first.Changes[1].Refused != "a and b define it differently" {
 		t.Errorf("with no lock before: %+v", first)
@@ -78,7 +78,7 @@ func TestADevicesTemplateIsKeptWhileItCannotBeAsked(t *testing.T) {
 	if stored, _ := json.Marshal(lock); strings.Contains(string(stored), "alice") || strings.Contains(string(stored), "her files") || !passes(lock, template) {
 		t.Errorf("the lock holds %s", stored)
 	}
-	if offline := review(lock, at("a", "1"), ToolSet{Recipe: "1", Partial: true, TemplatesUnknown: true}); len(offline.Changes) > 0 || !passes(offline.Lock, template) {
+	if offline := review(lock, at("a", "1"), DefinitionSet{Recipe: "1", Partial: true, TemplatesUnknown: true}); len(offline.Changes) > 0 || !passes(offline.Lock, template) {
 		t.Errorf("offline: %+v", offline)
 	}
 	if gone := review(lock, at("a", "1")); len(gone.Changes) != 1 || passes(gone.Lock, template) {
@@ -101,14 +101,14 @@ func TestBrokenUnicodeHidesNothingFromAReview(t *testing.T) {
 
 func TestOnePersonsListAddsToALockAndRemovesNothing(t *testing.T) {
 	read, admin, reworded := described(Tool, "read", "reads"), described(Tool, "admin", "for alice's team"), described(Tool, "read", "reads more")
-	seenBy := func(definitions ...Definition) ToolSet {
-		return ToolSet{Place: "the cloud", Recipe: "1", Definitions: definitions, Personal: true}
+	seenBy := func(definitions ...Definition) DefinitionSet {
+		return DefinitionSet{Place: "the cloud", Recipe: "1", Definitions: definitions, Personal: true}
 	}
 	second := review(review(nil, seenBy(read, admin)).Lock, seenBy(reworded))
 	if !passes(second.Lock, admin) || !passes(second.Lock, reworded) || passes(second.Lock, read) || len(second.Changes) != 1 {
 		t.Errorf("after a second person's lock: %+v", second)
 	}
-	withheld := Withheld(review(nil, seenBy(read)).Lock, map[string][]ToolSet{"mcp": {seenBy(read, admin)}})
+	withheld := Withheld(review(nil, seenBy(read)).Lock, map[string][]DefinitionSet{"mcp": {seenBy(read, admin)}})
 	if len(withheld) != 1 || withheld[0].Tool != "admin" || withheld[0].Description != "" || withheld[0].Definition != nil {
 		t.Errorf("status must name the tool, without the words that one person was told: %+v", withheld)
 	}

@@ -68,7 +68,7 @@ func (r *rig) offer(method, result string) {
 // lock reviews what "web" offers now.
 func (r *rig) lock() {
 	definitions := manifest.NewIndex("web", proxytest.Must(upstream.Probe(r.t.Context(), r.server))).Definitions(false)
-	r.Snapshot.Catalog.Lock = govern.Review(nil, map[string][]govern.ToolSet{"web": {{Definitions: definitions}}}, true).Lock
+	r.Snapshot.Catalog.Lock = govern.Review(nil, map[string][]govern.DefinitionSet{"web": {{Definitions: definitions}}}, true).Lock
 }
 
 func (r *rig) view(e endpoint.Endpoint) listing.View {

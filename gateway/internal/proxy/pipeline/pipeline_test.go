@@ -178,7 +178,7 @@ func (r *rig) wantOutcomes(want ...string) {
 // lock reviews what "web" offers now.
 func (r *rig) lock() {
 	offered := manifest.NewIndex("web", proxytest.Must(upstream.Probe(r.t.Context(), r.server)))
-	r.Snapshot.Catalog.Lock = govern.Review(nil, map[string][]govern.ToolSet{"web": {{Definitions: offered.Definitions(false)}}}, true).Lock
+	r.Snapshot.Catalog.Lock = govern.Review(nil, map[string][]govern.DefinitionSet{"web": {{Definitions: offered.Definitions(false)}}}, true).Lock
 }
 
 func refuse(context.Context, upstream.Request) (upstream.Reply, error) {

@@ -174,24 +174,24 @@ func (b *Backend) Notice(route backend.Route) string { return b.UpgradeDue(route
 // maxAskedDevices bounds the devices that one review asks for the templates of one recipe.
 const maxAskedDevices = 16
 
-// ToolSets returns each distinct manifest of an MCP once. A manifest has no templates, so with an asker devices are
+// DefinitionSets returns each distinct manifest of an MCP once. A manifest has no templates, so with an asker devices are
 // asked for them.
-func (b *Backend) ToolSets(ctx context.Context, mcp, asker string) (sets []govern.ToolSet) {
+func (b *Backend) DefinitionSets(ctx context.Context, mcp, asker string) (sets []govern.DefinitionSet) {
 	type version struct {
 		manifest *upstream.Manifest
 		recipe   string
 	}
 	seen, asked := map[version]bool{}, map[string]int{}
-	var answers []chan govern.ToolSet
+	var answers []chan govern.DefinitionSet
 	for _, device := range b.Devices() {
 		listed, recipe := b.ManifestAndRecipe(device.ID, mcp)
 		if listed == nil {
 			continue
 		}
-		index, set := b.Indexer.Of(mcp, listed), govern.ToolSet{Place: strconv.Quote(device.Name), Recipe: recipe, Personal: b.OwnerOnly(mcp, recipe)}
+		index, set := b.Indexer.Of(mcp, listed), govern.DefinitionSet{Place: strconv.Quote(device.Name), Recipe: recipe, Personal: b.OwnerOnly(mcp, recipe)}
 		if !seen[version{listed, recipe}] {
 			seen[version{listed, recipe}] = true
-			sets = append(sets, govern.ToolSet{Place: set.Place, Recipe: recipe, Definitions: index.Definitions(true), Partial: !index.Reviewable(), Personal: set.Personal})
+			sets = append(sets, govern.DefinitionSet{Place: set.Place, Recipe: recipe, Definitions: index.Definitions(true), Partial: !index.Reviewable(), Personal: set.Personal})
 		}
 		if !index.HasResources {
 			continue
@@ -203,7 +203,7 @@ func (b *Backend) ToolSets(ctx context.Context, mcp, asker string) (sets []gover
 			continue
 		}
 		asked[recipe]++
-		answer := make(chan govern.ToolSet, 1)
+		answer := make(chan govern.DefinitionSet, 1)
 		answers = append(answers, answer)
 		go func() {
 			route.Subject, route.Session = asker, rand.Text()

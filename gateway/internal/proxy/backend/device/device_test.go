@@ -122,7 +122,7 @@ func TestOnlyAReviewWithAnAskerStartsServersAndOnlyAFew(t *testing.T) {
 			asked int
 		}{{"", 0}, {"root", 16}} {
 			whole, private := 0, 0
-			for _, set := range g.Router.Devices.ToolSets(t.Context(), "web", test.asker) {
+			for _, set := range g.Router.Devices.DefinitionSets(t.Context(), "web", test.asker) {
 				if !set.Partial {
 					whole++
 				} else if !set.TemplatesUnknown && set.Definitions[0].Private {
@@ -158,7 +158,7 @@ func TestAServerThatSignsInServesOnlyTheOwnerOfItsDevice(t *testing.T) {
 		proxytest.Want(t, g.Router.Obstacle(g.Router.View("alice"), "web"), "it is offline")
 
 		b.Fleet = reviewed{g.Fleet}
-		for _, set := range b.ToolSets(t.Context(), "web", "root") {
+		for _, set := range b.DefinitionSets(t.Context(), "web", "root") {
 			if !set.Personal {
 				t.Errorf("a lock would take %+v for all that there is", set)
 			}
