@@ -63,6 +63,8 @@ func (s *scope) mcps(named string) ([]string, error) {
 		return known, nil
 	case slices.Contains(known, named):
 		return []string{named}, nil
+	case s.Catalog.Toolsets[named] != nil && (s.seesAll() || s.MCPsIn(named) != nil):
+		return nil, fmt.Errorf("%s is a toolset, and has no server of its own: name one of its MCPs, or see `fentaris tools --mcp %[1]s`", named)
 	}
 	problem := fmt.Sprintf("%.64q is no MCP of this gateway", named)
 	if !s.seesAll() {
