@@ -47,7 +47,7 @@ func connectCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&flags.stdio, "stdio", false, "relay between standard input and output and the gateway; with a CLIENT, print settings that run this")
 	cmd.Flags().BoolVar(&flags.key, "key", false, "print settings that send a key, though the gateway has a sign-in or an anonymous user")
 	cmd.Flags().StringVar(&flags.origin, "url", "", "the gateway's `address` (default: FENTARIS_URL, or the local daemon's)")
-	cmd.Flags().StringVar(&flags.name, "name", "", "the `NAME` of the server in the client (default: the MCP's, or fentaris)")
+	cmd.Flags().StringVar(&flags.name, "name", "", "the `NAME` of the server in the client (default: that of --mcp, or fentaris)")
 	return cmd
 }
 
@@ -98,7 +98,7 @@ func printEntry(cmd *cobra.Command, client clientsetup.Client, entry clientsetup
 	if err != nil {
 		return err
 	}
-	warnings := checkEntry(cmd, client, entry)
+	offer, warnings := checkEntry(cmd, client, entry)
 	asCommand := settings.Command != "" && !wantsJSON(cmd)
 	switch out := cmd.OutOrStdout(); {
 	case asCommand:
@@ -121,6 +121,9 @@ func printEntry(cmd *cobra.Command, client clientsetup.Client, entry clientsetup
 	if advice := client.Advice(entry, asCommand); advice != "" {
 		note(cmd, "%s", advice)
 	}
+	if offer.Searches() {
+		note(cmd, "%s", client.SearchAdvice())
+	}
 	for _, warning := range warnings {
 		note(cmd, "Warning: %s", warning.Message)
 	}
@@ -128,13 +131,13 @@ func printEntry(cmd *cobra.Command, client clientsetup.Client, entry clientsetup
 }
 
 // checkEntry only warns, because the client may connect after an apply, or as someone else.
-func checkEntry(cmd *cobra.Command, client clientsetup.Client, entry clientsetup.Entry) []clientsetup.Warning {
+func checkEntry(cmd *cobra.Command, client clientsetup.Client, entry clientsetup.Entry) (offer gatewayclient.Offer, _ []clientsetup.Warning) {
 	if entry.Unreachable {
 		note(cmd, "No gateway answers at %s, so this assumes that it will want a key.", entry.Origin)
-		return client.Check(entry, gatewayclient.Offer{})
+		return offer, client.Check(entry, offer)
 	}
 	if !client.HasLimits() && entry.Endpoint.MCP == "" {
-		return nil
+		return offer, nil
 	}
 	offer, err := entry.Offer(cmd.Context(), entry.As)
 	warnings := client.Check(entry, offer)
@@ -144,5 +147,5 @@ func checkEntry(cmd *cobra.Command, client clientsetup.Client, entry clientsetup
 	case err != nil && client.HasLimits():
 		note(cmd, "Your tools were not checked against the limits of %s: %s.", client.Title, strings.TrimSuffix(err.Error(), "."))
 	}
-	return warnings
+	return offer, warnings
 }

@@ -16,115 +16,119 @@ import (
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
-// endpointFlags choose the gateway's MCP route, and who uses it.
-type endpointFlags struct {
-	gatewayclient.Endpoint
-	as string
-}
+const (
+	noTools = "No tools. `fentaris explain --live --user USER TOOL` says why one is missing."
+	// manyTokens is a twentieth of a common context.
+	manyTokens = 10_000
+)
 
-func (e *endpointFlags) addFlags(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVar(&e.as, "as", "", "act as `user:NAME` (operators only)")
-	cmd.Flags().StringVar(&e.MCP, "mcp", "", "use only the server of this `name`, with its own tool names")
-	cmd.Flags().StringVar(&e.Target, "target", "", "choose where servers run, as `MCP=TARGET,...`")
-	cmd.Flags().StringVar(&e.Device, "device", "", "the device that session_device() means, by `name`")
-	adviseOnRepeat(cmd, "mcp", "an endpoint serves one MCP or all, so run the command once for each, or leave the flag out")
-	adviseOnRepeat(cmd, "target", "join the choices with commas, as in --target git=builders,files=cloud")
-	return cmd
-}
-
-// open prepares a session of its own on the route, with the user's credential.
-func (e *endpointFlags) open(cmd *cobra.Command) (*gatewayclient.Session, error) {
-	user, err := parseAs(e.as)
-	if err != nil {
-		return nil, err
-	}
-	gateway, err := gatewayclient.Find(cmd.Context())
-	if err != nil {
-		return nil, err
-	}
-	return e.Connect(gateway, user), nil
+type toolsFlags struct {
+	endpointFlags
+	query string
+	limit int
+	size  bool
 }
 
 func toolsCommand() *cobra.Command {
-	var route endpointFlags
-	return addJSONFlag(route.addFlags(&cobra.Command{
-		Use:   "tools",
-		Short: "List the tools that you may use",
+	var flags toolsFlags
+	cmd := addJSONFlag(flags.addFlags(&cobra.Command{
+		Use:     "tools",
+		Short:   "List or search the tools that you may use, or see what their list costs",
+		Example: "  fentaris tools --search 'open an issue'\n  fentaris tools --size --mcp coding",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			gateway, err := route.open(cmd)
+			if err := flags.check(cmd); err != nil {
+				return err
+			}
+			gateway, err := flags.open(cmd)
 			if err != nil {
 				return err
 			}
 			defer gateway.Close()
-			tools, err := gateway.ListTools(cmd.Context())
-			if err != nil {
-				return err
+			switch {
+			case flags.query != "":
+				return flags.search(cmd, gateway)
+			case flags.size:
+				return measureTools(cmd, gateway)
 			}
-			if len(tools) == 0 {
-				note(cmd, "No tools. `fentaris explain --live --user USER TOOL` says why one is missing.")
-			}
-			return report(cmd, tools, func(w io.Writer) {
-				rows := make([][]string, len(tools))
-				for i, tool := range tools {
-					summary, _, _ := strings.Cut(strings.TrimSpace(mcpwire.GetString(tool, "description")), "\n")
-					rows[i] = []string{mcpwire.GetString(tool, "name"), redact.Clip(summary, 100)}
-				}
-				terminal.Table(w, nil, rows)
-			})
+			return listTools(cmd, gateway)
 		},
 	}))
+	cmd.Flags().StringVar(&flags.query, "search", "", "list the tools that best match this `TEXT`, best first")
+	cmd.Flags().IntVar(&flags.limit, "limit", 5, "list `N` matches at most, from 1 to 20")
+	cmd.Flags().BoolVar(&flags.size, "size", false, "show what each MCP's part of the list costs, in bytes and estimated tokens")
+	return cmd
 }
 
-func callCommand() *cobra.Command {
-	var route endpointFlags
-	return addJSONFlag(route.addFlags(&cobra.Command{
-		Use:     "call TOOL [JSON]",
-		Short:   "Call a tool, with arguments as a JSON object, or - to read them from standard input",
-		Example: `  fentaris call files__read_file '{"path": "README.md"}'`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			input, err := toolArguments(cmd, args[1:])
-			if err != nil {
-				return err
-			}
-			gateway, err := route.open(cmd)
-			if err != nil {
-				return err
-			}
-			defer gateway.Close()
-			result, failed, err := gateway.CallTool(cmd.Context(), args[0], input, func(message string) { note(cmd, "%s", message) })
-			if err != nil {
-				return err
-			}
-			err = report(cmd, result, func(w io.Writer) {
-				if failed {
-					w = cmd.ErrOrStderr()
-				}
-				terminal.ToolResult(w, result)
-			})
-			return cmp.Or(err, exitIf(failed, 1))
-		},
-	}))
-}
-
-func toolArguments(cmd *cobra.Command, args []string) (jsontext.Value, error) {
-	if len(args) == 0 {
-		return jsontext.Value("{}"), nil
+func (f *toolsFlags) check(cmd *cobra.Command) error {
+	switch searches := cmd.Flags().Changed("search"); {
+	case searches && f.size:
+		return errors.New("--size measures the whole list, so it does not go with --search: leave one out")
+	case searches && strings.TrimSpace(f.query) == "":
+		return errors.New("--search is empty: say what a tool should do, or leave the flag out to list all")
+	case !searches && cmd.Flags().Changed("limit"):
+		return errors.New("--limit goes with --search")
 	}
-	text := args[0]
-	if text == "-" {
-		data, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), mcpwire.MaxMessageBytes+1))
-		if err != nil {
-			return nil, err
+	return nil
+}
+
+func listTools(cmd *cobra.Command, gateway *gatewayclient.Session) error {
+	tools, err := gateway.ListTools(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if len(tools) == 0 {
+		note(cmd, noTools)
+	}
+	return reportTools(cmd, tools)
+}
+
+func (f *toolsFlags) search(cmd *cobra.Command, gateway *gatewayclient.Session) error {
+	found, err := gateway.Search(cmd.Context(), f.query, f.limit)
+	if err != nil {
+		return err
+	}
+	if len(found.Tools) == 0 {
+		note(cmd, "No tool matches %.100q. Try other words.", f.query)
+	}
+	err = reportTools(cmd, found.Tools)
+	for _, reason := range found.Waiting {
+		terminal.Linef(cmd.ErrOrStderr(), "Waiting: %s", reason)
+	}
+	return err
+}
+
+func reportTools(cmd *cobra.Command, tools []jsontext.Value) error {
+	return report(cmd, tools, func(w io.Writer) {
+		rows := make([][]string, len(tools))
+		for i, tool := range tools {
+			summary, _, _ := strings.Cut(strings.TrimSpace(mcpwire.GetString(tool, "description")), "\n")
+			rows[i] = []string{mcpwire.GetString(tool, "name"), redact.Clip(summary, 100)}
 		}
-		text = strings.TrimPrefix(string(data), "\ufeff")
+		terminal.Table(w, nil, rows)
+	})
+}
+
+func measureTools(cmd *cobra.Command, gateway *gatewayclient.Session) error {
+	offer, err := gateway.Offer(cmd.Context())
+	if err != nil {
+		return err
 	}
-	const example = `give an object such as '{"path": "README.md"}'`
-	input := jsontext.Value(strings.TrimSpace(text))
-	if refusal, ok := errors.AsType[*mcpwire.Error](mcpwire.Validate(input)); ok {
-		return nil, fmt.Errorf("the arguments cannot be read (%s): %s", refusal.Message, example)
+	if len(offer.Tools) == 0 {
+		note(cmd, noTools)
 	}
-	if input.Kind() != '{' {
-		return nil, errors.New("the arguments are not a JSON object: " + example)
-	}
-	return input, nil
+	sizes := offer.Sizes()
+	return report(cmd, sizes, func(w io.Writer) {
+		row := func(name string, size gatewayclient.Size) []string {
+			return []string{name, fmt.Sprint(size.Tools), fmt.Sprint(size.Bytes), fmt.Sprint(size.Tokens)}
+		}
+		var rows [][]string
+		for _, share := range sizes.MCPs {
+			rows = append(rows, row(cmp.Or(share.MCP, "(search)"), share.Size))
+		}
+		terminal.Table(w, []string{"MCP", "TOOLS", "BYTES", "TOKENS"}, append(rows, row("(total)", sizes.Total)))
+		note(cmd, "Tokens are an estimate: one for every %d bytes of compact JSON.", gatewayclient.BytesPerToken)
+		if sizes.Total.Tokens >= manyTokens {
+			note(cmd, "Many clients send all of this to the model with every request. %s", offer.HowToShorten())
+		}
+	})
 }

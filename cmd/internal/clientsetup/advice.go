@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
+	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
 // Advice says how the user gets in, and is empty if anyone may.
@@ -21,6 +22,13 @@ func (c Client) Advice(e Entry, asCommand bool) string {
 		return fmt.Sprintf("Signing in works only at the gateway's public address: run this again with --url %s, or with --key to use a key here.", terminal.ShellWord(e.Issuer))
 	}
 	return c.signInAdvice(e) + " To use a key instead, run this again with --key."
+}
+
+// SearchAdvice says which tools of a toolset's search need no question at each call.
+func (c Client) SearchAdvice() string {
+	return fmt.Sprintf("This toolset searches. If %s asks before each call, you can allow %s and %s for good: "+
+		"the second reaches only tools that their servers call read-only. Allowing %s allows every tool.",
+		c.Title, catalog.SearchTool, catalog.CallReadOnlyTool, catalog.CallTool)
 }
 
 func (c Client) signInAdvice(e Entry) string {

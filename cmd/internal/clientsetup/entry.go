@@ -16,13 +16,13 @@ import (
 // in Git.
 type Entry struct {
 	gatewayclient.Connection
-	// Name is what the client calls the server. The default is the endpoint's MCP, or "fentaris".
+	// Name is what the client calls the server. The default is the endpoint's MCP or toolset, or "fentaris".
 	Name string
 	// Bridge, if set, is the path of the program that the client runs as `connect --stdio`, and As the user it acts as.
 	Bridge, As string
 }
 
-func (e Entry) name() string { return cmp.Or(e.Name, e.Endpoint.MCP, "fentaris") }
+func (e Entry) name() string { return cmp.Or(e.Name, e.Endpoint.MCP, gatewayclient.OwnName) }
 
 var serverName = regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,63}$`)
 

@@ -3,13 +3,12 @@ package clientsetup
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf16"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
@@ -20,6 +19,8 @@ type Warning struct {
 	// Message has the cause and the next step. It names a few of the Tools.
 	Message string   `json:"message"`
 	Tools   []string `json:"tools,omitempty"`
+	// MaxNameLength is the setting that ends a name_length warning.
+	MaxNameLength int `json:"max_name_length,omitzero"`
 }
 
 // limits is what a client cannot take. A zero limit is none.
@@ -74,8 +75,9 @@ func (c Client) checkServerName(e Entry) Warning {
 		c.Title, strings.ReplaceAll(e.name(), "_", "-"))}
 }
 
-// fits reports whether a tool's name passes, under a server's name in the settings and the one that it gives itself.
-func (l nameLimit) fits(tool string, server int, announced string) bool {
+// room returns the length of the longest tool's name that passes, under a server's name in the settings and the one that
+// it gives itself.
+func (l nameLimit) room(server int, announced string) int {
 	if l.announced {
 		server = max(server, length(announced))
 	}
@@ -85,58 +87,72 @@ func (l nameLimit) fits(tool string, server int, announced string) bool {
 	if !l.withServer {
 		server = 0
 	}
-	return l.most == 0 || server+length(tool) <= l.most
+	return l.most - server
 }
-
-// shortened matches the end of a name that /mcp has cut. The server's own is no shorter.
-var shortened = regexp.MustCompile(`^.{55}_[0-9a-f]{8}$`)
 
 func (c Client) checkNames(e Entry, offer gatewayclient.Offer) Warning {
 	limit := c.limits.name
 	var tools []string
-	// Each remedy is offered if it helps some tool: a server's name of room characters, the endpoint of an MCP, or none.
-	room, alone, beyondHelp := 0, "", false
+	// What needs no operator is offered if it helps some tool: a server's name of spare characters, or the endpoint of an MCP.
+	spare, alone := 0, ""
 	for _, tool := range offer.Tools {
-		if limit.fits(tool.Name, length(e.name()), offer.Server) {
+		if limit.most == 0 || length(tool.Name) <= limit.room(length(e.name()), offer.Server) {
 			continue
 		}
 		tools = append(tools, tool.Name)
-		byName := limit.fits(tool.Name, 1, offer.Server)
-		if left := limit.most - length(tool.Name); byName {
-			room = min(cmp.Or(room, left), left)
+		if left := limit.most - length(tool.Name); length(tool.Name) <= limit.room(1, offer.Server) {
+			spare = min(cmp.Or(spare, left), left)
 		}
-		mcp, own, _ := strings.Cut(tool.Name, mcpSeparator)
-		byEndpoint := e.Endpoint.MCP == "" && !shortened.MatchString(tool.Name) && limit.fits(own, length(mcp), mcp)
-		if byEndpoint {
+		mcp, own, _ := strings.Cut(tool.Name, gatewayclient.Separator)
+		if e.Endpoint.MCP == "" && !isShortened(own) && length(own) <= limit.room(length(mcp), mcp) {
 			alone = cmp.Or(alone, mcp)
 		}
-		beyondHelp = beyondHelp || !byName && !byEndpoint
 	}
 	if tools == nil {
 		return Warning{}
 	}
-	var steps []string
-	if room > 0 {
-		steps = append(steps, fmt.Sprintf("Pass a shorter --name, of length %d at most.", room))
+	setting, step := limit.setting(e, offer)
+	message := fmt.Sprintf("%s. This affects %s. %s", limit.effect, some(tools), step)
+	if spare > 0 {
+		message += fmt.Sprintf(" Or pass a shorter --name, of length %d at most.", spare)
 	}
 	if alone != "" {
-		steps = append(steps, fmt.Sprintf("Names have no prefix on /mcp/NAME: connect an MCP by itself, as with --mcp %s.", redact.Line(alone)))
+		message += fmt.Sprintf(" Or connect an MCP by itself, where names have no prefix, as with --mcp %s.", redact.Line(alone))
 	}
-	switch {
-	case !beyondHelp:
-	case e.Endpoint.MCP != "" && limit.fits(strings.Repeat("x", longestOnAll), length(e.name()), offer.Server):
-		steps = append(steps, fmt.Sprintf("Leave out --mcp: /mcp shortens names to %d characters.", longestOnAll))
-	default:
-		steps = append(steps, "Some are too long under any --name, and with or without --mcp: have the server rename them, or a policy deny them.")
+	if e.Endpoint.MCP != "" && !offer.Toolset && setting >= catalog.DefaultNameLength {
+		message += fmt.Sprintf(" Or leave out --mcp: /mcp shortens names, by default to %d characters.", catalog.DefaultNameLength)
 	}
-	return Warning{"name_length", fmt.Sprintf("%s. This affects %s. %s", limit.effect, some(tools), strings.Join(steps, " ")), tools}
+	return Warning{Kind: "name_length", Message: message, Tools: tools, MaxNameLength: setting}
 }
 
-// How /mcp names tools.
-const (
-	mcpSeparator = "__"
-	longestOnAll = 64
-)
+// isShortened reports whether a name ends as one that the gateway has cut. The server's own may be of any length.
+func isShortened(name string) bool {
+	tag := name[strings.LastIndex(name, "_")+1:]
+	return len(tag) == 8 && strings.Trim(tag, "0123456789abcdef") == ""
+}
+
+// setting returns the largest max_name_length under which every name passes, and the step that sets it.
+func (l nameLimit) setting(e Entry, offer gatewayclient.Offer) (most int, step string) {
+	name := e.name()
+	crowded := l.room(length(name), gatewayclient.OwnName) < catalog.MinNameLength
+	if crowded {
+		name = gatewayclient.OwnName
+	}
+	most = min(l.room(length(name), gatewayclient.OwnName), catalog.MaxNameLength)
+	switch {
+	case e.Endpoint.MCP == "":
+		step = fmt.Sprintf("Have an operator set max_name_length = %d in the gateway block", most)
+	case offer.Toolset:
+		step = fmt.Sprintf("Have an operator set max_name_length = %d in toolset %q", most, e.Endpoint.MCP)
+	default:
+		return most, fmt.Sprintf("This endpoint keeps the server's own names: have an operator declare a toolset with include %q {} and "+
+			"max_name_length = %d, and connect that with --name %s.", e.Endpoint.MCP, most, name)
+	}
+	if crowded {
+		step += ", and pass --name " + name
+	}
+	return most, step + "."
+}
 
 func (c Client) checkCount(e Entry, offer gatewayclient.Offer) Warning {
 	limit := c.limits.count
@@ -144,20 +160,20 @@ func (c Client) checkCount(e Entry, offer gatewayclient.Offer) Warning {
 		return Warning{}
 	}
 	message := fmt.Sprintf("You would see %d tools, and %s. ", len(offer.Tools), limit.effect)
-	if e.Endpoint.MCP != "" {
-		return Warning{Kind: "tool_count", Message: message + "Turn some off in the client, or have an operator allow you fewer."}
+	if e.Endpoint.MCP == "" || offer.Toolset {
+		shares := slices.DeleteFunc(offer.Sizes().MCPs, func(share gatewayclient.Share) bool { return share.MCP == "" })
+		slices.SortStableFunc(shares, func(a, b gatewayclient.Share) int { return b.Tools - a.Tools })
+		var largest []string
+		for _, share := range shares {
+			largest = append(largest, fmt.Sprintf("%s (%d)", share.MCP, share.Tools))
+		}
+		message += "They come from " + some(largest) + ". "
 	}
-	counts := map[string]int{}
-	for _, tool := range offer.Tools {
-		mcp, _, _ := strings.Cut(tool.Name, mcpSeparator)
-		counts[mcp]++
+	step := "turn tools off in the client."
+	if e.Endpoint.MCP == "" {
+		step = "connect only the MCPs that you need, each with --mcp NAME (/mcp/NAME), or " + step
 	}
-	largest := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
-	for i, mcp := range largest {
-		largest[i] = fmt.Sprintf("%s (%d)", mcp, counts[mcp])
-	}
-	return Warning{Kind: "tool_count", Message: message + "They come from " + some(largest) +
-		". Connect only the MCPs that you need, each with --mcp NAME (/mcp/NAME), or turn tools off in the client."}
+	return Warning{Kind: "tool_count", Message: message + offer.HowToShorten() + " Or " + step}
 }
 
 func (c Client) checkDescriptions(offer gatewayclient.Offer) Warning {
@@ -171,8 +187,8 @@ func (c Client) checkDescriptions(offer gatewayclient.Offer) Warning {
 	if tools == nil {
 		return Warning{}
 	}
-	return Warning{"description_length", fmt.Sprintf("%s of a tool's description. This affects %s. To keep more, %s.",
-		limit.effect, some(tools), limit.remedy), tools}
+	return Warning{Kind: "description_length", Tools: tools, Message: fmt.Sprintf("%s of a tool's description. This affects %s. To keep more, %s.",
+		limit.effect, some(tools), limit.remedy)}
 }
 
 func (c Client) checkInstructions(e Entry, offer gatewayclient.Offer) Warning {
@@ -182,7 +198,9 @@ func (c Client) checkInstructions(e Entry, offer gatewayclient.Offer) Warning {
 	}
 	step := limit.remedy
 	if e.Endpoint.MCP == "" {
-		step = "connect each MCP by itself with --mcp NAME (/mcp/NAME), or " + step
+		step = "connect a toolset, or each MCP by itself, with --mcp NAME (/mcp/NAME), or " + step
+	} else if offer.Toolset {
+		step = "have an operator include fewer MCPs in the toolset, or " + step
 	}
 	return Warning{Kind: "instructions_length", Message: fmt.Sprintf("%s of a server's instructions, and these have %d. To keep more, %s.",
 		limit.effect, length(offer.Instructions), step)}

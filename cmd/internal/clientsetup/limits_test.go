@@ -7,13 +7,21 @@ import (
 	"testing"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
+	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
 func offering(names ...string) gatewayclient.Offer {
 	offer := gatewayclient.Offer{Server: "fentaris"}
 	for _, name := range names {
-		offer.Tools = append(offer.Tools, gatewayclient.Tool{Name: name})
+		mcp, _, _ := strings.Cut(name, "__")
+		offer.Tools = append(offer.Tools, gatewayclient.Tool{Name: name, MCP: mcp})
 	}
+	return offer
+}
+
+func ofToolset(names ...string) gatewayclient.Offer {
+	offer := offering(names...)
+	offer.Toolset = true
 	return offer
 }
 
@@ -48,19 +56,40 @@ func TestANameIsReportedFromOneCharacterPastTheLimit(t *testing.T) {
 
 func TestOnlyARemedyThatHelpsIsOffered(t *testing.T) {
 	cursor, one := client("cursor"), at(gatewayclient.Endpoint{MCP: "git"})
-	wantOne(t, cursor.Check(Entry{}, offering(named(52), named(55))), "name_length", "--name, of length 4 at most", "--mcp git", "!rename")
+	wantOne(t, cursor.Check(Entry{}, offering(named(52), named(55))), "name_length", "--name, of length 4 at most", "--mcp git", "max_name_length = 51 in the gateway block")
 	if warnings := cursor.Check(Entry{Name: "four"}, offering(named(55))); warnings != nil {
 		t.Errorf("with that name: %+v", warnings)
 	}
 	wantOne(t, cursor.Check(Entry{}, offering(named(60))), "name_length", "!shorter --name", "--mcp git")
-	wantOne(t, cursor.Check(Entry{}, offering(named(55)+"_0123abcd")), "name_length", "!shorter --name", "!--mcp git", "rename")
-	wantOne(t, client("zed").Check(one, offering(named(65))), "name_length", "Leave out --mcp", "!shorter --name")
+	wantOne(t, cursor.Check(Entry{}, offering(named(55)+"_0123abcd")), "name_length", "!shorter --name", "!--mcp git", "max_name_length = 51")
+	wantOne(t, client("zed").Check(one, offering(named(65))), "name_length", `include "git" {} and max_name_length = 64`, "leave out --mcp", "!shorter --name")
+	wantOne(t, cursor.Check(at(gatewayclient.Endpoint{MCP: "coding"}), ofToolset(named(60))), "name_length", `max_name_length = 53 in toolset "coding".`, "!--mcp", "!--name")
 	// VS Code takes the name that the server gives itself, and only 13 characters of any.
 	wantOne(t, client("vscode").Check(Entry{Name: "f"}, offering(named(52))), "name_length", "!shorter --name", "--mcp git")
 	if warnings := client("vscode").Check(Entry{Name: strings.Repeat("n", 40)}, offering(named(46))); warnings != nil {
 		t.Errorf("with a long name: %+v", warnings)
 	}
 	wantOne(t, client("gemini").Check(at(gatewayclient.Endpoint{MCP: "my_git"}), offering()), "server_name", "--name my-git")
+}
+
+func TestTheSettingThatIsAdvisedIsTheLargestThatEndsTheWarning(t *testing.T) {
+	for _, c := range clients {
+		for _, name := range []string{"c", "coding", strings.Repeat("n", 35), strings.Repeat("n", 36), strings.Repeat("n", 64)} {
+			entry := at(gatewayclient.Endpoint{MCP: name})
+			warning := c.checkNames(entry, ofToolset(named(200)))
+			if c.limits.name.most == 0 {
+				continue
+			}
+			if strings.Contains(warning.Message, "and pass --name fentaris") {
+				entry.Name = "fentaris"
+			}
+			most := warning.MaxNameLength
+			if most < catalog.MinNameLength || most > catalog.MaxNameLength ||
+				c.checkNames(entry, ofToolset(named(most))).Kind != "" || c.checkNames(entry, ofToolset(named(most+1))).Kind == "" {
+				t.Errorf("%s, as %s: %d, in %s", c.Name, name, most, warning.Message)
+			}
+		}
+	}
 }
 
 func TestTooManyToolsAreCountedByMCP(t *testing.T) {
@@ -74,7 +103,10 @@ func TestTooManyToolsAreCountedByMCP(t *testing.T) {
 		}
 		offer := offering(append(tools, "files__read")...)
 		wantOne(t, client(name).Check(Entry{}, offer), "tool_count", fmt.Sprint(most+1, " tools"), fmt.Sprintf("git (%d), files (1)", most), "--mcp NAME")
-		wantOne(t, client(name).Check(at(gatewayclient.Endpoint{MCP: "git"}), offer), "tool_count", "!--mcp")
+		wantOne(t, client(name).Check(at(gatewayclient.Endpoint{MCP: "git"}), offer), "tool_count", "!--mcp", "declare a toolset")
+		coding := at(gatewayclient.Endpoint{MCP: "coding"})
+		wantOne(t, client(name).Check(coding, ofToolset(append(tools, "files__read")...)), "tool_count", "files (1)", "add `search {}`", "!--mcp")
+		wantOne(t, client(name).Check(coding, ofToolset(append(tools, "search_tools")...)), "tool_count", "`always`", "!search {}")
 	}
 }
 

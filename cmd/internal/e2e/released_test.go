@@ -134,6 +134,8 @@ func TestAReleasedGatewayAndThisOneShareTheirCounts(t *testing.T) {
 	g.run("audit")
 	wantWithin(t, old.run("audit", "--json"), "absent__tool")
 	g.wantLimitsKeptBy(old)
+	old.remote(key).refuse("too old to search", "tools", "--search", "read")
+	old.remote(key).refuse("too old to search", "tools", "--search", "read", "--mcp", "files")
 }
 
 func TestASessionOfTheReleasedGatewayKeepsItsPinAfterAnUpgrade(t *testing.T) {

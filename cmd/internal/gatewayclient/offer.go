@@ -5,10 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
@@ -21,10 +26,22 @@ type Offer struct {
 	// Server is the title or name that the endpoint gives itself.
 	Server, Instructions string
 	Tools                []Tool
+	// Toolset is set if the endpoint is a toolset's.
+	Toolset bool
 }
 
 // Tool is a tool as an endpoint lists it.
-type Tool struct{ Name, Description string }
+type Tool struct {
+	Name, Description string
+	// MCP is empty for the tools of a toolset's search.
+	MCP        string
+	Definition jsontext.Value
+}
+
+// Searches reports whether the endpoint lists the tools of a search in place of all others.
+func (o Offer) Searches() bool {
+	return o.Toolset && slices.ContainsFunc(o.Tools, func(tool Tool) bool { return tool.Name == catalog.SearchTool })
+}
 
 var errNoUser = errors.New("this command has no user's credential for that gateway: set FENTARIS_URL and FENTARIS_TOKEN, or run `fentaris login`")
 
@@ -47,16 +64,22 @@ func (c Connection) readOffer(ctx context.Context, user string) (Offer, error) {
 	}
 	session := c.Endpoint.Connect(gateway, user)
 	defer session.Close()
-	greeting, err := session.request(ctx, mcpwire.MethodDiscover, nil, nil)
+	return session.Offer(ctx)
+}
+
+// Offer asks what the session's endpoint offers.
+func (s *Session) Offer(ctx context.Context) (Offer, error) {
+	greeting, err := s.request(ctx, mcpwire.MethodDiscover, nil, nil)
 	if err != nil {
 		return Offer{}, err
 	}
 	info := mcpwire.Get(greeting, mcpwire.Meta, mcpwire.MetaServerInfo)
 	offer := Offer{Server: cmp.Or(mcpwire.GetString(info, "title"), mcpwire.GetString(info, "name")), Instructions: mcpwire.GetString(greeting, "instructions")}
-	tools, err := session.ListTools(ctx)
+	tools, err := s.ListTools(ctx)
 	for _, tool := range tools {
-		offer.Tools = append(offer.Tools, Tool{mcpwire.GetString(tool, "name"), mcpwire.GetString(tool, "description")})
+		offer.Tools = append(offer.Tools, Tool{Name: mcpwire.GetString(tool, "name"), Description: mcpwire.GetString(tool, "description"), Definition: tool})
 	}
+	offer.attribute(s.mcp)
 	return offer, err
 }
 
@@ -90,7 +113,7 @@ func (c Connection) asUser(ctx context.Context, user string) (*adminapi.Client, 
 type undeclared string
 
 func (u undeclared) Error() string {
-	return fmt.Sprintf("%q is no MCP of this gateway: check the name, or apply it before the client connects", string(u))
+	return fmt.Sprintf("%q is no MCP or toolset of this gateway: check the name, or apply it before the client connects", string(u))
 }
 
 func (undeclared) Unwrap() error { return ErrUnknownMCP }
@@ -100,8 +123,14 @@ func (c Connection) checkDeclared(ctx context.Context, operator *adminapi.Client
 	if c.Endpoint.MCP == "" {
 		return nil
 	}
-	answer, err := adminapi.Explain.Call(ctx, operator, adminapi.Question{User: "anyone", Tool: c.Endpoint.MCP + "__any"})
-	if err == nil && strings.HasPrefix(answer.Reason, "No MCP is named") {
+	question := adminapi.Question{User: "anyone", Tool: c.Endpoint.MCP + Separator + "any"}
+	if answer, err := adminapi.Explain.Call(ctx, operator, question); err != nil || !strings.HasPrefix(answer.Reason, "No MCP is named") {
+		return nil
+	}
+	// A gateway refuses this if it has no such toolset, or is too old to have any.
+	question.Toolset = c.Endpoint.MCP
+	_, err := adminapi.Explain.Call(ctx, operator, question)
+	if refusal, refused := errors.AsType[*adminapi.Error](err); refused && refusal.Status == http.StatusBadRequest {
 		return undeclared(c.Endpoint.MCP)
 	}
 	return nil

@@ -28,7 +28,7 @@ import (
 // session can be ended, and its servers with it, when the command exits.
 var terminalClient = &upstream.Client{Version: mcpwire.LegacyVersion, Info: jsontext.Value(`{"name":"fentaris","version":"1"}`)}
 
-// Endpoint is an MCP route of a gateway. The zero value is all servers, placed as the catalog says.
+// Endpoint is an MCP route of a gateway. Its MCP may name a toolset. The zero value is all servers, placed as the catalog says.
 type Endpoint struct{ MCP, Target, Device string }
 
 // Path is the endpoint's address below the gateway's origin.
@@ -140,8 +140,8 @@ func (progressPeer) Ask(context.Context, string, jsontext.Value) (upstream.Reply
 	return upstream.Reply{}, errors.New("`fentaris call` answers no questions")
 }
 
-// ErrUnknownMCP means that the caller cannot use the endpoint's MCP.
-var ErrUnknownMCP = errors.New("is no MCP of this gateway, or no policy allows you to use it")
+// ErrUnknownMCP means that the caller cannot use the endpoint's MCP or toolset.
+var ErrUnknownMCP = errors.New("is no MCP or toolset of this gateway, or no policy allows you to use it")
 
 // opensSession reports whether a request is a greeting, to which 404 can mean neither a lost session nor an unknown method.
 func opensSession(request *http.Request) bool {
