@@ -1,93 +1,22 @@
-// Package search ranks tools against a query, and learns from the calls that follow searches. It does no I/O.
+// Package search ranks tools against a query, and learns from the calls that follow searches. It needs no model, does no
+// I/O and reads no clock. docs/ranking.md describes the method.
+//
+// An Index holds one server's list, and a Corpus what one caller may see of several. Every statistic is taken from the
+// corpus as it is searched, so a tool outside it has no effect on a result.
 package search
 
 import (
 	"cmp"
-	"hash/fnv"
-	"maps"
 	"math"
+	"math/bits"
 	"slices"
 	"strings"
 	"sync"
-	"unicode"
-
-	"github.com/blevesearch/snowballstem"
-	"github.com/blevesearch/snowballstem/english"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Server is an MCP's name and the operator's description of it.
-type Server struct{ Name, Description string }
-
-// Tool is what can be searched of a tool. Name is the server's own.
-type Tool struct {
-	Name, Title, Description string
-	InputSchema              jsontext.Value
-	Examples                 []string
-}
-
-// ToolID names a tool across lists.
-type ToolID struct{ MCP, Name string }
-
-func terms(text string) []uint32 {
-	var out []uint32
-	for _, word := range strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
-		env := snowballstem.NewEnv(word)
-		english.Stem(env)
-		h := fnv.New32a()
-		_, _ = h.Write([]byte(env.Current()))
-		out = append(out, h.Sum32())
-	}
-	return out
-}
-
-// Query is a parsed search.
-type Query struct{ terms []uint32 }
-
-// Parse reads a query.
-func Parse(text string) Query {
-	t := terms(text)
-	t = t[:min(len(t), 64)]
-	slices.Sort(t)
-	return Query{slices.Compact(t)}
-}
-
-// Empty reports whether the query has nothing to search for.
-func (q Query) Empty() bool { return len(q.terms) == 0 }
-
-// Index holds one list of one server. It is immutable.
-type Index struct {
-	server  string
-	names   []string
-	counts  []map[uint32]float64
-	lengths []float64
-}
-
-// NewIndex indexes a server's tools.
-func NewIndex(server Server, tools []Tool) *Index {
-	x := &Index{server: server.Name}
-	for _, tool := range tools {
-		all := terms(strings.Join(append([]string{server.Name, server.Description, tool.Name, tool.Title, tool.Description}, tool.Examples...), " "))
-		counts := map[uint32]float64{}
-		for _, t := range all {
-			counts[t]++
-		}
-		x.names, x.counts, x.lengths = append(x.names, tool.Name), append(x.counts, counts), append(x.lengths, float64(len(all)))
-	}
-	return x
-}
-
-// Part is what one caller may see of an index: the ascending positions of its tools.
-type Part struct {
-	Index *Index
-	Tools []int
-}
-
-// Corpus is all that one caller may see. It is immutable.
-type Corpus struct{ parts []Part }
-
-// NewCorpus joins parts.
-func NewCorpus(parts []Part) *Corpus { return &Corpus{parts} }
+// serverShare is the part of a tool's score that its server earns as a whole: a task's words spread over the tools of
+// the server that suits it.
+const serverShare = 0.3
 
 // Options narrow and inform a search.
 type Options struct {
@@ -99,100 +28,180 @@ type Options struct {
 // Hit is a position among the corpus's parts, and one in the list from which that part's index was made.
 type Hit struct{ Part, Tool int }
 
-// Search returns the tools that match, best first.
+// Search returns at most o.Limit tools that match, best first. Tools that tie keep the corpus's order.
 func (c *Corpus) Search(q Query, o Options) []Hit {
-	var n, length float64
-	holders := map[uint32]float64{}
+	if o.Limit <= 0 {
+		return nil
+	}
+	s := searches.Get().(*search)
+	defer searches.Put(s)
+	s.reset(c, q)
+	o.Learned.recall(s, c, q)
+	s.find(c, q)
+	s.score(c, q)
+	if len(s.learned) == 0 {
+		return s.best(c, q, o.Server, o.Limit)
+	}
+	described := s.best(c, q, o.Server, 1)
+	s.addLessons(q)
+	hits := s.best(c, q, o.Server, o.Limit)
+	// Tools that are in use would crowd out one that is not, which could then never be found, called and taught.
+	if len(described) > 0 && len(hits) > keptPlace && !slices.Contains(hits[:keptPlace+1], described[0]) {
+		rest := slices.DeleteFunc(slices.Clone(hits), func(h Hit) bool { return h == described[0] })
+		hits = slices.Insert(rest, keptPlace, described[0])[:len(hits)]
+	}
+	return hits
+}
+
+// keptPlace is the lowest position to which lessons can push the tool whose text matches best.
+const keptPlace = 2
+
+// search is the working memory of one search.
+type search struct {
+	tools   []standing // by a tool's number in the corpus
+	learned []learned  // the same, or empty without lessons
+	votes   []vote
+
+	// These go by the position of a term in the query.
+	holders []int32 // how many tools hold it
+	weights []float32
+
+	spreads [maxWords]float32 // by word: over how many tools lessons scatter it, or 0
+	runs    []run
+	ends    []int // where each part's runs end
+}
+
+var searches = sync.Pool{New: func() any { return new(search) }}
+
+// standing is how one tool answers the query.
+type standing struct {
+	words wordSet // those that it holds
+	score float32
+	// So many of the pieces of one word have been found in it.
+	word, pieces uint8
+}
+
+// run is the postings of one term of the query in one part.
+type run struct{ term, from, to uint32 }
+
+func zeroed[T any](s []T, n int) []T {
+	s = slices.Grow(s[:0], n)[:n]
+	clear(s)
+	return s
+}
+
+func (s *search) reset(c *Corpus, q Query) {
+	s.tools, s.holders, s.weights = zeroed(s.tools, c.listed), zeroed(s.holders, len(q.terms)), zeroed(s.weights, len(q.terms))
+	s.learned, s.runs, s.ends = s.learned[:0], s.runs[:0], s.ends[:0]
+	clear(s.spreads[:])
+}
+
+// find looks the query's terms up in every part, and counts the tools that hold each.
+func (s *search) find(c *Corpus, q Query) {
 	for _, p := range c.parts {
-		for _, i := range p.Tools {
-			n, length = n+1, length+p.Index.lengths[i]
-			for _, t := range q.terms {
-				holders[t] += min(1, p.Index.counts[i][t])
+		first := len(s.runs)
+		s.runs = p.index.postings.find(s.runs, q.terms)
+		for _, r := range s.runs[first:] {
+			s.holders[r.term] += int32(r.to - r.from)
+			if !p.partial {
+				continue
 			}
+			for _, posting := range p.index.postings.all[r.from:r.to] {
+				if !c.shows(p.first + posting.tool()) {
+					s.holders[r.term]--
+				}
+			}
+		}
+		s.ends = append(s.ends, len(s.runs))
+	}
+}
+
+// score is BM25F over words and their pieces, for each tool and for its server.
+func (s *search) score(c *Corpus, q Query) {
+	for i, t := range q.terms {
+		weight := float64(t.weight) * c.rarity(int(s.holders[i]))
+		// A word with which people ask for all kinds of tools says little, however rare it is in descriptions.
+		if spread := s.spreads[t.word]; spread > 1 {
+			weight *= math.Pow(float64(spread), -spreadDiscount)
+		}
+		s.weights[i] = float32(weight / fullStrength)
+	}
+	from := 0
+	for i, p := range c.parts {
+		tools, server := s.tools[p.first:p.first+len(p.index.tools)], float32(0)
+		for _, r := range s.runs[from:s.ends[i]] {
+			t, weight, strongest := &q.terms[r.term], s.weights[r.term], float32(0)
+			for _, posting := range p.index.postings.all[r.from:r.to] {
+				if p.partial && !c.shows(p.first+posting.tool()) {
+					continue
+				}
+				tool, strength := &tools[posting.tool()], posting.strength()
+				tool.score += weight * strength
+				if strength > strongest {
+					strongest = strength
+				}
+				if tool.word != t.word {
+					tool.word, tool.pieces = t.word, 0
+				}
+				if tool.pieces += t.pieces; tool.pieces >= t.enough {
+					tool.words |= 1 << (t.word % maxWords)
+				}
+			}
+			server += weight * strongest
+		}
+		for j := range tools {
+			tools[j].score += serverShare * (server - tools[j].score)
+		}
+		from = s.ends[i]
+	}
+}
+
+// best picks the hits. A tool matches if it is named, or holds a word of the query that is no stop word.
+func (s *search) best(c *Corpus, q Query, server string, limit int) []Hit {
+	type candidate struct {
+		Hit
+		score float32
+	}
+	var top []candidate
+	for i, p := range c.parts {
+		if server != "" && server != p.index.server {
+			continue
+		}
+		short := p.index.unqualified(q.text)
+		for j, tool := range s.tools[p.first : p.first+len(p.index.tools)] {
+			switch name := p.index.tools[j].name; {
+			case !c.shows(p.first + j):
+				continue
+			case name == q.text || name == short && short != "":
+				tool.score += 2 * namedBonus
+			case sameName(name, q.text) || sameName(name, short):
+				tool.score += namedBonus
+			case tool.words&q.telling == 0:
+				continue
+			}
+			if len(top) == limit {
+				if tool.score <= top[len(top)-1].score {
+					continue
+				}
+				top = top[:len(top)-1]
+			}
+			at, _ := slices.BinarySearchFunc(top, tool.score, func(c candidate, score float32) int { return cmp.Or(cmp.Compare(score, c.score), -1) })
+			top = slices.Insert(top, at, candidate{Hit{i, j}, tool.score})
 		}
 	}
 	var hits []Hit
-	scores := map[Hit]float64{}
-	for at, p := range c.parts {
-		if o.Server != "" && o.Server != p.Index.server {
-			continue
-		}
-		for _, i := range p.Tools {
-			score := 0.0
-			for _, t := range q.terms {
-				tf := p.Index.counts[i][t] + o.Learned.count(ToolID{p.Index.server, p.Index.names[i]}, t)
-				score += math.Log(1+(n-holders[t]+0.5)/(holders[t]+0.5)) * tf / (tf + 0.3 + 0.9*p.Index.lengths[i]*n/length)
-			}
-			if score > 0 {
-				hits, scores[Hit{at, i}] = append(hits, Hit{at, i}), score
-			}
-		}
+	for _, c := range top {
+		hits = append(hits, c.Hit)
 	}
-	slices.SortStableFunc(hits, func(a, b Hit) int { return cmp.Compare(scores[b], scores[a]) })
-	return hits[:min(len(hits), max(o.Limit, 0))]
+	return hits
 }
 
-// Lessons is what one person taught one toolset.
-type Lessons struct {
-	Counts map[string]map[uint32]float64 `json:"draft,omitempty"`
-}
+// namedBonus is more than any query can earn otherwise.
+const namedBonus = 1 << 16
 
-func (l *Lessons) add(tool string, term uint32, n float64) {
-	if l.Counts == nil {
-		l.Counts = map[string]map[uint32]float64{}
-	}
-	if l.Counts[tool] == nil {
-		l.Counts[tool] = map[uint32]float64{}
-	}
-	l.Counts[tool][term] += n
-}
+func sameName(a, b string) bool { return len(a) == len(b) && a != "" && strings.EqualFold(a, b) }
 
-// Teach records that a search led to a call of tool; missed says that it did not show the tool.
-func (l *Lessons) Teach(q Query, tool ToolID, missed bool) {
-	for _, t := range q.terms {
-		l.add(tool.MCP+"__"+tool.Name, t, 1)
-		if missed {
-			l.add(tool.MCP+"__"+tool.Name, t, 1)
-		}
-	}
-}
+// wordSet holds words by their position in the query.
+type wordSet uint64
 
-// Add merges newer lessons into l.
-func (l *Lessons) Add(more *Lessons) {
-	for tool, counts := range maps.All(more.Counts) {
-		for t, n := range counts {
-			l.add(tool, t, n)
-		}
-	}
-}
-
-// Memory holds everyone's lessons for one toolset. It is safe for concurrent use.
-type Memory struct{ people sync.Map }
-
-// Set replaces a person's lessons with a copy of l; nil removes them.
-func (m *Memory) Set(user string, l *Lessons) {
-	if l == nil {
-		m.people.Delete(user)
-		return
-	}
-	own := new(Lessons)
-	own.Add(l)
-	m.people.Store(user, own)
-}
-
-// For returns what counts for one person's searches.
-func (m *Memory) For(user string) Advice {
-	own, _ := m.people.Load(user)
-	l, _ := own.(*Lessons)
-	return Advice{l}
-}
-
-// Advice is a memory as one person sees it. The zero value advises nothing.
-type Advice struct{ own *Lessons }
-
-func (a Advice) count(tool ToolID, term uint32) float64 {
-	if a.own == nil {
-		return 0
-	}
-	return a.own.Counts[tool.MCP+"__"+tool.Name][term]
-}
+func (w wordSet) count() int { return bits.OnesCount64(uint64(w)) }
