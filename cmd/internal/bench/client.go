@@ -24,6 +24,7 @@ type session struct {
 	client *http.Client
 	id     string
 	answer bytes.Buffer
+	read   int // the bytes of all answers
 }
 
 func openSession(ctx context.Context, to subject) (*session, error) {
@@ -60,7 +61,8 @@ func (s *session) post(ctx context.Context, body []byte, notification bool) erro
 		s.id = response.Header.Get("Mcp-Session-Id")
 	}
 	s.answer.Reset()
-	if _, err = s.answer.ReadFrom(response.Body); err == nil && response.StatusCode >= http.StatusMultipleChoices {
+	_, err = s.answer.ReadFrom(response.Body)
+	if s.read += s.answer.Len(); err == nil && response.StatusCode >= http.StatusMultipleChoices {
 		err = fmt.Errorf("%s answered %s: %.300s", s.name, response.Status, &s.answer)
 	}
 	return err

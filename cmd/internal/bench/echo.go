@@ -72,9 +72,12 @@ func appendEcho(out []byte, request mcpwire.Message, tools string) []byte {
 	return append(out, "}\n"...)
 }
 
-// textFor returns the argument "text", or if that is a number, a text of so many bytes.
+// textFor returns the argument "text", or if that is a number, a text of so many bytes. Without it, it says that it is done.
 func textFor(arguments []byte) []byte {
 	text := mcpwire.Get(arguments, "text")
+	if text == nil {
+		return []byte(`"Done."`)
+	}
 	if text.Kind() != '0' {
 		return text
 	}

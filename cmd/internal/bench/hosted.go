@@ -47,17 +47,24 @@ func serveHosted([]string) error {
 		return fmt.Sprintf(`{"token_type":"Bearer","expires_in":3600,"access_token":%q,"refresh_token":%q}`, randomText(accessTokenBytes), randomText(refreshTokenBytes))
 	})
 	mux.HandleFunc("POST /mcp", func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body) // Half a message does not parse.
-		switch request, err := mcpwire.Parse(body); {
-		case r.Header.Get("Authorization") == "":
+		if r.Header.Get("Authorization") == "" {
 			w.WriteHeader(http.StatusUnauthorized)
-		case err != nil || !request.IsRequest():
-			w.WriteHeader(http.StatusAccepted)
-		default:
-			w.Header().Set("Content-Type", "application/json")
-			_, _ = w.Write(appendEcho(nil, request, tools)) // The gateway has gone.
+			return
 		}
+		answerEcho(w, r, tools)
 	})
 	fmt.Println(origin + "/mcp")
 	return http.Serve(listener, mux)
+}
+
+// answerEcho is the echo server's side of one POST.
+func answerEcho(w http.ResponseWriter, r *http.Request, tools string) {
+	body, _ := io.ReadAll(r.Body) // Half a message does not parse.
+	request, err := mcpwire.Parse(body)
+	if err != nil || !request.IsRequest() {
+		w.WriteHeader(http.StatusAccepted)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(appendEcho(nil, request, tools)) // The gateway has gone.
 }

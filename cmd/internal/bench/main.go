@@ -1,8 +1,9 @@
 // Command bench measures a freshly built Fentaris over loopback, and prints Markdown tables. Run it from the checkout:
 //
 //	bench [relay|token|accounts|list|idle|flood|scale] [flags]
+//	bench search --data PATH
 //
-// With no argument it runs them all. It also runs itself as the servers and as the two baseline bridges.
+// With no argument it runs all but search. It also runs itself as the servers and as the two baseline bridges.
 package main
 
 import (
@@ -39,9 +40,9 @@ func run(args []string) error {
 		if role := roles[args[0]]; role != nil {
 			return role(args[1:])
 		}
-		chosen = slices.DeleteFunc(slices.Clone(measurements), func(m measurement) bool { return m.name != args[0] })
+		chosen = slices.DeleteFunc(append(slices.Clone(measurements), measurement{"search", search}), func(m measurement) bool { return m.name != args[0] })
 		if args = args[1:]; len(chosen) == 0 {
-			return errors.New("use `bench [relay|token|accounts|list|idle|flood|scale]`")
+			return errors.New("use `bench [relay|token|accounts|list|idle|flood|scale|search]`")
 		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -51,9 +52,9 @@ func run(args []string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "fentaris")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/fentaris/fentaris-go/cmd/fentaris").CombinedOutput(); err != nil {
-		return fmt.Errorf("build the gateway: %w\n%s", err, output)
+	binary, err := buildGateway(ctx, dir)
+	if err != nil {
+		return err
 	}
 	for _, m := range chosen {
 		if err := m.run(ctx, binary, args); err != nil {
@@ -62,4 +63,12 @@ func run(args []string) error {
 		fmt.Println()
 	}
 	return nil
+}
+
+func buildGateway(ctx context.Context, dir string) (string, error) {
+	binary := filepath.Join(dir, "fentaris")
+	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/fentaris/fentaris-go/cmd/fentaris").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build the gateway: %w\n%s", err, output)
+	}
+	return binary, nil
 }
