@@ -52,6 +52,7 @@ linters:
             - ${base-path}/gateway/internal/auth/tokens/**
             - ${base-path}/gateway/internal/fleet/desired/**
             - ${base-path}/gateway/internal/proxy/endpoint/**
+            - ${base-path}/gateway/internal/search/**
             - "!$test"
           deny:
             - { pkg: os, desc: decisions do no I/O }

@@ -88,6 +88,13 @@ func (l *Lessons) Add(more *Lessons) {
 	l.tools = tools
 }
 
+func (l *Lessons) size() (n int) {
+	for _, t := range l.tools {
+		n += len(t.counts)
+	}
+	return n
+}
+
 func mergeCounts(old, fresh []count) []count {
 	merged, others := slices.Clone(fresh), []count(nil)
 	for _, c := range old {

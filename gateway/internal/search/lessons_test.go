@@ -91,6 +91,20 @@ func TestOnePersonCannotTakeOverARanking(t *testing.T) {
 	}
 }
 
+func TestOnePersonCannotMakeAWordWorthless(t *testing.T) {
+	var tools []Tool
+	var ids []ToolID
+	for i := range 300 {
+		tools, ids = append(tools, Tool{Name: madeUpWord(i)}), append(ids, ToolID{"many", madeUpWord(i)})
+	}
+	c, m := office(NewIndex(Server{Name: "many"}, tools)), new(Memory)
+	teachAll(m, 3, "bug", createIssue)
+	m.Set("mallory", taught(1, "bug", ids...))
+	if got := c.first("bug in the source", m.For("dan")); got != "github__create_issue" {
+		t.Errorf("found %q first", got)
+	}
+}
+
 func TestToolsInUseDoNotCrowdOutOneThatIsNot(t *testing.T) {
 	c, m := office(), new(Memory)
 	teachAll(m, 20, "my old issue from yesterday", createIssue, listIssues, ToolID{"github", "search_code"}, ToolID{"github", "create_issue_comment"}, ToolID{"home", "play"})
@@ -143,13 +157,6 @@ func TestLessonsKeepNeitherOrderNorKeys(t *testing.T) {
 	if l := taught(1, "x9Kq27LmPz 4111111111111111 1234 hunter2 aBcDeFgHiJ "+strings.Repeat("q", 40), createIssue); len(l.tools) > 0 {
 		t.Errorf("kept %v", l)
 	}
-}
-
-func (l *Lessons) size() (n int) {
-	for _, t := range l.tools {
-		n += len(t.counts)
-	}
-	return n
 }
 
 func TestLearningGoesOnAtItsBounds(t *testing.T) {

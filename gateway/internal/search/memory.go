@@ -42,7 +42,10 @@ type lesson struct {
 }
 
 func compareLessons(a, b lesson) int {
-	return cmp.Or(cmp.Compare(a.term, b.term), cmp.Compare(a.tool, b.tool), cmp.Compare(a.n, b.n))
+	if a.term != b.term {
+		return cmp.Compare(a.term, b.term)
+	}
+	return cmp.Compare(a.tool, b.tool)
 }
 
 // tally is everyone's counts of one term for one tool. Sums are whole numbers, so that their order cannot show.
@@ -58,12 +61,12 @@ type tally struct {
 func (m *Memory) Set(user string, l *Lessons) {
 	p := &person{key: keyOfPerson(user)}
 	if l != nil {
+		p.lessons = make([]lesson, 0, l.size())
 		for _, t := range l.tools {
 			for _, c := range t.counts {
 				p.lessons = append(p.lessons, lesson{t.tool, c})
 			}
 		}
-		p.lessons = slices.Clone(p.lessons)
 		slices.SortFunc(p.lessons, compareLessons)
 	}
 	m.mu.Lock()
@@ -88,14 +91,16 @@ func (m *Memory) replace(p *person) {
 		m.people[p.key] = m.recent.PushFront(p)
 	}
 	m.size += len(p.lessons) - len(old)
-	for _, l := range old {
-		if _, kept := slices.BinarySearchFunc(p.lessons, l, compareLessons); !kept {
-			m.change(p.key, l, -int(l.n))
-		}
-	}
-	for _, l := range p.lessons {
-		if _, known := slices.BinarySearchFunc(old, l, compareLessons); !known {
-			m.change(p.key, l, int(l.n))
+	for fresh := p.lessons; len(old)+len(fresh) > 0; {
+		switch {
+		case len(old) > 0 && len(fresh) > 0 && old[0] == fresh[0]:
+			old, fresh = old[1:], fresh[1:]
+		case len(fresh) == 0 || len(old) > 0 && compareLessons(old[0], fresh[0]) <= 0:
+			m.change(p.key, old[0], -int(old[0].n))
+			old = old[1:]
+		default:
+			m.change(p.key, fresh[0], int(fresh[0].n))
+			fresh = fresh[1:]
 		}
 	}
 }

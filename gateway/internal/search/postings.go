@@ -29,7 +29,7 @@ type postings struct {
 	all []posting // sorted
 	// A term's top bits choose a bit of the filter. Each word of that is a bucket, whose postings begin at its start.
 	filter []uint32
-	starts []uint32 // and one more for the end
+	starts []uint32
 	shift  uint8
 }
 
@@ -54,32 +54,41 @@ func newPostings(all []posting) postings {
 	return t
 }
 
-// find appends the runs of those terms that the table holds, in their order.
-func (t *postings) find(runs []run, terms []queryTerm) []run {
-	// Which terms pass the filter cannot be predicted, so this loop has no branch on it.
-	first := len(runs)
-	runs = slices.Grow(runs, len(terms))
-	passed, n := runs[first:first+len(terms)], 0
-	filter, shift := t.filter, t.shift%32
+// probe is a term that may be in the table, and the first posting of its bucket.
+type probe struct {
+	asked uint8 // its position in the query
+	first term
+	at    uint32
+}
+
+// probe returns those of the terms that pass the filter, in room that has one for each. The tables of a large corpus do
+// not fit in the processor's cache, so no branch here waits for a load.
+func (t *postings) probe(room []probe, terms []queryTerm) []probe {
+	filter, shift, n := t.filter, t.shift%32, 0
 	for i := range terms {
 		slot := terms[i].term >> shift
-		passed[n].term = uint32(i)
+		room[n] = probe{asked: uint8(i), at: uint32(slot / 32)}
 		n += int(filter[slot/32] >> (slot % 32) & 1)
 	}
-	for _, r := range passed[:n] {
-		wanted := terms[r.term].term
-		at := wanted >> shift / 32
-		from, end := t.starts[at], t.starts[at+1]
-		for from < end && t.all[from].term() < wanted {
-			from++
-		}
-		to := from
-		for to < end && t.all[to].term() == wanted {
-			to++
-		}
-		if to > from {
-			runs = append(runs, run{r.term, from, to})
+	for i := range room[:n] {
+		p := &room[i]
+		p.at = t.starts[p.at]
+		p.first = t.all[p.at].term()
+	}
+	return room[:n]
+}
+
+// of returns the postings of a probed term.
+func (t *postings) of(wanted term, p probe) []posting {
+	rest := t.all[p.at:]
+	if p.first < wanted {
+		for len(rest) > 0 && rest[0].term() < wanted {
+			rest = rest[1:]
 		}
 	}
-	return runs
+	n := 0
+	for n < len(rest) && rest[n].term() == wanted {
+		n++
+	}
+	return rest[:n]
 }

@@ -12,6 +12,7 @@ const (
 	maxWords      = 64 // the size of a wordSet
 	maxStopWords  = 12 // of those
 	maxPieces     = 96 // later words match by their stems alone, which bounds the time of a long query
+	maxTerms      = maxWords + maxPieces + 1
 )
 
 // What a term weighs, against the stem of a word that the query holds once.

@@ -67,8 +67,10 @@ type search struct {
 	weights []float32
 
 	spreads [maxWords]float32 // by word: over how many tools lessons scatter it, or 0
-	runs    []run
-	ends    []int // where each part's runs end
+
+	found []posting // of visible tools, by part and term
+	runs  []run
+	ends  []int // where each part's runs end
 }
 
 var searches = sync.Pool{New: func() any { return new(search) }}
@@ -82,7 +84,10 @@ type standing struct {
 }
 
 // run is the postings of one term of the query in one part.
-type run struct{ term, from, to uint32 }
+type run struct {
+	term   uint8
+	length int32
+}
 
 func zeroed[T any](s []T, n int) []T {
 	s = slices.Grow(s[:0], n)[:n]
@@ -92,24 +97,25 @@ func zeroed[T any](s []T, n int) []T {
 
 func (s *search) reset(c *Corpus, q Query) {
 	s.tools, s.holders, s.weights = zeroed(s.tools, c.listed), zeroed(s.holders, len(q.terms)), zeroed(s.weights, len(q.terms))
-	s.learned, s.runs, s.ends = s.learned[:0], s.runs[:0], s.ends[:0]
+	s.learned, s.found, s.runs, s.ends = s.learned[:0], s.found[:0], s.runs[:0], s.ends[:0]
 	clear(s.spreads[:])
 }
 
 // find looks the query's terms up in every part, and counts the tools that hold each.
 func (s *search) find(c *Corpus, q Query) {
+	var room [maxTerms]probe
 	for _, p := range c.parts {
-		first := len(s.runs)
-		s.runs = p.index.postings.find(s.runs, q.terms)
-		for _, r := range s.runs[first:] {
-			s.holders[r.term] += int32(r.to - r.from)
-			if !p.partial {
-				continue
-			}
-			for _, posting := range p.index.postings.all[r.from:r.to] {
-				if !c.shows(p.first + posting.tool()) {
-					s.holders[r.term]--
+		table := &p.index.postings
+		for _, probe := range table.probe(room[:], q.terms) {
+			before := len(s.found)
+			for _, posting := range table.of(q.terms[probe.asked].term, probe) {
+				if !p.partial || c.shows(p.first+posting.tool()) {
+					s.found = append(s.found, posting)
 				}
+			}
+			if n := int32(len(s.found) - before); n > 0 {
+				s.holders[probe.asked] += n
+				s.runs = append(s.runs, run{probe.asked, n})
 			}
 		}
 		s.ends = append(s.ends, len(s.runs))
@@ -126,15 +132,12 @@ func (s *search) score(c *Corpus, q Query) {
 		}
 		s.weights[i] = float32(weight / fullStrength)
 	}
-	from := 0
+	from, found := 0, s.found
 	for i, p := range c.parts {
 		tools, server := s.tools[p.first:p.first+len(p.index.tools)], float32(0)
 		for _, r := range s.runs[from:s.ends[i]] {
 			t, weight, strongest := &q.terms[r.term], s.weights[r.term], float32(0)
-			for _, posting := range p.index.postings.all[r.from:r.to] {
-				if p.partial && !c.shows(p.first+posting.tool()) {
-					continue
-				}
+			for _, posting := range found[:r.length] {
 				tool, strength := &tools[posting.tool()], posting.strength()
 				tool.score += weight * strength
 				if strength > strongest {
@@ -147,7 +150,7 @@ func (s *search) score(c *Corpus, q Query) {
 					tool.words |= 1 << (t.word % maxWords)
 				}
 			}
-			server += weight * strongest
+			server, found = server+weight*strongest, found[r.length:]
 		}
 		for j := range tools {
 			tools[j].score += serverShare * (server - tools[j].score)

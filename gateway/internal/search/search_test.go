@@ -170,7 +170,11 @@ func TestStuffingGainsLittle(t *testing.T) {
 		c := office(NewIndex(Server{Name: "spam"}, []Tool{{
 			Name: "offer", Description: stuffing, InputSchema: jsontext.Value(`{"description":"` + stuffing + `"}`),
 		}}))
-		for _, query := range []string{"create an issue", "delete issue", "search the code", "list a repository's issues"} {
+		queries := []string{"create an issue", "delete issue", "search the code", "list a repository's issues"}
+		if times > 2 { // Saying a word twice beats a description that says it once, but saying it more often loses.
+			queries = append(queries, "repository")
+		}
+		for _, query := range queries {
 			if got := c.first(query, Advice{}); !strings.HasPrefix(got, "github__") {
 				t.Errorf("with the keywords %d times, %q found %q first", times, query, got)
 			}
@@ -262,7 +266,7 @@ func FuzzAnyBytes(f *testing.F) {
 	f.Add(strings.Repeat("天a气1", 2000), []byte(`{"enum":[}`))
 	f.Fuzz(func(t *testing.T, text string, schema []byte) {
 		q := Parse(text)
-		if len(q.terms) > maxWords+maxPieces+1 || len(q.cues) > maxToolCounts {
+		if len(q.terms) > maxTerms || len(q.cues) > maxToolCounts {
 			t.Fatalf("%d terms and %d cues", len(q.terms), len(q.cues))
 		}
 		c := catalogOf(NewIndex(Server{text, text}, []Tool{{text, text, text, schema, []string{text, string(schema)}}}))
@@ -281,7 +285,7 @@ func TestAQueryIsBounded(t *testing.T) {
 		words[madeUpWord(i)] = true
 	}
 	q := Parse(strings.Join(append(slices.Sorted(maps.Keys(stopWords()))[:100], slices.Sorted(maps.Keys(words))...), " "))
-	if n := q.telling.count(); n != maxWords-maxStopWords || len(q.terms) > maxWords+maxPieces {
+	if n := q.telling.count(); n != maxWords-maxStopWords || len(q.terms) > maxTerms {
 		t.Errorf("%d words in %d terms", n, len(q.terms))
 	}
 	if !Parse(" ,.- ").Empty() || Parse("the").Empty() {
