@@ -215,7 +215,11 @@ func (g *daemon) on(t testing.TB) *daemon {
 // answerAs calls a tool and gives a name to the one question that it asks.
 func (c *bareClient) answerAs(name, tool string) jsontext.Value {
 	c.t.Helper()
-	params := fmt.Sprintf(`{"name":%q}`, tool)
+	return c.answerCall(name, fmt.Sprintf(`{"name":%q}`, tool))
+}
+
+func (c *bareClient) answerCall(name, params string) jsontext.Value {
+	c.t.Helper()
 	if c.stateless {
 		return c.result("tools/call", continuation(params, c.result("tools/call", params), name))
 	}
