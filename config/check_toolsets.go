@@ -45,10 +45,11 @@ func (c *checker) checkToolsets() {
 		case !slices.ContainsFunc(people(), func(subject catalog.Subject) bool { return c.reachesWithin(subject, name, mcps) }):
 			c.warn(toolset.Pos, fmt.Sprintf("No one can use toolset %q", name),
 				"A toolset grants nothing, and no policy allows anyone what it includes. Allow some of that, or include something that is allowed.")
-		case toolset.Search == nil:
-			c.checkLength(name, mcps, people())
-		default:
+		case toolset.Search != nil:
 			c.checkAlways(toolset)
+			fallthrough
+		default:
+			c.checkLength(name, mcps, people())
 		}
 	}
 }
@@ -142,29 +143,35 @@ func (c *checker) reachesWithin(subject catalog.Subject, toolset string, mcps []
 
 // checkLength counts only the tools that are sure to be listed: the lock does not say which are read-only.
 func (c *checker) checkLength(toolset string, mcps []string, people []catalog.Subject) {
-	locked := 0
+	search, locked, advice := c.Catalog.Toolsets[toolset].Search, 0, "Add search {}, or include less."
+	if search != nil {
+		advice = "Put less in always."
+	}
 	for _, mcp := range mcps {
 		locked += len(c.Catalog.Lock[mcp].Tools)
 	}
 	for _, subject := range people {
-		if locked <= maxListedTools || !c.spend(len(mcps)) {
+		if locked+3 <= maxListedTools || search != nil && len(search.Always) == 0 || !c.spend(len(mcps)) {
 			return
 		}
 		view, listed := c.set.For(subject).Within(toolset), 0
+		if search != nil {
+			listed = 3
+		}
 		for _, mcp := range mcps {
 			tools := c.Catalog.Lock[mcp].Tools
 			if !view.Reaches(mcp) || !c.spend(len(tools)) {
 				continue
 			}
 			for tool := range tools {
-				if view.Visible(mcp, policy.Tool, tool) && !view.OnlyIfReadOnly(mcp, tool) {
+				if view.Visible(mcp, policy.Tool, tool) && !view.OnlyIfReadOnly(mcp, tool) && search.Lists(mcp, tool) {
 					listed++
 				}
 			}
 		}
 		if listed > maxListedTools {
 			c.warn(c.Catalog.Toolsets[toolset].Pos, fmt.Sprintf("Toolset %q lists more than %d tools", toolset, maxListedTools),
-				"By the lock file, it lists at least %d to %s, and some clients refuse so many. Add search {}, or include less.", listed, describeSubject(subject))
+				"By the lock file, it lists at least %d to %s, and some clients refuse so many. %s", listed, describeSubject(subject), advice)
 			return
 		}
 	}

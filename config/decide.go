@@ -61,9 +61,14 @@ func decide(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Que
 	if call.Arguments.Kind() == 'n' {
 		call.Arguments = nil
 	}
-	if err != nil || !strings.Contains(call.Name, "__") || call.Arguments != nil && call.Arguments.Kind() != '{' {
+	if err != nil || call.Name == "" || catalog.IsSearchTool(call.Name) || call.Arguments != nil && call.Arguments.Kind() != '{' {
 		return verdict{Decision: policy.Decision{Effect: catalog.Deny}, code: fault.InvalidArguments, mistaken: true,
 			reason: q.Tool + ` takes a tool's full name and its arguments, as in {"name": "files__read_file", "arguments": {"path": "notes.md"}}.`}
+	}
+	if !strings.Contains(call.Name, "__") {
+		v := absent("%q is no tool's full name, which is MCP__NAME.", call.Name)
+		v.code = fault.UnknownTool
+		return v
 	}
 	onlyReads := q.Tool == catalog.CallReadOnlyTool
 	q.Tool, q.Args = call.Name, call.Arguments
@@ -75,7 +80,7 @@ func decide(cat *catalog.Catalog, set *policy.Set, table *placement.Table, q Que
 func decideSearch(cat *catalog.Catalog, rights *policy.View, toolset string) verdict {
 	v := verdict{Decision: policy.Decision{Effect: catalog.Allow, Work: len(cat.MCPs)},
 		reason: fmt.Sprintf("It is the gateway's own tool, for anyone who could be allowed something in toolset %q.", toolset)}
-	if len(rights.MCPs()) == 0 {
+	if !rights.ReachesAny() {
 		v.Effect, v.Hidden, v.reason = catalog.Deny, true, fmt.Sprintf("No rule allows anything that toolset %q includes.", toolset)
 	}
 	return v

@@ -84,6 +84,7 @@ func TestToolsetsAndToolBlocksAreHeldAgainstTheLock(t *testing.T) {
 	wantOnly(t, compileLocked(t, "", leads+toolset(`include "big" { tools = ["serch_code"] }`)), Warning, "case.hcl:6", `Did you mean "search_code"?`)
 	wantOnly(t, compileLocked(t, "", leads+toolset("include \"big\" {}\nsearch { always = [\"big__serch_code\"] }")), Warning, "in always", `Did you mean "search_code"?`)
 	wantOnly(t, compileLocked(t, "", leads+toolset(`include "*" { tools = ["get_*"] }`)), Warning, "more than 128 tools", "at least 129", "alice", "search {}")
+	wantOnly(t, compileLocked(t, "", leads+toolset("include \"big\" {}\nsearch { always = [\"big__get_*\"] }")), Warning, "at least 132", "less in always")
 	for _, quiet := range []string{
 		leads + toolset("include \"big\" {}\nsearch { always = [\"big__search_*\", \"*__log\"] }\ninclude \"git\" {}"),
 		leads + toolset(`include "big" { read_only = true }`),

@@ -54,6 +54,11 @@ type Search struct {
 	Learn  bool     `json:"learn,omitzero"`
 }
 
+// Lists reports whether a toolset lists a tool that it has. One with no Search lists them all.
+func (s *Search) Lists(mcp, tool string) bool {
+	return s == nil || slices.ContainsFunc(s.Always, func(always string) bool { return glob.Match(always, mcp+"__"+tool) })
+}
+
 // Tool is what an operator says of a server's tools.
 type Tool struct {
 	// Description replaces the server's.

@@ -126,11 +126,22 @@ func Compile(cat *catalog.Catalog) (*Set, error) {
 }
 
 func (s *Set) expandLabels() map[string][]string {
+	var labels glob.Index[string]
+	for _, policy := range s.catalog.Policies {
+		for _, rule := range policy.Rules {
+			*labels.At(rule.MCP) = rule.MCP
+		}
+	}
+	for _, toolset := range s.catalog.Toolsets {
+		for _, include := range toolset.Includes {
+			*labels.At(include.MCP) = include.MCP
+		}
+	}
 	labelled := map[string][]string{}
 	for _, mcp := range append(slices.Collect(maps.Keys(s.catalog.MCPs)), catalog.Edge) {
-		s.byMCP.Each(mcp, func(filed *[]*Rule) {
-			if label := (*filed)[0].MCP; s.serves(mcp) && covers(label, mcp) {
-				labelled[label] = append(labelled[label], mcp)
+		labels.Each(mcp, func(label *string) {
+			if s.serves(mcp) && covers(*label, mcp) {
+				labelled[*label] = append(labelled[*label], mcp)
 			}
 		})
 	}

@@ -71,16 +71,51 @@ func (v *View) opens(rule *Rule, mcp string, kind Kind) bool {
 
 // MCPs returns the MCPs that the subject reaches, sorted. Edge Control is among them when it is enabled and allowed.
 func (v *View) MCPs() []string {
-	var labels, mcps []string
+	mcps := slices.Concat(v.candidates()...)
+	slices.Sort(mcps)
+	return slices.DeleteFunc(slices.Compact(mcps), func(mcp string) bool { return !v.Reaches(mcp) })
+}
+
+// ReachesAny reports whether MCPs would return some.
+func (v *View) ReachesAny() bool {
+	return slices.ContainsFunc(v.candidates(), func(mcps []string) bool { return slices.ContainsFunc(mcps, v.Reaches) })
+}
+
+// candidates returns the MCPs that each label of an allow covers, or each label of the toolset if those are fewer.
+func (v *View) candidates() (covered [][]string) {
+	var labels []string
 	for _, layer := range v.layers {
 		labels = append(labels, layer.labels()...)
 	}
 	slices.Sort(labels)
 	for _, label := range slices.Compact(labels) {
-		mcps = append(mcps, v.set.labelled()[label]...)
+		covered = append(covered, v.set.labelled()[label])
 	}
-	slices.Sort(mcps)
-	return slices.DeleteFunc(slices.Compact(mcps), func(mcp string) bool { return !v.Reaches(mcp) })
+	if v.within != nil {
+		if included := v.within.all.candidates(); total(included) < total(covered) {
+			return included
+		}
+	}
+	return covered
+}
+
+func total(lists [][]string) (count int) {
+	for _, list := range lists {
+		count += len(list)
+	}
+	return count
+}
+
+// ReachesSome reports whether a tool whose name matches a pattern could be allowed. It may miss one that only the
+// overlap of two patterns names.
+func (v *View) ReachesSome(mcp, pattern string) bool {
+	rules := v.Rules(mcp)
+	if v.within != nil {
+		rules = append(rules, v.within.all.Rules(mcp)...)
+	}
+	return v.Visible(mcp, Tool, pattern) || slices.ContainsFunc(rules, func(rule *Rule) bool {
+		return slices.ContainsFunc(rule.Tools, func(named string) bool { return glob.Match(pattern, named) && v.Visible(mcp, Tool, named) })
+	})
 }
 
 // Visible reports whether some call to the tool, resource or prompt could be allowed, and so whether it is listed.

@@ -41,8 +41,8 @@ func TestWhatAToolsetHidLooksLikeWhatDoesNotExist(t *testing.T) {
 		entry := store.AuditEntry{Action: store.ActionCall, Toolset: toolset, MCP: mcp, Kind: "resource", Name: uri, Decision: "deny", Duration: 5}
 		return Own(entry, set.For(catalog.Subject{ID: "alice"}))
 	}
-	for _, toolset := range []string{"docs", "deleted"} {
-		if hidden, absent := own(toolset, "web", "db://1"), own(toolset, "", "fentaris://none/db://1"); !reflect.DeepEqual(hidden, absent) || hidden.Toolset != toolset {
+	for toolset, shown := range map[string]string{"docs": "docs", "deleted": ""} { // One that she cannot know of goes unnamed.
+		if hidden, absent := own(toolset, "web", "db://1"), own(toolset, "", "fentaris://none/db://1"); !reflect.DeepEqual(hidden, absent) || hidden.Toolset != shown {
 			t.Errorf("%+v is unlike %+v", hidden, absent)
 		}
 	}

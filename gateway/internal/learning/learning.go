@@ -8,84 +8,59 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/syncs"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/search"
 )
 
 const (
-	kind = "lessons"
-	// lifetime is how long a person's lessons outlast the last that they taught.
-	lifetime = 90 * 24 * time.Hour
-	// maxTeachers bounds the pairs of a toolset and a person. Past it, only those who have taught before still do.
-	maxTeachers = 5000
 	// savePause is the least time between two rounds of writes, and saveWait the most that one may take.
 	savePause, saveWait = 500 * time.Millisecond, 10 * time.Second
+	// appliedBySearch is how many other people's new lessons a search takes in itself. The rest follow in the background.
+	appliedBySearch = 8
 )
 
-// record is stored under a teacher's key.
-type record struct {
-	Lessons search.Lessons `json:"lessons"`
-	Updated time.Time      `json:"updated"`
-}
-
-// Expiry implements records.Expiring.
-func (r record) Expiry() time.Time { return r.Updated.Add(lifetime) }
-
-// teacher is one person on one toolset.
-type teacher struct{ toolset, user string }
-
-func (t teacher) key() string { return t.toolset + "/" + t.user }
-
-func teacherAt(key string) (t teacher) {
-	t.toolset, t.user, _ = strings.Cut(key, "/")
-	return t
+// Options are the parts that a Store works with.
+type Options struct {
+	DB       *records.DB
+	Users    interface{ Valid(auth.Principal) bool }
+	Observer *observe.Observer
 }
 
 // Store holds everyone's lessons. A call only notes its own: they are saved in the background.
 type Store struct {
-	stored   *records.Cache[record]
-	observer *observe.Observer
-	changed  syncs.Signal
-	stop     func()
-	// saving puts rounds of writes, and Forget, in order. Applying does so for the updates of memories.
-	saving, applying sync.Mutex
+	Options
+	stored  *records.Cache[record]
+	changed syncs.Signal
+	stop    func()
+	// saving puts rounds of writes, and Forget, in order.
+	saving sync.Mutex
 
-	mu       sync.Mutex
-	memories map[string]*search.Memory
-	unsaved  map[teacher]*search.Lessons
-	// known has everyone with lessons, and stale those whose part of a memory is out of date.
-	known, stale map[teacher]bool
-	full         bool
+	mu      sync.Mutex
+	classes map[string]*class
 }
 
 // Open loads what has been learned. The Store must be closed.
-func Open(ctx context.Context, db *records.DB, observer *observe.Observer) (*Store, error) {
-	stored, err := records.NewCache[record](ctx, db, kind)
+func Open(ctx context.Context, options Options) (*Store, error) {
+	stored, err := records.NewCache[record](ctx, options.DB, kind)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{
-		stored: stored, observer: observer, changed: syncs.NewSignal(), memories: map[string]*search.Memory{},
-		unsaved: map[teacher]*search.Lessons{}, known: map[teacher]bool{}, stale: map[teacher]bool{},
-	}
-	stored.OnChange(func(key string, _, _ *record) { s.outdate(teacherAt(key)) })
-	for key := range stored.All() {
-		s.outdate(teacherAt(key))
+	s := &Store{Options: options, stored: stored, changed: syncs.NewSignal(), classes: map[string]*class{}}
+	stored.OnChange(func(key string, _, _ *record) { s.outdate(key) })
+	all := maps.Collect(stored.All())
+	// A memory that is full keeps those who came last.
+	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b string) int { return all[a].Updated.Compare(all[b].Updated) }) {
+		s.outdate(key)
 	}
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var task sync.WaitGroup
-	task.Go(func() {
-		s.changed.Serve(running, savePause, func() {
-			s.apply()
-			s.save()
-		})
-	})
+	task.Go(func() { s.changed.Serve(running, savePause, func() { s.catchUp(running) }) })
 	s.stop = func() {
 		cancel()
 		task.Wait()
@@ -99,144 +74,112 @@ func (s *Store) Close() {
 	s.save()
 }
 
-func (s *Store) outdate(t teacher) {
+func (s *Store) class(toolset string) *class {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.known[t], s.stale[t] = true, true
+	if s.classes[toolset] == nil {
+		s.classes[toolset] = newClass(toolset, func(user string) *search.Lessons {
+			stored, found := s.stored.Lookup(keyOf(toolset, user))
+			if !found {
+				return nil
+			}
+			lessons, _ := stored.read() // What cannot be read counts for nothing.
+			return lessons
+		})
+	}
+	return s.classes[toolset]
+}
+
+func (s *Store) allClasses() []*class {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.classes))
+}
+
+func (s *Store) outdate(key string) {
+	toolset, user := splitKey(key)
+	s.class(toolset).outdate(user)
 	s.changed.Raise()
 }
 
 // Teach notes that some searches of a person led to a call of a tool.
-func (s *Store) Teach(toolset, user string, searches []Search, called search.ToolID) {
-	if t := (teacher{toolset, user}); len(searches) > 0 && s.note(t, searches, called) {
-		s.observer.Warn("search.learning_full", slog.Int("limit", maxTeachers))
+func (s *Store) Teach(toolset string, who auth.Principal, searches []Search, called search.ToolID) {
+	if len(searches) == 0 {
+		return
 	}
+	var lessons search.Lessons
+	for _, earlier := range searches {
+		lessons.Teach(earlier.query, called, !slices.Contains(earlier.shown, called))
+	}
+	if nowFull := s.class(toolset).add(draft{who, lessons}); nowFull {
+		s.Observer.Warn("search.learning_full", slog.String("toolset", toolset), slog.Int("limit", maxTeachers))
+	}
+	s.changed.Raise()
 }
 
-// note reports whether this is the first lesson for which there is no room.
-func (s *Store) note(t teacher, searches []Search, called search.ToolID) (nowFull bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.known[t] {
-		wasFull := s.full
-		if s.full = len(s.known) >= maxTeachers; s.full {
-			return !wasFull
+// For returns what counts for a person's searches on a toolset.
+func (s *Store) For(toolset, user string) search.Advice {
+	c := s.class(toolset)
+	c.apply(user)
+	for range appliedBySearch {
+		if !c.applyNext() {
+			break
 		}
 	}
-	if s.unsaved[t] == nil {
-		s.unsaved[t] = &search.Lessons{}
-	}
-	for _, earlier := range searches {
-		s.unsaved[t].Teach(earlier.query, called, !slices.Contains(earlier.shown, called))
-	}
-	s.known[t], s.stale[t] = true, true
-	s.changed.Raise()
-	return false
+	return c.memory.For(user)
 }
 
-// For returns what counts for a person's searches on a toolset, with all that this gateway has been taught so far.
-func (s *Store) For(toolset, user string) search.Advice {
-	s.apply()
-	return s.memory(toolset).For(user)
-}
-
-func (s *Store) memory(toolset string) *search.Memory {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.memories[toolset] == nil {
-		s.memories[toolset] = &search.Memory{}
-	}
-	return s.memories[toolset]
-}
-
-// apply brings the memories up to date.
-func (s *Store) apply() {
-	s.applying.Lock()
-	defer s.applying.Unlock()
-	s.mu.Lock()
-	stale := s.stale
-	s.stale = map[teacher]bool{}
-	s.mu.Unlock()
-	for t := range stale {
-		s.memory(t.toolset).Set(t.user, s.lessonsOf(t))
+func (s *Store) catchUp(ctx context.Context) {
+	s.save()
+	for _, c := range s.allClasses() {
+		for more := true; more && ctx.Err() == nil; {
+			more = c.applyNext()
+		}
 	}
 }
 
-// lessonsOf joins the stored and the unsaved. It is nil if there are none.
-func (s *Store) lessonsOf(t teacher) *search.Lessons {
-	var all search.Lessons
-	stored, found := s.stored.Lookup(t.key())
-	all.Add(&stored.Lessons)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.unsaved[t] != nil:
-		all.Add(s.unsaved[t])
-	case !found && !s.stale[t]:
-		delete(s.known, t)
-		return nil
-	}
-	return &all
-}
-
-// save writes each teacher's unsaved lessons. After a failure the rest wait for the next round.
+// save writes each person's draft. After a failure the rest wait for the next round.
 func (s *Store) save() {
 	s.saving.Lock()
 	defer s.saving.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), saveWait)
 	defer cancel()
-	for _, t := range s.unsavedTeachers() {
-		lessons := s.take(t)
-		_, err := s.stored.Upsert(ctx, t.key(), func(r *record, _ bool) error {
-			r.Lessons.Add(lessons)
-			r.Updated = time.Now()
-			return nil
-		})
-		if err != nil {
-			s.putBack(t, lessons)
-			s.observer.Detail("search.lessons_unsaved", slog.String("error", err.Error()))
-			return
+	for _, c := range s.allClasses() {
+		for _, user := range c.drafters() {
+			err := s.write(ctx, c.toolset, c.take(user))
+			if err != nil {
+				s.Observer.Detail("search.lessons_unsaved", slog.String("toolset", c.toolset), slog.String("error", err.Error()))
+			}
+			retry := err != nil && !errors.Is(err, errUnreadable)
+			if c.settle(retry); retry {
+				s.changed.Raise()
+				return
+			}
 		}
 	}
 }
 
-func (s *Store) unsavedTeachers() []teacher {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.unsaved))
-}
-
-func (s *Store) take(t teacher) *search.Lessons {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer delete(s.unsaved, t)
-	return s.unsaved[t]
-}
-
-func (s *Store) putBack(t teacher, lessons *search.Lessons) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if newer := s.unsaved[t]; newer != nil {
-		lessons.Add(newer)
+// write drops the draft of someone who has been revoked since, perhaps through another gateway.
+func (s *Store) write(ctx context.Context, toolset string, d draft) error {
+	if !s.Users.Valid(d.who) {
+		return nil
 	}
-	s.unsaved[t], s.known[t], s.stale[t] = lessons, true, true
-	s.changed.Raise()
+	_, err := s.stored.Upsert(ctx, keyOf(toolset, d.who.User), func(r *record, _ bool) error { return r.add(&d.lessons, time.Now()) })
+	return err
 }
 
 // Forget drops all that a person has taught.
 func (s *Store) Forget(ctx context.Context, user string) (err error) {
 	s.saving.Lock()
 	defer s.saving.Unlock()
-	for _, t := range s.unsavedTeachers() {
-		if t.user == user {
-			s.take(t)
-			s.outdate(t)
+	err = s.DB.Sync(ctx)
+	for _, c := range s.allClasses() {
+		if c.has(user) {
+			c.take(user)
+			err = errors.Join(err, s.stored.Delete(ctx, keyOf(c.toolset, user)))
+			c.settle(false)
 		}
 	}
-	for key := range s.stored.All() {
-		if teacherAt(key).user == user {
-			err = errors.Join(err, s.stored.Delete(ctx, key))
-		}
-	}
+	s.changed.Raise()
 	return err
 }

@@ -1,6 +1,7 @@
 package learning
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/records/recordstest"
@@ -16,8 +18,12 @@ import (
 
 var tool = search.ToolID{MCP: "web", Name: "read"}
 
+type revoked map[string]bool
+
+func (r revoked) Valid(who auth.Principal) bool { return !r[who.User] }
+
 func open(t *testing.T, db *records.DB) *Store {
-	s, err := Open(t.Context(), db, observe.New(nil, nil, nil))
+	s, err := Open(t.Context(), Options{DB: db, Users: revoked{}, Observer: observe.New(nil, nil, nil)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,7 +32,7 @@ func open(t *testing.T, db *records.DB) *Store {
 }
 
 func teach(s *Store, user, query string) {
-	s.Teach("set", user, []Search{{query: search.Parse(query)}}, tool)
+	s.Teach("set", auth.Principal{User: user}, []Search{{query: search.Parse(query)}}, tool)
 }
 
 func finds(s *Store, user, query string) bool {
@@ -91,18 +97,56 @@ func TestPastTheLimitOnlyThoseWhoHaveTaughtStillDo(t *testing.T) {
 	if finds(s, "late", "okapi") || !finds(s, "0", "giraffe") {
 		t.Error("a newcomer has taught, or an earlier teacher has not")
 	}
-	clear(s.unsaved)
+	clear(s.class("set").drafts)
+}
+
+func TestADraftOfSomeoneWhoWasRevokedElsewhereIsNotSaved(t *testing.T) {
+	db := recordstest.New(t)
+	s := open(t, db)
+	s.stop()
+	teach(s, "ann", "zebra")
+	teach(s, "bob", "zebra")
+	s.Users = revoked{"ann": true}
+	s.save()
+	for _, s := range []*Store{s, open(t, db)} {
+		if finds(s, "ann", "zebra") || !finds(s, "bob", "zebra") {
+			t.Error("ann's lessons are kept, or bob's are not")
+		}
+	}
+}
+
+func TestLessonsThatCannotBeReadStopNothingAndAreLeftAlone(t *testing.T) {
+	db, later := recordstest.New(t), record{Lessons: []byte(`{"version":99}`), Updated: time.Now()}
+	table := records.NewTable[record](db, kind)
+	if err := table.Put(t.Context(), "set/ann", later); err != nil {
+		t.Fatal(err)
+	}
+	s := open(t, db)
+	teach(s, "ann", "zebra")
+	teach(s, "bob", "zebra")
+	s.Close()
+	if kept, err := table.Get(t.Context(), "set/ann"); string(kept.Lessons) != string(later.Lessons) || err != nil || !finds(open(t, db), "bob", "zebra") {
+		t.Errorf("her record has %s (%v), or his lessons are lost", kept.Lessons, err)
+	}
+	if err := open(t, db).Forget(t.Context(), "ann"); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := table.Get(t.Context(), "set/ann"); !errors.Is(err, records.ErrNotFound) {
+		t.Errorf("after Forget: %v", err)
+	}
 }
 
 func TestTheStoredFormIsFrozen(t *testing.T) {
-	at := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	lessons, _ := json.Marshal(&search.Lessons{}) // Their form is pinned where they are defined.
-	got, err := json.Marshal(record{Updated: at})
-	if want := `{"lessons":` + string(lessons) + `,"updated":"2030-01-01T00:00:00Z"}`; string(got) != want || err != nil {
+	var r record
+	if err := r.add(&search.Lessons{}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)); err != nil {
+		t.Fatal(err)
+	}
+	got, err := json.Marshal(r)
+	if want := `{"lessons":{"version":1,"tools":[]},"updated":"2030-01-01T00:00:00Z"}`; string(got) != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if who := (teacher{"set", "a/b"}); kind != "lessons" || who.key() != "set/a/b" || teacherAt(who.key()) != who {
-		t.Errorf("the kind is %q and the key %q", kind, who.key())
+	if toolset, user := splitKey("set/a/b"); kind != "lessons" || keyOf("set", "a/b") != "set/a/b" || toolset != "set" || user != "a/b" {
+		t.Errorf("the kind is %q and the key %q", kind, keyOf("set", "a/b"))
 	}
 }
 

@@ -41,15 +41,16 @@ func (t *Trail) Add(toolset string, query search.Query, shown []search.ToolID, n
 	t.searches = append(t.searches, Search{toolset, query, shown, now})
 }
 
-// Take returns the recent searches on a toolset, and forgets all of that toolset's.
-func (t *Trail) Take(toolset string, now time.Time) (recent []Search) {
+// Take returns the searches on a toolset that came shortly before a call began, and forgets all that came before.
+func (t *Trail) Take(toolset string, began time.Time) (recent []Search) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	before := func(s Search) bool { return s.toolset == toolset && !s.at.After(began) }
 	for _, s := range t.searches {
-		if s.toolset == toolset && now.Sub(s.at) <= maxTrailAge {
+		if before(s) && began.Sub(s.at) <= maxTrailAge {
 			recent = append(recent, s)
 		}
 	}
-	t.searches = slices.DeleteFunc(t.searches, func(s Search) bool { return s.toolset == toolset })
+	t.searches = slices.DeleteFunc(t.searches, before)
 	return recent
 }

@@ -108,7 +108,7 @@ type Proxy struct {
 func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 	options.Limits = options.Limits.orDefaults()
 	p, limits := &Proxy{Options: options}, options.Limits
-	if p.Lessons, err = learning.Open(ctx, p.DB, p.Observer); err != nil {
+	if p.Lessons, err = learning.Open(ctx, learning.Options{DB: p.DB, Users: p.Users, Observer: p.Observer}); err != nil {
 		return nil, err
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))

@@ -33,7 +33,10 @@ func (e Endpoint) Shows(cat *catalog.Catalog, rights *policy.View, mcp string) b
 
 // Exists reports whether someone with these rights may know of the endpoint.
 func (e Endpoint) Exists(cat *catalog.Catalog, rights *policy.View) bool {
-	return e == All || len(e.MCPs(cat, rights)) > 0
+	if e.Merges(cat) {
+		return e == All || rights.ReachesAny()
+	}
+	return rights.Reaches(string(e))
 }
 
 // MCPs returns those that the endpoint shows to someone with these rights, sorted.

@@ -79,7 +79,7 @@ func (v View) corpus(ctx context.Context) (*corpus, []mcpSources) {
 	var parts []search.Part
 	for i, r := range gathered {
 		filter := v.filter(v.Viewer, r.mcp)
-		listed := slices.Collect(filter.Items(manifest.Tools, now.tables[i], ""))
+		listed := slices.DeleteFunc(slices.Collect(filter.Items(manifest.Tools, now.tables[i], "")), func(it *manifest.Item) bool { return it.AppOnly })
 		if !slices.ContainsFunc(now.tables[i], func(t *manifest.Table) bool { return !t.Unread }) {
 			now.parts = append(now.parts, part{mcp: r.mcp, items: listed, standIn: true})
 			parts = append(parts, search.Part{Index: search.NewIndex(r.style.Server(r.mcp), []search.Tool{standIn(v.Viewer, r.mcp, listed)}), Tools: []int{0}})
@@ -114,14 +114,17 @@ func standIn(v live.Viewer, mcp string, connect []*manifest.Item) (tool search.T
 	if len(connect) > 0 {
 		tool.Name = catalog.ConnectTool
 	}
-	hidden := func(name string) bool { return !v.Rights.Visible(mcp, policy.Tool, name) }
 	words, _ := policy.LockedNames(v.Catalog, mcp, policy.Tool)
 	slices.Sort(words)
-	words = slices.DeleteFunc(slices.Compact(words), hidden)
+	words = slices.DeleteFunc(slices.Compact(words), func(name string) bool {
+		return !v.Rights.Visible(mcp, policy.Tool, name) || v.Rights.OnlyIfReadOnly(mcp, name)
+	})
 	words = words[:min(len(words), maxKnownNames)]
 	if declared := v.Catalog.MCPs[mcp]; declared != nil {
-		for _, pattern := range slices.DeleteFunc(slices.Sorted(maps.Keys(declared.Tools)), hidden) {
-			words, tool.Examples = append(words, pattern, declared.Tools[pattern].Description), append(tool.Examples, declared.Tools[pattern].Examples...)
+		for _, pattern := range slices.Sorted(maps.Keys(declared.Tools)) {
+			if block := declared.Tools[pattern]; v.Rights.ReachesSome(mcp, pattern) {
+				words, tool.Examples = append(words, pattern, block.Description), append(tool.Examples, block.Examples...)
+			}
 		}
 	}
 	tool.Description = strings.Join(words, " ")

@@ -88,15 +88,15 @@ func (l *Lister) Fingerprints(ctx context.Context, v live.Viewer, e endpoint.End
 var hashSeed = maphash.MakeSeed()
 
 func (l *Lister) fingerprint(v live.Viewer, e endpoint.Endpoint, gathered []mcpSources, list manifest.List) (sum uint64) {
-	shelf := shelfOf(v.Catalog, e, list)
-	for _, form := range shelf.own(v.Catalog, v.Rights, gathered) {
+	search := searchOn(v.Catalog, e, list)
+	for _, form := range searchTools(v, search, gathered) {
 		sum += maphash.Bytes(hashSeed, form.Definition)
 	}
 	for _, r := range gathered {
 		tables := r.tables(func(s backend.Source) *manifest.Table { return s.Index.Tables[list] })
 		salt := maphash.String(hashSeed, r.mcp) | 1
 		for it := range l.filter(v, r.mcp).Items(list, tables, "") {
-			if shelf.holds(r.mcp, it) {
+			if search.Lists(r.mcp, it.Own.Name) {
 				sum += it.Hash * salt
 			}
 		}

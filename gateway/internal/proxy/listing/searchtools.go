@@ -9,8 +9,8 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
-	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 )
@@ -31,8 +31,17 @@ var (
 // The description of search_tools says what each MCP is for while that is short, and else names as many as fit.
 const maxDescribedBytes, maxNamedBytes = 700, 4 << 10
 
-// searchTools returns the three tools, for a viewer who has tools on some MCPs.
-func searchTools(cat *catalog.Catalog, mcps []string) []*manifest.Form {
+// searchTools returns the three tools, or none where there is no search.
+func searchTools(v live.Viewer, search *catalog.Search, gathered []mcpSources) []*manifest.Form {
+	if search == nil {
+		return nil
+	}
+	var mcps []string
+	for _, r := range gathered {
+		if v.Rights.ReachesTools(r.mcp) {
+			mcps = append(mcps, r.mcp)
+		}
+	}
 	tool := func(name, title, description string, schema jsontext.Value, annotations string) *manifest.Form {
 		return &manifest.Form{Name: name, Definition: mcpwire.Object(
 			mcpwire.Member{Name: "name", Value: mcpwire.Quote(name)}, mcpwire.Member{Name: "title", Value: mcpwire.Quote(title)},
@@ -42,7 +51,7 @@ func searchTools(cat *catalog.Catalog, mcps []string) []*manifest.Form {
 	return []*manifest.Form{
 		tool(catalog.SearchTool, "Search tools",
 			"Find tools for a task. Most tools are not listed, so search before you say that something cannot be done. It returns the best "+
-				"matches with their input schemas: run one with call_tool or call_read_only_tool. It covers these servers: "+covered(cat, mcps)+".",
+				"matches with their input schemas: run one with call_tool or call_read_only_tool. It covers these servers: "+covered(v.Catalog, mcps)+".",
 			searchSchema, `{"readOnlyHint":true,"openWorldHint":false}`),
 		tool(catalog.CallTool, "Call a tool", "Run a tool that search_tools has found, and return its result.",
 			CallSchema, `{"readOnlyHint":false,"destructiveHint":true,"openWorldHint":true}`),
@@ -77,33 +86,10 @@ func named(mcps []string) string {
 	return strings.Join(mcps, ", ")
 }
 
-// shelf says which tools an endpoint lists. With no search, that is all of them.
-type shelf struct{ search *catalog.Search }
-
-func shelfOf(cat *catalog.Catalog, e endpoint.Endpoint, list manifest.List) shelf {
+// searchOn is nil unless a list has the search tools in place of what the servers list.
+func searchOn(cat *catalog.Catalog, e endpoint.Endpoint, list manifest.List) *catalog.Search {
 	if list != manifest.Tools {
-		return shelf{}
-	}
-	return shelf{e.Search(cat)}
-}
-
-// holds reports whether an item is listed.
-func (s shelf) holds(mcp string, it *manifest.Item) bool {
-	return s.search == nil || slices.ContainsFunc(s.search.Always, func(always string) bool {
-		return policy.Match(always, mcp+endpoint.Separator+it.Own.Name)
-	})
-}
-
-// own returns the gateway's tools that are listed besides.
-func (s shelf) own(cat *catalog.Catalog, rights *policy.View, gathered []mcpSources) []*manifest.Form {
-	if s.search == nil {
 		return nil
 	}
-	var mcps []string
-	for _, r := range gathered {
-		if rights.ReachesTools(r.mcp) {
-			mcps = append(mcps, r.mcp)
-		}
-	}
-	return searchTools(cat, mcps)
+	return e.Search(cat)
 }

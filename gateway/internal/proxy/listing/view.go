@@ -3,11 +3,13 @@ package listing
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
@@ -39,11 +41,11 @@ func (v View) List(ctx context.Context, list manifest.List, noted func(fingerpri
 	gathered := v.gather(ctx, v.Viewer, v.Request.Endpoint.MCPs(v.Viewer.Catalog, v.Viewer.Rights), backend.Awaiting(list))
 	noted(v.fingerprint(v.Viewer, v.Request.Endpoint, gathered, list))
 
-	shelf, merged := shelfOf(v.Viewer.Catalog, v.Request.Endpoint, list), v.Request.Endpoint.Merges(v.Viewer.Catalog)
-	forms := shelf.own(v.Viewer.Catalog, v.Viewer.Rights, gathered)
+	search, merged := searchOn(v.Viewer.Catalog, v.Request.Endpoint, list), v.Request.Endpoint.Merges(v.Viewer.Catalog)
+	forms := searchTools(v.Viewer, search, gathered)
 	for i, tables := range v.allTables(ctx, gathered, list) {
 		for it := range v.filter(v.Viewer, gathered[i].mcp).Items(list, tables, "") {
-			if shelf.holds(gathered[i].mcp, it) {
+			if search.Lists(gathered[i].mcp, it.Own.Name) {
 				forms = append(forms, it.Shown(merged, v.Request.Client.Era))
 			}
 		}
@@ -74,6 +76,22 @@ func (v View) allTables(ctx context.Context, gathered []mcpSources, list manifes
 // Tables returns one list of an MCP, from each place that defines it differently.
 func (v View) Tables(ctx context.Context, mcp string, list manifest.List) []*manifest.Table {
 	return v.tables(ctx, v.gather(ctx, v.Viewer, []string{mcp}, backend.Awaiting(list))[0], list)
+}
+
+// LikelyTables is Tables, after those of the devices that run the MCP for the session already. A reader who is content
+// with one of those spares a walk over all devices.
+func (v View) LikelyTables(ctx context.Context, mcp string, list manifest.List) iter.Seq[*manifest.Table] {
+	return func(yield func(*manifest.Table) bool) {
+		for _, w := range v.Workloads.All() {
+			if w.MCP != mcp || w.DeviceID == "" {
+				continue
+			}
+			if index, err := w.Backend.Manifest(ctx, w.Route, list); err == nil && !yield(cmp.Or(w.Listed(list), index.Tables[list])) {
+				return
+			}
+		}
+		slices.Values(v.Tables(ctx, mcp, list))(yield)
+	}
 }
 
 func (v View) tables(ctx context.Context, r mcpSources, list manifest.List) []*manifest.Table {
@@ -124,6 +142,9 @@ func (v View) Resolve(ctx context.Context, list manifest.List, asked string) (mc
 		}
 	default:
 		if mcp, name = endpoint.SplitName(v.Viewer.Catalog, asked, v.Viewer.NameLength()); endpoint.MayBeShort(name) && v.Viewer.Rights.Reaches(mcp) {
+			if list == manifest.Tools && asked == endpoint.ExposedName(mcp, catalog.ConnectTool, v.Viewer.NameLength()) {
+				return mcp, catalog.ConnectTool // It answers also when it is no longer listed.
+			}
 			for _, it := range manifest.Merge(v.Tables(ctx, mcp, list), asked) {
 				name = it.Own.Name
 			}

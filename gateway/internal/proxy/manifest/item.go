@@ -3,6 +3,7 @@ package manifest
 import (
 	"bytes"
 	"hash/maphash"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -35,9 +36,9 @@ type Item struct {
 	Hash    uint64
 	// Builtin marks a tool that is the gateway's own, for which no rule and no lock is written.
 	Builtin bool
-	// ReadOnly marks a tool that says readOnlyHint.
-	ReadOnly bool
-	list     List
+	// ReadOnly marks a tool that says readOnlyHint, and AppOnly one for an MCP App's page, which clients keep from models.
+	ReadOnly, AppOnly bool
+	list              List
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -54,6 +55,9 @@ func newItem(mcp string, l List, entry upstream.Item, report *conform.Report) *I
 	}
 	it.Headers, it.Output = mcpwire.HeaderParams(entry.Definition), conform.OutputOf(definition)
 	it.ReadOnly = string(mcpwire.Get(entry.Definition, "annotations", "readOnlyHint")) == "true"
+	if visibility := mcpwire.Get(entry.Definition, mcpwire.Meta, "ui", "visibility"); visibility.Kind() == '[' {
+		it.AppOnly = !slices.ContainsFunc(slices.Collect(mcpwire.Elements(visibility)), func(to jsontext.Value) bool { return mcpwire.String(to) == "model" })
+	}
 	if legacy := conform.LegacyTool(definition, report); legacy != nil {
 		it.legacy = new(formsOf(mcp, l, Form{entry.Name, legacy}, catalog.DefaultNameLength))
 	}

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"bytes"
 	"context"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/input"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/notify"
@@ -49,7 +51,25 @@ func (a *address) subscription() notify.Subscription {
 }
 
 func (c *call) identity() input.Call {
-	return input.Call{Client: c.Principal.Client, Method: c.method, MCP: c.mcp, Name: c.name, Arguments: c.arguments}
+	id := input.Call{Client: c.Principal.Client, Method: c.method, MCP: c.mcp, Name: c.name, Arguments: c.arguments}
+	if c.mayBeShort() { // What it stands for may be known only in the next request, when an account has been connected.
+		id.Method, id.Name = c.method+" by a short name", c.asked
+	}
+	return id
+}
+
+func (c *call) mayBeShort() bool {
+	return c.kind() != policy.Resource && endpoint.MayBeShort(c.asked) && c.Endpoint.Merges(c.query.Catalog)
+}
+
+// obstacleToShortName is for a name that policy has not recognised. A client may remember a short form while its MCP
+// lists nothing, and then hears why, as it would by a full name.
+func (c *call) obstacleToShortName(ctx context.Context) error {
+	if !c.mayBeShort() || !endpoint.MayBeShort(c.name) || !c.query.Rights.ReachesTools(c.mcp) ||
+		slices.ContainsFunc(c.view().Tables(ctx, c.mcp, c.list), func(t *manifest.Table) bool { return !t.Unread }) {
+		return nil
+	}
+	return c.session.pipeline.Router.Obstacle(c.query.Viewer, c.mcp)
 }
 
 // readMembers are those on which the gateway and a server must agree, whatever the server makes of letter case.

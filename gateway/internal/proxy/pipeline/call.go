@@ -63,8 +63,8 @@ type call struct {
 	workload *workload.Workload
 	checked  upstream.Incarnation
 	output   conform.Output
-	// inputSchema is set for a wrapped call.
-	inputSchema jsontext.Value
+	// fits is the last input schema that a wrapped call's arguments have passed.
+	fits jsontext.Value
 
 	// suspended is set when the answer asks the client for input, and unattended when the call ends between two requests.
 	suspended, unattended bool
@@ -128,13 +128,16 @@ func (c *call) authorize(ctx context.Context) error {
 			MCP: c.mcp, Kind: c.kind(), Name: c.name, Args: c.arguments, Now: time.Now(), Client: c.Principal.Client,
 		})
 	}
+	if !c.decision.Hidden && c.lacksHint(ctx) {
+		c.decision = policy.Decision{Effect: catalog.Deny, Hidden: true, Excluded: true}
+	}
 	switch {
 	case c.decision.Hidden:
-		return c.unknown()
+		return cmp.Or[error](c.obstacleToShortName(ctx), c.unknown())
 	case c.decision.Effect == catalog.Deny:
 		return fault.New(fault.PolicyDenied, "%s", c.decision.Message).With(fault.Details{MCP: c.mcp})
 	}
-	return c.screen(ctx)
+	return c.screenWrapped(ctx)
 }
 
 // decideCompletion needs no limit or approval: completion runs nothing, and comes before there are arguments to judge.

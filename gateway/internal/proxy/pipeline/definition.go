@@ -3,9 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"slices"
 
-	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
@@ -28,36 +26,36 @@ func (c *call) checkDefinition(found *manifest.Item) error {
 	return c.checkWrapped(found)
 }
 
-// screen refuses, before anything is counted or pinned, a wrapped call or one that needs readOnlyHint, if every known
-// definition of its tool would.
-func (c *call) screen(ctx context.Context) (problem error) {
-	if c.list != manifest.Tools || c.wrapper == "" && !c.query.Rights.OnlyIfReadOnly(c.mcp, c.name) {
-		return nil
+// lacksHint reports whether the toolset takes the tool only if it says readOnlyHint, and it is known to say so nowhere.
+// It and screenWrapped refuse early, before anything is counted or pinned. The last word is checkServer's.
+func (c *call) lacksHint(ctx context.Context) (lacks bool) {
+	if c.list != manifest.Tools || !c.query.Rights.OnlyIfReadOnly(c.mcp, c.name) {
+		return false
 	}
-	found := c.definitions(ctx)
-	included := slices.DeleteFunc(slices.Clone(found), func(it *manifest.Item) bool { return !c.Filter.Includes(c.list, it) })
-	if len(found) > 0 && len(included) == 0 {
-		c.decision = policy.Decision{Effect: catalog.Deny, Hidden: true, Excluded: true}
-		return c.unknown()
-	}
-	for _, it := range included {
-		err := c.checkDefinition(it)
-		if err == nil || fault.Is(err, fault.ToolChanged) { // The lock judges the server itself, which may be newer.
-			return nil
+	for t := range c.view().LikelyTables(ctx, c.mcp, c.list) {
+		if found := t.Find(c.name); t.Unread || found != nil && found.ReadOnly {
+			return false
 		}
-		problem = cmp.Or(problem, err)
+		lacks = true
 	}
-	return problem
+	return lacks
 }
 
-// definitions returns those that the places which have said what they offer give to the call's name.
-func (c *call) definitions(ctx context.Context) (found []*manifest.Item) {
-	for _, t := range c.view().Tables(ctx, c.mcp, c.list) {
-		if it := t.Find(c.name); it != nil {
-			found = append(found, it)
+// screenWrapped refuses a wrapped call that every known definition of its tool would.
+func (c *call) screenWrapped(ctx context.Context) (problem error) {
+	if c.wrapper == "" {
+		return nil
+	}
+	for t := range c.view().LikelyTables(ctx, c.mcp, c.list) {
+		if found := t.Find(c.name); found != nil {
+			err := c.checkDefinition(found)
+			if err == nil || fault.Is(err, fault.ToolChanged) { // The lock judges the server itself, which may be newer.
+				return nil
+			}
+			problem = cmp.Or(problem, err)
 		}
 	}
-	return found
+	return problem
 }
 
 // checkListed passes if any place has a definition that would, or if none has said what it has.

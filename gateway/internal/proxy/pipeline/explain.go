@@ -17,7 +17,6 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
-	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 )
@@ -93,15 +92,19 @@ func explainSearchTool(v live.Viewer, q config.Question) adminapi.Explanation {
 }
 
 // readOnly reports whether the tool says readOnlyHint anywhere. It is nil if that does not matter, or no place has the tool.
-func (c *call) readOnly(ctx context.Context) *bool {
+func (c *call) readOnly(ctx context.Context) (says *bool) {
 	if c.decision.Hidden && !c.decision.Excluded {
 		return nil
 	}
-	found := c.definitions(ctx)
-	if len(found) == 0 {
-		return nil
+	if c.decision.Excluded {
+		return new(false)
 	}
-	return new(slices.ContainsFunc(found, func(it *manifest.Item) bool { return it.ReadOnly }))
+	for _, t := range c.view().Tables(ctx, c.mcp, c.list) {
+		if found := t.Find(c.name); found != nil && (says == nil || found.ReadOnly) {
+			says = &found.ReadOnly
+		}
+	}
+	return says
 }
 
 // checkManifest stands in for checkServer and for send: it asks what is known of the server.

@@ -17,12 +17,16 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/search"
 )
 
-// searchBlock is nil unless the call is a client's own to a tool, on an endpoint that lists the search tools.
+// searchBlock is nil unless the call is a client's own to a tool, on an endpoint that lists the search tools. Whoever may
+// not know of that endpoint is answered as on one that does not exist.
 func (c *call) searchBlock() *catalog.Search {
 	if c.query.Toolset == "" || c.method != mcpwire.MethodCallTool || c.child != nil {
 		return nil
 	}
-	return c.Endpoint.Search(c.query.Catalog)
+	if block := c.Endpoint.Search(c.query.Catalog); block != nil && c.Endpoint.Exists(c.query.Catalog, c.query.Rights) {
+		return block
+	}
+	return nil
 }
 
 // namesSearchTool reports whether the call is to search_tools.
@@ -49,9 +53,6 @@ func (c *call) searchTools(ctx context.Context) (reply upstream.Reply, err error
 	ctx = c.trace(ctx)
 	c.asked = catalog.SearchTool
 	found, err := c.view().Search(ctx, mcpwire.Get(c.params, "arguments"), c.advice())
-	if (err != nil || len(found.Shown) == 0) && !c.endpointExists() {
-		err = c.unknown()
-	}
 	if err == nil {
 		reply.Result = mcpwire.Edit(textResult(string(found.Result)), mcpwire.Member{Name: "structuredContent", Value: found.Result})
 		err = respond.Reserve(c.Answer, reply.Result)
@@ -64,10 +65,6 @@ func (c *call) searchTools(ctx context.Context) (reply upstream.Reply, err error
 	c.endSpan(ctx, ended, reply, err)
 	return reply, err
 }
-
-// endpointExists is for a call that has failed: whoever may not know of a toolset gets the answer of a name that no
-// endpoint has.
-func (c *call) endpointExists() bool { return c.Endpoint.Exists(c.query.Catalog, c.query.Rights) }
 
 // Search serves fentaris/search, which is search_tools on any endpoint. It teaches nothing.
 func (s *Session) Search(ctx context.Context, r *session.Request) (jsontext.Value, error) {
@@ -85,8 +82,8 @@ func (c *call) teach(reply upstream.Reply) {
 		mcpwire.GetString(reply.Result, "resultType") == mcpwire.ResultInputRequired {
 		return
 	}
-	searches := c.session.trail.Take(c.query.Toolset, time.Now())
-	c.session.pipeline.Lessons.Teach(c.query.Toolset, c.Principal.User, searches, search.ToolID{MCP: c.mcp, Name: c.name})
+	searches := c.session.trail.Take(c.query.Toolset, c.Started)
+	c.session.pipeline.Lessons.Teach(c.query.Toolset, c.Principal, searches, search.ToolID{MCP: c.mcp, Name: c.name})
 }
 
 func textResult(text string) jsontext.Value {

@@ -22,8 +22,10 @@ const (
 )
 
 // use has the next calls come to a toolset, over a server with typedTools.
-func (r *rig) use(toolset, rules string) {
-	r.server.Results[mcpwire.MethodListTools] = typedTools
+func (r *rig) use(toolset, rules string) { r.offer(typedTools, toolset, rules) }
+
+func (r *rig) offer(tools, toolset, rules string) {
+	r.server.Results[mcpwire.MethodListTools] = tools
 	r.Fleet["box"].Manifest = proxytest.Must(upstream.Probe(r.t.Context(), r.server))
 	r.toolset, r.endpoint = toolset, "set"
 	r.apply(rules)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -48,21 +49,28 @@ func (c *call) unwrap() error {
 
 // checkWrapped does for a wrapped call what a client does for a tool that it has listed. The lock has passed the tool.
 func (c *call) checkWrapped(tool *manifest.Item) error {
+	if tool.AppOnly {
+		return c.unknown()
+	}
 	if c.wrapper == catalog.CallReadOnlyTool && !tool.ReadOnly {
 		return fault.New(fault.NotReadOnly, "%.200s does not say that it is read-only, so nothing has run. Use %s for it.", c.asked, catalog.CallTool)
 	}
-	c.inputSchema = mcpwire.Get(tool.Own.Definition, "inputSchema")
-	if mistakes := arguments.Mistakes(c.inputSchema, c.arguments); len(mistakes) > 0 {
-		return fault.New(fault.InvalidArguments, "%s. Nothing has run. %s", strings.Join(mistakes, "; "), c.schemaHint())
+	schema := mcpwire.Get(tool.Own.Definition, "inputSchema")
+	if bytes.Equal(schema, c.fits) {
+		return nil
 	}
+	if mistakes := arguments.Mistakes(schema, c.arguments); len(mistakes) > 0 {
+		return fault.New(fault.InvalidArguments, "%s. Nothing has run. %s", strings.Join(mistakes, "; "), c.schemaHint(schema))
+	}
+	c.fits = schema
 	return nil
 }
 
-func (c *call) schemaHint() string {
-	if c.inputSchema == nil || len(c.inputSchema) > maxQuotedSchema {
+func (c *call) schemaHint(schema jsontext.Value) string {
+	if schema == nil || len(schema) > maxQuotedSchema {
 		return fmt.Sprintf("Search for %.200s with %s to read its inputSchema, and call it again.", c.asked, catalog.SearchTool)
 	}
-	schema := c.inputSchema.Clone()
+	schema = schema.Clone()
 	_ = schema.Compact(jsontext.AllowInvalidUTF8(true)) // It is valid.
 	return fmt.Sprintf("Call %.200s again with arguments that fit its inputSchema: %s", c.asked, schema)
 }
@@ -73,11 +81,7 @@ func (c *call) explainToModel(ctx context.Context, reply upstream.Reply, err err
 	invalid, _ := errors.AsType[*mcpwire.Error](err)
 	switch {
 	case err == nil && reply.Error != nil && reply.Error.Code == mcpwire.CodeInvalidParams:
-		return upstream.Reply{}, fault.New(fault.InvalidArguments, "%s refused the call: %.4000s\n%s", c.mcp, reply.Error.Message, c.schemaHint())
-	case err == nil:
-		return reply, nil
-	case !c.planned && !c.endpointExists():
-		return reply, (&address{list: c.list, asked: c.wrapper}).unknown()
+		return upstream.Reply{}, fault.New(fault.InvalidArguments, "%s refused the call: %.4000s\n%s", c.mcp, reply.Error.Message, c.schemaHint(c.fits))
 	case invalid == nil:
 		return reply, err
 	}
