@@ -23,9 +23,8 @@ import (
 )
 
 const (
-	teachers      = 20
-	shownTools    = 5
-	maxQueryBytes = 4 << 10 // the gateway refuses more
+	teachers   = 20
+	shownTools = 5
 )
 
 // searchConfig takes the MCPs' names and their servers' origin.
@@ -310,9 +309,8 @@ func recall(wanted, found []string) (share float64) {
 	return share
 }
 
-// search cuts a query to what the gateway takes. The time ends with the answer's last byte.
+// search returns a time that ends with the answer's last byte.
 func (s *session) search(ctx context.Context, query string) ([]dataTool, time.Duration, error) {
-	query = strings.ToValidUTF8(query[:min(len(query), maxQueryBytes)], "")
 	result, took, err := s.call(ctx, "search_tools", fmt.Appendf(nil, `{"query":%s,"limit":%d}`, mcpwire.Quote(query), shownTools))
 	if err != nil {
 		return nil, 0, err

@@ -105,7 +105,7 @@ policy "alice" {
 		}
 		for arguments, want := range map[string]string{
 			`{"query":" "}`: "empty", `{"query":"a","limit":21}`: "at most 20", `{"q":"a"}`: `"query" is required`,
-			`{"query":"a","mcp":"outside"}`: "one of: edge, one, two.", `{"query":"` + strings.Repeat("a ", 3000) + `"}`: "longer than 4 KiB",
+			`{"query":"a","mcp":"outside"}`: "one of: edge, one, two.", `{"query":"` + strings.Repeat("a ", 40_000) + `"}`: "longer than 64 KiB",
 		} {
 			wantWithin(t, sdk.callFails("INVALID_ARGUMENTS", "search_tools", arguments).text, want)
 		}
@@ -218,7 +218,9 @@ func learningJourney(t *testing.T, g installation) {
 	foundBy := func(user string) string { return open(user, legacyEra, "learns").found(query) }
 	everywhere := func(what, user, want string) {
 		t.Helper()
-		eventually(t, what, func() bool { return foundBy(user) == want && foundBy(user) == want && foundBy(user) == want })
+		eventually(t, what, func() bool {
+			return slices.Equal([]string{foundBy(user), foundBy(user), foundBy(user)}, []string{want, want, want})
+		})
 	}
 
 	wantSame(t, "without learn", teach("ann", legacyEra, "plain").found(query), "")

@@ -15,7 +15,8 @@ import (
 
 // Backend runs servers in one kind of place.
 type Backend interface {
-	// Sources returns the manifests that some MCPs have at the places of a target which the viewer may use.
+	// Sources returns the manifests that some MCPs have at the places of a target which the viewer may use, in the
+	// order of the MCPs.
 	Sources(ctx context.Context, v live.Viewer, target string, mcps []string, effort Effort) []Source
 	// Manifest returns the one at the end of a route, and may wait while the list that a call needs is being read.
 	Manifest(ctx context.Context, route Route, needed manifest.List) (*manifest.Index, error)

@@ -42,34 +42,51 @@ func (r mcpSources) hasResources(privateOnly bool) bool {
 
 // gather collects the manifests of some MCPs, from every place where the viewer may run them.
 func (l *Lister) gather(ctx context.Context, v live.Viewer, mcps []string, effort backend.Effort) []mcpSources {
-	placedOn, choices, sources := map[string][]string{}, map[string][]string{}, map[string][]backend.Source{}
-	for _, mcp := range mcps {
+	gathered, choices := make([]mcpSources, len(mcps)), make([][]string, len(mcps))
+	placedOn, nameLength := map[string][]int{}, v.NameLength()
+	for i, mcp := range mcps {
+		gathered[i] = mcpSources{mcp: mcp, style: manifest.Style{NameLength: nameLength, Declared: v.Catalog.MCPs[mcp], Digest: v.WordingDigests[mcp]}}
 		if mcp == catalog.Edge {
-			sources[mcp] = []backend.Source{{Index: l.Edge()}}
+			gathered[i].sources = []backend.Source{{Index: l.Edge()}}
 			continue
 		}
 		placed, _ := v.Placement.Resolve(v.Subject, mcp, "") // An ambiguous placement still has its choices.
 		if at := slices.Index(placed.Choices, placed.Target); at > 0 {
 			placed.Choices[0], placed.Choices[at] = placed.Choices[at], placed.Choices[0]
 		}
-		choices[mcp] = placed.Choices
+		choices[i] = placed.Choices
 		for _, target := range placed.Choices {
-			placedOn[target] = append(placedOn[target], mcp)
+			placedOn[target] = append(placedOn[target], i)
 		}
 	}
 	for _, target := range slices.Sorted(maps.Keys(placedOn)) {
-		for _, source := range l.Router.Backend(target).Sources(ctx, v, target, placedOn[target], effort) {
-			sources[source.MCP] = append(sources[source.MCP], source)
+		names := make([]string, len(placedOn[target]))
+		for n, i := range placedOn[target] {
+			names[n] = mcps[i]
+		}
+		sources := l.Router.Backend(target).Sources(ctx, v, target, names, effort)
+		for _, i := range placedOn[target] {
+			sources = gathered[i].take(sources, choices[i])
 		}
 	}
-	gathered := make([]mcpSources, len(mcps))
-	for i, mcp := range mcps {
-		slices.SortStableFunc(sources[mcp], func(a, b backend.Source) int {
-			return slices.Index(choices[mcp], a.Target) - slices.Index(choices[mcp], b.Target)
-		})
-		gathered[i] = mcpSources{mcp, sources[mcp], manifest.Style{NameLength: v.NameLength(), Declared: v.Catalog.MCPs[mcp], Digest: v.WordingDigests[mcp]}}
-	}
 	return gathered
+}
+
+// take adds the MCP's own from the start of some sources, in the order of its choices of target, and returns the rest.
+func (r *mcpSources) take(sources []backend.Source, choices []string) (rest []backend.Source) {
+	own := 0
+	for own < len(sources) && sources[own].MCP == r.mcp {
+		own++
+	}
+	if r.sources == nil {
+		r.sources = sources[:own:own]
+	} else {
+		r.sources = append(r.sources, sources[:own]...)
+		slices.SortStableFunc(r.sources, func(a, b backend.Source) int {
+			return slices.Index(choices, a.Target) - slices.Index(choices, b.Target)
+		})
+	}
+	return sources[own:]
 }
 
 func (l *Lister) filter(v live.Viewer, mcp string) *respond.Filter {

@@ -23,7 +23,7 @@ import (
 
 const (
 	defaultLimit   = 5
-	maxQueryBytes  = 4 << 10
+	maxQueryBytes  = 64 << 10
 	maxSuggestions = 3
 )
 
@@ -184,7 +184,7 @@ func (v View) Suggest(ctx context.Context, asked string) (names []string) {
 	if near := suggest.Nearest(asked, all); near != "" {
 		names = append(names, near)
 	}
-	for _, hit := range c.Search(search.Parse(redact.Clip(asked, maxQueryBytes)), search.Options{Limit: maxSuggestions}) {
+	for _, hit := range c.Search(search.Parse(asked), search.Options{Limit: maxSuggestions}) {
 		if p := c.parts[hit.Part]; hit.Tool < len(p.items) && !slices.Contains(names, v.form(p.items[hit.Tool]).Name) {
 			names = append(names, v.form(p.items[hit.Tool]).Name)
 		}

@@ -50,26 +50,37 @@ type entry struct {
 func (e *entry) awaitsOwner() bool { return account.HasLink(e.err) }
 
 // Sources waits only while a server's first probe is young.
-func (b *Backend) Sources(ctx context.Context, v live.Viewer, _ string, mcps []string, effort backend.Effort) (sources []backend.Source) {
-	for _, mcp := range mcps {
-		if route, err := b.Route(v, mcp); err == nil {
-			b.entry(route, effort) // All start before any is waited for.
+func (b *Backend) Sources(ctx context.Context, v live.Viewer, _ string, mcps []string, effort backend.Effort) []backend.Source {
+	sources := make([]backend.Source, len(mcps))
+	list, awaited := effort.Awaits()
+	for i, mcp := range mcps { // All start before any is waited for.
+		var err error
+		if sources[i].Route, err = b.Route(v, mcp); err == nil {
+			e, _ := b.entry(sources[i].Route, effort)
+			if index := e.index.Load(); index != nil && index.HasTools() && (!awaited || hasEnded(list)(index)) {
+				sources[i].Index = index
+			}
 		}
 	}
-	for _, mcp := range mcps {
-		var index *manifest.Index
-		route, err := b.Route(v, mcp)
-		if err == nil {
-			index = b.listed(ctx, route, effort)
-		}
-		if route.User != "" && (index == nil || index.Tables[manifest.Tools].Unread) && account.HasLink(cmp.Or(err, b.Failure(route))) {
-			index = b.family(mcp).connect()
-		}
-		if index != nil {
-			sources = append(sources, backend.Source{Route: route, Index: index})
+	for i, mcp := range mcps {
+		if sources[i].Index == nil {
+			sources[i] = b.awaitSource(ctx, v, mcp, effort)
 		}
 	}
-	return sources
+	return slices.DeleteFunc(sources, func(s backend.Source) bool { return s.Index == nil })
+}
+
+// awaitSource gives the tool that connects an account in place of a manifest that needs one.
+func (b *Backend) awaitSource(ctx context.Context, v live.Viewer, mcp string, effort backend.Effort) backend.Source {
+	var index *manifest.Index
+	route, err := b.Route(v, mcp)
+	if err == nil {
+		index = b.listed(ctx, route, effort)
+	}
+	if route.User != "" && (index == nil || index.Tables[manifest.Tools].Unread) && account.HasLink(cmp.Or(err, b.Failure(route))) {
+		index = b.family(mcp).connect()
+	}
+	return backend.Source{Route: route, Index: index}
 }
 
 func (b *Backend) listed(ctx context.Context, route backend.Route, effort backend.Effort) *manifest.Index {
