@@ -67,6 +67,8 @@ func (f *toolsFlags) check(cmd *cobra.Command) error {
 		return errors.New("--search is empty: say what a tool should do, or leave the flag out to list all")
 	case !searches && cmd.Flags().Changed("limit"):
 		return errors.New("--limit goes with --search")
+	case f.limit < 1 || f.limit > 20:
+		return errors.New("--limit must be from 1 to 20")
 	}
 	return nil
 }

@@ -140,6 +140,8 @@ func (l nameLimit) setting(e Entry, offer gatewayclient.Offer) (most int, step s
 	}
 	most = min(l.room(length(name), gatewayclient.OwnName), catalog.MaxNameLength)
 	switch {
+	case crowded && !slices.ContainsFunc(offer.Tools, func(tool gatewayclient.Tool) bool { return length(tool.Name) > most }):
+		return 0, "Pass --name " + name + "."
 	case e.Endpoint.MCP == "":
 		step = fmt.Sprintf("Have an operator set max_name_length = %d in the gateway block", most)
 	case offer.Toolset:

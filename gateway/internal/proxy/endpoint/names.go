@@ -53,6 +53,19 @@ func MayBeShort(name string) bool {
 	return at > 0 && name[at] == '_' && strings.Trim(name[at+1:], "0123456789abcdef") == ""
 }
 
+// Shortens reports whether a name is a tool's short form under any limit, such as one that has been changed since.
+func Shortens(short, mcp, name string) bool {
+	if !strings.HasPrefix(short, mcp[:1]) || !strings.HasSuffix(short, tag(name)) {
+		return false
+	}
+	for limit := catalog.MinNameLength; limit <= catalog.MaxNameLength; limit++ {
+		if ExposedName(mcp, name, limit) == short {
+			return true
+		}
+	}
+	return false
+}
+
 // SplitName returns the MCP that an exposed name belongs to, and the rest of the name.
 func SplitName(cat *catalog.Catalog, exposed string, limit int) (mcp, rest string) {
 	mcp, rest, _ = strings.Cut(exposed, Separator)

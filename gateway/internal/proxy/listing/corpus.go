@@ -46,6 +46,10 @@ type part struct {
 	standIn bool
 }
 
+func (p part) shows(it *manifest.Item) bool {
+	return p.standIn || slices.ContainsFunc(p.visible, func(at int) bool { return p.items[at] == it })
+}
+
 type corpusKey struct {
 	user     string
 	endpoint endpoint.Endpoint

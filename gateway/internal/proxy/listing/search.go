@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/arguments"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 	"github.com/fentaris/fentaris-go/gateway/internal/search"
 	"github.com/fentaris/fentaris-go/gateway/internal/suggest"
@@ -25,6 +26,8 @@ const (
 	defaultLimit   = 5
 	maxQueryBytes  = 64 << 10
 	maxSuggestions = 3
+	// maxDescriptionBytes bounds a description in a result, unless the query names its tool.
+	maxDescriptionBytes = 4 << 10
 )
 
 // Found is what came of a search.
@@ -68,6 +71,9 @@ func readRequest(given jsontext.Value) (request, error) {
 	if kind := given.Kind(); kind != '{' {
 		given = mcpwire.Object()
 	}
+	if mcpwire.Get(given, "query") == nil && mcpwire.Get(given, "mcp") != nil {
+		given = mcpwire.Edit(given, mcpwire.Member{Name: "query", Value: mcpwire.Quote("")})
+	}
 	limit, _ := strconv.ParseFloat(string(mcpwire.Get(given, "limit")), 64) // What is no number is null, or a mistake.
 	r := request{text: strings.TrimSpace(mcpwire.GetString(given, "query")), mcp: mcpwire.GetString(given, "mcp"), limit: cmp.Or(int(limit), defaultLimit)}
 	switch mistakes := arguments.Mistakes(searchSchema, given); {
@@ -90,14 +96,15 @@ func (v View) Search(ctx context.Context, given jsontext.Value, learned search.A
 	c, gathered := v.corpus(ctx)
 	var out result
 	if r.mcp != "" {
+		r.mcp, _ = endpoint.SplitName(v.Viewer.Catalog, r.mcp, v.Viewer.NameLength()) // A model may know it only as short forms have it.
 		at, covers := slices.BinarySearch(c.mcps, r.mcp)
 		if !covers {
-			return Found{}, fault.New(fault.InvalidArguments, "there is no server %.100q here. Leave `mcp` out, or give one of: %s.", r.mcp, named(c.mcps))
+			return Found{}, fault.New(fault.InvalidArguments, "there is no server %.100q here. Leave `mcp` out, or give one of: %s.", mcpwire.GetString(given, "mcp"), named(c.mcps))
 		}
 		text, _ := v.filter(v.Viewer, r.mcp).About(gathered[at].sources, manifest.Instructions)
 		out.Instructions = redact.Clip(mcpwire.String(text), maxPartBytes)
 	}
-	found := Found{Query: search.Parse(r.text)}
+	found := Found{Query: search.Parse(c.expand(r.text))}
 	var hits []search.Hit
 	if r.text == "" {
 		hits = c.first(r.mcp, r.limit)
@@ -106,17 +113,34 @@ func (v View) Search(ctx context.Context, given jsontext.Value, learned search.A
 	}
 	for _, hit := range hits {
 		if p := c.parts[hit.Part]; hit.Tool < len(p.items) {
-			out.Tools, found.Shown = append(out.Tools, v.describe(p.items[hit.Tool])), append(found.Shown, search.ToolID{MCP: p.mcp, Name: p.items[hit.Tool].Own.Name})
+			out.Tools, found.Shown = append(out.Tools, v.describe(p.items[hit.Tool], r.text)), append(found.Shown, search.ToolID{MCP: p.mcp, Name: p.items[hit.Tool].Own.Name})
 		}
 	}
 	for _, mcp := range c.waiting(hits, r) {
 		out.Waiting = append(out.Waiting, v.describeWaiting(mcp))
 	}
-	if len(out.Tools) == 0 {
+	if len(out.Tools) == 0 && len(hits) > 0 {
+		out.Note = "A server that matches has no tools yet: `waiting` says why, and what to do."
+	} else if len(out.Tools) == 0 {
 		out.Note = fmt.Sprintf("No tool matches. Try other words, or in the language of the tools' descriptions. With `mcp` and an empty query, %s shows a server's tools.", catalog.SearchTool)
 	}
 	found.Result, err = json.Marshal(out, jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
 	return found, err
+}
+
+// expand returns the full name of the tool that a text is a short form of, or else the text.
+func (c *corpus) expand(text string) string {
+	if !endpoint.MayBeShort(text) {
+		return text
+	}
+	for _, p := range c.parts {
+		for _, it := range p.items {
+			if endpoint.Shortens(text, p.mcp, it.Own.Name) && p.shows(it) {
+				return p.mcp + endpoint.Separator + it.Own.Name
+			}
+		}
+	}
+	return text
 }
 
 // first returns an MCP's first tools.
@@ -155,11 +179,14 @@ func (v View) form(it *manifest.Item) *manifest.Form {
 	return it.Shown(v.Request.Endpoint.Merges(v.Viewer.Catalog), v.Request.Client.Era)
 }
 
-func (v View) describe(it *manifest.Item) foundTool {
+func (v View) describe(it *manifest.Item, query string) foundTool {
 	form := v.form(it)
 	tool := foundTool{form.Name, mcpwire.GetString(form.Definition, "description"), mcpwire.Get(form.Definition, "inputSchema"), mcpwire.Get(form.Definition, "annotations")}
 	if tool.Annotations.Kind() != '{' {
 		tool.Annotations = mcpwire.Object()
+	}
+	if len(tool.Description) > maxDescriptionBytes && query != tool.Name {
+		tool.Description = fmt.Sprintf("%s (Search for %s to read the rest.)", redact.Clip(tool.Description, maxDescriptionBytes), tool.Name)
 	}
 	return tool
 }
@@ -184,7 +211,12 @@ func (v View) Suggest(ctx context.Context, asked string) (names []string) {
 	if near := suggest.Nearest(asked, all); near != "" {
 		names = append(names, near)
 	}
-	for _, hit := range c.Search(search.Parse(asked), search.Options{Limit: maxSuggestions}) {
+	// Every tool of an MCP matches that MCP's name, so only the rest tells them apart.
+	query, options := c.expand(asked), search.Options{Limit: maxSuggestions}
+	if mcp, rest := endpoint.SplitName(v.Viewer.Catalog, query, v.Viewer.NameLength()); rest != "" && slices.Contains(c.mcps, mcp) {
+		query, options.Server = rest, mcp
+	}
+	for _, hit := range c.Search(search.Parse(query), options) {
 		if p := c.parts[hit.Part]; hit.Tool < len(p.items) && !slices.Contains(names, v.form(p.items[hit.Tool]).Name) {
 			names = append(names, v.form(p.items[hit.Tool]).Name)
 		}

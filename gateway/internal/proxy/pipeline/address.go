@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/redact"
@@ -154,10 +155,13 @@ func (c *call) parse(ctx context.Context) error {
 }
 
 // unknown is the one answer for what does not exist and for what the caller may not know of.
-func (a *address) unknown() *mcpwire.Error {
-	asked := redact.Clip(a.asked, maxQuotedName)
-	if a.kind() != policy.Resource {
-		return mcpwire.Errorf(mcpwire.CodeInvalidParams, "Unknown %s %q: see %s for those that you may use", a.kind(), asked, manifest.Lists[a.list].Method)
+func (c *call) unknown() *mcpwire.Error {
+	asked, list := redact.Clip(c.asked, maxQuotedName), manifest.Lists[c.list].Method
+	if c.list == manifest.Tools && c.toolsetSearch() != nil {
+		list = catalog.SearchTool
+	}
+	if c.kind() != policy.Resource {
+		return mcpwire.Errorf(mcpwire.CodeInvalidParams, "Unknown %s %q: see %s for those that you may use", c.kind(), asked, list)
 	}
 	return &mcpwire.Error{
 		Code: mcpwire.CodeResourceNotFound, Message: "Resource not found: see resources/list for those that you may read",

@@ -41,18 +41,19 @@ func (c *call) lacksHint(ctx context.Context) (lacks bool) {
 	return lacks
 }
 
-// screenWrapped refuses a wrapped call that every known definition of its tool would.
+// screenWrapped refuses a wrapped call that every place's list would. Models guess names, and a guess costs no limit.
 func (c *call) screenWrapped(ctx context.Context) (problem error) {
 	if c.wrapper == "" {
 		return nil
 	}
 	for t := range c.view().LikelyTables(ctx, c.mcp, c.list) {
-		if found := t.Find(c.name); found != nil {
-			err := c.checkDefinition(found)
-			if err == nil || fault.Is(err, fault.ToolChanged) { // The lock judges the server itself, which may be newer.
-				return nil
-			}
-			problem = cmp.Or(problem, err)
+		found := t.Find(c.name)
+		err := c.checkDefinition(found)
+		if t.Unread || err == nil || fault.Is(err, fault.ToolChanged) { // The lock judges the server itself, which may be newer.
+			return nil
+		}
+		if found != nil || problem == nil {
+			problem = err
 		}
 	}
 	return problem

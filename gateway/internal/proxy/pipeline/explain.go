@@ -73,6 +73,9 @@ func (s *Session) Explain(ctx context.Context, asker auth.Principal, question ad
 		}
 	case adminapi.StageManifest:
 		e.Code, e.Problem = "", fmt.Sprintf("%s offers no tool named %q there, or one that is withheld: see `fentaris servers %[1]s`. The caller is told that it is unknown.", c.mcp, c.name)
+		if c.wrapper != "" {
+			e.Problem += " So is a tool that its _meta.ui.visibility keeps for an app's page."
+		}
 	default:
 		failure := respond.Disclose(asker, c.Filter.Failure(err, true))
 		e.Code, e.Problem = failure.Code, failure.Message
@@ -129,7 +132,7 @@ func (c *call) stageOf(err error) adminapi.Stage {
 	switch _, unknown := errors.AsType[*mcpwire.Error](err); {
 	case fault.Is(err, fault.InvalidArguments), fault.Is(err, fault.NotReadOnly):
 		return adminapi.StageArguments
-	case !c.planned:
+	case !c.planned && (c.decision.Effect == "" || c.decision.Effect == catalog.Deny):
 		return adminapi.StagePolicy
 	case unknown:
 		return adminapi.StageManifest

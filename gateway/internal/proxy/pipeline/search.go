@@ -17,16 +17,24 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/search"
 )
 
-// searchBlock is nil unless the call is a client's own to a tool, on an endpoint that lists the search tools. Whoever may
-// not know of that endpoint is answered as on one that does not exist.
-func (c *call) searchBlock() *catalog.Search {
-	if c.query.Toolset == "" || c.method != mcpwire.MethodCallTool || c.child != nil {
+// toolsetSearch is nil unless the endpoint lists the search tools. Whoever may not know of that endpoint is answered as on
+// one that does not exist.
+func (c *call) toolsetSearch() *catalog.Search {
+	if c.query.Toolset == "" {
 		return nil
 	}
 	if block := c.Endpoint.Search(c.query.Catalog); block != nil && c.Endpoint.Exists(c.query.Catalog, c.query.Rights) {
 		return block
 	}
 	return nil
+}
+
+// searchBlock is toolsetSearch for a client's own call to a tool, and nil for any other.
+func (c *call) searchBlock() *catalog.Search {
+	if c.method != mcpwire.MethodCallTool || c.child != nil {
+		return nil
+	}
+	return c.toolsetSearch()
 }
 
 // namesSearchTool reports whether the call is to search_tools.
@@ -36,7 +44,7 @@ func (c *call) namesSearchTool() bool {
 
 // advice is what the toolset has learned, as it counts for the caller.
 func (c *call) advice() search.Advice {
-	if block := c.Endpoint.Search(c.query.Catalog); block == nil || !block.Learn {
+	if block := c.toolsetSearch(); block == nil || !block.Learn {
 		return search.Advice{}
 	}
 	return c.session.pipeline.Lessons.For(c.query.Toolset, c.Principal.User)

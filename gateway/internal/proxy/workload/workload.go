@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"log/slog"
@@ -47,9 +48,14 @@ type Workload struct {
 
 // ownList is a list as one incarnation of the server gave it, when it was asked.
 type ownList struct {
+	items []upstream.Item
 	table *manifest.Table
 	of    upstream.Incarnation
 	asked time.Time
+}
+
+func sameItem(a, b upstream.Item) bool {
+	return a.Name == b.Name && bytes.Equal(a.Definition, b.Definition)
 }
 
 func (p *Pool) newWorkload(k key, route backend.Route) *Workload {
@@ -213,7 +219,7 @@ func (w *Workload) read(ctx context.Context, l manifest.List, client *upstream.C
 	// The start of a list must not take the place of a whole one. A private list is in no manifest.
 	if err == nil && ctx.Err() != nil {
 		if err = ctx.Err(); w.Private && l == manifest.Resources {
-			w.own[l].CompareAndSwap(nil, &ownList{manifest.NewTable(w.MCP, l, items), of, asked})
+			w.own[l].CompareAndSwap(nil, &ownList{items, manifest.NewTable(w.MCP, l, items), of, asked})
 			w.used.Store(true)
 		}
 	}
@@ -221,7 +227,12 @@ func (w *Workload) read(ctx context.Context, l manifest.List, client *upstream.C
 		w.stale[l].Store(true)
 		return nil, fault.From(err, fault.UpstreamUnavailable)
 	}
-	own := &ownList{manifest.NewTable(w.MCP, l, items), of, asked}
+	own := &ownList{of: of, asked: asked}
+	if last := w.own[l].Load(); last != nil && slices.EqualFunc(last.items, items, sameItem) {
+		own.items, own.table = last.items, last.table // So all that was made of it holds.
+	} else {
+		own.items, own.table = items, manifest.NewTable(w.MCP, l, items)
+	}
 	w.own[l].Store(own)
 	w.used.Store(true)
 	return own, nil

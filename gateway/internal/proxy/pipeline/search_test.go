@@ -1,0 +1,94 @@
+package pipeline_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/proxytest"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
+)
+
+func searchFor(arguments string) string {
+	return `{"name":"search_tools","arguments":` + arguments + `}`
+}
+
+func TestAShortNameFindsItsTool(t *testing.T) {
+	const server, first, second = "a-server-with-a-long-name", "list_trending_developers", "list_trending_repositories"
+	run(t, "", session.Legacy, "", func(_ *testing.T, r *rig) {
+		r.offer(`{"tools":[{"name":"`+first+`"},{"name":"`+second+`"}]}`, "mcp \""+server+"\" {\n http { url = \"https://long.example\" }\n}\n"+
+			"toolset \"set\" {\n max_name_length = 24\n include \"*\" {}\n search {}\n}\n", "")
+		for _, tool := range []string{first, second} {
+			short, earlier := endpoint.ExposedName(server, tool, 24), endpoint.ExposedName(server, tool, 40)
+			prefix, _, _ := strings.Cut(short, "__")
+			r.call(searchFor(`{"query":"`+short+`","limit":1}`), short)
+			r.call(searchFor(`{"mcp":"`+prefix+`"}`), short, "!web__")
+			r.call(`{"name":"call_tool","arguments":{"name":"`+earlier+`"}}`, "Did you mean "+short)
+		}
+	})
+}
+
+func TestAGuessedNameCostsNoLimitAndAsksNoServer(t *testing.T) {
+	everywhere(t, "", func(t *testing.T, r *rig) {
+		r.offer(`{"tools":[{"name":"de"},{"name":"pid"},{"name":"zzzzzzz"}]}`, searched, "limit \"web\" {\n calls = 2\n per = \"1h\"\n}\n")
+		r.call(through("call_tool", "pid", "{}"), "done")
+		lists := len(r.server.Got[mcpwire.MethodListTools])
+		for range 3 {
+			r.call(through("call_tool", "pdi", "{}"), "UNKNOWN_TOOL", "Did you mean web__pid?")
+		}
+		if now := len(r.server.Got[mcpwire.MethodListTools]); now != lists {
+			t.Errorf("the server was listed %d times more", now-lists)
+		}
+		r.call(through("call_tool", "pid", "{}"), "done")
+		r.call(`{"name":"other__pid"}`, "Unknown tool", "see search_tools")
+	})
+}
+
+func TestAListThatIsReadAgainUnchangedKeepsItsTable(t *testing.T) {
+	everywhere(t, "", func(t *testing.T, r *rig) {
+		r.lock() // So each call has the list read.
+		var tables []*manifest.Table
+		for range 2 {
+			r.call(read, "done")
+			tables = append(tables, r.session.Workloads.All()[0].Listed(manifest.Tools))
+			time.Sleep(time.Second)
+		}
+		if tables[0] != tables[1] {
+			t.Error("it is indexed again, and so is all that is made of it")
+		}
+	})
+}
+
+func TestALongDescriptionIsCutUnlessItsToolIsNamed(t *testing.T) {
+	run(t, "", session.Legacy, "", func(_ *testing.T, r *rig) {
+		r.offer(fmt.Sprintf(`{"tools":[{"name":"read","description":"walrus %s the end"}]}`, strings.Repeat("word ", 2000)), searched, "")
+		r.call(searchFor(`{"query":"walrus"}`), "web__read", "Search for web__read", "!the end")
+		r.call(searchFor(`{"query":"web__read"}`), "the end")
+	})
+}
+
+func TestASearchThatFindsOnlyAWaitingServerSaysSo(t *testing.T) {
+	run(t, onDevices, session.Legacy, "", func(_ *testing.T, r *rig) {
+		r.use(searched, "")
+		r.Fleet["box"].Manifest = nil
+		r.call(searchFor(`{"query":"web"}`), `"waiting":[{"mcp":"web"`, "!Try other words")
+		r.call(searchFor(`{"query":"zebra"}`), `"waiting":[{"mcp":"web"`, "Try other words")
+	})
+}
+
+func TestExplainNamesTheManifestForAWrappedToolThatNoModelMayCall(t *testing.T) {
+	run(t, "", session.Legacy, "", func(t *testing.T, r *rig) {
+		r.offer(`{"tools":[{"name":"confirm","_meta":{"ui":{"visibility":["app"]}}}]}`, searched, "")
+		for _, tool := range []string{"confirm", "missing"} {
+			question := adminapi.Question{Toolset: "set", Tool: "call_tool", Args: []byte(`{"name":"web__` + tool + `"}`)}
+			e := r.Open("alice", session.Legacy).Explain(t.Context(), auth.Principal{User: "alice"}, question, nil)
+			proxytest.Want(t, string(e.Stage)+": "+e.Problem, "manifest: web offers no tool", "app's page")
+		}
+	})
+}
