@@ -26,6 +26,8 @@ type part struct {
 	index   *Index
 	first   int // the number of its first tool
 	partial bool
+	// A server holds a term at half strength if its visible tools' strengths add up to this.
+	saturation float32
 }
 
 // keyedTools finds the visible tools that lessons name.
@@ -50,7 +52,9 @@ func NewCorpus(parts []Part) *Corpus {
 				c.shown++
 			}
 		}
-		c.parts[i].partial = c.shown-before < len(p.Index.tools)
+		shown := c.shown - before
+		c.parts[i].partial = shown < len(p.Index.tools)
+		c.parts[i].saturation = float32(serverSaturation * math.Pow(float64(shown), serverSlope))
 	}
 	c.byKey = sync.OnceValue(c.keyTools)
 	return c

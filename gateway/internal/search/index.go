@@ -46,7 +46,8 @@ var (
 	descriptionField = field{weight: 1, usual: 12, slope: 0.4, limit: 256, repeats: 2, pieces: true}
 	parameterField   = field{weight: 0.4, usual: 24, slope: 0.75, limit: 256, repeats: 2}
 	exampleField     = field{weight: 1.5, usual: 16, slope: 0.2, limit: 512, repeats: 3, pieces: true}
-	serverField      = field{weight: 1, usual: 8, slope: 0.2, limit: 64, repeats: 1, stops: true, pieces: true}
+	serverNameField  = field{weight: 2.5, usual: 8, slope: 0.2, limit: 32, repeats: 1, stops: true, pieces: true}
+	serverTextField  = field{weight: 1, usual: 8, slope: 0.2, limit: 64, repeats: 1, stops: true, pieces: true}
 )
 
 const saturation = 2 // BM25's k1
@@ -77,7 +78,8 @@ func NewIndex(server Server, tools []Tool) *Index {
 		r.read(descriptionField, tool.Description)
 		r.read(parameterField, parameters(tool.InputSchema)...)
 		r.read(exampleField, tool.Examples...)
-		r.read(serverField, server.Name, server.Description)
+		r.read(serverNameField, server.Name)
+		r.read(serverTextField, server.Description)
 		if phrase, ok := phraseOf(tool.Name); ok {
 			r.frequencies[phrase] = nameField.weight
 		}

@@ -91,6 +91,15 @@ func TestOnePersonCannotTakeOverARanking(t *testing.T) {
 	}
 }
 
+func TestAMatchOnAnotherServerDoesNotSilenceALesson(t *testing.T) {
+	c := office(NewIndex(Server{Name: "ci"}, []Tool{{Name: "report_bug"}}))
+	var m Memory
+	m.Set("ann", taught(1, "bug", createIssue))
+	if got := c.names("report a bug", Options{Limit: 1, Server: "github", Learned: m.For("ann")}); !slices.Equal(got, []string{"github__create_issue"}) {
+		t.Errorf("found %q", got)
+	}
+}
+
 func TestOnePersonCannotMakeAWordWorthless(t *testing.T) {
 	var tools []Tool
 	var ids []ToolID

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -11,13 +12,14 @@ const (
 	maxQueryBytes = 4 << 10
 	maxWords      = 64 // the size of a wordSet
 	maxStopWords  = 12 // of those
-	maxPieces     = 96 // later words match by their stems alone, which bounds the time of a long query
+	maxPieces     = 72 // later words match by their stems alone, which bounds the time of a long query
 	maxTerms      = maxWords + maxPieces + 1
 )
 
 // What a term weighs, against the stem of a word that the query holds once.
 const (
 	piecesWeight    = 1.5 // all the pieces of a word together
+	loneStemWeight  = 2   // a stem whose pieces have no room, so that a query's end counts like its beginning
 	characterWeight = 0.4 // the characters of a pair together
 	phraseWeight    = 2
 	repeatWeight    = 1.5
@@ -61,7 +63,8 @@ func Parse(text string) Query {
 	}
 	var entries []entry
 	stops := 0
-	for w := range words(text, maxQueryBytes) {
+	text = text[:min(len(text), maxQueryBytes)]
+	for w := range words(implied(text)+text, math.MaxInt) {
 		e := entry{word: w, root: w.root(), stop: w.stop()}
 		if at := slices.IndexFunc(entries, func(old entry) bool { return old.root == e.root }); at >= 0 {
 			if entries[at].stop && !e.stop { // "own" and "owned"
@@ -82,7 +85,7 @@ func Parse(text string) Query {
 		}
 	}
 
-	q, room := Query{text: strings.Trim(text[:min(len(text), maxQueryBytes)], " \t\r\n`\"'")}, maxPieces
+	q, room := Query{text: strings.Trim(text, " \t\r\n`\"'")}, maxPieces
 	for i, e := range entries {
 		at, stem := uint8(i), hash(kindStem, e.root)
 		if e.stop && stops < len(entries) {
@@ -95,11 +98,14 @@ func Parse(text string) Query {
 		if e.repeated {
 			weight = repeatWeight
 		}
-		q.terms = append(q.terms, queryTerm{term: stem, weight: weight, word: at})
-		if len(pieces) <= room {
-			room -= len(pieces)
-			q.addPieces(e.word, at, pieces, weight)
+		if len(pieces) > room {
+			if pieces = nil; !e.unspaced {
+				weight *= loneStemWeight
+			}
 		}
+		room -= len(pieces)
+		q.terms = append(q.terms, queryTerm{term: stem, weight: weight, word: at})
+		q.addPieces(e.word, at, pieces, weight)
 		q.addCue(e.word, cue{stem, 1, at, true})
 		if prefix, _ := head(e.root, pieceLength); !e.unspaced {
 			q.addCue(e.word, cue{hash(kindPrefix, prefix), prefixCueWeight, at, false})
@@ -109,6 +115,25 @@ func Parse(text string) Query {
 		q.terms = append(q.terms, queryTerm{term: phrase, weight: phraseWeight, enough: math.MaxUint8, word: q.terms[len(q.terms)-1].word})
 	}
 	return q
+}
+
+// implied returns words for the kinds of value in a text: people give an address or a path where a tool says "URL" or
+// "file". A path needs an extension, which /v1/users and "and/or" lack.
+func implied(text string) string {
+	var url, file string
+	for value := range strings.FieldsSeq(text) {
+		if strings.Contains(value, "://") {
+			url = "url "
+		} else if at := strings.LastIndexAny(value, `/\`); at >= 0 && hasExtension(value[at:]) {
+			file = "file "
+		}
+	}
+	return url + file
+}
+
+func hasExtension(name string) bool {
+	_, extension, _ := strings.Cut(name, ".")
+	return strings.ContainsFunc(extension, unicode.IsLetter)
 }
 
 // addPieces lets most of a word's pieces stand for it. Of a short word's few, the first counts twice. A pair of characters

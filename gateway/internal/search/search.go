@@ -14,9 +14,14 @@ import (
 	"sync"
 )
 
-// serverShare is the part of a tool's score that its server earns as a whole: a task's words spread over the tools of
-// the server that suits it.
-const serverShare = 0.3
+const (
+	// serverShare is the part of a tool's score that its server earns as a whole: a task's words spread over the tools of
+	// the server that suits it.
+	serverShare = 0.3
+	// A server is scored like one long text. The more tools it has, the more of them must hold a word: among dozens, one
+	// holds almost any by chance.
+	serverSaturation, serverSlope = 0.1 * fullStrength, 0.75
+)
 
 // Options narrow and inform a search.
 type Options struct {
@@ -43,6 +48,9 @@ func (c *Corpus) Search(q Query, o Options) []Hit {
 		return s.best(c, q, o.Server, o.Limit)
 	}
 	described := s.best(c, q, o.Server, 1)
+	if o.Server != "" {
+		s.keepOnly(c, o.Server)
+	}
 	s.addLessons(q)
 	hits := s.best(c, q, o.Server, o.Limit)
 	// Tools that are in use would crowd out one that is not, which could then never be found, called and taught.
@@ -136,13 +144,11 @@ func (s *search) score(c *Corpus, q Query) {
 	for i, p := range c.parts {
 		tools, server := s.tools[p.first:p.first+len(p.index.tools)], float32(0)
 		for _, r := range s.runs[from:s.ends[i]] {
-			t, weight, strongest := &q.terms[r.term], s.weights[r.term], float32(0)
+			t, weight, sum := &q.terms[r.term], s.weights[r.term], float32(0)
 			for _, posting := range found[:r.length] {
 				tool, strength := &tools[posting.tool()], posting.strength()
 				tool.score += weight * strength
-				if strength > strongest {
-					strongest = strength
-				}
+				sum += strength
 				if tool.word != t.word {
 					tool.word, tool.pieces = t.word, 0
 				}
@@ -150,12 +156,22 @@ func (s *search) score(c *Corpus, q Query) {
 					tool.words |= 1 << (t.word % maxWords)
 				}
 			}
-			server, found = server+weight*strongest, found[r.length:]
+			server, found = server+weight*fullStrength*sum/(sum+p.saturation), found[r.length:]
 		}
 		for j := range tools {
 			tools[j].score += serverShare * (server - tools[j].score)
 		}
 		from = s.ends[i]
+	}
+}
+
+// keepOnly forgets the other servers' tools, so that lessons need not beat a match that cannot be a hit.
+func (s *search) keepOnly(c *Corpus, server string) {
+	for _, p := range c.parts {
+		if end := p.first + len(p.index.tools); p.index.server != server {
+			clear(s.tools[p.first:end])
+			clear(s.learned[p.first:end])
+		}
 	}
 }
 

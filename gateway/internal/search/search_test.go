@@ -97,6 +97,49 @@ func TestFindsAToolByEachThingKnownOfIt(t *testing.T) {
 	}
 }
 
+func TestAValueImpliesItsKind(t *testing.T) {
+	c := catalogOf(NewIndex(Server{Name: "x"}, []Tool{{Name: "fetch_url"}, {Name: "open_file"}}))
+	for query, want := range map[string]string{
+		"summarise https://example.com/a.html": "x__fetch_url",
+		"summarise ~/plans/may.md.":            "x__open_file",
+		`summarise "C:\plans\may.md"`:          "x__open_file",
+		"summarise /v1/users and/or 1/2.5":     "",
+		"summarise example.com, e.g. A/B.":     "",
+	} {
+		if got := c.names(query, Options{Limit: 5}); strings.Join(got, " ") != want {
+			t.Errorf("%q found %q, want %q", query, got, want)
+		}
+	}
+}
+
+func TestTheEndOfALongQueryCounts(t *testing.T) {
+	c := catalogOf(NewIndex(Server{Name: "x"}, []Tool{{Name: "a", Description: "holiday"}, {Name: "b", Description: "invoice payment"}}))
+	var middle []string
+	for i := range 30 {
+		middle = append(middle, madeUpWord(i))
+	}
+	if got := c.first("holiday "+strings.Join(middle, " ")+" invoice payment", Advice{}); got != "x__b" {
+		t.Errorf("found %q first", got)
+	}
+}
+
+func TestAServerCountsByWhatItIsAbout(t *testing.T) {
+	mixed := []Tool{{Name: "export"}, {Name: "misc", Description: "Calendar"}}
+	for i := range 30 {
+		mixed = append(mixed, Tool{Name: madeUpWord(i)})
+	}
+	c := catalogOf(NewIndex(Server{Name: "large"}, mixed), NewIndex(Server{Name: "small"}, mixed[:2]))
+	if got := c.names("export my calendar", Options{Limit: 9}); len(got) != 4 || got[0] != "small__export" {
+		t.Errorf("found %q", got)
+	}
+
+	c = catalogOf(NewIndex(Server{Name: "wiki"}, []Tool{{Name: "search", Description: "Pages, with links to Jira"}}),
+		NewIndex(Server{Name: "jira"}, []Tool{{Name: "search", Description: "Issues"}}))
+	if got := c.first("search jira", Advice{}); got != "jira__search" {
+		t.Errorf("found %q first", got)
+	}
+}
+
 func TestSearchesAnyScript(t *testing.T) {
 	cases := []struct{ description, query string }{
 		{"查询火车票的余票信息", "帮我买一张火车票"},
