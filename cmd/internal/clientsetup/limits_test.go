@@ -64,7 +64,7 @@ func TestOnlyARemedyThatHelpsIsOffered(t *testing.T) {
 	wantOne(t, cursor.Check(Entry{}, offering(named(55)+"_0123abcd")), "name_length", "!shorter --name", "!--mcp git", "max_name_length = 51")
 	wantOne(t, client("zed").Check(one, offering(named(65))), "name_length", `include "git" {} and max_name_length = 64`, "leave out --mcp", "!shorter --name")
 	wantOne(t, cursor.Check(at(gatewayclient.Endpoint{MCP: "coding"}), ofToolset(named(60))), "name_length", `max_name_length = 53 in toolset "coding".`, "!--mcp", "!--name")
-	crowded := Entry{Name: strings.Repeat("n", 40), Endpoint: gatewayclient.Endpoint{MCP: "coding"}}
+	crowded := at(gatewayclient.Endpoint{MCP: strings.Repeat("n", 40)})
 	wantOne(t, cursor.Check(crowded, ofToolset(named(40))), "name_length", "Pass --name fentaris.", "!max_name_length")
 	// VS Code takes the name that the server gives itself, and only 13 characters of any.
 	wantOne(t, client("vscode").Check(Entry{Name: "f"}, offering(named(52))), "name_length", "!shorter --name", "--mcp git")

@@ -15,8 +15,13 @@ const maxTeachers = 2000
 
 // draft is what a person has taught on this gateway, and that is not saved yet.
 type draft struct {
-	who     auth.Principal
-	lessons search.Lessons
+	who auth.Principal
+	Change
+}
+
+func (d *draft) applyTo(lessons *search.Lessons) {
+	lessons.Add(&d.taught)
+	lessons.Subtract(&d.retracted)
 }
 
 // class is one toolset's teachers, and the memory that follows their stored lessons and their drafts.
@@ -89,9 +94,10 @@ func (c *class) settle(keep bool) {
 
 // join needs the lock. Either draft may be empty.
 func (c *class) join(older, newer draft) {
-	older.lessons.Add(&newer.lessons)
+	older.taught.Add(&newer.taught)
+	older.retracted.Add(&newer.retracted)
 	who := cmp.Or(newer.who, older.who)
-	c.drafts[who.User] = draft{who, older.lessons}
+	c.drafts[who.User] = draft{who, older.Change}
 	c.enqueue(who.User)
 }
 
@@ -142,7 +148,7 @@ func (c *class) apply(user string) {
 	for _, d := range unsaved { // One that has just been stored counts twice, until it is settled.
 		if d.who.User == user {
 			lessons = cmp.Or(lessons, &search.Lessons{})
-			lessons.Add(&d.lessons)
+			d.applyTo(lessons)
 		}
 	}
 	if c.memory.Set(user, lessons); lessons == nil {

@@ -102,16 +102,12 @@ func (s *Store) outdate(key string) {
 	s.changed.Raise()
 }
 
-// Teach notes that some searches of a person led to a call of a tool.
-func (s *Store) Teach(toolset string, who auth.Principal, searches []Search, called search.ToolID) {
-	if len(searches) == 0 {
+// Teach notes what a person's call has changed.
+func (s *Store) Teach(toolset string, who auth.Principal, change Change) {
+	if !change.made {
 		return
 	}
-	var lessons search.Lessons
-	for _, earlier := range searches {
-		lessons.Teach(earlier.query, called, !slices.Contains(earlier.shown, called))
-	}
-	if nowFull := s.class(toolset).add(draft{who, lessons}); nowFull {
+	if nowFull := s.class(toolset).add(draft{who, change}); nowFull {
 		s.Observer.Warn("search.learning_full", slog.String("toolset", toolset), slog.Int("limit", maxTeachers))
 	}
 	s.changed.Raise()
@@ -164,7 +160,7 @@ func (s *Store) write(ctx context.Context, toolset string, d draft) error {
 	if !s.Users.Valid(d.who) {
 		return nil
 	}
-	_, err := s.stored.Upsert(ctx, keyOf(toolset, d.who.User), func(r *record, _ bool) error { return r.add(&d.lessons, time.Now()) })
+	_, err := s.stored.Upsert(ctx, keyOf(toolset, d.who.User), func(r *record, _ bool) error { return r.update(&d, time.Now()) })
 	return err
 }
 

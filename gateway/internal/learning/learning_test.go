@@ -32,7 +32,9 @@ func open(t *testing.T, db *records.DB) *Store {
 }
 
 func teach(s *Store, user, query string) {
-	s.Teach("set", auth.Principal{User: user}, []Search{{query: search.Parse(query)}}, tool)
+	var trail Trail
+	trail.Add("set", search.Parse(query), nil, time.Now())
+	s.Teach("set", auth.Principal{User: user}, trail.Follow("set", tool, time.Now()))
 }
 
 func finds(s *Store, user, query string) bool {
@@ -138,7 +140,7 @@ func TestLessonsThatCannotBeReadStopNothingAndAreLeftAlone(t *testing.T) {
 
 func TestTheStoredFormIsFrozen(t *testing.T) {
 	var r record
-	if err := r.add(&search.Lessons{}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)); err != nil {
+	if err := r.update(&draft{}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)); err != nil {
 		t.Fatal(err)
 	}
 	got, err := json.Marshal(r)
@@ -150,20 +152,24 @@ func TestTheStoredFormIsFrozen(t *testing.T) {
 	}
 }
 
-func TestATrailGivesEachRecentSearchOnceToItsToolset(t *testing.T) {
+func TestATrailTeachesEachRecentSearchOnceToItsToolset(t *testing.T) {
 	var trail Trail
 	now, query := time.Now(), search.Parse("zebra")
-	trail.Add("set", query, nil, now.Add(-time.Hour))
-	trail.Add("other", query, nil, now)
-	trail.Add("set", search.Parse(""), nil, now)
+	trail.Add("old", query, nil, now.Add(-time.Hour))
 	trail.Add("set", query, nil, now)
-	if got := fmt.Sprint(len(trail.Take("set", now)), len(trail.Take("set", now)), len(trail.Take("other", now))); got != "1 0 1" {
-		t.Errorf("took %s", got)
+	trail.Add("other", query, nil, now)
+	trail.Add("empty", search.Parse(""), nil, now)
+	var taught []bool
+	for _, toolset := range []string{"old", "set", "set", "other", "empty"} {
+		taught = append(taught, trail.Follow(toolset, tool, now).made)
+	}
+	if got := fmt.Sprint(taught); got != "[false true false true false]" {
+		t.Errorf("taught %s", got)
 	}
 	for range 100 {
 		trail.Add("set", query, nil, now)
 	}
-	if got := len(trail.Take("set", now)); got != maxTrail {
-		t.Errorf("it holds %d", got)
+	if len(trail.steps) != maxTrail {
+		t.Errorf("it holds %d", len(trail.steps))
 	}
 }

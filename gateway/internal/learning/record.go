@@ -39,12 +39,12 @@ func (r record) read() (*search.Lessons, error) {
 	return lessons, json.Unmarshal(r.Lessons, lessons)
 }
 
-func (r *record) add(more *search.Lessons, now time.Time) error {
+func (r *record) update(d *draft, now time.Time) error {
 	lessons, err := r.read()
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnreadable, err)
 	}
-	lessons.Add(more)
+	d.applyTo(lessons)
 	r.Lessons, err = json.Marshal(lessons)
 	r.Updated = now
 	return err

@@ -14,43 +14,66 @@ const (
 	maxTrailAge = 15 * time.Minute
 )
 
-// Search is one that no call has followed yet.
-type Search struct {
+// Change is what one call does to its caller's lessons.
+type Change struct {
+	taught, retracted search.Lessons
+	made              bool
+}
+
+// step is one search.
+type step struct {
 	toolset string
 	query   search.Query
 	shown   []search.ToolID
 	at      time.Time
+	// led is the tool that it has been taught to, once a call has followed.
+	led search.ToolID
 }
+
+func (s *step) shows(tool search.ToolID) bool { return slices.Contains(s.shown, tool) }
+
+func (s *step) followed() bool { return s.led != search.ToolID{} }
 
 // Trail holds one session's latest searches, in memory only. The zero value is ready.
 type Trail struct {
-	mu       sync.Mutex
-	searches []Search
+	mu    sync.Mutex
+	steps []step
 }
 
-// Add notes a search, and the tools that it showed.
+// Add notes a search, and the tools that it showed. What earlier searches have taught then stands.
 func (t *Trail) Add(toolset string, query search.Query, shown []search.ToolID, now time.Time) {
 	if query.Empty() {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.searches) == maxTrail {
-		t.searches = slices.Delete(t.searches, 0, 1)
+	if t.steps = slices.DeleteFunc(t.steps, func(s step) bool { return s.toolset == toolset && s.followed() }); len(t.steps) == maxTrail {
+		t.steps = slices.Delete(t.steps, 0, 1)
 	}
-	t.searches = append(t.searches, Search{toolset, query, shown, now})
+	t.steps = append(t.steps, step{toolset: toolset, query: query, shown: shown, at: now})
 }
 
-// Take returns the searches on a toolset that came shortly before a call began, and forgets all that came before.
-func (t *Trail) Take(toolset string, began time.Time) (recent []Search) {
+// Follow takes a call that has worked. It teaches the searches between the last call and its own beginning.
+//
+// A model may search for each step of a task, and only then call. So a search that seemed to miss is taught anew if a
+// later call is to a tool that it did show, and so are the misses that led up to it.
+func (t *Trail) Follow(toolset string, called search.ToolID, began time.Time) (change Change) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	before := func(s Search) bool { return s.toolset == toolset && !s.at.After(began) }
-	for _, s := range t.searches {
-		if before(s) && began.Sub(s.at) <= maxTrailAge {
-			recent = append(recent, s)
+	leadsUp := false
+	for i := range slices.Backward(t.steps) {
+		s := &t.steps[i]
+		if s.toolset != toolset || s.at.After(began) || began.Sub(s.at) > maxTrailAge {
+			continue
 		}
+		if s.followed() {
+			if leadsUp = !s.shows(s.led) && (leadsUp || s.shows(called)); !leadsUp || s.led == called {
+				continue
+			}
+			change.retracted.Teach(s.query, s.led, true)
+		}
+		change.taught.Teach(s.query, called, !s.shows(called))
+		s.led, change.made = called, true
 	}
-	t.searches = slices.DeleteFunc(t.searches, before)
-	return recent
+	return change
 }

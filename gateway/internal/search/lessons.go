@@ -95,6 +95,36 @@ func (l *Lessons) size() (n int) {
 	return n
 }
 
+// Subtract takes back what was taught by mistake. No count falls below nothing.
+func (l *Lessons) Subtract(less *Lessons) {
+	if len(less.tools) == 0 {
+		return
+	}
+	wrong := make(map[toolKey][]count, len(less.tools))
+	for _, t := range less.tools {
+		wrong[t.tool] = t.counts
+	}
+	var tools []toolLessons
+	for _, t := range l.tools {
+		if counts := subtractCounts(t.counts, wrong[t.tool]); len(counts) > 0 {
+			tools = append(tools, toolLessons{t.tool, counts})
+		}
+	}
+	l.tools = tools
+}
+
+func subtractCounts(counts, less []count) (left []count) {
+	for _, c := range counts {
+		if at, found := slices.BinarySearchFunc(less, c, byTerm); found {
+			c.n -= min(c.n, less[at].n)
+		}
+		if c.n > 0 {
+			left = append(left, c)
+		}
+	}
+	return left
+}
+
 func mergeCounts(old, fresh []count) []count {
 	merged, others := slices.Clone(fresh), []count(nil)
 	for _, c := range old {

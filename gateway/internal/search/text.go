@@ -48,7 +48,15 @@ type word struct {
 	opaque   bool // it comes from something like a key or an ID
 }
 
-func (w word) stop() bool { return stopWords()[w.text] }
+func (w word) stop() bool {
+	if w.unspaced {
+		return strings.Trim(w.text, stopCharacters) == ""
+	}
+	return stopWords()[w.text]
+}
+
+// stopCharacters are Chinese pronouns, particles and the like. A pair of two of them is a stop word.
+const stopCharacters = "的了吗呢吧啊我你您他她它们这那哪个些一是在和与或及把被给请帮就都也还很要想能可以"
 
 // root is the word without its English ending.
 func (w word) root() string {

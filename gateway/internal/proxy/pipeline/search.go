@@ -90,8 +90,8 @@ func (c *call) teach(reply upstream.Reply) {
 		mcpwire.GetString(reply.Result, "resultType") == mcpwire.ResultInputRequired {
 		return
 	}
-	searches := c.session.trail.Take(c.query.Toolset, c.Started)
-	c.session.pipeline.Lessons.Teach(c.query.Toolset, c.Principal, searches, search.ToolID{MCP: c.mcp, Name: c.name})
+	change := c.session.trail.Follow(c.query.Toolset, search.ToolID{MCP: c.mcp, Name: c.name}, c.Started)
+	c.session.pipeline.Lessons.Teach(c.query.Toolset, c.Principal, change)
 }
 
 func textResult(text string) jsontext.Value {

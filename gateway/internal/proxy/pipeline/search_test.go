@@ -9,6 +9,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/learning"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/manifest"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/proxytest"
@@ -90,5 +91,47 @@ func TestExplainNamesTheManifestForAWrappedToolThatNoModelMayCall(t *testing.T) 
 			e := r.Open("alice", session.Legacy).Explain(t.Context(), auth.Principal{User: "alice"}, question, nil)
 			proxytest.Want(t, string(e.Stage)+": "+e.Problem, "manifest: web offers no tool", "app's page")
 		}
+	})
+}
+
+// learning has the next calls come to a toolset that learns, over a server with three tools.
+func (r *rig) learning(rules string) {
+	r.Lessons = proxytest.Must(learning.Open(r.t.Context(), learning.Options{DB: r.Router.DB, Users: r, Observer: r.Router.Observer}))
+	r.t.Cleanup(r.Lessons.Close)
+	r.offer(`{"tools":[{"name":"chart"},{"name":"news"},{"name":"mail"}]}`, strings.Replace(searched, "search {}", "search { learn = true }", 1), rules)
+}
+
+func TestSearchesForSeveralStepsTeachEachItsOwnTool(t *testing.T) {
+	for name, pause := range map[string]time.Duration{"unsaved": 0, "saved": time.Minute} {
+		for _, order := range [][]string{{"chart", "news"}, {"news", "chart"}} {
+			t.Run(name+" "+order[0], func(t *testing.T) {
+				run(t, "", session.Legacy, "", func(_ *testing.T, r *rig) {
+					r.learning("")
+					for _, query := range []string{"zebra", "chart okapi", "giraffe", "news walrus"} {
+						r.call(searchFor(`{"query":"` + query + `"}`))
+					}
+					for _, tool := range order {
+						r.call(through("call_tool", tool, "{}"), "done")
+						time.Sleep(pause)
+					}
+					r.call(through("call_tool", "mail", "{}"), "done") // No search showed it, and each has had its call.
+					for query, want := range map[string]string{"zebra": "chart", "okapi": "chart", "giraffe": "news", "walrus": "news"} {
+						other := map[string]string{"chart": "news", "news": "chart"}[want]
+						r.call(searchFor(`{"query":"`+query+`"}`), "web__"+want, "!web__"+other, "!web__mail")
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestALaterSearchClosesWhatEarlierOnesTaught(t *testing.T) {
+	run(t, "", session.Legacy, "", func(_ *testing.T, r *rig) {
+		r.learning("")
+		r.call(searchFor(`{"query":"zebra mail"}`), "web__mail", "!web__chart")
+		r.call(through("call_tool", "chart", "{}"), "done")
+		r.call(searchFor(`{"query":"mail"}`), "web__mail")
+		r.call(through("call_tool", "mail", "{}"), "done")
+		r.call(searchFor(`{"query":"zebra"}`), "web__chart", "!web__mail")
 	})
 }
