@@ -89,7 +89,11 @@ func (f *toolsFlags) search(cmd *cobra.Command, gateway *gatewayclient.Session) 
 	if err != nil {
 		return err
 	}
-	if len(found.Tools) == 0 {
+	switch {
+	case len(found.Tools) > 0:
+	case len(found.Waiting) > 0:
+		note(cmd, "No tool matches %.100q. A server that is waiting may have one.", f.query)
+	default:
 		note(cmd, "No tool matches %.100q. Try other words.", f.query)
 	}
 	err = reportTools(cmd, found.Tools)

@@ -173,3 +173,22 @@ func TestATrailTeachesEachRecentSearchOnceToItsToolset(t *testing.T) {
 		t.Errorf("it holds %d", len(trail.steps))
 	}
 }
+
+func TestALessonAfterARetractionCountsWhetherOrNotASaveCameBetween(t *testing.T) {
+	for _, saves := range []bool{true, false} {
+		s := open(t, recordstest.New(t))
+		s.stop()
+		var trail Trail
+		other, ann := search.ToolID{MCP: "web", Name: "other"}, auth.Principal{User: "ann"}
+		trail.Add("set", search.Parse("zebra"), []search.ToolID{other}, time.Now())
+		s.Teach("set", ann, trail.Follow("set", tool, time.Now()))
+		s.Teach("set", ann, trail.Follow("set", other, time.Now()))
+		if saves {
+			s.save()
+		}
+		teach(s, "ann", "zebra")
+		if s.save(); !finds(s, "ann", "zebra") {
+			t.Errorf("with a save between = %v, the last lesson is lost", saves)
+		}
+	}
+}

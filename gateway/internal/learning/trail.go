@@ -32,6 +32,9 @@ type step struct {
 
 func (s *step) shows(tool search.ToolID) bool { return slices.Contains(s.shown, tool) }
 
+// rank is greatest for a tool that was not shown.
+func (s *step) rank(tool search.ToolID) uint { return uint(slices.Index(s.shown, tool)) }
+
 func (s *step) followed() bool { return s.led != search.ToolID{} }
 
 // Trail holds one session's latest searches, in memory only. The zero value is ready.
@@ -55,8 +58,8 @@ func (t *Trail) Add(toolset string, query search.Query, shown []search.ToolID, n
 
 // Follow takes a call that has worked. It teaches the searches between the last call and its own beginning.
 //
-// A model may search for each step of a task, and only then call. So a search that seemed to miss is taught anew if a
-// later call is to a tool that it did show, and so are the misses that led up to it.
+// A model may search for each step of a task, and only then call. So a search that a later call suits better is taught
+// anew, and so are the misses that led up to it.
 func (t *Trail) Follow(toolset string, called search.ToolID, began time.Time) (change Change) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -67,13 +70,20 @@ func (t *Trail) Follow(toolset string, called search.ToolID, began time.Time) (c
 			continue
 		}
 		if s.followed() {
-			if leadsUp = !s.shows(s.led) && (leadsUp || s.shows(called)); !leadsUp || s.led == called {
+			if leadsUp = t.suitsBetter(s, called) || leadsUp && !s.shows(s.led); !leadsUp || s.led == called {
 				continue
 			}
-			change.retracted.Teach(s.query, s.led, true)
+			change.retracted.Teach(s.query, s.led, !s.shows(s.led))
 		}
 		change.taught.Teach(s.query, called, !s.shows(called))
 		s.led, change.made = called, true
 	}
 	return change
+}
+
+// suitsBetter reports whether a search showed a tool above the one that it led to, and is not what found that one.
+func (t *Trail) suitsBetter(s *step, called search.ToolID) bool {
+	return s.rank(called) < s.rank(s.led) && (!s.shows(s.led) || slices.ContainsFunc(t.steps, func(other step) bool {
+		return other.toolset == s.toolset && other.led == s.led && other.rank(s.led) < s.rank(s.led)
+	}))
 }

@@ -17,7 +17,7 @@ const (
 )
 
 // A search is worth searchWorth to each of its terms if it has one word, and less if it has more. However often one
-// person repeats it, a count stops at maxCount.
+// person repeats it, a count weighs no more than maxCount. It is kept beyond that, so that a mistake can be taken back alone.
 const (
 	searchWorth = 12
 	missedWorth = 2 // times as much
@@ -129,7 +129,7 @@ func mergeCounts(old, fresh []count) []count {
 	merged, others := slices.Clone(fresh), []count(nil)
 	for _, c := range old {
 		if at, found := slices.BinarySearchFunc(merged, c, byTerm); found {
-			merged[at].n = min(merged[at].n+c.n, maxCount)
+			merged[at].n = uint8(min(int(merged[at].n)+int(c.n), math.MaxUint8))
 		} else {
 			others = append(others, c)
 		}
@@ -197,7 +197,7 @@ func unpack(packed []byte) (t toolLessons, ok bool) {
 	t.tool = toolKey(binary.BigEndian.Uint64(packed))
 	for b := range slices.Chunk(packed[keyBytes:], countBytes) {
 		c := count{term(binary.BigEndian.Uint32(b)), b[countBytes-1]}
-		if c.n == 0 || c.n > maxCount || len(t.counts) > 0 && c.term <= t.counts[len(t.counts)-1].term {
+		if c.n == 0 || len(t.counts) > 0 && c.term <= t.counts[len(t.counts)-1].term {
 			return t, false
 		}
 		t.counts = append(t.counts, c)

@@ -148,7 +148,6 @@ func TestTheStoredFormatOfLessons(t *testing.T) {
 	for _, damaged := range []string{
 		`{"version":2,"tools":[]}`, `{}`, `[]`, `{"version":1,"tools":["AAAA"]}`,
 		`{"version":1,"tools":["AAAAAAAAAAAAAAAAAA=="]}`,                        // a count of 0
-		`{"version":1,"tools":["AAAAAAAAAAAAAAAA/w=="]}`,                        // of 255
 		`{"version":1,"tools":["AAAAAAAAAAAAAAAAAQAAAAAB"]}`,                    // a term twice
 		`{"version":1,"tools":["AAAAAAAAAAAAAAAAAQ==","AAAAAAAAAAAAAAAAAQ=="]}`, // a tool twice
 	} {
@@ -253,4 +252,14 @@ func TestSearchesAndSetsRunAtOnce(t *testing.T) {
 		})
 	}
 	people.Wait()
+}
+
+func TestACountPastItsFullWeightWeighsNoMore(t *testing.T) {
+	var few, many Memory
+	tool := ToolID{"web", "read"}
+	few.Set("ann", taught(2, "zebra", tool))
+	many.Set("ann", taught(1000, "zebra", tool))
+	if a, b := few.totals[tool.key()], many.totals[tool.key()]; a != b || a == 0 {
+		t.Errorf("two searches weigh %d, and a thousand %d", a, b)
+	}
 }

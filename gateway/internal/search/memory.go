@@ -64,7 +64,7 @@ func (m *Memory) Set(user string, l *Lessons) {
 		p.lessons = make([]lesson, 0, l.size())
 		for _, t := range l.tools {
 			for _, c := range t.counts {
-				p.lessons = append(p.lessons, lesson{t.tool, c})
+				p.lessons = append(p.lessons, lesson{t.tool, count{c.term, min(c.n, maxCount)}})
 			}
 		}
 		slices.SortFunc(p.lessons, compareLessons)

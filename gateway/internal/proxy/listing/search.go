@@ -200,26 +200,33 @@ func (v View) describeWaiting(mcp string) waitingMCP {
 }
 
 // Suggest returns the few tools that the viewer may use and that a wrong name may have meant, the likeliest first.
-func (v View) Suggest(ctx context.Context, asked string) (names []string) {
+func (v View) Suggest(ctx context.Context, asked string) []string {
 	c, _ := v.corpus(ctx)
-	var all []string
+	mcp, rest := endpoint.SplitName(v.Viewer.Catalog, c.expand(asked), v.Viewer.NameLength())
+	var all, namesakes []string
 	for _, p := range c.parts {
 		for _, tool := range p.visible {
-			all = append(all, v.form(p.items[tool]).Name)
+			if all = append(all, v.form(p.items[tool]).Name); p.items[tool].Own.Name == rest && len(namesakes) < maxSuggestions {
+				namesakes = append(namesakes, all[len(all)-1])
+			}
 		}
-	}
-	if near := suggest.Nearest(asked, all); near != "" {
-		names = append(names, near)
 	}
 	// Every tool of an MCP matches that MCP's name, so only the rest tells them apart.
-	query, options := c.expand(asked), search.Options{Limit: maxSuggestions}
-	if mcp, rest := endpoint.SplitName(v.Viewer.Catalog, query, v.Viewer.NameLength()); rest != "" && slices.Contains(c.mcps, mcp) {
+	query, options := asked, search.Options{Limit: maxSuggestions}
+	if rest != "" && slices.Contains(c.mcps, mcp) {
 		query, options.Server = rest, mcp
 	}
+	candidates := slices.Concat(namesakes, []string{suggest.Nearest(asked, all)})
 	for _, hit := range c.Search(search.Parse(query), options) {
-		if p := c.parts[hit.Part]; hit.Tool < len(p.items) && !slices.Contains(names, v.form(p.items[hit.Tool]).Name) {
-			names = append(names, v.form(p.items[hit.Tool]).Name)
+		if p := c.parts[hit.Part]; hit.Tool < len(p.items) {
+			candidates = append(candidates, v.form(p.items[hit.Tool]).Name)
 		}
 	}
-	return names[:min(len(names), maxSuggestions)]
+	var names []string
+	for _, name := range candidates {
+		if name != "" && len(names) < maxSuggestions && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }

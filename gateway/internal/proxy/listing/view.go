@@ -78,6 +78,17 @@ func (v View) Tables(ctx context.Context, mcp string, list manifest.List) []*man
 	return v.tables(ctx, v.gather(ctx, v.Viewer, []string{mcp}, backend.Awaiting(list))[0], list)
 }
 
+// RecheckedTables is Tables for a name that those lack: servers that run for the session may be asked again.
+func (v View) RecheckedTables(ctx context.Context, mcp string, list manifest.List) []*manifest.Table {
+	r := v.gather(ctx, v.Viewer, []string{mcp}, backend.Awaiting(list))[0]
+	for _, s := range r.sources {
+		if w := v.Workloads.Running(s.Route); w != nil && w.IsLive() {
+			w.Recheck(ctx, list, v.Request.Client)
+		}
+	}
+	return v.tables(ctx, r, list)
+}
+
 // LikelyTables is Tables, after those of the devices that run the MCP for the session already. A reader who is content
 // with one of those spares a walk over all devices.
 func (v View) LikelyTables(ctx context.Context, mcp string, list manifest.List) iter.Seq[*manifest.Table] {

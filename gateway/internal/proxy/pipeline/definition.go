@@ -3,6 +3,8 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"iter"
+	"slices"
 
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/policy"
@@ -26,37 +28,44 @@ func (c *call) checkDefinition(found *manifest.Item) error {
 	return c.checkWrapped(found)
 }
 
-// lacksHint reports whether the toolset takes the tool only if it says readOnlyHint, and it is known to say so nowhere.
-// It and screenWrapped refuse early, before anything is counted or pinned. The last word is checkServer's.
-func (c *call) lacksHint(ctx context.Context) (lacks bool) {
-	if c.list != manifest.Tools || !c.query.Rights.OnlyIfReadOnly(c.mcp, c.name) {
-		return false
+// screen reports whether the places' lists refuse a tool: every one that has it, or, if none has, all of them. It lets a
+// call be refused before anything is counted, approved or pinned. The last word is checkServer's.
+func (c *call) screen(ctx context.Context, passes func(*manifest.Item) bool) bool {
+	refused, listed := refuses(c.view().LikelyTables(ctx, c.mcp, c.list), c.name, passes)
+	if refused && !listed {
+		refused, _ = refuses(slices.Values(c.view().RecheckedTables(ctx, c.mcp, c.list)), c.name, passes)
 	}
-	for t := range c.view().LikelyTables(ctx, c.mcp, c.list) {
-		if found := t.Find(c.name); t.Unread || found != nil && found.ReadOnly {
-			return false
-		}
-		lacks = true
-	}
-	return lacks
+	return refused
 }
 
-// screenWrapped refuses a wrapped call that every place's list would. Models guess names, and a guess costs no limit.
+func refuses(tables iter.Seq[*manifest.Table], name string, passes func(*manifest.Item) bool) (refused, listed bool) {
+	some, unread := false, false
+	for t := range tables {
+		found := t.Find(name)
+		if found != nil && passes(found) {
+			return false, true
+		}
+		some, listed, unread = true, listed || found != nil, unread || t.Unread
+	}
+	return listed || some && !unread, listed
+}
+
+// lacksHint reports whether the toolset takes the tool only if it says readOnlyHint, and it is known to say so nowhere.
+func (c *call) lacksHint(ctx context.Context) bool {
+	return c.list == manifest.Tools && c.query.Rights.OnlyIfReadOnly(c.mcp, c.name) && c.screen(ctx, func(tool *manifest.Item) bool { return tool.ReadOnly })
+}
+
+// screenWrapped spares a model's mistake the cost of a limit, and a person its approval.
 func (c *call) screenWrapped(ctx context.Context) (problem error) {
-	if c.wrapper == "" {
+	passes := func(tool *manifest.Item) bool {
+		err := c.checkDefinition(tool)
+		problem = cmp.Or(problem, err)
+		return err == nil || fault.Is(err, fault.ToolChanged) // The lock judges the server itself, which may be newer.
+	}
+	if c.wrapper == "" || !c.screen(ctx, passes) {
 		return nil
 	}
-	for t := range c.view().LikelyTables(ctx, c.mcp, c.list) {
-		found := t.Find(c.name)
-		err := c.checkDefinition(found)
-		if t.Unread || err == nil || fault.Is(err, fault.ToolChanged) { // The lock judges the server itself, which may be newer.
-			return nil
-		}
-		if found != nil || problem == nil {
-			problem = err
-		}
-	}
-	return problem
+	return cmp.Or[error](problem, c.unknown())
 }
 
 // checkListed passes if any place has a definition that would, or if none has said what it has.

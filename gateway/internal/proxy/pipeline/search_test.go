@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/learning"
@@ -35,7 +36,7 @@ func TestAShortNameFindsItsTool(t *testing.T) {
 	})
 }
 
-func TestAGuessedNameCostsNoLimitAndAsksNoServer(t *testing.T) {
+func TestGuessedNamesCostNoLimitAndOneListAtMost(t *testing.T) {
 	everywhere(t, "", func(t *testing.T, r *rig) {
 		r.offer(`{"tools":[{"name":"de"},{"name":"pid"},{"name":"zzzzzzz"}]}`, searched, "limit \"web\" {\n calls = 2\n per = \"1h\"\n}\n")
 		r.call(through("call_tool", "pid", "{}"), "done")
@@ -43,7 +44,7 @@ func TestAGuessedNameCostsNoLimitAndAsksNoServer(t *testing.T) {
 		for range 3 {
 			r.call(through("call_tool", "pdi", "{}"), "UNKNOWN_TOOL", "Did you mean web__pid?")
 		}
-		if now := len(r.server.Got[mcpwire.MethodListTools]); now != lists {
+		if now := len(r.server.Got[mcpwire.MethodListTools]); now > lists+1 {
 			t.Errorf("the server was listed %d times more", now-lists)
 		}
 		r.call(through("call_tool", "pid", "{}"), "done")
@@ -133,5 +134,100 @@ func TestALaterSearchClosesWhatEarlierOnesTaught(t *testing.T) {
 		r.call(searchFor(`{"query":"mail"}`), "web__mail")
 		r.call(through("call_tool", "mail", "{}"), "done")
 		r.call(searchFor(`{"query":"zebra"}`), "web__chart", "!web__mail")
+	})
+}
+
+// A running server gains a tool and does not announce it.
+func TestAToolThatIsNewWorksThroughCallToolAsDirectly(t *testing.T) {
+	everywhere(t, "", func(t *testing.T, r *rig) {
+		r.offer(`{"tools":[{"name":"read"}]}`, searched, "")
+		r.call(through("call_tool", "read", "{}"), "done")
+		r.server.Results[mcpwire.MethodListTools] = `{"tools":[{"name":"read"},{"name":"fresh"}]}`
+		time.Sleep(30 * time.Second)
+		wrapped := r.call(through("call_tool", "fresh", "{}"))
+		r.call(`{"name":"web__fresh"}`, "done")
+		r.call(through("call_tool", "fresh", "{}"), "done")
+		if !strings.Contains(wrapped, "done") {
+			t.Errorf("direct works; wrapped: %.200s", wrapped)
+		}
+	})
+}
+
+// The manifest holds only the first page.
+func TestAPartialListRefusesNoWrappedCall(t *testing.T) {
+	run(t, onDevices, session.Legacy, "", func(t *testing.T, r *rig) {
+		r.offer(`{"tools":[{"name":"read"}]}`, searched, "")
+		r.Fleet["box"].Manifest.Gaps = []upstream.Gap{{Method: mcpwire.MethodListTools, Kind: upstream.GapFailed}}
+		r.server.Results[mcpwire.MethodListTools] = `{"tools":[{"name":"read"},{"name":"later"}]}`
+		r.call(read, "done")
+		wrapped := r.call(through("call_tool", "later", "{}"))
+		r.call(`{"name":"web__later"}`, "done")
+		if !strings.Contains(wrapped, "done") {
+			t.Errorf("direct works; wrapped: %.200s", wrapped)
+		}
+	})
+}
+
+func TestTheRightToolUnderTheWrongServerIsSuggested(t *testing.T) {
+	run(t, "", session.Legacy, "", func(t *testing.T, r *rig) {
+		r.offer(`{"tools":[{"name":"create_issue"},{"name":"create_branch"}]}`, "mcp \"github\" {\n http { url = \"https://long.example\" }\n}\n"+
+			"toolset \"set\" {\n include \"web\" { tools = [\"create_branch\"] }\n include \"github\" { tools = [\"create_issue\"] }\n search {}\n}\n", "")
+		r.call(through("call_tool", "create_issue", "{}"), "github__create_issue")
+	})
+}
+
+func TestARetractionLeavesOlderLessons(t *testing.T) {
+	run(t, "", session.Legacy, "", func(t *testing.T, r *rig) {
+		r.learning("")
+		r.offer(`{"tools":[{"name":"chart"},{"name":"news","description":"zebra"}]}`, r.toolset, "")
+		for range 5 {
+			r.call(searchFor(`{"query":"zebra"}`))
+			r.call(through("call_tool", "chart", "{}"), "done")
+			time.Sleep(time.Minute)
+		}
+		r.call(searchFor(`{"query":"zebra"}`), "web__chart")
+		r.call(through("call_tool", "chart", "{}"), "done")
+		r.call(searchFor(`{"query":"chart"}`))
+		r.call(searchFor(`{"query":"zebra news"}`), "web__news", "!web__chart")
+		r.call(through("call_tool", "chart", "{}"), "done")
+		time.Sleep(time.Minute)
+		r.call(through("call_tool", "news", "{}"), "done")
+		time.Sleep(time.Minute)
+		if got := r.call(searchFor(`{"query":"zebra"}`)); !strings.Contains(got, "web__chart") {
+			t.Error("six earlier lessons for zebra -> chart are gone")
+		}
+	})
+}
+
+func TestSearchesThatShowEachOthersToolsTeachEachItsOwn(t *testing.T) {
+	run(t, "", session.Legacy, "", func(t *testing.T, r *rig) {
+		r.learning("")
+		r.call(searchFor(`{"query":"web chart okapi"}`), "web__chart", "web__news")
+		r.call(searchFor(`{"query":"web news walrus"}`), "web__chart", "web__news")
+		r.call(through("call_tool", "chart", "{}"), "done")
+		r.call(through("call_tool", "news", "{}"), "done")
+		r.call(searchFor(`{"query":"walrus"}`), "web__news", "!web__chart")
+	})
+}
+
+func TestAnUnreadDeviceAsksNoOneToApproveAMistake(t *testing.T) {
+	run(t, onDevices, session.Legacy, "", func(t *testing.T, r *rig) {
+		r.use(searched, approveWrite)
+		r.Enrol("spare").Manifest = &upstream.Manifest{Gaps: []upstream.Gap{{Method: mcpwire.MethodListTools, Kind: upstream.GapFailed}}}
+		c := r.start(mcpwire.MethodCallTool, through("call_read_only_tool", "write", `{}`))
+		if waiting, _ := r.Gate.Waiting(t.Context(), self); len(waiting) > 0 {
+			t.Error("a person is asked")
+			r.decide(waiting[0], false)
+		}
+		<-c.answer
+	})
+}
+func TestOneSearchKeepsTheToolThatWasCalledFirst(t *testing.T) {
+	run(t, "", session.Legacy, "", func(_ *testing.T, r *rig) {
+		r.learning("")
+		r.call(searchFor(`{"query":"web news walrus"}`), "web__chart", "web__news")
+		r.call(through("call_tool", "chart", "{}"), "done")
+		r.call(through("call_tool", "news", "{}"), "done")
+		r.call(searchFor(`{"query":"walrus"}`), "web__chart", "!web__news")
 	})
 }

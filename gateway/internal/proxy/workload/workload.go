@@ -174,6 +174,16 @@ func (w *Workload) Refresh(ctx context.Context, l manifest.List, client *upstrea
 	}
 }
 
+// recheckAge is how long a list that lacks a name is believed.
+const recheckAge = 5 * time.Second
+
+// Recheck is Refresh for a name that a list lacks, since a server may add to it without a word. However many names are
+// missed, it asks the server once in a while.
+func (w *Workload) Recheck(ctx context.Context, l manifest.List, client *upstream.Client) {
+	own := w.own[l].Load()
+	w.Refresh(ctx, l, client, own == nil || time.Since(own.asked) > recheckAge)
+}
+
 // readBriefly reports whether the server answered in time, or the caller left.
 func (w *Workload) readBriefly(ctx context.Context, l manifest.List, client *upstream.Client, force bool) (inTime bool) {
 	brief, cancel := context.WithTimeout(ctx, w.pool.listWait)
