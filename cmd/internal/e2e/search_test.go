@@ -182,6 +182,10 @@ toolset "learns" {
 toolset "plain" {
   include "one" {}
   search {}
+}
+toolset "reading" {
+  include "one" { read_only = true }
+  search {}
 }`
 }
 
@@ -243,8 +247,14 @@ func learningJourney(t *testing.T, g installation) {
 		}
 		return false
 	})
+	outlasting := []*bareClient{open("dave", legacyEra, "reading"), open("dave", statelessEra, "reading")}
 	g.crash()
 	wantSame(t, "after a crash", foundBy("dave"), "one__touch")
+	for _, c := range slices.Repeat(outlasting, 3) { // Each request may reach another gateway.
+		wantWithin(t, c.result("tools/call", wrapped("one__touch", "{}")), "UNKNOWN_TOOL")
+		c.refused(mcpwire.CodeInvalidParams, "tools/call", `{"name":"one__touch"}`)
+		wantWithin(t, c.result("tools/call", wrapped("one__echo", `{"a":1}`)), `{"a":1}`)
+	}
 	g.run("user", "revoke", "carol", "--yes")
 	everywhere("a revoked person's lessons are gone", "dave", "")
 	expectNoMarker(t, g.kept(), "zebracorn", "quuxif")
