@@ -180,10 +180,11 @@ func (c *call) relayedParams(ctx context.Context) jsontext.Value {
 		changes = append(changes, renamed)
 	}
 	if c.wrapper != "" {
-		// Some servers fail a call that has no arguments at all.
-		if changes = append(changes, mcpwire.Member{Name: "arguments", Value: c.arguments}); c.arguments == nil {
-			changes[len(changes)-1].Value = mcpwire.Object()
+		inner := c.arguments
+		if inner == nil { // Some servers fail a call that has no arguments at all.
+			inner = mcpwire.Object()
 		}
+		changes = append(changes, mcpwire.Member{Name: "arguments", Value: inner})
 	}
 	if c.task != nil {
 		// Tasks are not offered: the work would go on past the call, where no policy, limit or audit follows it.
