@@ -12,9 +12,9 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/internal/control"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/identity"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/link"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 const authoritiesFile = "ca.pem"

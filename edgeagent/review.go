@@ -56,7 +56,7 @@ func (a *Agent) review(deployment edgeproto.Deployment, record consent.Record, v
 			add(projectLabel, "reads anything in "+folder+", where its script lies")
 		}
 		add("Other files", "only the system's and its own, "+enforcement.String())
-		if !enforcement.Covers(recipe.Sandbox.NoNetwork) {
+		if !enforcement.Covers(recipe.Sandbox) {
 			review.Warnings = append(review.Warnings, "the limit on the network is not enforced on this machine.")
 		}
 	}

@@ -20,11 +20,11 @@ import (
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/identity"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/oauthclient/oauthtest"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // smallKeyring takes no more in one entry than Windows does, once that is base64.

@@ -4,6 +4,6 @@
 // placement and plan, with meter, fault and redact.
 //
 // The rest is the I/O that both roles share, and what it needs: mcpwire and edgeproto are the two protocols, upstream
-// runs servers, oauthclient gets their tokens, netguard keeps requests out of private networks, budget bounds memory,
-// telemetry reports, syncs waits, and realpath and atomicfile work on files.
+// runs servers, sandbox confines them, oauthclient gets their tokens, netguard keeps requests out of private networks,
+// budget bounds memory, telemetry reports, syncs waits, and realpath, atomicfile and statefile work on files.
 package engine

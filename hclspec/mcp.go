@@ -42,7 +42,7 @@ func decodeMCP(name string, b *block) {
 	}
 	recipe := &mcp.Recipe
 	b.child("setup", func(b *block) { recipe.Setup = decodeSetup(b) })
-	b.child("sandbox", func(b *block) { recipe.Sandbox = decodeSandbox(b) })
+	b.child("sandbox", func(b *block) { recipe.Sandbox, mcp.CloudSandbox = decodeSandbox(b), b.flag("cloud", false) })
 	mcp.CloudValues = decodeCloudValues(b, recipe.Setup)
 	mcp.UserValues = decodeUserValues(b, mcp)
 
@@ -173,6 +173,15 @@ func decodeSandbox(b *block) catalog.Sandbox {
 			b.errorAt(b.itemPlace("read", i), "Invalid read", "%q must be an absolute path, or start with ~/.", path)
 		}
 	}
+	for i, text := range b.texts("hosts") {
+		host, err := catalog.ParseHost(text)
+		if err != nil {
+			b.errorAt(b.itemPlace("hosts", i), "Invalid hosts", "%q is no host. %v", text, err)
+		}
+		sandbox.Hosts = append(sandbox.Hosts, host.String())
+	}
+	sandbox.NoHosts = b.has("hosts") && len(sandbox.Hosts) == 0
+	sandbox.Memory, sandbox.Processes = b.size("memory", catalog.MinMemory, catalog.MaxMemory), b.count("processes", 0, catalog.MaxProcesses)
 	return sandbox
 }
 

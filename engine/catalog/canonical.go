@@ -16,7 +16,7 @@ import (
 func (c *Catalog) Seal() *Catalog {
 	sortSets(&c.Gateway.AllowedOrigins, &c.Gateway.TrustedProxies)
 	for _, mcp := range c.MCPs {
-		sortSets(&mcp.Recipe.Sandbox.Read, &mcp.UserValues)
+		sortSets(&mcp.Recipe.Sandbox.Read, &mcp.Recipe.Sandbox.Hosts, &mcp.UserValues)
 		if oauth := mcp.Recipe.OAuth(); oauth != nil {
 			sortSets(&oauth.Scopes)
 		}

@@ -7,6 +7,8 @@ type MCP struct {
 	Isolation    Isolation `json:"isolation"`
 	UpgradeGrace Duration  `json:"upgrade_grace,omitzero"`
 	Recipe       Recipe    `json:"recipe"`
+	// CloudSandbox confines a stdio server in the cloud too. It is no part of the recipe, so no owner is asked about it.
+	CloudSandbox bool `json:"cloud_sandbox,omitzero"`
 	// CloudValues fills setup fields in the cloud. Only a field that takes several folders has more than one value.
 	CloudValues map[string][]Template `json:"cloud_values,omitempty"`
 	// UserValues names the setup fields that, in the cloud, each person fills.
@@ -58,12 +60,6 @@ type Transport string
 
 // TransportSSE is HTTP+SSE, the transport of MCP 2024-11-05.
 const TransportSSE Transport = "sse"
-
-// Sandbox widens or narrows what a workload may touch on a device.
-type Sandbox struct {
-	NoNetwork bool     `json:"no_network,omitzero"`
-	Read      []string `json:"read,omitempty"`
-}
 
 // FieldKind is the type of a setup field.
 type FieldKind string

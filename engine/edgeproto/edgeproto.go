@@ -19,6 +19,8 @@ const (
 	V4 Version = 4
 	// V5 adds recipes with an oauth block, and the readinesses SignInRequired and OwnerRequired.
 	V5 Version = 5
+	// V6 adds recipes whose sandbox sets hosts, memory or processes.
+	V6 Version = 6
 
 	// Latest keeps its value, on which programs may depend.
 	//
@@ -27,7 +29,7 @@ const (
 )
 
 // Newest returns the newest version that this build speaks.
-func Newest() Version { return V5 }
+func Newest() Version { return V6 }
 
 // EnvelopeVersion is the version of the messages that carry MCP, which is the same in every protocol version.
 const EnvelopeVersion = 1

@@ -6,6 +6,8 @@ import "github.com/fentaris/fentaris-go/engine/catalog"
 // for it. An older agent would drop that part unread, so it is never sent the recipe.
 func Needs(recipe catalog.Recipe) (version Version, part string) {
 	switch {
+	case recipe.Sandbox.Strict():
+		return V6, "hosts, memory or processes"
 	case recipe.OAuth() != nil:
 		return V5, "oauth"
 	case recipe.KeepsData():

@@ -11,9 +11,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/oauthclient"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // lockWait outlasts a refresh.

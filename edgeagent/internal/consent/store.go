@@ -15,8 +15,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 const lockWait = 30 * time.Second

@@ -18,7 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // The names in the credential store.

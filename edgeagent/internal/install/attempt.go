@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 )
 

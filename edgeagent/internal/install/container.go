@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
@@ -99,11 +99,11 @@ func containerArgs(name, envFile string, container *containerUse, launch catalog
 			args = append(args, "--userns=keep-id")
 		}
 	}
-	if spec.NoNetwork {
+	if spec.Declared.NoNetwork {
 		args = append(args, "--network=none")
 	}
 	mounts := map[string]string{}
-	for _, path := range slices.Concat(spec.Read, spec.Declared) {
+	for _, path := range slices.Concat(spec.Read, spec.Declared.Read) {
 		mounts[path] = "ro"
 	}
 	for _, path := range slices.Concat(spec.Write, []string{spec.Home}) {

@@ -16,9 +16,8 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/registry"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 )
 
@@ -70,7 +69,7 @@ type Coordinator struct {
 // New returns a Coordinator. It touches no file.
 func New(options Options) *Coordinator {
 	options.Limits = cmp.Or(options.Limits, DefaultLimits)
-	c := &Coordinator{Installers: options.Adapters, options: &options, builder: builder{&options, &registry.Relays{}}}
+	c := &Coordinator{Installers: options.Adapters, options: &options, builder: builder{&options}}
 	c.Providers = map[catalog.Provider]adapter.InstallProvider{
 		catalog.ProviderNodePackage: step(installNodePackage),
 		catalog.ProviderPython:      step(installPython),

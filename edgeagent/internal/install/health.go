@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 )
 
@@ -86,7 +87,7 @@ func (c *Coordinator) storageCheck() telemetry.Check {
 func (c *Coordinator) isolationCheck() telemetry.Check {
 	support := c.options.Support()
 	check := telemetry.Check{Name: "isolation_support", Status: telemetry.Healthy, Detail: support.String()}
-	if !support.Covers(true) {
+	if !support.Covers(catalog.Sandbox{NoNetwork: true}) {
 		check.Status = telemetry.Degraded
 	}
 	return check

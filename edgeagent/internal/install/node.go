@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // allScripts has npm run every package's scripts. From version 12 it otherwise skips them, and reports success. Versions

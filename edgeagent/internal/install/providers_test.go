@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 )
 
 func TestABinaryIsAFileATarballOrAZip(t *testing.T) {
@@ -218,7 +218,7 @@ func TestAContainerGetsGrantsAsMountsAndSecretsOffTheCommandLine(t *testing.T) {
 	recipe.Stdio.Cwd = catalog.Text(d.at("read"))
 	recipe.Stdio.Args = []catalog.Template{catalog.Text("-c"), catalog.Text(
 		`exec 2>/dev/null; read line < file; echo $line $TOKEN; echo x > file || echo read-only; test -e ../beside || echo alone; echo made > ../write/file`)}
-	spec := sandbox.Spec{Read: []string{d.at("read")}, Write: []string{d.at("write")}, NoNetwork: true, Home: d.at("home"), Temp: d.at("tmp")}
+	spec := sandbox.Spec{Read: []string{d.at("read")}, Write: []string{d.at("write")}, Declared: catalog.Sandbox{NoNetwork: true}, Home: d.at("home"), Temp: d.at("tmp")}
 	if out, err := d.start(recipe, spec); out != "text hunter2\nread-only\nalone" || err != nil || d.sh("cat write/file") != "made" {
 		t.Errorf("%v: %s", err, out)
 	}

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/registry"
 )
 
 // describePython prints whether pip is recent enough to fill another environment, and the interpreter behind any shim:
@@ -49,7 +48,8 @@ func installPython(ctx context.Context, job *adapter.InstallJob) error {
 		command := adapter.InstallCommand{Network: true}
 		if p.Index != "" {
 			// The recipe's index is then the only one: any other could supply a package of the same name.
-			command.Env = map[string]string{"PIP_CONFIG_FILE": registry.NoPipSettings, "PIP_INDEX_URL": p.Index, "PIP_CERT": os.Getenv("PIP_CERT")}
+			// pip reads no file if this is Python's name for the null device, which on Windows is in lower case.
+			command.Env = map[string]string{"PIP_CONFIG_FILE": strings.ToLower(os.DevNull), "PIP_INDEX_URL": p.Index, "PIP_CERT": os.Getenv("PIP_CERT")}
 		}
 		command.Args = slices.Concat(program, args, []string{"--only-binary=:all:", "--no-input", "--no-cache-dir", "--disable-pip-version-check"})
 		if _, err := job.Run(ctx, command); err != nil {

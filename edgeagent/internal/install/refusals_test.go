@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 )
 
 func TestABadDownloadIsRefused(t *testing.T) {
@@ -111,7 +111,7 @@ func TestStepsAreBounded(t *testing.T) {
 }
 
 func TestStepsAndServersRunInTheSandbox(t *testing.T) {
-	if !sandbox.Support().Covers(true) && os.Getenv("CI") == "" {
+	if !sandbox.Support().Covers(catalog.Sandbox{NoNetwork: true}) && os.Getenv("CI") == "" {
 		t.Skip("the sandbox is", sandbox.Support())
 	}
 	d := newDevice(t)

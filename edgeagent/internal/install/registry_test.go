@@ -15,8 +15,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 )
 
 const ownersToken = "t0ken-of-the-owner-1234"
@@ -250,7 +250,7 @@ func TestNpxFetchesFromTheOwnersRegistryWithoutItsToken(t *testing.T) {
 	}
 	t.Setenv("ACME_TOKEN", ownersToken)
 	d.runs("private", "sh", "-c", "exec npx -y @acme/tool")
-	if out, err := d.command(sandbox.Spec{NoNetwork: true}, "npx", "-y", "@acme/tool"); err != nil || !strings.Contains(out, "private") {
+	if out, err := d.command(sandbox.Spec{Declared: catalog.Sandbox{NoNetwork: true}}, "npx", "-y", "@acme/tool"); err != nil || !strings.Contains(out, "private") {
 		t.Errorf("from the cache: %v: %s", err, out)
 	}
 	d.keptTheToken()

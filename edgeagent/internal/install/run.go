@@ -12,19 +12,15 @@ import (
 	"sync"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/registry"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
 const tailBytes = 4 << 10
 
 // builder fills an attempt's folder: it downloads, and runs programs. It knows nothing of records and locks.
-type builder struct {
-	*Options
-	relays *registry.Relays
-}
+type builder struct{ *Options }
 
 // run runs a command of an attempt in the sandbox.
 func (b builder) run(ctx context.Context, job *adapter.InstallJob, command adapter.InstallCommand, log *tail) (string, error) {
@@ -35,7 +31,8 @@ func (b builder) run(ctx context.Context, job *adapter.InstallJob, command adapt
 	if err != nil {
 		return "", err
 	}
-	if support := b.Support(); policy.RequireSandbox() && !support.Covers(!command.Network) {
+	declared := catalog.Sandbox{Read: command.Read, NoNetwork: !command.Network}
+	if support := b.Support(); policy.RequireSandbox() && !support.Covers(declared) {
 		return "", fmt.Errorf("require_sandbox is set, and the sandbox is not whole here: %s", strings.Join(support.Gaps, "; "))
 	}
 	launch := catalog.Launch{Command: command.Args[0], Args: command.Args[1:], Env: command.Env, Cwd: job.Dir}
@@ -47,15 +44,12 @@ func (b builder) run(ctx context.Context, job *adapter.InstallJob, command adapt
 	if len(command.Read) > 0 {
 		home = filepath.Join(job.Scratch, "configured")
 	}
-	wrapped, release, err := b.relays.Wrap(launch, sandbox.Spec{
-		Declared: command.Read, Work: job.Dir, Home: home, Temp: tempDir(job), Hidden: []string{b.StateDir}, NoNetwork: !command.Network,
-	})
+	wrapped, err := sandbox.Wrap(launch, sandbox.Spec{Declared: declared, Work: job.Dir, Home: home, Temp: tempDir(job), Hidden: []string{b.StateDir}})
 	if err != nil {
 		return "", err
 	}
-	defer release()
 	printed := &tail{}
-	err = b.runBounded(ctx, upstream.Launch{Launch: wrapped}, nil, printed)
+	err = b.runBounded(ctx, wrapped, nil, printed)
 	if err != nil {
 		_, _ = io.WriteString(log, printed.String())
 		return "", fmt.Errorf("%s failed: %w", filepath.Base(launch.Command), err)

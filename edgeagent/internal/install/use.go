@@ -12,9 +12,9 @@ import (
 	"sync"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
@@ -136,11 +136,12 @@ func (u *Use) Confine(launch catalog.Launch, spec sandbox.Spec) (upstream.Launch
 		launch.Env = env
 	}
 	spec.Installed = u.dirs
-	wrapped, release, err := u.coordinator.builder.relays.Wrap(launch, spec)
+	wrapped, err := sandbox.Wrap(launch, spec)
 	if err == nil {
-		u.onRelease(release)
+		u.onRelease(wrapped.Done)
 	}
-	return upstream.Launch{Launch: wrapped}, err
+	wrapped.Done = nil // Release stands for it.
+	return wrapped, err
 }
 
 func (u *Use) onRelease(release func()) { u.releases = append(u.releases, release) }

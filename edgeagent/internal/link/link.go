@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/internal/identity"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // Config is what a Link needs.

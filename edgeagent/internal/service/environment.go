@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/registry"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // carried are the variables, besides PATH, that a service takes over from the terminal in which it is installed.
@@ -27,7 +27,7 @@ type environment struct {
 // SaveEnvironment records this process's PATH, proxy, CA and registry settings for the service, whose manager gives it
 // almost none. They may hold tokens: only the owner can read the file, and no server.
 func SaveEnvironment(spec Spec) error {
-	saved := environment{registry.Variables(spec.Home)}
+	saved := environment{sandbox.RegistryVariables(spec.Home)}
 	saved.Variables["PATH"] = usablePath(os.Getenv("PATH"), spec.Home)
 	for _, variable := range carried {
 		if value := os.Getenv(variable); value != "" {

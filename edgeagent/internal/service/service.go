@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // task is a scheduled task that starts at logon: on Windows, only an administrator may define a service.

@@ -12,10 +12,10 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/install"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/ownerpolicy"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
@@ -246,7 +246,7 @@ func (a Admitter) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) 
 			return err
 		}
 	}
-	if enforcement := a.Enforcement(); policy.RequireSandbox() && !install.IsContainer(recipe) && !enforcement.Covers(recipe.Sandbox.NoNetwork) {
+	if enforcement := a.Enforcement(); policy.RequireSandbox() && !install.IsContainer(recipe) && !enforcement.Covers(recipe.Sandbox) {
 		return errors.New("policy.hcl sets require_sandbox, and this machine cannot enforce all of the sandbox: " + strings.Join(enforcement.Gaps, "; "))
 	}
 	launch, err := recipe.Expand(func(part catalog.Part) ([]string, error) { return []string{part.String()}, nil })
@@ -277,7 +277,7 @@ func (a Admitter) launch(ctx context.Context, e *edition) (upstream.Launch, *Obs
 		return upstream.Launch{}, obstacle(edgeproto.InstallFailed, "%v", err)
 	}
 	launch, err := admitted.installs.Confine(admitted.launch, sandbox.Spec{
-		Read: admitted.local.Read, Write: admitted.local.Write, Declared: recipe.Sandbox.Read, NoNetwork: recipe.Sandbox.NoNetwork,
+		Read: admitted.local.Read, Write: admitted.local.Write, Declared: recipe.Sandbox, Redactor: admitted.privacy.all,
 		Home: filepath.Join(private, "home"), Temp: tempPath(a.Store.StateDir, mcp), Data: admitted.local.Data, Hidden: []string{a.Store.StateDir},
 	})
 	if err != nil {

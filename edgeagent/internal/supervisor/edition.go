@@ -8,10 +8,10 @@ import (
 
 	"github.com/fentaris/fentaris-go/edgeagent/internal/account"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/serverlog"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // What the supervisor keeps in the state folder.

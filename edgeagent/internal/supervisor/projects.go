@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 
 	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/zalando/go-keyring"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // Files keeps each secret in an owner-only file of a folder.

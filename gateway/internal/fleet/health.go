@@ -18,7 +18,7 @@ const oldManifest = 30 * 24 * time.Hour
 // healthCounts counts the fleet for the health checks.
 type healthCounts struct {
 	devices   map[Status]int
-	protocols [edgeproto.V5 + 1]int
+	protocols [edgeproto.V6 + 1]int
 	// names holds folded names, and pools says of each pool that has a device whether one is online.
 	names, pools                    map[string]bool
 	ready, awaiting, broken, tooOld int

@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
@@ -78,12 +77,12 @@ type given struct {
 }
 
 func (m *machine) try(command string, declared ...string) (g given, err error) {
-	launch, release, err := m.Wrap(catalog.Launch{Command: command}, sandbox.Spec{Home: m.at("private/home"), Temp: m.at("private/tmp"), Declared: declared})
+	supplied, err := m.Supply(Process{Launch: catalog.Launch{Command: command}, Home: m.at("private/home"), Sandbox: catalog.Sandbox{Read: declared}})
 	if err != nil {
 		return g, err
 	}
-	encoded, _ := json.Marshal(launch)
-	g.launch, g.release = string(encoded), sync.OnceFunc(release)
+	encoded, _ := json.Marshal([]any{supplied.Env, supplied.Read})
+	g.launch, g.release = string(encoded), sync.OnceFunc(supplied.Release)
 	m.Cleanup(g.release)
 	for _, name := range []string{".npmrc", ".config/pip/pip.conf", ".config/uv/uv.toml"} {
 		text, _ := os.ReadFile(m.at("private/home/" + name))
@@ -251,8 +250,8 @@ func TestACopyFollowsNoLinkAndYieldsToADeclaredFile(t *testing.T) {
 	if _, err := os.Stat(m.at("tools/.npmrc")); err == nil || string(text) != settings || !strings.HasPrefix(g.copies, copyHeader) {
 		t.Errorf("a link was followed: the owner has %q, the server %q", text, g.copies)
 	}
-	if g, err := m.try("npx", "~/.npmrc"); err != nil || !strings.HasPrefix(g.copies, settings) {
-		t.Errorf("the declared file reads %q (%v)", g.copies, err)
+	if g, err := m.try("npx", "~/.npmrc"); err != nil || g.copies != "" {
+		t.Errorf("in the place of the declared file stands %q (%v)", g.copies, err)
 	}
 }
 

@@ -66,6 +66,7 @@ func (d *device) wrap(command string, args ...string) *exec.Cmd {
 	d.Helper()
 	launch, err := Wrap(catalog.Launch{Command: command, Args: args, Cwd: d.root, Env: map[string]string{"GIVEN": "a value"}}, d.spec)
 	d.must(err)
+	d.Cleanup(launch.Done)
 	cmd := exec.Command(launch.Command, launch.Args...)
 	cmd.Dir, cmd.Env = launch.Cwd, os.Environ()
 	for name, value := range launch.Env {
@@ -136,7 +137,7 @@ func TestNoNetworkClosesEveryKindOfSocket(t *testing.T) {
 	if landlockABI() >= abiSockets {
 		d.refused("fentaris", "dial", "unix", "service.sock")
 	}
-	d.spec.NoNetwork, addresses["unix"] = true, "service.sock"
+	d.spec.Declared.NoNetwork, addresses["unix"] = true, "service.sock"
 	for network, address := range addresses {
 		d.refused("fentaris", "dial", network, address)
 	}
@@ -144,7 +145,7 @@ func TestNoNetworkClosesEveryKindOfSocket(t *testing.T) {
 
 func TestAGrantNeverReachesTheStateFolder(t *testing.T) {
 	d := newDevice(t)
-	for _, spec := range []Spec{{Read: []string{d.root}}, {Write: []string{d.at("state/key")}}, {Declared: []string{"/"}}} {
+	for _, spec := range []Spec{{Read: []string{d.root}}, {Write: []string{d.at("state/key")}}, {Declared: catalog.Sandbox{Read: []string{"/"}}}} {
 		spec.Home, spec.Temp, spec.Hidden = d.spec.Home, d.spec.Temp, d.spec.Hidden
 		if _, err := Wrap(catalog.Launch{Command: "sh"}, spec); !fault.Is(err, fault.Grant) || strings.Contains(err.Error(), d.root) {
 			t.Errorf("%+v: %v", spec, err)
@@ -189,12 +190,27 @@ func TestAGrantSwappedForALinkIsRefused(t *testing.T) {
 func TestADeclaredFileAppearsInThePrivateHome(t *testing.T) {
 	d := newDevice(t)
 	t.Setenv("HOME", d.at("owner"))
-	d.spec.Declared = []string{"~/.gitconfig", "~/missing"}
+	d.spec.Declared.Read = []string{"~/.gitconfig", "~/missing"}
 	if out := d.allowed("sh", "-c", "cat ~/.gitconfig"); out != "content of owner/.gitconfig" {
 		t.Errorf("read %q", out)
 	}
 	d.refused("sh", "-c", "echo x > ~/.gitconfig")
 	d.refused("cat", "owner/private")
+}
+
+func TestADeclaredFileTakesThePlaceOfItsCopy(t *testing.T) {
+	d := newDevice(t)
+	t.Setenv("HOME", d.at("owner"))
+	t.Setenv("NPM_CONFIG_USERCONFIG", d.at("owner/.npmrc"))
+	const settings = "registry=https://mirror.example/\nsave-exact=true\n"
+	d.write("owner/.npmrc", settings)
+	if out := d.allowed("sh", "-c", "cat ~/.npmrc"); !strings.Contains(out, "Written by Fentaris") {
+		t.Errorf("the copy reads %q", out)
+	}
+	d.spec.Declared.Read = []string{"~/.npmrc"}
+	if out := d.allowed("sh", "-c", "cat ~/.npmrc"); out != settings {
+		t.Errorf("the declared file reads %q", out)
+	}
 }
 
 func TestAToolchainInTheOwnersHomeRunsWithoutItsCredentials(t *testing.T) {
@@ -226,17 +242,17 @@ func TestRealToolsWorkInside(t *testing.T) {
 				t.Skip(tool, "is not installed")
 			}
 			d := newDevice(t)
-			d.spec.NoNetwork = true
+			d.spec.Declared.NoNetwork = true
 			d.allowed(tool, args...)
 		})
 	}
 }
 
 func TestTheReportFollowsTheKernel(t *testing.T) {
-	if e := enforcementAt(0, true); e.Covers(false) || !strings.HasPrefix(e.String(), "not enforced: ") {
+	if e := enforcementAt(0, true); e.Covers(catalog.Sandbox{}) || !strings.HasPrefix(e.String(), "not enforced: ") {
 		t.Errorf("no Landlock: %+v", e)
 	}
-	if e := enforcementAt(9, false); !e.Covers(false) || e.Covers(true) {
+	if e := enforcementAt(9, false); !e.Covers(catalog.Sandbox{}) || e.Covers(catalog.Sandbox{NoNetwork: true}) {
 		t.Errorf("no seccomp: %+v", e)
 	}
 	for abi, gaps := range map[int]int{2: 4, 3: 3, 6: 2, 8: 2, 9: 1} {

@@ -16,16 +16,34 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/sandbox"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
-// Wrap is sandbox.Wrap for a process that is to use its owner's registries. Release must be called once the process has
-// ended. An error names no secret and no path.
-func (r *Relays) Wrap(launch catalog.Launch, spec sandbox.Spec) (wrapped catalog.Launch, release func(), err error) {
-	s := &supply{relays: r, tools: toolsOf(launch), spec: spec, env: map[string]string{}, copies: map[string]string{}}
-	maps.Copy(s.env, launch.Env)
-	if spec.NoNetwork {
+// Process is one that may want packages.
+type Process struct {
+	catalog.Launch
+	// Home is its private one.
+	Home    string
+	Sandbox catalog.Sandbox
+	// Installing marks a step of an installation.
+	Installing bool
+}
+
+// Supplied is what a process needs in order to use its owner's registries.
+type Supplied struct {
+	// Env has the process's own variables too.
+	Env map[string]string
+	// Read lists the files that the settings name, and Withheld those that hold a token.
+	Read, Withheld []string
+	// Release must be called once the process has ended.
+	Release func()
+}
+
+// Supply writes a process's settings, and opens its relay if it needs one. An error names no secret and no path.
+func (r *Relays) Supply(process Process) (_ Supplied, err error) {
+	s := &supply{relays: r, tools: toolsOf(process.Launch), process: process, env: map[string]string{}, copies: map[string]string{}}
+	maps.Copy(s.env, process.Env)
+	if process.Sandbox.NoNetwork {
 		s.tools = nil
 	}
 	home, _ := os.UserHomeDir()
@@ -34,26 +52,20 @@ func (r *Relays) Wrap(launch catalog.Launch, spec sandbox.Spec) (wrapped catalog
 	pip, pipErr := o.pip(s.tools)
 	uv, uvErr := o.uv(pip)
 	// Without the network the copies stay as they are, because a cache answers only for the address that filled it.
-	if !spec.NoNetwork {
+	if !process.Sandbox.NoNetwork {
 		err = cmp.Or(s.offer(npmTools, npmErr, npm.copyTo), s.offer(pythonTools, pipErr, pip.copyTo), s.offer(uvTools, cmp.Or(uvErr, pipErr), uv.copyTo))
 		if err == nil {
 			err = s.writeCopies()
 		}
 	}
-	if err == nil {
-		if s.relay != nil {
-			s.bypassProxy()
-		}
-		launch.Env = s.env
-		spec.Declared, spec.Withheld = slices.Concat(spec.Declared, s.read), slices.Concat(spec.Withheld, o.private)
-		wrapped, err = sandbox.Wrap(launch, spec)
-	}
-	release = func() { r.release(s.relay) }
 	if err != nil {
-		release()
-		return catalog.Launch{}, nil, err
+		r.release(s.relay)
+		return Supplied{}, err
 	}
-	return wrapped, release, nil
+	if s.relay != nil {
+		s.bypassProxy()
+	}
+	return Supplied{Env: s.env, Read: s.read, Withheld: o.private, Release: func() { r.release(s.relay) }}, nil
 }
 
 // Variables returns those of this process's variables on which the registries of the user with that home depend.
@@ -79,9 +91,9 @@ func Variables(home string) map[string]string {
 
 // supply is what one process is given.
 type supply struct {
-	relays *Relays
-	tools  tools
-	spec   sandbox.Spec
+	relays  *Relays
+	tools   tools
+	process Process
 
 	// fetching is whether the process names a tool for the settings that are being copied. No other gets a relay.
 	fetching bool
@@ -127,7 +139,7 @@ func (s *supply) address(raw string, r route) (string, error) {
 		return r.connection.withoutSecrets(address), nil
 	}
 	if s.relay == nil {
-		if s.relay, err = s.relays.acquire(s.spec.Home); err != nil {
+		if s.relay, err = s.relays.acquire(s.process.Home); err != nil {
 			return "", fmt.Errorf("open a port on loopback for the owner's registry: %w", cause(err))
 		}
 	}
@@ -153,7 +165,7 @@ func (s *supply) pointTo(name, variable string) {
 			return
 		}
 	}
-	s.env[variable] = filepath.Join(s.spec.Home, name)
+	s.env[variable] = filepath.Join(s.process.Home, name)
 }
 
 // bypassProxy keeps requests for the relay from a proxy, to which this machine's loopback means nothing.

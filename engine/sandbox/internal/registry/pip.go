@@ -17,9 +17,9 @@ const publicPyPI = "https://pypi.org/simple"
 // pipOptions say how to connect and what to accept. Any setting that is not listed may hold a secret.
 var pipOptions = []string{"no-index", "cert", "trusted-host", "timeout", "default-timeout", "retries", "pre", "uploaded-prior-to", "use-feature", "constraint"}
 
-// NoPipSettings is the value of PIP_CONFIG_FILE with which pip reads no file. It compares the text with Python's name
+// noPipSettings is the value of PIP_CONFIG_FILE with which pip reads no file. It compares the text with Python's name
 // for the null device, which on Windows is in lower case.
-var NoPipSettings = strings.ToLower(os.DevNull)
+var noPipSettings = strings.ToLower(os.DevNull)
 
 // pipSettings are the owner's settings for `pip install`.
 type pipSettings struct {
@@ -38,7 +38,7 @@ func (o *owner) pip(named tools) (pipSettings, error) {
 	var failure error
 	load := func(read func(string) (string, error), path ...string) {
 		text, err := read(filepath.Join(path...))
-		if strings.EqualFold(chosen, NoPipSettings) {
+		if strings.EqualFold(chosen, noPipSettings) {
 			return // It was read only to learn whether it must be withheld.
 		}
 		if line := parsePipConf(text, sections); line > 0 {
@@ -164,7 +164,7 @@ func (o *owner) netrc() map[string]login {
 
 func (p pipSettings) copyTo(s *supply) error {
 	const name = ".config/pip/pip.conf"
-	if s.env["PIP_CONFIG_FILE"] == NoPipSettings {
+	if s.env["PIP_CONFIG_FILE"] == noPipSettings {
 		return nil
 	}
 	copied := map[string]string{}

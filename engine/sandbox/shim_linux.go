@@ -49,11 +49,11 @@ func init() {
 
 func confine(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 	o := order{
-		Read:      slices.Concat(spec.Read, spec.Declared, canonical(spec.Installed...)),
+		Read:      slices.Concat(spec.Read, spec.Declared.Read, canonical(spec.Installed...)),
 		Write:     spec.Write,
 		Own:       canonical(spec.private()...),
 		Hidden:    slices.Concat(spec.Hidden, canonical(spec.Withheld...)),
-		NoNetwork: spec.NoNetwork,
+		NoNetwork: spec.Declared.NoNetwork,
 		Env:       launch.Env,
 		Files:     regularFiles(slices.Concat(spec.Read, spec.Write)),
 	}
@@ -62,7 +62,7 @@ func confine(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 	if os.Geteuid() == 0 {
 		o.Hidden = slices.Concat(o.Hidden, rootSecrets)
 	}
-	if !spec.NoNetwork {
+	if !spec.Declared.NoNetwork {
 		o.Sockets = canonical(nameServices...)
 	}
 	encoded, err := json.Marshal(o)

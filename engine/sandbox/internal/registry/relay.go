@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 const (

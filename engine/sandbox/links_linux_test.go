@@ -16,14 +16,14 @@ func TestADeclaredPathThatAServerRedirectsIsRefused(t *testing.T) {
 	d.must(os.Symlink("../write é/settings", d.at("owner/.settings")))
 	d.must(os.Symlink("../beside", d.at("owner/.beside")))
 	d.must(os.Symlink("settings", d.at("write é/inward")))
-	d.spec.Declared = []string{"~/.settings", "~/.beside", d.at("write é/inward")}
+	d.spec.Declared.Read = []string{"~/.settings", "~/.beside", d.at("write é/inward")}
 	d.allowed("cat", "owner/.settings", "beside", "write é/inward")
 
-	d.spec.Declared = nil
+	d.spec.Declared.Read = nil
 	d.allowed("ln", "-sf", d.at("owner/private"), "write é/settings")
 	d.allowed("ln", "-s", d.at("owner"), "write é/folder")
 	for _, declared := range []string{d.at("write é/settings"), "~/.settings", d.at("write é/folder/private")} {
-		d.spec.Declared = []string{declared}
+		d.spec.Declared.Read = []string{declared}
 		if _, err := Wrap(catalog.Launch{Command: "sh"}, d.spec); !fault.Is(err, fault.Grant) {
 			t.Errorf("%s: %v", declared, err)
 		}

@@ -1,5 +1,5 @@
-// Package sandbox confines a process to the system, its own program, a private home and what its owner granted, and
-// says how much of that the operating system enforces.
+// Package sandbox confines a process, on a device or in the cloud, to the system, its own program, a private home and
+// what it was granted, and says how much of that the operating system enforces.
 package sandbox
 
 import (
@@ -15,6 +15,8 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/sandbox/internal/registry"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
@@ -22,9 +24,9 @@ import (
 type Spec struct {
 	// Read and Write are grants. Their paths are canonical: one that has come to pass through a link is refused.
 	Read, Write []string
-	// Declared is the read list of a recipe's sandbox block. What is missing is skipped. An entry that starts with "~/"
-	// is in the owner's home, and is linked into Home, where the process will look for it.
-	Declared []string
+	// Declared is a recipe's sandbox block. What is missing of its Read is skipped. An entry that starts with "~/" is in
+	// the owner's home, and is linked into Home, where the process will look for it.
+	Declared catalog.Sandbox
 	// Installed lists folders that the process may read and run from. They may lie in a hidden folder.
 	Installed []string
 	// Home and Temp are private and writable, and are made if missing. They may lie in a hidden folder, as may Work,
@@ -35,8 +37,19 @@ type Spec struct {
 	// Hidden lists folders that stay out of reach, such as the agent's state. No grant may hold one or lie in one.
 	Hidden []string
 	// Withheld lists files that stay out of reach unless they are granted, though they lie in the system or a toolchain.
-	Withheld  []string
-	NoNetwork bool
+	Withheld []string
+
+	// Visited, if set, hears of each connection or request that Declared's hosts allow or refuse, and must not block.
+	// Redactor keeps secrets out of what it is told.
+	Visited  func(Visit)
+	Redactor *redact.Redactor
+}
+
+// Visit is one try at a host.
+type Visit struct {
+	// Host is written as in a sandbox block.
+	Host    string
+	Allowed bool
 }
 
 // private lists the folders that are the process's own.
@@ -44,48 +57,39 @@ func (s Spec) private() []string {
 	return slices.DeleteFunc([]string{s.Home, s.Temp, s.Work, s.Data}, func(folder string) bool { return folder == "" })
 }
 
-// Enforcement says what the operating system enforces on this machine.
-type Enforcement struct {
-	// Files is true when a process cannot read or write outside its Spec.
-	Files bool `json:"files"`
-	// Network is true when NoNetwork takes effect.
-	Network bool `json:"network"`
-	// Mechanism names what does the enforcing, such as "Landlock ABI 6".
-	Mechanism string `json:"mechanism,omitzero"`
-	// Gaps lists what a confined process can still do, or why nothing is enforced.
-	Gaps []string `json:"gaps,omitempty"`
-}
+// relays are known by private homes, which no two users of this package share.
+var relays registry.Relays
 
-// Covers reports whether all that a recipe's sandbox promises is enforced.
-func (e Enforcement) Covers(noNetwork bool) bool { return e.Files && (e.Network || !noNetwork) }
-
-// String is "enforced by …" or "not enforced: …".
-func (e Enforcement) String() string {
-	if !e.Files {
-		return "not enforced: " + strings.Join(e.Gaps, "; ")
+// Wrap returns a launch that runs the given one inside the sandbox, with its owner's package registries. Its Done must
+// be called. Where Support says that files are not guarded, the process still gets its private folders. An error names
+// no secret and no path, and one about a grant has the code EDGE_GRANT.
+func Wrap(launch catalog.Launch, spec Spec) (wrapped upstream.Launch, err error) {
+	if err := Support().Check(spec.Declared); err != nil {
+		return wrapped, err
 	}
-	return "enforced by " + e.Mechanism
-}
-
-// Wrap returns a launch that runs the given one inside the sandbox. Where Support says that nothing is enforced, the
-// process still gets its private folders. An error about a grant has the code EDGE_GRANT, and names no path.
-func Wrap(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
-	spec, err := Prepare(spec)
+	supplied, err := relays.Supply(registry.Process{Launch: launch, Home: spec.Home, Sandbox: spec.Declared, Installing: spec.Work != ""})
 	if err != nil {
-		return catalog.Launch{}, err
+		return wrapped, err
 	}
-	env := privateFolders(spec)
-	maps.Copy(env, launch.Env)
-	launch.Env = env
-	launch.Cwd = cmp.Or(launch.Cwd, spec.Home)
-	if launch.Command, err = upstream.LookPath(launch); err != nil {
-		return catalog.Launch{}, err
+	defer func() {
+		if err != nil {
+			supplied.Release()
+		}
+	}()
+	spec.Declared.Read, spec.Withheld = slices.Concat(spec.Declared.Read, supplied.Read), slices.Concat(spec.Withheld, supplied.Withheld)
+	if spec, err = Prepare(spec); err != nil {
+		return wrapped, err
 	}
-	if !Support().Files {
-		return launch, nil
+	launch.Env, launch.Cwd = privateFolders(spec), cmp.Or(launch.Cwd, spec.Home)
+	maps.Copy(launch.Env, supplied.Env)
+	if launch.Command, err = upstream.LookPath(launch); err == nil && Support().Files {
+		launch, err = confine(launch, spec)
 	}
-	return confine(launch, spec)
+	return upstream.Launch{Launch: launch, Redactor: spec.Redactor, Done: supplied.Release}, err
 }
+
+// RegistryVariables returns those of this process's variables on which the registries of the user with that home depend.
+func RegistryVariables(home string) map[string]string { return registry.Variables(home) }
 
 // Prepare makes the private folders, checks the grants, and returns the spec with every path canonical. It is the part
 // of Wrap that a container needs too.
@@ -107,8 +111,8 @@ func Prepare(spec Spec) (Spec, error) {
 	if err != nil {
 		return Spec{}, err
 	}
-	spec.Declared = declared
-	for _, granted := range slices.Concat(spec.Read, spec.Write, spec.Declared) {
+	spec.Declared.Read = declared
+	for _, granted := range slices.Concat(spec.Read, spec.Write, declared) {
 		if slices.ContainsFunc(spec.Hidden, func(hidden string) bool { return within(hidden, granted) || within(granted, hidden) }) {
 			return Spec{}, fault.New(fault.Grant, "a granted path holds the agent's state folder, or lies in it: grant a narrower folder.")
 		}
@@ -130,7 +134,7 @@ func privateFolders(spec Spec) map[string]string {
 	for name, folder := range map[string]string{"CONFIG": ".config", "CACHE": ".cache", "DATA": ".local/share", "STATE": ".local/state"} {
 		env["XDG_"+name+"_HOME"] = filepath.Join(spec.Home, folder)
 	}
-	if spec.NoNetwork {
+	if spec.Declared.NoNetwork {
 		env["npm_config_offline"] = "true" // npx would otherwise retry for minutes.
 	}
 	return env
@@ -146,7 +150,7 @@ func linkDeclared(spec Spec) ([]string, error) {
 	defer home.Close()
 	var paths []string
 	writable := slices.Concat(spec.Write, canonical(spec.private()...))
-	for _, declared := range spec.Declared {
+	for _, declared := range spec.Declared.Read {
 		relative, inHome := strings.CutPrefix(declared, "~/")
 		if inHome || declared == "~" {
 			owner, err := os.UserHomeDir()

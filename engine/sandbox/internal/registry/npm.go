@@ -297,7 +297,7 @@ func (n npmSettings) copyTo(s *supply) error {
 	// an installation, whose scripts find no ~/.npmrc.
 	name := ".config/.npmrc"
 	s.copies[name] = copied.String()
-	if s.spec.Work == "" {
+	if !s.process.Installing {
 		name = ".npmrc"
 		s.copies[name] = copied.String()
 	}

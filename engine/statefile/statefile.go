@@ -1,4 +1,4 @@
-// Package statefile reads and writes the files of the agent's state folder: owner-only, and whole or not at all.
+// Package statefile reads and writes the files of a state folder: owner-only, and whole or not at all.
 package statefile
 
 import (

@@ -11,14 +11,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/statefile"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 const copyHeader = "# Written by Fentaris at each start, from the settings of this device's owner.\n"
 
 // isDeclared reports whether the recipe asks for the owner's own file, which then stands in the copy's place.
 func (s *supply) isDeclared(name string) bool {
-	return slices.ContainsFunc(s.spec.Declared, func(declared string) bool {
+	return slices.ContainsFunc(s.process.Sandbox.Read, func(declared string) bool {
 		return strings.HasPrefix("~/"+name+"/", path.Clean(declared)+"/")
 	})
 }
@@ -28,15 +28,15 @@ func (s *supply) writeCopies() error {
 	maps.DeleteFunc(s.copies, func(name, _ string) bool { return s.isDeclared(name) })
 	s.relays.writing.Lock()
 	defer s.relays.writing.Unlock()
-	list := s.spec.Home + ".copies.json"
+	list := s.process.Home + ".copies.json"
 	before, _ := statefile.Load[[]string](list) // A damaged list is written anew.
 	now := slices.Sorted(maps.Keys(s.copies))
 	if len(before)+len(now) == 0 {
 		return nil
 	}
-	err := os.MkdirAll(s.spec.Home, 0o700)
+	err := os.MkdirAll(s.process.Home, 0o700)
 	if err == nil {
-		err = replaceFiles(s.spec.Home, before, s.copies)
+		err = replaceFiles(s.process.Home, before, s.copies)
 	}
 	if err == nil && !slices.Equal(before, now) {
 		err = statefile.Save(list, now)
