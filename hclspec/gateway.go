@@ -62,6 +62,7 @@ func decodeGateway(_ string, b *block) {
 			b.errorAt(b.itemPlace("allowed_origins", i), "Invalid allowed_origins", `Each is a scheme and a host, such as "https://app.example", with no path or pattern.`)
 		}
 	}
+	b.cloudSandbox = b.flag("cloud_sandbox", false)
 	g.TrustedProxies = decodeTrustedProxies(b)
 	// The default is stored as nothing, so that writing it changes no digest.
 	if length := b.nameLength(); length != catalog.DefaultNameLength {
@@ -142,5 +143,5 @@ const (
 func decodeAudit(_ string, b *block) {
 	a := &b.Catalog.Audit
 	a.Retain, a.RecordArguments = b.duration("retain", a.Retain), b.flag("record_arguments", false)
-	a.MaxSize, a.KeepVersions = b.size("max_size", minAuditSize, maxAuditSize), b.count("keep_versions", 0, maxKeptVersions)
+	a.MaxSize, a.KeepVersions = b.size("max_size", "10GiB", minAuditSize, maxAuditSize), b.count("keep_versions", 0, maxKeptVersions)
 }

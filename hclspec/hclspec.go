@@ -45,6 +45,8 @@ type Spec struct {
 	Tests   []Test
 	// Holes says where each MCP's recipe first uses each reference.
 	Holes map[string]map[catalog.Part]hcl.Range
+	// Sandboxes says where each MCP's sandbox block sets cloud, hosts, memory and processes.
+	Sandboxes map[string]map[string]hcl.Range
 	// Flawed holds the places of the MCPs, policies and placements that could not be read whole.
 	Flawed map[catalog.Pos]bool
 }
@@ -92,6 +94,8 @@ type findings struct {
 	references []reference
 	// unsure holds the block types of which some names could not be read. No name of such a type is called unknown.
 	unsure map[string]bool
+	// cloudSandbox is the gateway block's default for a sandbox's cloud.
+	cloudSandbox bool
 }
 
 // reference is the use of a name that must be declared somewhere.
@@ -102,7 +106,10 @@ type reference struct {
 
 func newFindings() *findings {
 	return &findings{
-		Spec:     &Spec{Catalog: catalog.New(), Holes: map[string]map[catalog.Part]hcl.Range{}, Flawed: map[catalog.Pos]bool{}},
+		Spec: &Spec{
+			Catalog: catalog.New(), Holes: map[string]map[catalog.Part]hcl.Range{},
+			Sandboxes: map[string]map[string]hcl.Range{}, Flawed: map[catalog.Pos]bool{},
+		},
 		declared: map[string]map[string]hcl.Range{},
 		placed:   map[placementKey]hcl.Range{},
 		unsure:   map[string]bool{},
@@ -124,6 +131,7 @@ func DecodeContext(ctx context.Context, input Input) (*Spec, hcl.Diagnostics) {
 		}
 	}
 	d.attachInstalls()
+	d.settleSandboxes()
 	d.resolveReferences()
 	if len(d.declared) == 0 && d.errors == 0 {
 		d.add(&hcl.Diagnostic{Severity: hcl.DiagError, Summary: "The configuration is empty",

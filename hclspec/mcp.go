@@ -17,8 +17,6 @@ var (
 	// mcpName leaves "__" free to separate an MCP from its tool, and never starts like a flag.
 	mcpName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]*(_[A-Za-z0-9-]+)*$`)
 	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
-	// rootedPath is absolute on some system, or starts at the owner's home.
-	rootedPath = regexp.MustCompile(`^(/|~$|~[/\\]|[A-Za-z]:[/\\]|\\\\)`)
 )
 
 // checkEndpointName reports a name that cannot stand in /mcp/NAME.
@@ -42,7 +40,7 @@ func decodeMCP(name string, b *block) {
 	}
 	recipe := &mcp.Recipe
 	b.child("setup", func(b *block) { recipe.Setup = decodeSetup(b) })
-	b.child("sandbox", func(b *block) { recipe.Sandbox, mcp.CloudSandbox = decodeSandbox(b), b.flag("cloud", false) })
+	b.child("sandbox", func(b *block) { decodeSandbox(b, name, mcp) })
 	mcp.CloudValues = decodeCloudValues(b, recipe.Setup)
 	mcp.UserValues = decodeUserValues(b, mcp)
 
@@ -164,25 +162,6 @@ func (l launch) holePlace(name string, part catalog.Part, otherwise hcl.Range) h
 		}
 	}
 	return otherwise
-}
-
-func decodeSandbox(b *block) catalog.Sandbox {
-	sandbox := catalog.Sandbox{NoNetwork: !b.flag("network", true), Read: b.texts("read")}
-	for i, path := range sandbox.Read {
-		if !rootedPath.MatchString(path) {
-			b.errorAt(b.itemPlace("read", i), "Invalid read", "%q must be an absolute path, or start with ~/.", path)
-		}
-	}
-	for i, text := range b.texts("hosts") {
-		host, err := catalog.ParseHost(text)
-		if err != nil {
-			b.errorAt(b.itemPlace("hosts", i), "Invalid hosts", "%q is no host. %v", text, err)
-		}
-		sandbox.Hosts = append(sandbox.Hosts, host.String())
-	}
-	sandbox.NoHosts = b.has("hosts") && len(sandbox.Hosts) == 0
-	sandbox.Memory, sandbox.Processes = b.size("memory", catalog.MinMemory, catalog.MaxMemory), b.count("processes", 0, catalog.MaxProcesses)
-	return sandbox
 }
 
 // attachInstalls gives each recipe the installations that it refers to.

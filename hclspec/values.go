@@ -269,13 +269,13 @@ func quoted(words []string) string {
 }
 
 // size reads a number of bytes, written with its unit. It is 0 when left out.
-func (b *block) size(name string, least, most uint64) int64 {
+func (b *block) size(name, example string, least, most uint64) int64 {
 	if !b.has(name) {
 		return 0
 	}
 	size, err := humanize.ParseBytes(b.text(name))
 	if err != nil || size < least || size > most {
-		b.invalid(name, `It must be a size from %s to %s, such as "10GiB".`, humanize.IBytes(least), humanize.IBytes(most))
+		b.invalid(name, `It must be a size from %s to %s, such as %q.`, humanize.IBytes(least), humanize.IBytes(most), example)
 		return 0
 	}
 	return int64(size)

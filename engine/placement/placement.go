@@ -14,6 +14,7 @@ import (
 type Table struct {
 	catalog *catalog.Catalog
 	byKey   map[key]*catalog.Placement
+	byMCP   map[string][]*catalog.Placement
 	// byTarget lists the placements that name each target.
 	byTarget map[string][]*catalog.Placement
 	// bySelector lists the targets that have a pool or name selector. Device names are in lower case.
@@ -35,12 +36,14 @@ func Compile(cat *catalog.Catalog) *Table {
 	t := &Table{
 		catalog:    cat,
 		byKey:      make(map[key]*catalog.Placement, len(cat.Placements)),
+		byMCP:      map[string][]*catalog.Placement{},
 		byTarget:   map[string][]*catalog.Placement{},
 		bySelector: map[catalog.Selector][]string{},
 	}
 	for i := range cat.Placements {
 		placement := &cat.Placements[i]
 		t.byKey[key{placement.MCP, holder{placement.Scope, placement.Name}}] = placement
+		t.byMCP[placement.MCP] = append(t.byMCP[placement.MCP], placement)
 		for _, target := range choicesOf(placement) {
 			t.byTarget[target] = append(t.byTarget[target], placement)
 		}

@@ -1,0 +1,113 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/placement"
+	"github.com/fentaris/fentaris-go/engine/policy"
+)
+
+func withSandbox(name, body string) string {
+	return fmt.Sprintf("mcp %q {\n stdio { command = \"m\" }\n sandbox {\n%s\n}\n}\n", name, body)
+}
+
+func TestCloudSandboxIsTheDefaultOfEveryStdioMCPInAnyOrderOfFiles(t *testing.T) {
+	mcps := withSandbox("on", "cloud = true") + withSandbox("off", "cloud = false") + withSandbox("null", "cloud = null") + withSandbox("empty", "") + `
+mcp "bare" {
+  stdio { command = "m" }
+}
+mcp "web" {
+  http { url = "https://m.example" }
+}`
+	for setting, want := range map[string][]string{"true": {"bare", "empty", "null", "on"}, "false": {"on"}, "null": {"on"}} {
+		for _, file := range []string{"a.hcl", "z.hcl"} {
+			cat := valid(t, Compile(&Sources{Files: map[string]string{"m.hcl": mcps, file: "gateway { cloud_sandbox = " + setting + " }"}}))
+			var got []string
+			for name, mcp := range cat.MCPs {
+				if mcp.CloudSandbox {
+					got = append(got, name)
+				}
+			}
+			if slices.Sort(got); !slices.Equal(got, want) {
+				t.Errorf("%s in %s: %v are confined, want %v", setting, file, got, want)
+			}
+		}
+	}
+}
+
+func TestASandboxIsStoredInOneSpelling(t *testing.T) {
+	for body, want := range map[string]catalog.Sandbox{
+		`hosts = ["B.example.", "a.example:0443", "b.example", "[::1]"]`: {Hosts: []string{"::1", "a.example:443", "b.example"}},
+		`hosts = []`:                         {NoHosts: true},
+		"memory = \"1GiB\"\nprocesses = 8":   {Memory: 1 << 30, Processes: 8},
+		"memory = null\n  processes = null ": {},
+	} {
+		cat, err := catalog.Decode(valid(t, compileWith(withSandbox("m", "cloud = true\n"+body))).Encode())
+		must(t, err)
+		if got := cat.MCPs["m"].Recipe.Sandbox; fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Errorf("%s: got %+v", body, got)
+		}
+	}
+}
+
+func TestHostsAreBounded(t *testing.T) {
+	list := func(count int) string {
+		var hosts strings.Builder
+		for i := range count {
+			fmt.Fprintf(&hosts, `"h%d.example",`, i)
+		}
+		return withSandbox("m", "cloud = true\nhosts = ["+hosts.String()+"]")
+	}
+	valid(t, compileWith(list(catalog.MaxHosts)))
+	wantOnly(t, compileWith(list(catalog.MaxHosts+1)), Error, "It has 1025 entries")
+	wantOnly(t, compileWith(withSandbox("m", `hosts = ["`+strings.Repeat("é", 600)+`"]`)), Error, "Item 1 has 1200 bytes")
+}
+
+// whereItRuns maps placements and policies of "m" to why it can run in the cloud. It cannot if that is empty.
+var whereItRuns = func() map[string]string {
+	const (
+		global     = `placement "m" { target = "laptop" }` + "\n"
+		developers = "placement \"m\" {\n target = \"laptop\"\n groups = [\"developers\"]\n}\n"
+		alice      = "placement \"m\" {\n target = \"laptop\"\n users = [\"alice\"]\n}\n"
+		claimed    = `group "claimed" { claims = ["staff"] }` + "\n"
+	)
+	allow := func(audience string) string { return "policy \"p\" {\n" + audience + "\n allow \"m*\" {}\n}\n" }
+	return map[string]string{
+		"":                 "it has no placement",
+		allow(""):          "it has no placement",
+		global:             "",
+		global + allow(""): "",
+		"placement \"m\" {\n target = \"laptop\"\n alternatives = [\"cloud\"]\n}\n":   "offers the cloud",
+		global + "placement \"m\" {\n target = \"cloud\"\n users = [\"nobody\"]\n}\n": "offers the cloud",
+		developers:             "no placement covers everyone",
+		developers + allow(""): "allows it to everyone",
+		developers + allow(`groups = ["developers"]`):        "",
+		developers + allow(`groups = ["leads"]`):             "",
+		developers + allow(`users = ["bob"]`):                "",
+		developers + allow(`users = ["bob", "carol"]`):       "allows it to carol, whom no placement covers",
+		developers + claimed + allow(`groups = ["claimed"]`): `members of group "claimed"`,
+		alice + allow(`groups = ["leads"]`):                  "",
+		alice + allow(`groups = ["developers"]`):             `members of group "developers"`,
+	}
+}()
+
+func TestAStdioMCPIsUnconfinedIfItCanRunInTheCloudWithoutTheSandbox(t *testing.T) {
+	for rest, why := range whereItRuns {
+		for _, cloud := range []bool{false, true} {
+			cat := valid(t, compileWith(withSandbox("m", fmt.Sprint("cloud = ", cloud))+rest))
+			set, err := policy.Compile(cat)
+			must(t, err)
+			want := []string{"git"}
+			if why != "" && !cloud {
+				want = append(want, "m")
+			}
+			if got := placement.Compile(cat).Unconfined(set); !slices.Equal(got, want) {
+				t.Errorf("cloud = %t\n%sgot %v, want %v", cloud, rest, got, want)
+			}
+		}
+	}
+}
