@@ -8,26 +8,21 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/install"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 )
 
-// watchEvery is how often a running attempt's size and approval are looked at.
-const watchEvery = 250 * time.Millisecond
-
-// transient marks a failure whose cause may pass by itself.
-type transient struct{ error }
-
-func (t transient) Unwrap() error { return t.error }
-
-var errWithdrawn = errors.New("its approval was withdrawn")
+var (
+	errWithdrawn = errors.New("its approval was withdrawn")
+	failed       = slog.String("outcome", "failed")
+)
 
 // Ensure installs an approved recipe unless it is installed or has failed, and returns nil once it can be launched.
 // If another process is installing it, Ensure waits and passes that one's progress on. progress may be nil.
@@ -115,10 +110,6 @@ func (c *Coordinator) attempt(ctx context.Context, name string, recipe *catalog.
 		return fmt.Errorf("record the attempt to install %s: %w", name, err)
 	}
 	c.emit("attempt", name, digest, slog.String("outcome", "started"), slog.String("provider", string(recipe.Provider())))
-	log := &tail{}
-	job.Run = func(ctx context.Context, command adapter.InstallCommand) (string, error) {
-		return c.builder.run(ctx, job, command, log)
-	}
 	job.Progress = func(phase string) {
 		_ = c.update(name, func(r record) error { // Progress that is not stored is no reason to stop.
 			lastAttempt(r.version(digest)).Phase = phase
@@ -127,8 +118,16 @@ func (c *Coordinator) attempt(ctx context.Context, name string, recipe *catalog.
 		show(phase)
 	}
 
-	measurement, failure := c.stage(ctx, job)
-	_ = statefile.RemoveTree(job.Scratch) // What is left is swept later.
+	attempt := c.builder.attempt(job)
+	attempt.Emit = func(event string, attrs ...slog.Attr) { c.emit(event, name, digest, attrs...) }
+	attempt.Measure = func(ctx context.Context) (string, error) { return c.Verifier.Measure(ctx, recipe, job.Dir) }
+	attempt.Continue = func() error {
+		if r, err := c.load(name); err == nil && !approved(r.version(digest)) {
+			return errWithdrawn
+		}
+		return nil
+	}
+	measurement, failure := attempt.Build(ctx)
 	if failure == nil {
 		failure = c.update(name, func(r record) error {
 			v := r.version(digest)
@@ -142,65 +141,12 @@ func (c *Coordinator) attempt(ctx context.Context, name string, recipe *catalog.
 		})
 	}
 	if failure != nil {
-		return c.fail(ctx, job, failure, log.String())
+		return c.fail(ctx, job, failure, attempt.Output())
 	}
 	c.emit("attempt", name, digest, slog.String("outcome", "succeeded"))
 	c.emit("activation", name, digest)
 	_, _ = c.clean(name, true) // What is left shows in the health checks.
 	return nil
-}
-
-func (c *Coordinator) stage(ctx context.Context, job *adapter.InstallJob) (measurement string, err error) {
-	limit := job.Recipe.TimeLimit()
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it took longer than its timeout of %s", catalog.Duration(limit)))
-	defer cancel()
-	ctx, stop := context.WithCancelCause(ctx)
-	var watching sync.WaitGroup
-	watching.Go(func() { stop(c.watch(ctx, job)) })
-	defer func() {
-		if err != nil && ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		stop(nil)
-		watching.Wait()
-	}()
-
-	if err := errors.Join(os.MkdirAll(job.Dir, 0o700), os.MkdirAll(job.Scratch, 0o700)); err != nil {
-		return "", err
-	}
-	digest := job.Recipe.Digest()
-	err = c.Providers[job.Recipe.Provider()].Install(ctx, job)
-	c.emit("source", job.Name, digest, outcome(err), slog.String("origin", job.Recipe.Summary()))
-	if err != nil {
-		return "", err
-	}
-	job.Progress("Verifying")
-	if err = finishOutputs(job.Recipe, job.Dir); err == nil {
-		measurement, err = c.Verifier.Measure(ctx, job.Recipe, job.Dir)
-	}
-	c.emit("verification", job.Name, digest, outcome(err))
-	return measurement, err
-}
-
-// watch returns when an attempt must stop.
-func (c *Coordinator) watch(ctx context.Context, job *adapter.InstallJob) error {
-	for pause := watchEvery; ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause):
-		}
-		began := time.Now()
-		for _, dir := range []string{job.Dir, job.Scratch} {
-			if err := c.options.Limits.admit(usage(dir)); err != nil {
-				return err
-			}
-		}
-		if r, err := c.load(job.Name); err == nil && !approved(r.version(job.Recipe.Digest())) {
-			return errWithdrawn
-		}
-		pause = max(watchEvery, 10*time.Since(began))
-	}
 }
 
 // fail removes what an attempt made before it records why, so that a full disk has room for the record.
@@ -209,7 +155,7 @@ func (c *Coordinator) fail(ctx context.Context, job *adapter.InstallJob, failure
 	if trusted, ok := errors.AsType[printedError](failure); ok {
 		log = trusted.printed
 	}
-	_, passing := errors.AsType[transient](failure)
+	_, passing := errors.AsType[install.TransientError](failure)
 	reason := c.public(failure, job.Grant.Path)
 	if errors.Is(failure, syscall.ENOSPC) || errors.Is(failure, syscall.EDQUOT) || strings.Contains(strings.ToLower(log), "no space left on device") {
 		reason, passing = "the disk is full (`fentaris edge installation cleanup` may free some of it)", true
@@ -218,7 +164,7 @@ func (c *Coordinator) fail(ctx context.Context, job *adapter.InstallJob, failure
 		reason = "the attempt was interrupted"
 	}
 	digest := job.Recipe.Digest()
-	c.emit("attempt", job.Name, digest, outcome(failure), slog.String("reason", reason))
+	c.emit("attempt", job.Name, digest, failed, slog.String("reason", reason))
 	err := c.update(job.Name, func(r record) error {
 		last := lastAttempt(r.version(digest))
 		last.Ended, last.Failure, last.Log = time.Now(), reason, log
@@ -238,11 +184,4 @@ func (c *Coordinator) public(err error, granted string) string {
 		private = append(private, home)
 	}
 	return telemetry.CleanText(redact.Line(redact.New(private...).String(err.Error())))
-}
-
-func outcome(err error) slog.Attr {
-	if err != nil {
-		return slog.String("outcome", "failed")
-	}
-	return slog.String("outcome", "succeeded")
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/install"
 	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
@@ -207,7 +208,7 @@ func (c *Coordinator) sweep(r record) (Removal, error) {
 			err = cmp.Or(err, failure)
 			continue
 		}
-		_, size := usage(c.artifactDir(r.Name, folder))
+		_, size := install.Usage(c.artifactDir(r.Name, folder))
 		failure = statefile.RemoveTree(c.artifactDir(r.Name, folder))
 		unlock()
 		if err = cmp.Or(err, failure); failure == nil {

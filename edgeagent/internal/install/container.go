@@ -14,6 +14,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/install"
 	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -33,7 +34,7 @@ func (b builder) installContainer(ctx context.Context, job *adapter.InstallJob) 
 	if b.runTrusted(ctx, nil, engine, "image", "inspect", image) != nil {
 		job.Progress("Pulling the image with " + filepath.Base(engine))
 		if err := b.runTrusted(ctx, nil, engine, "pull", "--quiet", image); err != nil {
-			return transient{err}
+			return install.TransientError{Err: err}
 		}
 	}
 	return os.WriteFile(filepath.Join(job.Dir, engineFile), []byte(engine), 0o600)

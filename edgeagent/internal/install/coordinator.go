@@ -1,7 +1,6 @@
 // Package install puts approved, pinned servers on a device, and hands out only outputs that it has verified.
 //
 // An attempt builds in a folder that nothing refers to, and is activated by one write of the installation's record.
-// The folder is never moved, because virtual environments and build scripts write their own path into what they make.
 package install
 
 import (
@@ -10,33 +9,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
 	"path/filepath"
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/install"
 	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 )
-
-// Limits bound one attempt.
-type Limits struct {
-	DownloadBytes, InstalledBytes int64
-	Files                         int
-	// Expansion is how many times its own size an archive may unpack to.
-	Expansion int64
-	// OutputBytes is how much one command may print.
-	OutputBytes int64
-	// FreeBytes is the free space under which the storage check warns.
-	FreeBytes uint64
-}
-
-// DefaultLimits are far above what a server needs.
-var DefaultLimits = Limits{
-	DownloadBytes: 1 << 30, InstalledBytes: 4 << 30, Files: 200_000, Expansion: 200, OutputBytes: 8 << 20, FreeBytes: 1 << 30,
-}
 
 // Policy is what the agent's own policy says about installing.
 type Policy interface {
@@ -46,7 +28,7 @@ type Policy interface {
 	Resolver(name string) (program string, ok bool)
 }
 
-// Options configure a Coordinator. Adapters and Limits may be left out.
+// Options configure a Coordinator. Adapters, Limits and FreeBytes may be left out.
 type Options struct {
 	StateDir string
 	// Policy is asked afresh for every attempt and launch.
@@ -56,7 +38,9 @@ type Options struct {
 	// Client returns what downloads, with the agent's proxy and trust settings.
 	Client  func() (*http.Client, error)
 	Support func() sandbox.Enforcement
-	Limits  Limits
+	Limits  install.Limits
+	// FreeBytes is the free space under which the storage check warns.
+	FreeBytes uint64
 }
 
 // Coordinator manages the installations of one state folder. Any number of goroutines and processes may use it at once.
@@ -68,36 +52,13 @@ type Coordinator struct {
 
 // New returns a Coordinator. It touches no file.
 func New(options Options) *Coordinator {
-	options.Limits = cmp.Or(options.Limits, DefaultLimits)
+	options.Limits, options.FreeBytes = cmp.Or(options.Limits, install.DefaultLimits()), cmp.Or(options.FreeBytes, 1<<30)
 	c := &Coordinator{Installers: options.Adapters, options: &options, builder: builder{&options}}
-	c.Providers = map[catalog.Provider]adapter.InstallProvider{
-		catalog.ProviderNodePackage: step(installNodePackage),
-		catalog.ProviderPython:      step(installPython),
-		catalog.ProviderBinary:      step(c.builder.installBinary),
-		catalog.ProviderContainer:   step(c.builder.installContainer),
-		catalog.ProviderManual:      step(checkManual),
-		catalog.ProviderCustom:      step(func(ctx context.Context, job *adapter.InstallJob) error { return installCustom(ctx, job, c.Sources) }),
-	}
-	c.Sources = map[catalog.SourceKind]adapter.InstallSource{
-		catalog.SourceGit:      step(c.builder.fetchGit),
-		catalog.SourceArchive:  step(c.builder.fetchArchive),
-		catalog.SourceInline:   step(writeInline),
-		catalog.SourceGrant:    step(c.builder.copyGrant),
-		catalog.SourceResolver: step(c.builder.askResolver),
-	}
-	maps.Copy(c.Providers, options.Adapters.Providers)
-	maps.Copy(c.Sources, options.Adapters.Sources)
 	c.Store = cmp.Or[adapter.InstallStore](c.Store, fileStore(c.path("records")))
 	c.Lock = cmp.Or[adapter.InstallLock](c.Lock, fileLock(c.path("locks")))
 	c.Verifier = cmp.Or[adapter.InstallVerifier](c.Verifier, contentVerifier{&options.Limits})
 	return c
 }
-
-// step makes a provider or a source of a function.
-type step func(context.Context, *adapter.InstallJob) error
-
-func (s step) Install(ctx context.Context, job *adapter.InstallJob) error { return s(ctx, job) }
-func (s step) Fetch(ctx context.Context, job *adapter.InstallJob) error   { return s(ctx, job) }
 
 func (c *Coordinator) path(parts ...string) string {
 	return filepath.Join(c.options.StateDir, "install", filepath.Join(parts...))

@@ -34,7 +34,7 @@ func (c *Coordinator) Approve(ctx context.Context, name string, recipe *catalog.
 		if !NeedsGrant(recipe) {
 			return fmt.Errorf("the installation %s takes no local source", name)
 		}
-		digest, err := measureTree(ctx, source, c.options.Limits)
+		digest, err := c.options.Limits.Measure(ctx, source)
 		if err != nil {
 			return fmt.Errorf("read the source of %s: %w", name, err)
 		}

@@ -28,7 +28,6 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
-	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
 // device is a coordinator, with a policy and an event log that a test can reach. Its installation is named "tool".
@@ -184,10 +183,7 @@ func (d *device) start(recipe catalog.Recipe, spec sandbox.Spec) (string, error)
 	if err != nil {
 		return "", err
 	}
-	out := &tail{}
-	both := &bounded{to: out, left: 1 << 20}
-	err = upstream.Run(d.Context(), launch, both, both)
-	return out.String(), err
+	return d.options.Limits.Run(d.Context(), launch, nil)
 }
 
 func (d *device) prints(recipe *catalog.Install, want string) {

@@ -78,7 +78,7 @@ func (c *Coordinator) storageCheck() telemetry.Check {
 	check := telemetry.Check{Name: "storage_pressure", Status: telemetry.Healthy}
 	if free, err := freeBytes(c.options.StateDir); err != nil {
 		check.Status, check.Detail = telemetry.Degraded, "free space is unknown: "+err.Error()
-	} else if free < c.options.Limits.FreeBytes {
+	} else if free < c.options.FreeBytes {
 		check.Status, check.Detail = telemetry.Degraded, fmt.Sprintf("%d MiB free: run `fentaris edge installation cleanup`", free>>20)
 	}
 	return check

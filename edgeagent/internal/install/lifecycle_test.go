@@ -155,7 +155,7 @@ func TestEachHealthCheckNoticesItsFault(t *testing.T) {
 			d.want(waiting)
 			d.must(d.Approve(t.Context(), "tool", waiting, ""))
 		},
-		"storage_pressure":   func(d *device) { d.options.Limits.FreeBytes = 1 << 62 },
+		"storage_pressure":   func(d *device) { d.options.FreeBytes = 1 << 62 },
 		"isolation_support":  func(d *device) { d.options.Support = func() sandbox.Enforcement { return sandbox.Enforcement{} } },
 		"orphaned_artifacts": func(d *device) { d.must(os.Mkdir(d.artifactDir("tool", "stray"), 0o700)) },
 		"agent_upgrade": func(d *device) {
@@ -166,7 +166,7 @@ func TestEachHealthCheckNoticesItsFault(t *testing.T) {
 		},
 	} {
 		d := newDevice(t)
-		d.options.Limits.FreeBytes, d.options.Support = 1, func() sandbox.Enforcement { return sandbox.Enforcement{Files: true, Network: true} }
+		d.options.FreeBytes, d.options.Support = 1, func() sandbox.Enforcement { return sandbox.Enforcement{Files: true, Network: true} }
 		d.must(d.install(d.version("one")))
 		cause(d)
 		if got := d.unhealthy(now.Add(time.Hour)); !slices.Equal(got, strings.Fields(name)) {

@@ -164,7 +164,7 @@ func BenchmarkVerify(b *testing.B) {
 		d.write(filepath.Join("tree", fmt.Sprint(i/20), fmt.Sprint(i)), strings.Repeat("x", 6<<10))
 	}
 	for b.Loop() {
-		_, err := measureTree(b.Context(), d.at("tree"), DefaultLimits)
+		_, err := d.options.Limits.Measure(b.Context(), d.at("tree"))
 		d.must(err)
 	}
 	d.must(os.RemoveAll(d.at("tree")))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
+
+const thisPlatform = runtime.GOOS + "/" + runtime.GOARCH
 
 // Terms says in plain words all that a recipe's digest covers, scripts and inline files in full. Each label starts with
 // the installation's name, so that the terms can stand among those of a launch.

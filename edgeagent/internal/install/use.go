@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/install"
 	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
@@ -23,9 +23,10 @@ type Use struct {
 	coordinator *Coordinator
 	outputs     map[catalog.Part]string
 	versions    map[string]*adapter.InstallVersion
-	dirs        []string
-	python      bool
-	container   *containerUse
+	// dirs and recipes go in pairs.
+	dirs      []string
+	recipes   []*catalog.Install
+	container *containerUse
 
 	verified bool
 	once     sync.Once
@@ -60,7 +61,7 @@ func (u *Use) add(name string, v *adapter.InstallVersion, recipe catalog.Recipe)
 	if err != nil {
 		return err
 	}
-	u.versions[name], u.dirs, u.python = v, append(u.dirs, dir), u.python || installed.Python != nil
+	u.versions[name], u.dirs, u.recipes = v, append(u.dirs, dir), append(u.recipes, installed)
 	for output, path := range installed.Outputs {
 		part := catalog.Part{Install: name, Output: output}
 		if installed.Container == nil {
@@ -129,13 +130,9 @@ func (u *Use) Confine(launch catalog.Launch, spec sandbox.Spec) (upstream.Launch
 	if u.container != nil {
 		return u.coordinator.contain(u, launch, spec)
 	}
-	if u.python {
-		// Where no sandbox keeps it from doing so, Python would alter its own installation.
-		env := map[string]string{"PYTHONDONTWRITEBYTECODE": "1"}
-		maps.Copy(env, launch.Env)
-		launch.Env = env
+	for i, dir := range u.dirs {
+		install.Expose(u.recipes[i], dir, &launch, &spec)
 	}
-	spec.Installed = u.dirs
 	wrapped, err := sandbox.Wrap(launch, spec)
 	if err == nil {
 		u.onRelease(wrapped.Done)

@@ -2,6 +2,7 @@ package install
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"bytes"
 	"compress/gzip"
 	"io"
@@ -59,14 +60,9 @@ func FuzzArchiveEntries(f *testing.F) {
 		writer, zipped := tar.NewWriter(&packed), []entry{}
 		for i, e := range []entry{{name: first, content: firstContent}, {name: second, content: secondContent}, {name: third}} {
 			e.kind = []byte{tar.TypeReg, tar.TypeSymlink, tar.TypeLink, tar.TypeDir}[kinds>>(2*i)&3]
-			header := &tar.Header{Name: e.name, Typeflag: e.kind, Mode: 0o4755, Linkname: e.content}
-			if e.kind == tar.TypeReg {
-				header.Linkname, header.Size = "", int64(len(e.content))
-			}
-			if len(e.name) > 4096 || writer.WriteHeader(header) != nil {
+			if len(e.name) > 4096 || !e.writeTo(writer) {
 				return
 			}
-			_, _ = io.WriteString(writer, e.content[:header.Size])
 			zipped = append(zipped, e)
 		}
 		_ = writer.Close()
@@ -76,10 +72,14 @@ func FuzzArchiveEntries(f *testing.F) {
 }
 
 func FuzzArchiveBytes(f *testing.F) {
-	entries := []entry{{name: "bin/server", content: "text"}, {name: "link", content: "bin/server", kind: tar.TypeSymlink}}
-	reader, _ := gzip.NewReader(bytes.NewReader(tarGz(entries...)))
-	plain, _ := io.ReadAll(reader)
-	f.Add(plain, false)
+	entries := []entry{{name: "bin/server", content: "text", kind: tar.TypeReg}, {name: "link", content: "bin/server", kind: tar.TypeSymlink}}
+	var plain bytes.Buffer
+	writer := tar.NewWriter(&plain)
+	for _, e := range entries {
+		e.writeTo(writer)
+	}
+	_ = writer.Close()
+	f.Add(plain.Bytes(), false)
 	f.Add(zipOf(entries...), true)
 	f.Fuzz(func(t *testing.T, content []byte, isZip bool) {
 		if isZip {
@@ -96,4 +96,36 @@ func gzipped(content []byte) []byte {
 	_, _ = writer.Write(content)
 	_ = writer.Close()
 	return out.Bytes()
+}
+
+// entry is a file, or a link whose content is its target.
+type entry struct {
+	name, content string
+	kind          byte
+}
+
+func (e entry) writeTo(writer *tar.Writer) bool {
+	header := &tar.Header{Name: e.name, Typeflag: e.kind, Mode: 0o4755, Linkname: e.content}
+	if e.kind == tar.TypeReg {
+		header.Linkname, header.Size = "", int64(len(e.content))
+	}
+	if writer.WriteHeader(header) != nil {
+		return false
+	}
+	_, _ = io.WriteString(writer, e.content[:header.Size])
+	return true
+}
+
+func zipOf(entries ...entry) []byte {
+	var packed bytes.Buffer
+	writer := zip.NewWriter(&packed)
+	for _, e := range entries {
+		header := &zip.FileHeader{Name: e.name, Method: zip.Deflate}
+		header.SetMode(map[byte]fs.FileMode{tar.TypeSymlink: fs.ModeSymlink}[e.kind] | fs.ModeSetuid | 0o755)
+		if file, err := writer.CreateHeader(header); err == nil {
+			_, _ = io.WriteString(file, e.content)
+		}
+	}
+	_ = writer.Close()
+	return packed.Bytes()
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/statefile"
 )
@@ -19,53 +18,53 @@ import (
 var allScripts = []string{"--ignore-scripts=false", "--foreground-scripts", "--dangerously-allow-all-scripts=true"}
 
 // installNodePackage fetches and runs nothing. Scripts, where declared, run once the integrity is checked.
-func installNodePackage(ctx context.Context, job *adapter.InstallJob) error {
-	p := job.Recipe.NodePackage
-	if err := os.WriteFile(filepath.Join(job.Dir, "package.json"), []byte(`{"name":"installation","private":true}`), 0o644); err != nil {
+func (a *Attempt) installNodePackage(ctx context.Context) error {
+	p := a.Recipe.NodePackage
+	if err := os.WriteFile(filepath.Join(a.Dir, "package.json"), []byte(`{"name":"installation","private":true}`), 0o644); err != nil {
 		return err
 	}
-	job.Progress(fmt.Sprintf("Installing %s@%s with npm", p.Package, p.Version))
+	a.Progress(fmt.Sprintf("Installing %s@%s with npm", p.Package, p.Version))
 	// npm 10 prepares a dependency from Git in spite of --ignore-scripts, so it gets a shell that does nothing.
-	err := runNpm(ctx, job, "fetched", "install", p.Package+"@"+p.Version, "--ignore-scripts", "--script-shell=true",
+	err := a.runNpm(ctx, "fetched", "install", p.Package+"@"+p.Version, "--ignore-scripts", "--script-shell=true",
 		"--save", "--save-exact", "--package-lock=true", "--lockfile-version=3")
 	if err != nil {
-		return transient{err}
+		return TransientError{err}
 	}
-	lock, err := statefile.Load[lockFile](filepath.Join(job.Dir, "package-lock.json"))
+	lock, err := statefile.Load[lockFile](filepath.Join(a.Dir, "package-lock.json"))
 	if err != nil {
 		return err
 	}
 	if err := lock.check(p); err != nil || !p.Scripts {
 		return err
 	}
-	job.Progress("Running the package's scripts")
+	a.Progress("Running the package's scripts")
 	if lock.usesGit() {
 		// Such a dependency is prepared only while it is fetched, and the first cache holds it unprepared.
-		return runNpm(ctx, job, "prepared", append([]string{"ci"}, allScripts...)...)
+		return a.runNpm(ctx, "prepared", append([]string{"ci"}, allScripts...)...)
 	}
-	return runScripts(ctx, job)
+	return a.runScripts(ctx)
 }
 
-func runNpm(ctx context.Context, job *adapter.InstallJob, cache string, args ...string) error {
-	command := adapter.InstallCommand{Network: true, Args: slices.Concat([]string{"npm"}, args, []string{
+func (a *Attempt) runNpm(ctx context.Context, cache string, args ...string) error {
+	command := Command{Network: true, Args: slices.Concat([]string{"npm"}, args, []string{
 		"--prefix=.", "--global=false", "--bin-links=true", "--no-audit", "--no-fund", "--no-update-notifier",
-		"--cache=" + filepath.Join(tempDir(job), cache), "--logs-max=0",
+		"--cache=" + filepath.Join(a.tempDir(), cache), "--logs-max=0",
 	})}
-	if p := job.Recipe.NodePackage; p.Registry != "" {
+	if p := a.Recipe.NodePackage; p.Registry != "" {
 		command.Env = map[string]string{"npm_config_registry": p.Registry}
 		if scope, _, scoped := strings.Cut(p.Package, "/"); scoped {
 			command.Env["npm_config_"+scope+":registry"] = p.Registry
 		}
 	}
-	_, err := job.Run(ctx, command)
+	_, err := a.Run(ctx, command)
 	return err
 }
 
 // runScripts does not take npm's word: it adds a package of its own for the while, whose script leaves a mark.
-func runScripts(ctx context.Context, job *adapter.InstallJob) error {
+func (a *Attempt) runScripts(ctx context.Context) error {
 	const manifest = `{"name":"fentaris-script-check","version":"1.0.0","scripts":{"postinstall":"echo yes > ran"}}`
 	check := filepath.Join("node_modules", "fentaris-script-check")
-	root, err := os.OpenRoot(job.Dir) // The scripts may leave links.
+	root, err := os.OpenRoot(a.Dir) // The scripts may leave links.
 	if err != nil {
 		return err
 	}
@@ -73,11 +72,11 @@ func runScripts(ctx context.Context, job *adapter.InstallJob) error {
 	if err := errors.Join(root.Mkdir(check, 0o700), root.WriteFile(filepath.Join(check, "package.json"), []byte(manifest), 0o600)); err != nil {
 		return err
 	}
-	if err := runNpm(ctx, job, "fetched", append([]string{"rebuild"}, allScripts...)...); err != nil {
+	if err := a.runNpm(ctx, "fetched", append([]string{"rebuild"}, allScripts...)...); err != nil {
 		return err
 	}
 	if _, err := root.Stat(filepath.Join(check, "ran")); err != nil {
-		return errors.New("this device's npm did not run the scripts: put npm 10, 11 or 12 first on the agent's PATH")
+		return errors.New("this machine's npm did not run the scripts: put npm 10, 11 or 12 first on the PATH that Fentaris runs with")
 	}
 	return root.RemoveAll(check)
 }

@@ -14,26 +14,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
 const thisPlatform = runtime.GOOS + "/" + runtime.GOARCH
 
-func (b builder) installBinary(ctx context.Context, job *adapter.InstallJob) error {
-	download, ok := job.Recipe.Binary[thisPlatform]
+func (a *Attempt) installBinary(ctx context.Context) error {
+	download, ok := a.Recipe.Binary[thisPlatform]
 	if !ok {
-		return fmt.Errorf("it has no download for %s, only for %s", thisPlatform, strings.Join(slices.Sorted(maps.Keys(job.Recipe.Binary)), ", "))
+		return fmt.Errorf("it has no download for %s, only for %s", thisPlatform, strings.Join(slices.Sorted(maps.Keys(a.Recipe.Binary)), ", "))
 	}
-	return b.fetch(ctx, job, download)
+	return a.fetch(ctx, download)
 }
 
-func (b builder) fetchArchive(ctx context.Context, job *adapter.InstallJob) error {
-	return b.fetch(ctx, job, *job.Recipe.Custom.Archive)
-}
-
-func (b builder) fetch(ctx context.Context, job *adapter.InstallJob, download catalog.Download) error {
-	return b.receive(ctx, job, download, func(file io.Writer) error {
+func (a *Attempt) fetch(ctx context.Context, download catalog.Download) error {
+	return a.Receive(ctx, download, func(file io.Writer) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, download.URL, nil)
 		if err != nil {
 			return err
@@ -41,8 +36,8 @@ func (b builder) fetch(ctx context.Context, job *adapter.InstallJob, download ca
 		// Otherwise a .tar.gz that is served with Content-Encoding: gzip would arrive unpacked, with another digest.
 		request.Header.Set("Accept-Encoding", "identity")
 		host := request.URL.Host
-		job.Progress("Downloading from " + host)
-		client, err := b.Client()
+		a.Progress("Downloading from " + host)
+		client, err := a.Client()
 		if err != nil {
 			return err
 		}
@@ -50,20 +45,20 @@ func (b builder) fetch(ctx context.Context, job *adapter.InstallJob, download ca
 		response, err := client.Do(request)
 		if err != nil {
 			// The outer error is a *url.Error, whose address may hold a signature.
-			return transient{fmt.Errorf("download from %s: %w", host, errors.Unwrap(err))}
+			return TransientError{fmt.Errorf("download from %s: %w", host, errors.Unwrap(err))}
 		}
 		defer response.Body.Close()
 		switch {
 		case response.StatusCode >= 500 || response.StatusCode == http.StatusTooManyRequests:
-			return transient{fmt.Errorf("%s answered %s", host, response.Status)}
+			return TransientError{fmt.Errorf("%s answered %s", host, response.Status)}
 		case response.StatusCode != http.StatusOK:
 			return fmt.Errorf("%s answered %s", host, response.Status)
-		case response.ContentLength > b.Limits.DownloadBytes:
-			return b.Limits.downloadTooLarge()
+		case response.ContentLength > a.Limits.DownloadBytes:
+			return a.Limits.downloadTooLarge()
 		}
 		size, err := io.Copy(file, response.Body)
 		if errors.Is(err, io.ErrUnexpectedEOF) {
-			return transient{fmt.Errorf("the download was cut short after %d bytes", size)}
+			return TransientError{fmt.Errorf("the download was cut short after %d bytes", size)}
 		}
 		return err
 	})
@@ -73,14 +68,14 @@ func (l Limits) downloadTooLarge() error {
 	return fmt.Errorf("the download is larger than the limit of %d MiB", l.DownloadBytes>>20)
 }
 
-// receive stores what produce writes, and unpacks it only once its digest is known to be right.
-func (b builder) receive(ctx context.Context, job *adapter.InstallJob, download catalog.Download, produce func(io.Writer) error) error {
-	path := filepath.Join(job.Scratch, "download")
+// Receive stores what produce writes, and unpacks it only once its digest is known to be right.
+func (a *Attempt) Receive(ctx context.Context, download catalog.Download, produce func(io.Writer) error) error {
+	path := filepath.Join(a.Scratch, "download")
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	out := &bounded{to: file, left: b.Limits.DownloadBytes, tooMuch: b.Limits.downloadTooLarge()}
+	out := &bounded{to: file, left: a.Limits.DownloadBytes, tooMuch: a.Limits.downloadTooLarge()}
 	err = produce(out)
 	if err = cmp.Or(out.failure, err, file.Close()); err != nil {
 		return err
@@ -93,10 +88,10 @@ func (b builder) receive(ctx context.Context, job *adapter.InstallJob, download 
 		return fmt.Errorf("the download has sha256 %s, and the recipe pins %s", sum, download.SHA256)
 	}
 	if download.Format != catalog.FormatFile {
-		job.Progress("Unpacking")
-		return unpack(ctx, path, job.Dir, download.Format, download.StripComponents, b.Limits)
+		a.Progress("Unpacking")
+		return unpack(ctx, path, a.Dir, download.Format, download.StripComponents, a.Limits)
 	}
-	target := filepath.Join(job.Dir, slices.Collect(maps.Values(job.Recipe.Outputs))[0])
+	target := filepath.Join(a.Dir, slices.Collect(maps.Values(a.Recipe.Outputs))[0])
 	if runtime.GOOS == "windows" && filepath.Ext(target) == "" {
 		target += ".exe"
 	}
