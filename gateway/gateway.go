@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
+	"github.com/fentaris/fentaris-go/gateway/internal/cloudsandbox"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/control"
 	"github.com/fentaris/fentaris-go/gateway/internal/encryption"
@@ -33,6 +34,7 @@ type Gateway struct {
 	control *control.Provider
 	signIn  *signin.Service
 	keys    *encryption.Keys
+	sandbox *cloudsandbox.Sandbox
 
 	mcp      *mcphttp.Handler
 	handler  http.Handler

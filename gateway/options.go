@@ -17,6 +17,11 @@ import (
 type Options struct {
 	// StateDir is an owner-only folder for the operator channel and, unless Store is set, the database.
 	StateDir string
+	// DataDir holds the path.data of cloud servers. Gateways that share a store must share it too, and have no default.
+	// That of any other is in StateDir.
+	DataDir string
+	// Hidden lists files and folders that no confined server may reach, besides these two and the catalog's secret files.
+	Hidden []string
 
 	// Dir is a configuration folder. It is read into an empty store and, with Watch, applied whenever it changes.
 	Dir       string
@@ -28,7 +33,8 @@ type Options struct {
 	// Listen overrides the catalog's address.
 	Listen string
 	// DevelopAs turns the gateway into one for trying a configuration out: it serves plain HTTP on loopback whatever
-	// the catalog says, and a request with no credential acts as this user.
+	// the catalog says, and a request with no credential acts as this user. A server runs without what this machine
+	// cannot enforce of its sandbox.
 	DevelopAs string
 
 	// EncryptionKeys encrypt people's accounts: 32 bytes in base64 each, separated by commas, of which the first encrypts.

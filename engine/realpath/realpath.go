@@ -42,3 +42,38 @@ func Leads(path string) (string, bool) {
 		path, rest = parent, filepath.Join(last, rest)
 	}
 }
+
+// maxLinks is how many links the kernel follows in one path.
+const maxLinks = 40
+
+// Steps returns each folder, link and file that is met on the way to a path, which need not exist. None has a link
+// before its last name. It fails for links that never end.
+func Steps(path string) (steps []string, ok bool) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, false
+	}
+	at, rest := rootOf(path)
+	for links := 0; len(rest) > 0; {
+		next := filepath.Join(at, rest[0])
+		steps, rest = append(steps, next), rest[1:]
+		target, err := os.Readlink(next)
+		if err != nil {
+			at = next
+			continue
+		}
+		if links++; links > maxLinks {
+			return nil, false
+		}
+		root, names := rootOf(target)
+		if rest = append(names, rest...); filepath.IsAbs(target) {
+			at = root
+		}
+	}
+	return steps, true
+}
+
+func rootOf(path string) (root string, names []string) {
+	volume := filepath.VolumeName(path)
+	return volume + string(filepath.Separator), strings.Split(filepath.ToSlash(path[len(volume):]), "/")
+}

@@ -34,7 +34,7 @@ type Spec struct {
 	Home, Temp, Work string
 	// Data, if set, is one more folder like Home.
 	Data string
-	// Hidden lists folders that stay out of reach, such as the agent's state. No grant may hold one or lie in one.
+	// Hidden lists folders and files that stay out of reach, such as the agent's state, also if they are made later. No grant may hold one or lie in one.
 	Hidden []string
 	// Withheld lists files that stay out of reach unless they are granted, though they lie in the system or a toolchain.
 	Withheld []string
@@ -106,7 +106,7 @@ func Prepare(spec Spec) (Spec, error) {
 			return Spec{}, fmt.Errorf("make the server's private folder: %w", err)
 		}
 	}
-	spec.Hidden = canonical(spec.Hidden...)
+	spec.Hidden = destinations(spec.Hidden)
 	declared, err := linkDeclared(spec)
 	if err != nil {
 		return Spec{}, err

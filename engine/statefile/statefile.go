@@ -4,11 +4,13 @@ package statefile
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -17,6 +19,18 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/atomicfile"
 )
+
+// Name gives any text, such as an MCP's name or a user's id, a name that is its own on every file system.
+func Name(text string) string {
+	plain := strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' || r == '-' {
+			return r
+		}
+		return '_'
+	}, strings.ToLower(text))
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%.40s-%x", plain, sum[:12])
+}
 
 // Write replaces the file. After a crash it holds the old content or the new.
 func Write(path string, data []byte) error {

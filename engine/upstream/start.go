@@ -77,7 +77,7 @@ func (s *server) dial(ctx context.Context) (*conn, <-chan struct{}, error) {
 	if _, refused := errors.AsType[*fault.Error](err); refused {
 		return nil, nil, err
 	} else if err != nil {
-		return nil, nil, failuref(reasonStart, "did not start: %v", err)
+		return nil, nil, s.config.notStarted(err)
 	}
 	if launch.Done == nil {
 		launch.Done = func() {}

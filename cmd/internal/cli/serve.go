@@ -10,6 +10,8 @@ import (
 	"github.com/fentaris/fentaris-go/gateway"
 )
 
+var dataSetting = setting{"data-dir", "FENTARIS_DATA_DIR", "the `DIR` for cloud servers' path.data: by default in the state folder, and in managed mode one that all gateways share"}
+
 func serveCommand() *cobra.Command {
 	var options gateway.Options
 	cmd := &cobra.Command{
@@ -20,6 +22,7 @@ func serveCommand() *cobra.Command {
 			if options.StateDir, err = statedir.Gateway(); err != nil {
 				return err
 			}
+			options.DataDir, options.Hidden = dataSetting.read(cmd), statedir.All()
 			if options.Logger, err = process.NewLogger(cmd.ErrOrStderr(), slog.LevelInfo); err != nil {
 				return err
 			}
@@ -44,5 +47,5 @@ func serveCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&options.Listen, "listen", "", "the `ADDR` to listen on (default: the configuration's, or 127.0.0.1:4000)")
 	cmd.Flags().BoolVar(&options.Watch, "watch", true, "apply the folder when it changes; with --watch=false it is read only into an empty store")
-	return addVarFlags(addModeFlags(cmd))
+	return addVarFlags(addModeFlags(addSettings(cmd, dataSetting)))
 }

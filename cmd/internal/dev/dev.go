@@ -18,6 +18,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/cmd/internal/login"
 	"github.com/fentaris/fentaris-go/cmd/internal/process"
+	"github.com/fentaris/fentaris-go/cmd/internal/statedir"
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/edgeagent"
@@ -74,7 +75,7 @@ func Run(parent context.Context, cat *catalog.Catalog, options Options) error {
 	reloads, gatewayState := catalogEvents{syncs.NewSignal()}, filepath.Join(state, "gateway")
 	served, err := gateway.New(parent, gateway.Options{
 		StateDir: gatewayState, Dir: d.Dir, Variables: d.Variables, Watch: true, Reread: process.Hangups(ctx),
-		Listen: d.Listen, DevelopAs: d.User, Logger: logger, Events: reloads,
+		Listen: d.Listen, DevelopAs: d.User, Logger: logger, Events: reloads, Hidden: append(statedir.All(), state),
 	})
 	if err != nil {
 		return err

@@ -79,13 +79,6 @@ mcp "granted" {
 	}
 }
 
-func TestTheDataFolderIsRefusedInTheCloud(t *testing.T) {
-	t.Parallel()
-	g := startGateway(t, filesIn("path.data")+allowEverything)
-	wantWithin(t, g.try("validate", g.dir).stderr, "needs path.data, which the cloud does not have")
-	wantWithin(t, g.connect(g.key("alice"), dial{}).attempt("notes__read_file", `{"path":"a"}`).text, "path.data is made only on devices")
-}
-
 func TestTheReleasedAgentIsNotSentWhatItCannotRun(t *testing.T) {
 	t.Parallel()
 	binary, folder := buildReleased(t), t.TempDir()

@@ -36,7 +36,7 @@ func eventually(t testing.TB, what string, done func() bool) {
 func isolated(home string) []string {
 	return []string{
 		"HOME=" + home, "XDG_STATE_HOME=", "XDG_CONFIG_HOME=", "FENTARIS_URL=", "FENTARIS_TOKEN=", "FENTARIS_KEYRING=off",
-		"FENTARIS_DATABASE_URL=", "FENTARIS_BROKER_URL=",
+		"FENTARIS_DATABASE_URL=", "FENTARIS_BROKER_URL=", "FENTARIS_DATA_DIR=",
 	}
 }
 

@@ -36,6 +36,16 @@ func Agent(account string) (string, error) {
 // Login is where the sign-in of `fentaris login` is kept.
 func Login() (string, error) { return find("FENTARIS_LOGIN_DIR", "login") }
 
+// All returns the folders of this user's gateway, agent and sign-in, as far as they can be told.
+func All() (folders []string) {
+	for _, role := range []func() (string, error){Gateway, Login, func() (string, error) { return Agent("") }} {
+		if folder, err := role(); err == nil {
+			folders = append(folders, folder)
+		}
+	}
+	return folders
+}
+
 func find(variable, name string) (string, error) {
 	if dir := os.Getenv(variable); dir != "" {
 		return filepath.Abs(dir)

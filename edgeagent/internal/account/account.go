@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/edgeagent/adapter"
-	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/netguard"
 	"github.com/fentaris/fentaris-go/engine/oauthclient"
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 // Store keeps the accounts of one state folder. Any number of processes may use it at once.
@@ -28,7 +28,7 @@ type Store struct {
 
 func (s Store) dir() string { return filepath.Join(s.StateDir, "accounts") }
 
-func (s Store) entry(mcp string) entry { return entry{s, consent.FileName(mcp)} }
+func (s Store) entry(mcp string) entry { return entry{s, statefile.Name(mcp)} }
 
 // Server is a recipe with an oauth block, with its holes filled. It holds secrets.
 type Server struct {

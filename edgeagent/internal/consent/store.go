@@ -3,13 +3,11 @@ package consent
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -27,18 +25,6 @@ type Store struct {
 	Credentials adapter.Credentials
 }
 
-// FileName gives an MCP a name that is its own on every file system, whatever a gateway calls it.
-func FileName(mcp string) string {
-	plain := strings.Map(func(r rune) rune {
-		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' || r == '-' {
-			return r
-		}
-		return '_'
-	}, strings.ToLower(mcp))
-	sum := sha256.Sum256([]byte(mcp))
-	return fmt.Sprintf("%.40s-%x", plain, sum[:12])
-}
-
 // ServersFolder holds the private folders of each MCP, in the state folder.
 const ServersFolder = "servers"
 
@@ -48,12 +34,12 @@ func (s Store) DataDir(mcp string) string {
 	if err != nil {
 		state = s.StateDir // Nothing has been agreed to, then.
 	}
-	return filepath.Join(state, ServersFolder, FileName(mcp), "data")
+	return filepath.Join(state, ServersFolder, statefile.Name(mcp), "data")
 }
 
 func (s Store) dir() string { return filepath.Join(s.StateDir, "consent") }
 
-func (s Store) path(mcp string) string { return filepath.Join(s.dir(), FileName(mcp)+".json") }
+func (s Store) path(mcp string) string { return filepath.Join(s.dir(), statefile.Name(mcp)+".json") }
 
 // recipe reads the agreed recipe. One with members that this agent does not know has another digest, and is not used.
 func (c Consent) recipe() (catalog.Recipe, bool) {

@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/sandbox"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
@@ -272,7 +273,7 @@ func (a Admitter) launch(ctx context.Context, e *edition) (upstream.Launch, *Obs
 	if recipe.Stdio == nil {
 		return upstream.Launch{Launch: admitted.launch, Redactor: admitted.privacy.all, Tokens: e.tokens}, nil
 	}
-	private := filepath.Join(a.Store.StateDir, consent.ServersFolder, consent.FileName(mcp))
+	private := filepath.Join(a.Store.StateDir, consent.ServersFolder, statefile.Name(mcp))
 	if err := admitted.installs.Hold(ctx); err != nil {
 		return upstream.Launch{}, obstacle(edgeproto.InstallFailed, "%v", err)
 	}

@@ -42,7 +42,7 @@ func SaveDesired(stateDir string, arrived edgeproto.Desired) (Desired, error) {
 
 // LogPath is where an MCP's standard error is kept.
 func LogPath(stateDir, mcp string) string {
-	return filepath.Join(stateDir, logsFolder, consent.FileName(mcp)+".log")
+	return filepath.Join(stateDir, logsFolder, statefile.Name(mcp)+".log")
 }
 
 // tempPath is an MCP's temporary folder. It is short because programs put sockets there, whose whole path has about 100

@@ -12,7 +12,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/fentaris/fentaris-go/edgeagent/internal/consent"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
@@ -33,7 +32,7 @@ type savedManifest struct {
 }
 
 func (s *Supervisor) manifestPath(mcp string) string {
-	return filepath.Join(s.Admitter.Store.StateDir, manifestsFolder, consent.FileName(mcp)+".json")
+	return filepath.Join(s.Admitter.Store.StateDir, manifestsFolder, statefile.Name(mcp)+".json")
 }
 
 // probe starts the server once, in the background, to learn what it offers. The caller is reconciling.

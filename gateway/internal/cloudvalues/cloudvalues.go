@@ -20,6 +20,9 @@ type Filler struct {
 	// User is whom the server is for, and Values are their user_values, by field.
 	User   string
 	Values map[string]string
+	// Data is the value of path.data. Paths, by field, take the place of the values of folder and file fields.
+	Data  string
+	Paths map[string][]string
 
 	// Secrets gathers those that have been filled in.
 	Secrets []string
@@ -48,8 +51,12 @@ func (f *Filler) Resolve(part catalog.Part) (values []string, _ error) {
 		return []string{value}, nil
 	case part.Install != "":
 		return nil, f.unresolved(part.Install, "the installation %q is made only on devices. Ask your operator to place it on one.", part.Install)
+	case part.Path == catalog.PathData && f.Data != "":
+		return []string{f.Data}, nil
 	case part.Path != "":
-		return nil, f.unresolved("path."+string(part.Path), "the folder path.%s is made only on devices. Ask your operator to place it on one.", part.Path)
+		return nil, f.unresolved("path."+string(part.Path), "it has no folder path.%s. Ask your operator to place it on a device.", part.Path)
+	case f.Paths[part.Setup] != nil:
+		return f.Paths[part.Setup], nil
 	case part.User != "":
 		return []string{f.User}, nil
 	case given:

@@ -29,6 +29,8 @@ type Snapshot struct {
 	// Personal marks the MCPs whose cloud server is each person's own, and AccountTerms has those of them that need an account.
 	Personal     map[string]bool
 	AccountTerms map[string]catalog.AccountTerms
+	// OwnData marks the MCPs whose cloud server has a path.data for each person.
+	OwnData map[string]bool
 }
 
 // NewSnapshot compiles a sealed catalog.
@@ -40,13 +42,14 @@ func NewSnapshot(version int64, cat *catalog.Catalog) (*Snapshot, error) {
 	s := &Snapshot{
 		Version: version, Catalog: cat, Policy: set, Placement: placement.Compile(cat),
 		TargetDigests: map[string]string{}, LaunchDigests: map[string]string{}, WordingDigests: map[string]string{},
-		Personal: map[string]bool{}, AccountTerms: map[string]catalog.AccountTerms{},
+		Personal: map[string]bool{}, AccountTerms: map[string]catalog.AccountTerms{}, OwnData: map[string]bool{},
 	}
 	for name, target := range cat.Targets {
 		s.TargetDigests[name] = target.Digest()
 	}
 	for name, mcp := range cat.MCPs {
 		s.LaunchDigests[name], s.WordingDigests[name] = launchDigest(cat, mcp), wordingDigest(mcp)
+		s.OwnData[name] = mcp.Recipe.KeepsData() && mcp.Isolation != catalog.IsolateShared
 		if s.Personal[name] = mcp.Personal(); mcp.NeedsAccount() {
 			s.AccountTerms[name] = cat.AccountTerms(name)
 		}
@@ -62,7 +65,21 @@ func launchDigest(cat *catalog.Catalog, mcp *catalog.MCP) string {
 			secrets[part.Secret] = cat.Secrets[part.Secret]
 		}
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %q", mcp.Recipe.Digest(), mcp.Isolation, mcp.CallTimeout, mcp.CloudValues, mcp.UserValues, secrets)))
+	shape := fmt.Appendf(nil, "%q %q %d %q %q %q", mcp.Recipe.Digest(), mcp.Isolation, mcp.CallTimeout, mcp.CloudValues, mcp.UserValues, secrets)
+	if mcp.CloudSandbox && mcp.Recipe.Stdio != nil {
+		shape = fmt.Appendf(shape, " confined from %q", SecretFiles(cat))
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(shape))
+}
+
+// SecretFiles returns, in order, the files of a catalog's secrets and of its TLS key.
+func SecretFiles(cat *catalog.Catalog) []string {
+	files := map[string]bool{cat.Gateway.TLS.KeyFile: true}
+	for _, secret := range cat.Secrets {
+		files[secret.File] = true
+	}
+	delete(files, "")
+	return slices.Sorted(maps.Keys(files))
 }
 
 func wordingDigest(mcp *catalog.MCP) string {

@@ -30,10 +30,13 @@ type Channel struct {
 	Token  string `json:"token"`
 }
 
+// File returns the file that holds the token. It may be a link out of stateDir.
+func File(stateDir string) string { return filepath.Join(stateDir, fileName) }
+
 // Find reads the channel that a daemon published in stateDir.
 func Find(stateDir string) (Channel, error) {
 	var channel Channel
-	data, err := os.ReadFile(filepath.Join(stateDir, fileName))
+	data, err := os.ReadFile(File(stateDir))
 	if err != nil {
 		return channel, err
 	}
@@ -59,7 +62,7 @@ func Listen(ctx context.Context, stateDir string) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, socket := filepath.Join(stateDir, fileName), filepath.Join(stateDir, socketName)
+	file, socket := File(stateDir), filepath.Join(stateDir, socketName)
 	listener := &Listener{Token: "fnto_" + rand.Text(), litter: []string{file}}
 	if len(socket) > maxSocketPath {
 		short, err := os.MkdirTemp("", "fentaris-")

@@ -79,7 +79,7 @@ func (p *Proxy) runningDefinitionSets(v *live.Snapshot, mcp, newest string) (set
 			set.Recipe = newest
 		}
 		for l := range manifest.ListCount {
-			set.Definitions = append(set.Definitions, w.Listed(l).Definitions(w.Private)...)
+			set.Definitions = append(set.Definitions, w.Listed(l).Definitions(w.DeviceID != "")...)
 		}
 		if len(set.Definitions) > 0 {
 			sets = append(sets, set)

@@ -15,6 +15,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/cloudsandbox"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
@@ -43,6 +44,7 @@ type Options struct {
 	Catalog  *live.Catalog
 	Users    *auth.Service
 	Accounts *account.Service
+	Sandbox  *cloudsandbox.Sandbox
 	Fleet    *fleet.Fleet
 	Gate     *govern.Gate
 	Audit    *audit.Recorder
@@ -119,7 +121,7 @@ func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 	p.health = &health.Tracker{Current: p.Catalog.Current, Observer: p.Observer, Patience: limits.List}
 	p.router = &routing.Router{
 		Cloud: cloud.New(cloud.Options{
-			Current: p.Catalog.Current, Secret: p.Secret, Accounts: p.Accounts, Indexer: indexer, Observer: p.Observer, Probing: p.health.Probing, Changed: listsChanged,
+			Current: p.Catalog.Current, Secret: p.Secret, Accounts: p.Accounts, Sandbox: p.Sandbox, Indexer: indexer, Observer: p.Observer, Probing: p.health.Probing, Changed: listsChanged,
 			Servers: limits.Servers, Processes: limits.Processes, ListWait: limits.List, MaxAge: limits.Manifest,
 		}),
 		Devices: &device.Backend{Fleet: p.Fleet, Indexer: indexer},

@@ -21,11 +21,13 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/account/accounttest"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/cloudsandbox"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet/enrol"
@@ -68,6 +70,8 @@ func newRig(t testing.TB, limits proxy.Limits, hcl string) *rig {
 	r.Fleet = must(fleet.Open(ctx, fleet.Options{DB: r.DB, Node: r.Node, Catalog: r.Catalog, Users: r.Users, Observer: r.Observer, Audit: r.Audit, Origin: origin}))
 	r.Gate = must(govern.Open(ctx, govern.Options{DB: r.DB, Peers: r.Node, Audit: r.Audit, Observer: r.Observer}))
 	r.Accounts = accounttest.Open(t, account.Options{DB: r.DB, Current: r.Catalog.Current})
+	r.Sandbox = must(cloudsandbox.Open(cloudsandbox.Options{StateDir: t.TempDir(), Support: sandbox.Support}))
+	t.Cleanup(r.Sandbox.Close)
 	r.proxy = must(proxy.Open(ctx, r.Options))
 
 	mux := http.NewServeMux()

@@ -46,8 +46,8 @@ type Route struct {
 	// Catalog is that version, for a backend that launches the server itself.
 	Catalog   *catalog.Catalog
 	Isolation catalog.Isolation
-	// Process marks a server that runs on this machine. Private marks one whose URIs may hold granted paths, so that
-	// its manifest has none.
+	// Process marks a server that runs on this machine. Private marks one whose URIs may hold granted paths or come
+	// from one person's data, so that its manifest has none.
 	Process, Private bool
 }
 

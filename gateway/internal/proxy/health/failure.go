@@ -11,6 +11,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/internal/cloudsandbox"
 )
 
 // Kind says how a failure showed, and so what proves that it is over.
@@ -94,6 +95,8 @@ func Blame(err error) *Failure {
 		f.Kind = Waiting
 	case edgeproto.Starting, edgeproto.Installing, edgeproto.Pending:
 		f.Kind = Starting
+	case cloudsandbox.Reason:
+		f.Kind, f.commonToAll = AtStart, true
 	default:
 		if !slices.Contains(serverCodes, failed.Code) {
 			return nil

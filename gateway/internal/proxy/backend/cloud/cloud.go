@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
+	"github.com/fentaris/fentaris-go/gateway/internal/cloudsandbox"
 	"github.com/fentaris/fentaris-go/gateway/internal/cloudvalues"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
@@ -28,6 +29,7 @@ type Options struct {
 	Current  func() *live.Snapshot
 	Secret   cloudvalues.SecretReader
 	Accounts *account.Service
+	Sandbox  *cloudsandbox.Sandbox
 	Indexer  *manifest.Indexer
 	Observer *observe.Observer
 	// Probing is told of each probe, and returns the function that takes its outcome.
@@ -82,6 +84,7 @@ func (b *Backend) Route(v live.Viewer, mcp string) (route backend.Route, err err
 		Catalog: v.Catalog, Isolation: declared.Isolation, Process: declared.Recipe.Stdio != nil,
 	}
 	if !v.Personal[mcp] {
+		route.Private = v.OwnData[mcp]
 		return route, nil
 	}
 	if route.User = v.Subject.ID; route.User == "" {
@@ -102,15 +105,15 @@ func accountOf(route backend.Route) account.ID { return account.ID{User: route.U
 
 // Open returns a server that reads its secrets anew at each start.
 func (b *Backend) Open(route backend.Route, owner backend.Owner, peer upstream.Peer) upstream.Server {
-	return b.open(route, upstream.Config{Session: peer, Shared: owner.Session == ""})
+	return b.open(route, owner.User, upstream.Config{Session: peer, Shared: owner.Session == ""})
 }
 
 // open completes a config. A shared server is opened only if it is not running already.
-func (b *Backend) open(route backend.Route, config upstream.Config) upstream.Server {
+func (b *Backend) open(route backend.Route, user string, config upstream.Config) upstream.Server {
 	name, f := route.MCP, b.family(route.MCP)
 	var masks masker
 	config.Name, config.CallTimeout, config.PrivatePath = name, time.Duration(route.Catalog.MCPs[name].CallTimeout), true
-	config.Launch = func(ctx context.Context) (upstream.Launch, error) { return b.launch(ctx, route, &masks) }
+	config.Launch = func(ctx context.Context) (upstream.Launch, error) { return b.launch(ctx, route, user, &masks) }
 	config.Stderr = func(line string) { b.Observer.Log.Info("server output", "mcp", name, "line", line) }
 	config.OutputLimit, config.Copies = f.outputLimit, b.copies(route)
 	if route.Isolation != catalog.IsolateShared {

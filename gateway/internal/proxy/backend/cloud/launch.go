@@ -32,14 +32,29 @@ func (m *masker) current() upstream.Mask {
 	return upstream.Mask{Secrets: redactor, All: redactor}
 }
 
-// launch fills a route's recipe, and reads its secrets anew.
-func (b *Backend) launch(ctx context.Context, route backend.Route, masks *masker) (upstream.Launch, error) {
+// launch fills a route's recipe, and reads its secrets anew. A process gets the folders of the user, who may be no one.
+func (b *Backend) launch(ctx context.Context, route backend.Route, user string, masks *masker) (upstream.Launch, error) {
 	filler := &cloudvalues.Filler{Catalog: route.Catalog, MCP: route.MCP, Secret: b.Secret, User: route.User}
+	if !route.Process {
+		return b.fill(ctx, route, filler, masks)
+	}
+	start, err := b.Sandbox.Prepare(filler, user)
+	if err != nil {
+		return upstream.Launch{}, err
+	}
+	launch, err := b.fill(ctx, route, filler, masks)
+	if err != nil {
+		return upstream.Launch{}, err
+	}
+	return start.Wrap(launch)
+}
+
+func (b *Backend) fill(ctx context.Context, route backend.Route, filler *cloudvalues.Filler, masks *masker) (upstream.Launch, error) {
 	launch, tokens, err := b.Accounts.Launch(ctx, filler, route.Generation)
 	if err != nil {
 		return upstream.Launch{}, err
 	}
-	// An HTTP server has files and guards of its own. A process has the gateway's files, and no sandbox.
+	// An HTTP server has files and guards of its own. A process outside the sandbox has the gateway's files.
 	roots := folders(route.Catalog.MCPs[route.MCP].Recipe, launch.Cwd, filler.Resolve)
 	masks.learn(filler.Secrets)
 	// A log can spare even a secret that is too short to mask in an answer.

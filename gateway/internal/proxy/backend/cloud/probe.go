@@ -61,7 +61,7 @@ func (p *probe) run(ctx context.Context) {
 	if personal && route.Process {
 		defer p.takeTurn(ctx)()
 	}
-	server := p.open(route, config)
+	server := p.open(route, route.User, config)
 	p.unwatchLast()
 	listed, err := p.read(ctx, server)
 	if err == nil && !route.Process && p.sessions != several {
@@ -131,10 +131,15 @@ func (p *probe) read(ctx context.Context, server upstream.Server) (*upstream.Man
 	return p.share(listed), err
 }
 
-// share keeps one copy of a manifest that many people are given.
+// share keeps one copy of a manifest that many people are given. Resources that come from no one's data are no one's.
 func (p *probe) share(listed *upstream.Manifest) *upstream.Manifest {
-	if route := p.entry.route; route.User != "" {
+	switch route := p.entry.route; {
+	case route.User != "":
 		return p.family(route.MCP).intern(listed)
+	case route.Private && listed != nil && len(listed.Resources) > 0:
+		general := *listed
+		general.Resources = nil
+		return &general
 	}
 	return listed
 }
@@ -161,7 +166,7 @@ func (p *probe) countSessions(ctx context.Context, first upstream.Server) sessio
 	if route.Isolation == catalog.IsolateShared || route.Catalog.MCPs[route.MCP].Recipe.HTTP.Transport == catalog.TransportSSE {
 		return one
 	}
-	second := p.open(route, upstream.Config{Probe: true})
+	second := p.open(route, route.User, upstream.Config{Probe: true})
 	_, err = second.Call(ctx, upstream.Request{Method: mcpwire.MethodDiscover})
 	_ = second.Close() // The server forgets the session by itself.
 	if err != nil {

@@ -1,0 +1,209 @@
+package cloudsandbox
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/realpath"
+	"github.com/fentaris/fentaris-go/gateway/internal/cloudvalues"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
+)
+
+// settingsFolder is where a service keeps the gateway's environment.
+const settingsFolder = "/etc/fentaris"
+
+// The faults of a grant, each with its next step. None names the path.
+var (
+	errMissing   = errors.New("does not exist, or the gateway may not open it. Ask your operator to make it, or to change cloud_values")
+	errNotFolder = errors.New("is not a folder. Ask your operator to change cloud_values")
+	errNotFile   = errors.New("is not a regular file. Ask your operator to change cloud_values")
+	errHidden    = errors.New("holds, or lies in, the gateway's state, data, settings or secret files. Ask your operator to grant a narrower one, or to move those")
+	errControls  = errors.New("would let it change the gateway's program or the configuration that it watches. " +
+		"Ask your operator to grant one outside the configuration folder, or to make it read-only")
+	errPlanted = errors.New("leads, by a link, out of a folder that a server may write. Ask your operator to remove that link")
+)
+
+// place returns where a path leads from the gateway's working folder. It need not exist yet.
+func place(path string) (string, error) {
+	absolute, err := filepath.Abs(path)
+	if real, ok := realpath.Leads(absolute); err == nil && ok {
+		return real, nil
+	}
+	return absolute, err
+}
+
+// grant is one value of a folder or file field.
+type grant struct {
+	name  string
+	field catalog.Field
+	// given is the value, and path that made absolute.
+	given, path string
+}
+
+// grantsOf returns those of a filler's MCP. A field with no value grants nothing.
+func grantsOf(filler *cloudvalues.Filler) (grants []grant) {
+	recipe := filler.Catalog.MCPs[filler.MCP].Recipe
+	cwd, _ := recipe.Stdio.Cwd.Expand(filler.Resolve) // The launch will say what is missing.
+	for _, name := range slices.Sorted(maps.Keys(recipe.Setup)) {
+		field, part := recipe.Setup[name], catalog.Part{Setup: name}
+		if field.Kind != catalog.FieldFolder && field.Kind != catalog.FieldFile {
+			continue
+		}
+		values, _ := filler.Resolve(part)
+		for _, value := range values {
+			path := value
+			if !filepath.IsAbs(path) && !slices.Contains(recipe.Stdio.Cwd, part) {
+				path = filepath.Join(cwd, path)
+			}
+			if path, err := filepath.Abs(path); err == nil && value != "" {
+				grants = append(grants, grant{name, field, value, path})
+			}
+		}
+	}
+	return grants
+}
+
+// grant fills the Spec with what the server may touch and what it may not, and has the filler give canonical paths.
+func (s *Start) grant(filler *cloudvalues.Filler) error {
+	s.Spec.Hidden = s.sandbox.HiddenFrom(filler.Catalog)
+	g := ground{sandbox: s.sandbox, hidden: s.Spec.Hidden, writable: sync.OnceValue(func() []string { return writable(*filler) })}
+	paths := map[string][]string{}
+	for _, granted := range grantsOf(filler) {
+		path, err := g.admit(granted)
+		if err != nil {
+			return refuse(fault.Grant, s.name, granted.name, "the %s setup.%s %v.", granted.field.Kind, granted.name, err)
+		}
+		if granted.field.Access == catalog.ReadWrite {
+			s.Spec.Write = append(s.Spec.Write, path)
+		} else {
+			s.Spec.Read = append(s.Spec.Read, path)
+		}
+		if os.IsPathSeparator(granted.given[len(granted.given)-1]) {
+			path += string(filepath.Separator) // The recipe may add a name to it.
+		}
+		paths[granted.name] = append(paths[granted.name], path)
+	}
+	filler.Paths = paths
+	for _, path := range s.Spec.Declared.Read {
+		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~") {
+			path = filepath.Join(home, path[1:])
+		}
+		if real, err := filepath.EvalSymlinks(path); err == nil {
+			if err := g.checkReading(path, real); err != nil {
+				return refuse(fault.Grant, s.name, "sandbox.read", "a path in its sandbox.read %v.", err)
+			}
+		}
+	}
+	return nil
+}
+
+// HiddenFrom returns the files and folders that no confined process may reach while a catalog is served.
+func (s *Sandbox) HiddenFrom(cat *catalog.Catalog) []string {
+	hidden := slices.Concat([]string{s.StateDir, s.DataDir}, s.Hidden, live.SecretFiles(cat))
+	if _, err := os.Lstat(settingsFolder); err == nil {
+		hidden = append(hidden, settingsFolder)
+	}
+	return slices.DeleteFunc(hidden, func(path string) bool { return path == "" })
+}
+
+// writable returns the folders in which any confined server of a filler's catalog may make a link.
+func writable(of cloudvalues.Filler) (folders []string) {
+	for name, mcp := range of.Catalog.MCPs {
+		if !mcp.CloudSandbox || mcp.Recipe.Stdio == nil {
+			continue
+		}
+		for _, granted := range grantsOf(&cloudvalues.Filler{Catalog: of.Catalog, MCP: name, Secret: of.Secret}) {
+			if real, err := filepath.EvalSymlinks(granted.path); err == nil && granted.field.Kind == catalog.FieldFolder && granted.field.Access == catalog.ReadWrite {
+				folders = append(folders, real)
+			}
+		}
+	}
+	return folders
+}
+
+// ground is what the checks of one start know.
+type ground struct {
+	sandbox  *Sandbox
+	hidden   []string
+	writable func() []string
+}
+
+// admit returns the canonical path of a grant. A file to write is made if it is missing, as on a device.
+func (g ground) admit(granted grant) (string, error) {
+	real, ok := realpath.Leads(granted.path)
+	if !ok {
+		return "", errMissing
+	}
+	if err := g.checkReading(granted.path, real); err != nil {
+		return "", err
+	}
+	isFile := granted.field.Kind == catalog.FieldFile
+	if granted.field.Access == catalog.ReadWrite {
+		if g.sandbox.controls(real, isFile) {
+			return "", errControls
+		}
+		if _, err := os.Lstat(real); isFile && errors.Is(err, fs.ErrNotExist) {
+			if file, err := os.OpenFile(real, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+				_ = file.Close() // Nothing was written.
+			}
+		}
+	}
+	switch info, err := os.Stat(real); {
+	case err != nil:
+		return "", errMissing
+	case isFile && !info.Mode().IsRegular():
+		return "", errNotFile
+	case !isFile && !info.IsDir():
+		return "", errNotFolder
+	}
+	return real, nil
+}
+
+// checkReading judges a path, which leads to real. A device keeps the path that its owner saw. Here it is followed anew
+// at each start, so no server may have a say in where it ends.
+func (g ground) checkReading(path, real string) error {
+	if slices.ContainsFunc(g.hidden, func(hidden string) bool { return leadsThrough(hidden, real) || liesIn(real, hidden) }) {
+		return errHidden
+	}
+	if path != real && slices.ContainsFunc(g.writable(), func(folder string) bool { return leadsThrough(path, folder) && !liesIn(real, folder) }) {
+		return errPlanted
+	}
+	return nil
+}
+
+// controls reports whether writing at a canonical path could change what the gateway runs.
+func (s *Sandbox) controls(real string, isFile bool) bool {
+	program, _ := os.Executable()
+	if slices.ContainsFunc(append([]string{program, s.Watched}, s.VarFiles...), func(path string) bool { return path != "" && leadsThrough(path, real) }) {
+		return true
+	}
+	return s.Watched != "" && liesIn(real, s.Watched) && (!isFile || filepath.Ext(real) == ".hcl" || filepath.Base(real) == config.LockFileName)
+}
+
+// leadsThrough reports whether a path, or a link on the way to it, is or lies in a canonical one.
+func leadsThrough(path, real string) bool {
+	steps, ok := realpath.Steps(path)
+	return !ok || slices.ContainsFunc(steps, func(step string) bool { return step == real || isSame(step, real) })
+}
+
+// isSame sees through letter case and a second mount.
+func isSame(a, b string) bool {
+	one, _ := os.Lstat(a)
+	other, _ := os.Lstat(b)
+	return one != nil && other != nil && os.SameFile(one, other)
+}
+
+// liesIn reports whether a canonical path is or lies in another path.
+func liesIn(real, folder string) bool {
+	folder, err := place(folder)
+	return err != nil || real == folder || realpath.Within(real, folder)
+}
