@@ -88,6 +88,11 @@ func isGlobal(p catalog.Placement) bool { return p.Scope == catalog.ScopeGlobal 
 
 func offersCloud(p catalog.Placement) bool { return slices.Contains(choices(p), catalog.Cloud) }
 
+// onlyOnDevices reports whether the placements keep an MCP from the cloud, whomever a policy may allow.
+func onlyOnDevices(placements []catalog.Placement) bool {
+	return slices.ContainsFunc(placements, isGlobal) && !slices.ContainsFunc(placements, offersCloud)
+}
+
 // onDevice finds a placement that can put the MCP on a device, and the target by which it does.
 func (c *checker) onDevice(placements []catalog.Placement) (catalog.Placement, string, bool) {
 	for _, p := range placements {
@@ -137,75 +142,59 @@ func (c *checker) checkReach(name string, placements []catalog.Placement) {
 			"It is placed on devices, but no placement covers %s, for whom it would run on the gateway. Add a placement for them. If the cloud is meant, say so: placement %q { target = \"cloud\" }.", who, name)
 	}
 
-	unfilled, installed := unfilledInCloud(mcp)
-	keepsData := mcp.Recipe.KeepsData()
-	if !inCloud && slices.ContainsFunc(placements, offersCloud) && (len(unfilled)+len(installed) > 0 || keepsData) {
-		who, inCloud = c.witness(name, nil, func(s catalog.Subject) bool { return slices.Contains(c.table.Choices(s, name), catalog.Cloud) })
+	unfilled := unfilledInCloud(mcp)
+	install, obstacle := uninstalledInCloud(mcp)
+	if !inCloud && slices.ContainsFunc(placements, offersCloud) && (len(unfilled) > 0 || install != "") {
+		who, inCloud = c.cloudWitness(name)
 	}
 	if inCloud && len(unfilled) > 0 {
 		c.warn(mcp.Pos, fmt.Sprintf("MCP %q has no cloud value for %s", name, some(unfilled)),
 			"It can run in the cloud for %s, where its calls would fail with %s. Set cloud_values = { %s = … }, or place it on a device.", who, fault.UnresolvedRuntimeInput, unfilled[0])
 	}
-	if inCloud && len(installed) > 0 {
-		c.warn(mcp.Pos, fmt.Sprintf("MCP %q needs install %q, which the cloud does not have", name, installed[0]),
-			"Installations are made on devices. It can run in the cloud for %s, where its calls would fail with %s. Place it on a device.", who, fault.UnresolvedRuntimeInput)
-	}
-	if inCloud && keepsData {
-		c.warn(mcp.Pos, fmt.Sprintf("MCP %q needs path.data, which the cloud does not have", name),
-			"That folder is made on devices. It can run in the cloud for %s, where its calls would fail with %s. Place it on a device.", who, fault.UnresolvedRuntimeInput)
+	if inCloud && install != "" {
+		c.warn(mcp.Pos, fmt.Sprintf("MCP %q needs install %q, which the cloud does not have", name, install),
+			"It can run in the cloud for %s, where its calls would fail with %s. %s", who, fault.UnresolvedRuntimeInput, obstacle)
 	}
 }
 
 // checkSettings warns about an MCP's settings that do nothing where it runs.
 func (c *checker) checkSettings(name string, placements []catalog.Placement) {
 	mcp := c.Catalog.MCPs[name]
-	sandbox, isolated := mcp.Recipe.Sandbox, mcp.Isolation != catalog.IsolateSession
-	idle := func(setting, format string, args ...any) {
-		c.warn(mcp.Pos, fmt.Sprintf("%s does nothing for MCP %q", setting, name), format, args...)
+	if _, _, onDevice := c.onDevice(placements); mcp.UpgradeGrace > 0 && !onDevice {
+		c.warnIdle(name, "upgrade_grace", fmt.Sprintf("It gives a device's owner time to consent, and this MCP runs in the cloud. "+
+			"Place it on a device, with placement %q { target = … }, or leave the setting out.", name))
 	}
-	_, _, onDevice := c.onDevice(placements)
-	toDevice := fmt.Sprintf("Place it on a device, with placement %q { target = … }, or leave the setting out.", name)
-
-	switch {
-	case !sandbox.NoNetwork && len(sandbox.Read) == 0:
-	case mcp.Recipe.HTTP != nil:
-		idle("The sandbox block", "The sandbox confines a process, and an http server is only connected to. Leave the block out.")
-	case !onDevice && sandbox.NoNetwork:
-		idle("network = false", "The sandbox is on devices only, and this MCP runs in the cloud, where it keeps the network. %s", toDevice)
-	case !onDevice:
-		idle("The sandbox block", "The sandbox is on devices only, and this MCP runs in the cloud. %s", toDevice)
-	case sandbox.NoNetwork:
-		if who, ok := c.witness(name, nil, func(s catalog.Subject) bool { return slices.Contains(c.table.Choices(s, name), catalog.Cloud) }); ok {
-			c.warn(mcp.Pos, fmt.Sprintf("network = false does not hold for MCP %q in the cloud", name),
-				"The sandbox is on devices only, and it can run in the cloud for %s, where it keeps the network. Place it on devices for everyone.", who)
-		}
+	if len(mcp.UserValues) > 0 && onlyOnDevices(placements) {
+		c.warnIdle(name, "user_values", "It says what each person fills in the cloud, and this MCP runs only on devices, whose owners fill every field. Leave it out.")
 	}
-	if mcp.UpgradeGrace > 0 && !onDevice {
-		idle("upgrade_grace", "It gives a device's owner time to consent, and this MCP runs in the cloud. %s", toDevice)
-	}
-	onlyDevices := slices.ContainsFunc(placements, isGlobal) && !slices.ContainsFunc(placements, offersCloud)
-	if len(mcp.UserValues) > 0 && onlyDevices {
-		idle("user_values", "It says what each person fills in the cloud, and this MCP runs only on devices, whose owners fill every field. Leave it out.")
-	}
-	if isolated && onlyDevices {
-		idle("isolation", "It says who shares a cloud process, and this MCP runs only on devices, where each session has its own. Leave it out.")
+	if mcp.Isolation != catalog.IsolateSession && onlyOnDevices(placements) {
+		c.warnIdle(name, "isolation", "It says who shares a cloud process, and this MCP runs only on devices, where each session has its own. Leave it out.")
 	}
 }
 
-// unfilledInCloud lists the setup fields and the installations that a recipe uses and the cloud cannot supply.
-func unfilledInCloud(mcp *catalog.MCP) (fields, installs []string) {
+func (c *checker) warnIdle(mcp, setting, detail string) {
+	c.warn(c.Catalog.MCPs[mcp].Pos, fmt.Sprintf("%s does nothing for MCP %q", setting, mcp), "%s", detail)
+}
+
+// unfilledInCloud lists the setup fields that a recipe uses and the cloud cannot supply.
+func unfilledInCloud(mcp *catalog.MCP) (fields []string) {
 	for part := range mcp.Recipe.References() {
 		if _, filled := mcp.CloudValues[part.Setup]; part.Setup != "" && !filled && !isUserValue(mcp, part.Setup) && mcp.Recipe.Setup[part.Setup].Default == nil {
 			fields = append(fields, part.Setup)
 		}
 	}
 	slices.Sort(fields)
-	return slices.Compact(fields), slices.Sorted(maps.Keys(mcp.Recipe.Installs))
+	return slices.Compact(fields)
 }
 
 func isUserValue(mcp *catalog.MCP, field string) bool {
 	_, found := slices.BinarySearch(mcp.UserValues, field) // Sealing has sorted them.
 	return found
+}
+
+// cloudWitness describes someone for whom an MCP can run in the cloud.
+func (c *checker) cloudWitness(mcp string) (string, bool) {
+	return c.witness(mcp, nil, func(s catalog.Subject) bool { return slices.Contains(c.table.Choices(s, mcp), catalog.Cloud) })
 }
 
 // witness describes someone who may use an MCP and fits a condition, which may be nil. It skips the groups in skip.

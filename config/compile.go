@@ -162,12 +162,16 @@ func (c *checker) check() {
 		c.checkSecrets(name, placements)
 		c.checkUserID(name, placements)
 		if whole {
+			c.checkStrict(name)
 			c.checkAccounts(name, placements)
 			c.checkReach(name, placements)
+			c.checkSandbox(name, placements)
 			c.checkSettings(name, placements)
 		}
 	}
 	if whole {
+		c.checkIdleCloud(byMCP)
+		c.checkStoredAccounts()
 		c.checkRules()
 		c.checkToolBlocks()
 		c.checkToolsets()

@@ -138,10 +138,10 @@ func explain(cat *catalog.Catalog, table *placement.Table, q Question, decision 
 		return e
 	}
 	if e.Account = accountNeeded(cat.MCPs[mcp], e.Target); e.Target == catalog.Cloud {
-		if fields, installs := unfilledInCloud(cat.MCPs[mcp]); len(fields) > 0 {
+		if fields := unfilledInCloud(cat.MCPs[mcp]); len(fields) > 0 {
 			e.Code, e.Problem = fault.UnresolvedRuntimeInput, fmt.Sprintf("cloud_values does not fill %s.", some(fields))
-		} else if len(installs) > 0 {
-			e.Code, e.Problem = fault.UnresolvedRuntimeInput, fmt.Sprintf("The installation %q is made only on devices.", installs[0])
+		} else if install, obstacle := uninstalledInCloud(cat.MCPs[mcp]); install != "" {
+			e.Code, e.Problem = fault.UnresolvedRuntimeInput, fmt.Sprintf("The cloud does not have the installation %q. %s", install, obstacle)
 		}
 	}
 	return e

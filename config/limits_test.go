@@ -175,7 +175,7 @@ func TestChecksThatWouldNeverEndAreCutShort(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it runs into a limit")
 	}
-	wantOnly(t, compileWith(`
+	result := compileWith(`
 locals { names = flatten([for a in range(5) : [for b in range(1000) : "m${a}-${b}"]]) }
 mcp "many" {
   for_each = local.names
@@ -184,7 +184,12 @@ mcp "many" {
 policy "many" {
   for_each = local.names
   allow "*" { tools = [each.key] }
-}`), Warning, "Not every rule was checked")
+}
+`+withSandbox("zz", "hosts = []"))
+	// The budget is spent before the last MCP's turn, which must cost it only warnings.
+	if found := result.Diagnostics; len(found) != 2 || !strings.Contains(found.Error(), "Not every rule was checked") || !strings.Contains(result.Err().Error(), "hosts would not hold") {
+		t.Errorf("got:\n%v", found)
+	}
 }
 
 func TestACompileEndsWhenItsCallerLeaves(t *testing.T) {

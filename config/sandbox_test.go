@@ -111,3 +111,36 @@ func TestAStdioMCPIsUnconfinedIfItCanRunInTheCloudWithoutTheSandbox(t *testing.T
 		}
 	}
 }
+
+func TestHostsAndLimitsNeedTheCloudSandboxUnlessPlacementsKeepAnMCPOnDevices(t *testing.T) {
+	for rest, why := range whereItRuns {
+		for _, setting := range []string{`hosts = []`, `hosts = ["a.example"]`, `memory = "1GiB"`, `processes = 4`} {
+			valid(t, compileWith(withSandbox("m", setting)+rest+"gateway { cloud_sandbox = true }"))
+			err := compileWith(withSandbox("m", setting) + rest).Err()
+			if (err == nil) != (why == "") || err != nil && !strings.Contains(err.Error(), why) {
+				t.Errorf("%s\n%swant %q, got: %v", setting, rest, why, err)
+			}
+		}
+	}
+}
+
+func TestAccountsBesideAnUnconfinedServerAreWarnedOf(t *testing.T) {
+	web := func(body string) string {
+		return "secret \"s\" { env = \"S\" }\npolicy \"all\" {\n allow \"*\" {}\n}\nmcp \"web\" {\n http {\n url = \"https://m.example\"\n" + body + "\n}\n"
+	}
+	signIn := web("oauth {}\n}")
+	const warning = "People's accounts are stored beside unconfined servers: git"
+	wantOnly(t, compileWith(signIn), Warning, warning, "account for web.")
+	wantOnly(t, compileWith(web("headers = { A = setup.a }\n}\nuser_values = [\"a\"]\nsetup {\n secret \"a\" {}\n}")), Warning, warning)
+	wantOnly(t, compileWith(signIn+withSandbox("m", "")+withSandbox("confined", "cloud = true")), Warning, warning+", m")
+	for _, quiet := range []string{
+		signIn + "gateway { cloud_sandbox = true }",
+		signIn + `placement "git" { target = "laptop" }`,
+		signIn + `placement "web" { target = "laptop" }`,
+		web("oauth {\n flow = \"client_credentials\"\n client_id = \"a\"\n client_secret = secret.s\n}\n}"),
+	} {
+		if found := compileWith(quiet).Diagnostics; len(found) > 0 {
+			t.Errorf("%s\n%v", quiet, found)
+		}
+	}
+}

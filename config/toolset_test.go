@@ -120,6 +120,7 @@ toolset "t" {
 }
 
 const toolsets = `
+gateway { cloud_sandbox = true }
 mcp "wiki" {
   http {
     url = "https://wiki.example/mcp"

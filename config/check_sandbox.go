@@ -1,0 +1,188 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// checkStrict keeps a server with hosts, memory or processes from running where nothing enforces them. It is an error,
+// so it depends on no search that the budget could cut short.
+func (c *checker) checkStrict(name string) {
+	mcp := c.Catalog.MCPs[name]
+	if !mcp.Recipe.Sandbox.Strict() || mcp.CloudSandbox {
+		return
+	}
+	why, may := c.table.MayRunInCloud(c.set, name)
+	if !may {
+		return
+	}
+	for _, setting := range []string{"hosts", "memory", "processes"} {
+		if at, set := c.Sandboxes[name][setting]; set {
+			c.report(hcl.DiagError, at, fmt.Sprintf("%s would not hold for MCP %q in the cloud", setting, name),
+				"It can run in the cloud, since %s. Set cloud = true in its sandbox block, or keep it on devices with placement %q { target = … }.", why, name)
+			return
+		}
+	}
+}
+
+// checkSandbox warns where a sandbox block does not do what it seems to.
+func (c *checker) checkSandbox(name string, placements []catalog.Placement) {
+	mcp := c.Catalog.MCPs[name]
+	sandbox := mcp.Recipe.Sandbox
+	if sandbox.FiltersHosts() {
+		c.checkProxyVariables(name, mcp)
+		c.checkRegistry(name, mcp)
+	}
+	const remedy = "Set cloud = true in its sandbox block, or place it on devices for everyone."
+	_, _, onDevice := c.onDevice(placements)
+	switch {
+	case !sandbox.NoNetwork && len(sandbox.Read) == 0 || mcp.CloudSandbox:
+	case mcp.Recipe.HTTP != nil:
+		c.warnIdle(name, "The sandbox block", "The sandbox confines a process, and an http server is only connected to. Leave the block out.")
+	case !onDevice && sandbox.Strict(): // That is an error already.
+	case !onDevice && sandbox.NoNetwork:
+		c.warnIdle(name, "network = false", "It runs unconfined in the cloud, where it keeps the network. "+remedy)
+	case !onDevice:
+		c.warnIdle(name, "The sandbox block", "It runs unconfined in the cloud. "+remedy)
+	case sandbox.NoNetwork && !sandbox.Strict():
+		if who, ok := c.cloudWitness(name); ok {
+			c.warn(mcp.Pos, fmt.Sprintf("network = false does not hold for MCP %q in the cloud", name),
+				"It can run in the cloud for %s, where it is unconfined and keeps the network. %s", who, remedy)
+		}
+	}
+}
+
+func (c *checker) checkProxyVariables(name string, mcp *catalog.MCP) {
+	var replaced []string
+	for variable := range mcp.Recipe.Stdio.Env {
+		if slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "no_proxy"}, strings.ToLower(variable)) {
+			replaced = append(replaced, variable)
+		}
+	}
+	if slices.Sort(replaced); len(replaced) > 0 {
+		c.warn(mcp.Pos, fmt.Sprintf("hosts replaces %s of MCP %q", some(replaced), name),
+			"With hosts, the sandbox sets the proxy variables itself. Take them out of env, and name a company's proxy in the environment of the gateway or the agent.")
+	}
+}
+
+// checkRegistry warns of a command that downloads its package at each first start, and may not reach it.
+func (c *checker) checkRegistry(name string, mcp *catalog.MCP) {
+	runner, registry := runnerOf(mcp.Recipe.Stdio)
+	if runner == "" {
+		return
+	}
+	reaches := func(entry string) bool {
+		host, err := catalog.ParseHost(entry)
+		return err == nil && host.Covers(catalog.Host{Name: registry[0], Port: 443})
+	}
+	if !slices.ContainsFunc(mcp.Recipe.Sandbox.Hosts, reaches) && c.spend(len(mcp.Recipe.Sandbox.Hosts)) {
+		c.warn(mcp.Pos, fmt.Sprintf("MCP %q runs %s, and its hosts lack %s", name, runner, registry[0]),
+			"It could not download its package. Pin the package in an install block, which the server's hosts do not limit, or add %s.", strings.Join(registry, " and "))
+	}
+}
+
+// runnerOf names a command that downloads a package and runs it, and the hosts that it needs by default. It finds none
+// if the recipe chooses a registry of its own, or to work offline.
+func runnerOf(stdio *catalog.Stdio) (runner string, registry []string) {
+	runner = strings.ToLower(path.Base(strings.ReplaceAll(stdio.Command.String(), `\`, "/")))
+	runner = strings.TrimSuffix(strings.TrimSuffix(runner, ".exe"), ".cmd")
+	if len(stdio.Args) > 0 && slices.Contains([]string{"npm", "pnpm", "bun", "uv", "pipx"}, runner) {
+		runner += " " + stdio.Args[0].String()
+	}
+	switch runner {
+	case "npx", "pnpx", "bunx", "npm exec", "npm x", "pnpm dlx", "bun x":
+		registry = []string{"registry.npmjs.org"}
+	case "uvx", "uv tool", "pipx run":
+		registry = []string{"pypi.org", "files.pythonhosted.org"}
+	default:
+		return "", nil
+	}
+	options := slices.Collect(maps.Keys(stdio.Env))
+	for _, arg := range stdio.Args {
+		option, _, _ := strings.Cut(arg.String(), "=")
+		options = append(options, option)
+	}
+	own := []string{
+		"--registry", "--index", "--index-url", "--default-index", "--no-index", "--offline", "--no-install",
+		"npm_config_registry", "npm_config_offline", "uv_index", "uv_index_url", "uv_default_index", "uv_offline", "pip_index_url",
+	}
+	if slices.ContainsFunc(options, func(option string) bool { return slices.Contains(own, strings.ToLower(option)) }) {
+		return "", nil
+	}
+	return runner, registry
+}
+
+// checkIdleCloud warns of a cloud = true whose MCPs all stay on devices. With for_each, one serves several.
+func (c *checker) checkIdleCloud(byMCP map[string][]catalog.Placement) {
+	var idle []string
+	settled := map[hcl.Range]bool{}
+	for _, name := range slices.Sorted(maps.Keys(c.Sandboxes)) {
+		switch at, written := c.Sandboxes[name]["cloud"]; {
+		case !written || !c.Catalog.MCPs[name].CloudSandbox:
+		case onlyOnDevices(byMCP[name]):
+			idle = append(idle, name)
+		default:
+			settled[at] = true
+		}
+	}
+	for _, name := range idle {
+		if at := c.Sandboxes[name]["cloud"]; !settled[at] {
+			settled[at] = true
+			c.report(hcl.DiagWarning, at, fmt.Sprintf("cloud = true does nothing for MCP %q", name), "It runs only on devices, which confine it anyway. Leave the setting out.")
+		}
+	}
+}
+
+// checkStoredAccounts warns when a server could read people's accounts, and the key to them, on the gateway.
+func (c *checker) checkStoredAccounts() {
+	var personal []string
+	for _, name := range slices.Sorted(maps.Keys(c.Catalog.MCPs)) {
+		if c.Catalog.MCPs[name].NeedsAccount() && c.spend(1) {
+			if _, may := c.table.MayRunInCloud(c.set, name); may {
+				personal = append(personal, name)
+			}
+		}
+	}
+	if len(personal) == 0 || !c.spend(1) {
+		return
+	}
+	if unconfined := c.table.Unconfined(c.set); len(unconfined) > 0 {
+		c.warn(c.Catalog.MCPs[unconfined[0]].Pos, "People's accounts are stored beside unconfined servers: "+some(unconfined),
+			"The gateway keeps each person's account for %s. A stdio server that runs unconfined in the cloud can read them all, and their key. "+
+				"Set cloud_sandbox = true in the gateway block, or cloud = true in each server's sandbox block.", some(personal))
+	}
+}
+
+// uninstalledInCloud names an installation of an MCP that the cloud cannot make, and says why not.
+func uninstalledInCloud(mcp *catalog.MCP) (install, obstacle string) {
+	installs := slices.Sorted(maps.Keys(mcp.Recipe.Installs))
+	for _, install := range installs {
+		if kind := deviceOnly(mcp.Recipe.Installs[install]); kind != "" {
+			return install, "Only a device can use " + kind + ": place the MCP on one."
+		}
+	}
+	if len(installs) > 0 && !mcp.CloudSandbox {
+		return installs[0], "The cloud installs only for a confined server: set cloud = true in its sandbox block, or place it on a device."
+	}
+	return "", ""
+}
+
+// deviceOnly names the part of an installation that needs a device's owner or its container engine, if any does.
+func deviceOnly(install *catalog.Install) string {
+	switch {
+	case install.Container != nil:
+		return "a container"
+	case install.Manual != nil:
+		return "a manual installation"
+	case install.Custom != nil && (install.Custom.Grant != nil || install.Custom.Resolver != nil):
+		return "a " + string(install.Custom.Source()) + " source"
+	}
+	return ""
+}
