@@ -45,8 +45,10 @@ func (a *Agent) review(deployment edgeproto.Deployment, record consent.Record, v
 		review.NeedsSetup = review.NeedsSetup || due
 	}
 	add := func(label, text string) { review.Terms = append(review.Terms, adapter.Term{Label: label, Text: text}) }
-	switch enforcement := a.admitter.Enforcement(); {
+	switch enforcement, unenforceable := a.admitter.Enforcement(), a.admitter.CheckSandbox(recipe); {
 	case recipe.Stdio == nil:
+	case unenforceable != nil:
+		review.Warnings = append(review.Warnings, "it cannot run here: "+unenforceable.Error()+".")
 	case install.IsContainer(recipe):
 		add("Other files", "only its image's, enforced by the container engine")
 	case !enforcement.Files:

@@ -35,6 +35,22 @@ func (s Sandbox) FiltersHosts() bool { return s.NoHosts || len(s.Hosts) > 0 }
 // Strict reports whether the block sets hosts, memory or processes. Such a server runs only where they are enforced.
 func (s Sandbox) Strict() bool { return s.FiltersHosts() || s.Memory != 0 || s.Processes != 0 }
 
+// MemoryText writes Memory exactly, in the largest unit that divides it. It is empty for no bound.
+func (s Sandbox) MemoryText() string {
+	if s.Memory == 0 {
+		return ""
+	}
+	for _, unit := range []struct {
+		name  string
+		bytes int64
+	}{{"TiB", 1 << 40}, {"TB", 1e12}, {"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}} {
+		if s.Memory%unit.bytes == 0 {
+			return strconv.FormatInt(s.Memory/unit.bytes, 10) + unit.name
+		}
+	}
+	return strconv.FormatInt(s.Memory, 10) + "B"
+}
+
 // Host is an entry of a sandbox's hosts. Exactly one of Name and Network is set.
 type Host struct {
 	// Name is in lower-case ASCII. "*.example.com" is every name below that one, and "*" every public host.

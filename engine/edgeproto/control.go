@@ -122,7 +122,7 @@ func (d Deployment) Verify() error {
 		return fault.New(fault.Protocol, "the recipe of %.64q does not match its digest: upgrade this agent, or ask your operator.", d.MCP)
 	}
 	malformed := d.Recipe.HTTP != nil && (d.Recipe.KeepsData() || !slices.Contains([]catalog.Transport{"", catalog.TransportSSE}, d.Recipe.HTTP.Transport))
-	if malformed || hasMalformedOAuth(d.Recipe) || slices.ContainsFunc(slices.Collect(d.Recipe.References()), isMalformed) {
+	if malformed || hasMalformedOAuth(d.Recipe) || hasMalformedSandbox(d.Recipe) || slices.ContainsFunc(slices.Collect(d.Recipe.References()), isMalformed) {
 		return fault.New(fault.Protocol, "the recipe of %.64q is malformed: ask your operator.", d.MCP)
 	}
 	return nil
@@ -164,6 +164,8 @@ const (
 	Denied Readiness = "denied"
 	// Blocked is the doing of the agent's own policy.
 	Blocked Readiness = "blocked"
+	// Unenforceable means that the recipe sets hosts, memory or processes, and the device cannot hold it to them.
+	Unenforceable Readiness = "unenforceable"
 	// GrantInvalid means that a granted file or folder is gone or is no longer what was granted.
 	GrantInvalid Readiness = "grant-invalid"
 	// InstallRequired awaits the approval of an installation.

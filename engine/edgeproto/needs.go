@@ -6,8 +6,12 @@ import "github.com/fentaris/fentaris-go/engine/catalog"
 // for it. An older agent would drop that part unread, so it is never sent the recipe.
 func Needs(recipe catalog.Recipe) (version Version, part string) {
 	switch {
-	case recipe.Sandbox.Strict():
-		return V6, "hosts, memory or processes"
+	case recipe.Sandbox.FiltersHosts():
+		return V6, "sandbox.hosts"
+	case recipe.Sandbox.Memory != 0:
+		return V6, "sandbox.memory"
+	case recipe.Sandbox.Processes != 0:
+		return V6, "sandbox.processes"
 	case recipe.OAuth() != nil:
 		return V5, "oauth"
 	case recipe.KeepsData():

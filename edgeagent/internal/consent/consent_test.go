@@ -4,10 +4,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/fentaris/fentaris-go/edgeagent/adapter"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/vault"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
@@ -102,6 +104,7 @@ func TestEveryChangeOfARecipeIsShown(t *testing.T) {
 		"field":        func(r *catalog.Recipe) { delete(r.Setup, "root") },
 		"network":      func(r *catalog.Recipe) { r.Sandbox.NoNetwork = true },
 		"reads":        func(r *catalog.Recipe) { r.Sandbox.Read = []string{"~/.ssh"} },
+		"no hosts":     func(r *catalog.Recipe) { r.Sandbox.NoHosts = true },
 		"installation": func(r *catalog.Recipe) { r.Installs = map[string]*catalog.Install{"tool": {}} },
 	} {
 		changed := base()
@@ -109,6 +112,22 @@ func TestEveryChangeOfARecipeIsShown(t *testing.T) {
 		if len(changes(terms(base()), terms(changed))) == 0 {
 			t.Errorf("%s is not shown", name)
 		}
+	}
+}
+
+func TestAnUpgradeShowsOnlyTheHostsAndLimitsThatChange(t *testing.T) {
+	termsOf := func(memory int64, hosts ...string) []adapter.Term {
+		return terms(catalog.Recipe{Stdio: &catalog.Stdio{}, Sandbox: catalog.Sandbox{Hosts: hosts, Memory: memory}})
+	}
+	got := changes(termsOf(1<<30, "a.example", "b.example"), termsOf(1<<30+1, "*", "10.0.0.0/8:5432", "a.example"))
+	want := []adapter.Change{
+		{Label: "Host *", After: "every public host on ports 80 and 443"},
+		{Label: "Host 10.0.0.0/8:5432", After: "every address in that range, even inside your network, on port 5432"},
+		{Label: "Memory", Before: "at most 1GiB, with all that it starts", After: "at most 1073741825B, with all that it starts"},
+		{Label: "Host b.example", Before: "that host on ports 80 and 443"},
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("%+v", got)
 	}
 }
 

@@ -104,10 +104,14 @@ func terms(recipe catalog.Recipe) []adapter.Term {
 		add("Network", "reaches that address from this machine, inside your network")
 	case recipe.Sandbox.NoNetwork:
 		add("Network", "none")
+	case recipe.Sandbox.NoHosts:
+		add("Network", "reaches no host")
+	case recipe.Sandbox.FiltersHosts():
+		add("Network", "reaches only the hosts that are listed")
 	default:
 		add("Network", "may reach the internet, your network and this machine's own services")
 	}
-	return list
+	return append(list, strictTerms(recipe.Sandbox)...)
 }
 
 func fieldLabel(name string, field catalog.Field) string {

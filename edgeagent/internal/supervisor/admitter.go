@@ -65,6 +65,8 @@ func Next(mcp string, readiness edgeproto.Readiness) string {
 		return "run `fentaris edge setup " + mcp + "`"
 	case edgeproto.OwnerRequired:
 		return "join again with an owner, or ask the operator to place " + mcp + " elsewhere"
+	case edgeproto.Unenforceable:
+		return "ask the operator to place " + mcp + " elsewhere"
 	case edgeproto.Failed:
 		return "see `fentaris edge logs " + mcp + "`"
 	case edgeproto.InstallFailed:
@@ -112,6 +114,17 @@ func (a Admitter) Enforcement() sandbox.Enforcement {
 	return sandbox.Support()
 }
 
+// CheckSandbox says why a recipe's hosts, memory or processes cannot be enforced here, or returns nil.
+func (a Admitter) CheckSandbox(recipe catalog.Recipe) error {
+	switch {
+	case !recipe.Sandbox.Strict():
+		return nil
+	case install.IsContainer(recipe):
+		return errors.New("its sandbox block sets hosts, memory or processes, which are not enforced in a container")
+	}
+	return a.Enforcement().Check(recipe.Sandbox)
+}
+
 // Assess returns what keeps a deployment from starting, or nil. What hinders only some calls has the readiness Ready.
 func (a Admitter) Assess(deployment edgeproto.Deployment) *Obstacle {
 	if err := deployment.Verify(); err != nil {
@@ -126,6 +139,9 @@ func (a Admitter) Assess(deployment edgeproto.Deployment) *Obstacle {
 
 // Allows returns why a recipe could not run whatever the owner answers, or nil.
 func (a Admitter) Allows(mcp string, recipe catalog.Recipe) error {
+	if err := a.CheckSandbox(recipe); err != nil {
+		return err
+	}
 	if _, blocked := a.ownerFor(mcp, recipe); blocked != nil {
 		return fmt.Errorf("%s: %s", blocked.Detail, Next(mcp, blocked.Readiness))
 	}
@@ -154,7 +170,7 @@ type admission struct {
 	advice string
 }
 
-// admit makes every check, in the order of who has the last word: denial, policy, consent, installation, values, sign-in.
+// admit makes every check, in the order of who has the last word: denial, sandbox, policy, consent, installation, values, sign-in.
 func (a Admitter) admit(mcp string, recipe catalog.Recipe) (admission, *Obstacle) {
 	admitted, blocked := a.admitLaunch(mcp, recipe)
 	if blocked != nil || !recipe.SignsIn() {
@@ -172,6 +188,9 @@ func (a Admitter) admitLaunch(mcp string, recipe catalog.Recipe) (admitted admis
 	}
 	if record.Denied {
 		return admitted, denial(mcp)
+	}
+	if err := a.CheckSandbox(recipe); err != nil {
+		return admitted, obstacle(edgeproto.Unenforceable, "%v", err)
 	}
 	policy, err := a.Policy()
 	if err == nil {

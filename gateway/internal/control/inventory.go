@@ -117,7 +117,7 @@ func (r request) choose(s selector, fits func(fleet.Device) bool) ([]fleet.Devic
 var readinesses = []edgeproto.Readiness{
 	edgeproto.Ready, edgeproto.Pending, edgeproto.Starting, edgeproto.SetupRequired, edgeproto.Denied, edgeproto.Blocked,
 	edgeproto.GrantInvalid, edgeproto.InstallRequired, edgeproto.Installing, edgeproto.InstallFailed, edgeproto.Failed,
-	edgeproto.Rejected, edgeproto.UpgradeRequired, edgeproto.SignInRequired,
+	edgeproto.Rejected, edgeproto.UpgradeRequired, edgeproto.SignInRequired, edgeproto.Unenforceable,
 }
 
 type listInput struct {

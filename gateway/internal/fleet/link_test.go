@@ -66,6 +66,29 @@ func TestAgentsOfEveryVersionServeTogetherWithTheirOwnFeatures(t *testing.T) {
 	wantRefusal(t, future.connect(), edgeproto.ReasonVersion)
 }
 
+func TestHostsAndLimitsAreNotSentToAnAgentThatWouldDropThem(t *testing.T) {
+	g := startGateway(t, Options{})
+	g.apply(files("one", "") + `
+mcp "tool" {
+  stdio { command = "tool" }
+  sandbox { memory = "1GiB" }
+}
+placement "tool" { target = "personal" }`)
+	for _, version := range []edgeproto.Version{edgeproto.V5, edgeproto.V6} {
+		a := g.enrolled(fmt.Sprint("version ", version))
+		a.hello.MaxVersion = version
+		g.mustServe(g.bringOnline(a))
+		tool, _ := g.device(a).Deployment("tool")
+		got, want := fmt.Sprint(len(a.desired.Load().Deployments), " ", tool.Readiness, " ", tool.Detail), "2 ready "
+		if version == edgeproto.V5 {
+			want = "1 agent-upgrade-required sandbox.memory needs an agent that speaks protocol 6"
+		}
+		if got != want {
+			t.Errorf("version %d: got %q", version, got)
+		}
+	}
+}
+
 func TestAnInstallationIsCorrelatedByDigestAndCanBeRetried(t *testing.T) {
 	g := startGateway(t, Options{})
 	g.apply(files("one", "") + installed)

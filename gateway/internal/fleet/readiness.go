@@ -81,6 +81,8 @@ func errNotServing(d Deployment, device string) *fault.Error {
 		err = fault.New(fault.Grant, "%s has lost a grant%s: %s.", d.MCP, why, setup)
 	case edgeproto.Blocked:
 		err = fault.New(fault.Workload, "the agent's own policy on %q does not let %s start%s: ask the device's owner.", device, d.MCP, why)
+	case edgeproto.Unenforceable:
+		err = fault.New(fault.Workload, "%s cannot be confined on %q%s: ask your operator.", d.MCP, device, why)
 	case edgeproto.Failed:
 		err = fault.New(fault.Workload, "%s does not start on %q%s: run `fentaris edge logs %s` there.", d.MCP, device, why, d.MCP)
 	case edgeproto.InstallFailed:
@@ -101,7 +103,7 @@ func errNotServing(d Deployment, device string) *fault.Error {
 var reportable = []edgeproto.Readiness{
 	edgeproto.Ready, edgeproto.SetupRequired, edgeproto.Denied, edgeproto.Blocked, edgeproto.GrantInvalid, edgeproto.InstallRequired,
 	edgeproto.Installing, edgeproto.InstallFailed, edgeproto.Starting, edgeproto.Failed, edgeproto.Rejected,
-	edgeproto.SignInRequired, edgeproto.OwnerRequired,
+	edgeproto.SignInRequired, edgeproto.OwnerRequired, edgeproto.Unenforceable,
 }
 
 const maxWord = 80

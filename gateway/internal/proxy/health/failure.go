@@ -88,7 +88,7 @@ func Blame(err error) *Failure {
 	}
 	f := &Failure{Code: failed.Code, Message: failed.Message, Private: failed.Private, At: time.Now()}
 	switch reason := failed.Details.Reason; edgeproto.Readiness(reason) {
-	case edgeproto.Failed, edgeproto.InstallFailed, edgeproto.Rejected, edgeproto.GrantInvalid, edgeproto.UpgradeRequired:
+	case edgeproto.Failed, edgeproto.InstallFailed, edgeproto.Rejected, edgeproto.GrantInvalid, edgeproto.UpgradeRequired, edgeproto.Unenforceable:
 		f.Kind = Broken
 	case edgeproto.SetupRequired, edgeproto.InstallRequired, edgeproto.Denied, edgeproto.Blocked, edgeproto.SignInRequired, edgeproto.OwnerRequired,
 		"offline", "stale", "disconnected":
