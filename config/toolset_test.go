@@ -120,7 +120,6 @@ toolset "t" {
 }
 
 const toolsets = `
-gateway { cloud_sandbox = true }
 mcp "wiki" {
   http {
     url = "https://wiki.example/mcp"
@@ -143,6 +142,7 @@ toolset "found" {
   include "wiki" { tools = ["get*", "export", "comment"] }
   search {}
 }
+gateway { cloud_sandbox = true }
 `
 
 func TestExplainDecidesWithinAToolset(t *testing.T) {

@@ -2,7 +2,9 @@ package catalog
 
 import (
 	"errors"
+	"maps"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,6 +51,16 @@ func (s Sandbox) MemoryText() string {
 		}
 	}
 	return strconv.FormatInt(s.Memory, 10) + "B"
+}
+
+// SecretFiles returns, sorted, the files of the secrets and of the TLS key. They are closed to a confined cloud server.
+func (c *Catalog) SecretFiles() []string {
+	files := map[string]bool{c.Gateway.TLS.KeyFile: true}
+	for _, secret := range c.Secrets {
+		files[secret.File] = true
+	}
+	delete(files, "")
+	return slices.Sorted(maps.Keys(files))
 }
 
 // Host is an entry of a sandbox's hosts. Exactly one of Name and Network is set.

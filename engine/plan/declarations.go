@@ -115,7 +115,7 @@ func settings[T any](blank jsontext.Value, block T) []Attribute {
 	}
 	var attributes []Attribute
 	for _, attribute := range differences("", blank, readable(block)) {
-		if attribute.Name != "description" && !strings.HasPrefix(attribute.Name, "installs.") &&
+		if attribute.Name != "description" && attribute.To != someHosts && !strings.HasPrefix(attribute.Name, "installs.") &&
 			(!strings.HasPrefix(attribute.Name, "setup.") || !strings.HasSuffix(attribute.Name, ".description")) {
 			attribute.From = ""
 			attributes = append(attributes, attribute)
@@ -137,12 +137,7 @@ var asWritten = json.WithMarshalers(json.JoinMarshalers(
 	json.MarshalToFunc(func(enc *jsontext.Encoder, i catalog.Include) error {
 		return enc.WriteToken(jsontext.String(includeText(i)))
 	}),
-	json.MarshalToFunc(func(enc *jsontext.Encoder, s catalog.Sandbox) error {
-		return json.MarshalEncode(enc, struct {
-			Network bool     `json:"network"`
-			Read    []string `json:"read"`
-		}{!s.NoNetwork, s.Read})
-	}),
+	json.MarshalToFunc(sandboxAsWritten),
 ))
 
 func readable[T any](block T) jsontext.Value {
@@ -158,6 +153,9 @@ func differences(name string, from, to jsontext.Value) []Attribute {
 	if string(from) == string(to) {
 		return nil
 	}
+	if attributes, worded := sandboxDifferences(name, from, to); worded {
+		return attributes
+	}
 	switch kind := cmp.Or(from.Kind(), to.Kind()); {
 	case kind == '{':
 		before, after := decoded[map[string]jsontext.Value](from), decoded[map[string]jsontext.Value](to)
@@ -166,6 +164,8 @@ func differences(name string, from, to jsontext.Value) []Attribute {
 			inner := strings.TrimPrefix(name+"."+key, ".")
 			if inner == "recipe" || inner == "audience" { // The model has these levels, and the language does not.
 				inner = ""
+			} else if inner == "cloud_sandbox" {
+				inner = "sandbox.cloud"
 			}
 			attributes = append(attributes, differences(inner, before[key], after[key])...)
 		}

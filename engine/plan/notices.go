@@ -28,6 +28,10 @@ const (
 	SignsOut             NoticeKind = "signs_out"
 	BreaksClients        NoticeKind = "breaks_clients"
 	ReusesEndpoint       NoticeKind = "reuses_endpoint"
+	WidensSandbox        NoticeKind = "widens_sandbox"
+	NarrowsSandbox       NoticeKind = "narrows_sandbox"
+	ReplacesServers      NoticeKind = "replaces_servers"
+	NeedsNewerAgents     NoticeKind = "needs_newer_agents"
 )
 
 // Notice is a consequence that deserves a second look.
@@ -75,6 +79,7 @@ func notices(before, after *side, world World) []Notice {
 	n.endpoints(before, after)
 	n.pools(before, after)
 	n.locks(before, after)
+	n.sandboxes(before, after, world)
 	for _, user := range keysOf(before.Users, after.Users) {
 		if was, is := before.Users[user].DefaultDevice, after.Users[user].DefaultDevice; !strings.EqualFold(was, is) {
 			const unset = "(their own choice)"
