@@ -29,6 +29,7 @@ const (
 	reasonInUse       = "in_use"
 	reasonList        = "list_failed"
 	reasonManifest    = "manifest_too_large"
+	reasonLimit       = "resource_limit"
 	reasonNoToken     = "no_token"
 )
 
@@ -45,6 +46,7 @@ var advice = map[string]string{
 	reasonSessionLost: "Try again.",
 	reasonRestarted:   "Try again.",
 	reasonList:        "Check its log.",
+	reasonLimit:       "Ask less of it at a time, or have the limit raised in its sandbox block.",
 	reasonManifest:    "Configure it to offer less.",
 }
 
@@ -83,7 +85,11 @@ func (f *failure) isFinal() bool {
 // atStart returns the failure of a greeting as that of the start. No caller's request was sent.
 func (f *failure) atStart() *failure {
 	started := *f
-	if started.sent = false; f.reason != reasonUnreachable {
+	switch started.sent = false; f.reason {
+	case reasonUnreachable:
+	case reasonLimit:
+		started.text, started.next = "did not start: it "+f.text, "Raise the limit in its sandbox block."
+	default:
 		started.reason, started.text = reasonStart, "did not start: it "+f.text
 	}
 	return &started

@@ -25,6 +25,9 @@ type order struct {
 	Env     []string
 	Dir     string
 	Finally []string
+	Limits  Limits
+	// Cgroup is the one below which the tree may have its own, or "".
+	Cgroup string
 }
 
 func newOrder(launch Launch) (order, error) {
@@ -41,7 +44,10 @@ func newOrder(launch Launch) (order, error) {
 	if strings.ContainsRune(strings.Join(o.Args, "")+strings.Join(o.Env, ""), 0) {
 		return order{}, errors.New("an argument or an environment variable holds a NUL character")
 	}
-	return o, nil
+	if o.Limits = launch.Limits; o.Limits.isSet() {
+		err = prepareLimits(&o)
+	}
+	return o, err
 }
 
 // finish runs the order's last command, whose failure no one is left to hear of.
@@ -58,9 +64,10 @@ func (o order) finish() {
 
 // tree is a running command with all its descendants.
 type tree struct {
-	// exited is closed when the command itself has ended, and status then says how.
-	exited chan struct{}
-	status string
+	// exited is closed when the command itself has ended, and status then says how. Limited marks an end for passing a limit.
+	exited  chan struct{}
+	status  string
+	limited bool
 	// gone is closed when its descendants have ended too, and err is then what exec.Cmd.Wait returned.
 	gone chan struct{}
 	err  error

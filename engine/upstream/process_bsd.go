@@ -19,3 +19,15 @@ func signalDescendants(group int, signal unix.Signal) { _ = unix.Kill(-group, si
 func unreadBytes(syscall.RawConn) (count int, known bool) { return 0, false }
 
 func resizePipe(*os.File, int) {}
+
+// limiter has nothing to do here, where no order has limits.
+type limiter struct{ Limits }
+
+func (*limiter) start(o order, attributes *syscall.ProcAttr) (int, error) {
+	return syscall.ForkExec(o.Path, append([]string{o.Path}, o.Args...), attributes)
+}
+
+func (*limiter) watch(<-chan struct{}) bool { return false }
+func (*limiter) excess() string             { return "" }
+func (*limiter) kill()                      {}
+func (*limiter) release()                   {}

@@ -1,13 +1,14 @@
 package upstream
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fentaris/fentaris-go/engine/internal/proctree"
 )
 
 // selfPath still names this program after an upgrade has replaced its file.
@@ -22,6 +23,13 @@ func adoptOrphans() *syscall.SysProcAttr {
 
 func signalDescendants(group int, signal unix.Signal) {
 	if errors.Is(unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD) {
+		return
+	}
+	// Reading all of /proc takes so long that a process which keeps forking and leaving is never where it was seen.
+	if proctree.Available() {
+		for process := range proctree.Descendants(os.Getpid()) {
+			_ = unix.Kill(process.ID, signal)
+		}
 		return
 	}
 	children := childrenByParent()
@@ -39,14 +47,8 @@ func childrenByParent() map[int][]int {
 	children := map[int][]int{}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		// The line is "pid (name) state parent ...", and the name may hold anything.
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
-			parent, _ := strconv.Atoi(string(fields[1]))
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			parent := proctree.Parent(pid)
 			children[parent] = append(children[parent], pid)
 		}
 	}

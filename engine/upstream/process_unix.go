@@ -66,7 +66,7 @@ func startTree(o order, stdin io.Reader, stdout, stderr io.Writer) (*tree, error
 			_ = unix.Kill(-started.PID, unix.SIGKILL)
 			ended.Status = "lost its launcher"
 		}
-		t.status = ended.Status
+		t.status, t.limited = ended.Status, ended.Limited
 		close(t.exited)
 		// Waiting in a read holds no thread, as waiting for a process would.
 		_, _ = io.Copy(io.Discard, reports)

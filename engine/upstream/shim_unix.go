@@ -3,6 +3,7 @@
 package upstream
 
 import (
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -26,8 +27,9 @@ const (
 
 // report is what the shim tells its parent: first the command's PID or why it has none, then how it ended.
 type report struct {
-	PID    int
-	Status string
+	PID     int
+	Status  string
+	Limited bool
 }
 
 // The shim is this binary run again. It starts here so that it works in any program that imports the package.
@@ -37,7 +39,7 @@ func init() {
 	}
 }
 
-// runShim runs one command, and ends all its descendants when it exits or the lifeline closes.
+// runShim runs one command, and ends all its descendants when it exits, the lifeline closes or they pass a limit.
 func runShim() int {
 	unix.CloseOnExec(lifelineFD)
 	unix.CloseOnExec(reportFD)
@@ -50,13 +52,14 @@ func runShim() int {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 
-	pid, err := syscall.ForkExec(o.Path, append([]string{o.Path}, o.Args...),
-		&syscall.ProcAttr{Dir: o.Dir, Env: o.Env, Files: []uintptr{0, 1, 2}, Sys: adoptOrphans()})
+	limits := &limiter{Limits: o.Limits}
+	pid, err := limits.start(o, &syscall.ProcAttr{Dir: o.Dir, Env: o.Env, Files: []uintptr{0, 1, 2}, Sys: adoptOrphans()})
 	if err != nil {
 		_ = reports.Encode(report{Status: fmt.Sprintf("%s cannot be run: %v", o.Path, err)})
 		return exitNotStarted
 	}
 	defer o.finish()
+	defer limits.release()
 	closeAll(os.Stdin, os.Stdout)
 	_ = reports.Encode(report{PID: pid})
 	go func() {
@@ -73,9 +76,15 @@ func runShim() int {
 			if code = status.ExitStatus(); status.Signaled() {
 				code, text = exitSignalled+int(status.Signal()), "was ended by "+unix.SignalName(status.Signal())
 			}
-			_ = reports.Encode(report{Status: text})
+			excess := limits.excess()
+			_ = reports.Encode(report{Status: cmp.Or(excess, text), Limited: excess != ""})
 			close(exited)
 		})
+	}()
+	go func() {
+		if limits.watch(empty) {
+			killDescendants(pid, limits, empty)
+		}
 	}()
 
 	select {
@@ -83,7 +92,7 @@ func runShim() int {
 	case <-stop:
 		closedWithin(exited, leaveGrace)
 	}
-	if !endDescendants(pid, empty) {
+	if !endDescendants(pid, limits, empty) {
 		return exitSignalled + int(unix.SIGKILL)
 	}
 	return code
@@ -103,16 +112,25 @@ func reap(command int, ended func(unix.WaitStatus)) {
 	}
 }
 
-// endDescendants asks, then forces, and reports whether all have ended. Forcing repeats because they may be forking.
-func endDescendants(group int, empty <-chan struct{}) bool {
-	const rounds, pause = 250, 20 * time.Millisecond
-	if !closedWithin(empty, pause) {
+// killPause is the time that a signal gets to take effect.
+const killPause = 20 * time.Millisecond
+
+// endDescendants asks, then forces, and reports whether all have ended.
+func endDescendants(group int, limits *limiter, empty <-chan struct{}) bool {
+	if !closedWithin(empty, killPause) {
 		signalDescendants(group, unix.SIGTERM)
 		closedWithin(empty, termGrace)
 	}
+	return killDescendants(group, limits, empty)
+}
+
+// killDescendants repeats itself because they may be forking.
+func killDescendants(group int, limits *limiter, empty <-chan struct{}) bool {
+	const rounds = 250
+	limits.kill()
 	for range rounds {
 		signalDescendants(group, unix.SIGKILL)
-		if closedWithin(empty, pause) {
+		if closedWithin(empty, killPause) {
 			return true
 		}
 	}

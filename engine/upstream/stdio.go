@@ -66,17 +66,23 @@ func (s *stdio) supervise() {
 	outputEnded, logEnded := make(chan struct{}), make(chan struct{})
 	go func() { s.readOutput(); close(outputEnded) }()
 	go func() { s.readLog(); close(logEnded) }()
-	status := "closed its standard output"
+	if s.conn.launch.Notices != nil {
+		go s.readNotices()
+	}
+	ended := &failure{reason: reasonExited, text: "closed its standard output"}
 	select {
 	case <-outputEnded:
 	case <-s.tree.exited:
 		closedWithin(outputEnded, drainGrace)
 	}
 	if closedWithin(s.tree.exited, leaveGrace) {
-		status = s.tree.status
+		if ended.text = s.tree.status; s.tree.limited {
+			ended.reason, ended.final = reasonLimit, true
+		}
 		closedWithin(logEnded, drainGrace)
 	}
-	s.conn.fail(&failure{reason: reasonExited, text: status, log: s.conn.output.last()})
+	ended.log = s.conn.output.last()
+	s.conn.fail(ended)
 	<-s.tree.gone
 	closedWithin(logEnded, drainGrace)
 	closeAll(s.stdout, s.stderr)
@@ -128,6 +134,12 @@ func (s *stdio) readLog() {
 			return
 		}
 		s.conn.output.add(l)
+	}
+}
+
+func (s *stdio) readNotices() {
+	for notice := range s.conn.launch.Notices {
+		s.conn.output.add(line{text: []byte(notice)})
 	}
 }
 

@@ -111,6 +111,10 @@ type Launch struct {
 	Done func()
 	// Tokens, if set, authorises each request to an HTTP server. OpenMasked masks every token that it gives.
 	Tokens TokenSource
+	// Limits end a process that passes them. Its calls then fail with the reason "resource_limit".
+	Limits Limits
+	// Notices, if set, has lines for a process's log from whatever guards it. Done closes it.
+	Notices <-chan string
 
 	sent *sentTokens
 }

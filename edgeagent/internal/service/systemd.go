@@ -41,6 +41,7 @@ ExecStart=%s
 RestartSec=5
 RestartPreventExitStatus=%d
 KillMode=mixed
+Delegate=memory pids
 
 [Install]
 WantedBy=%s

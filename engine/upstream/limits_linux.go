@@ -1,0 +1,142 @@
+package upstream
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fentaris/fentaris-go/engine/internal/cgroup"
+	"github.com/fentaris/fentaris-go/engine/internal/proctree"
+)
+
+const (
+	// A tree is looked at the more often, the sooner it could pass its limit by filling memory at fillRate.
+	soonestLook, latestLook = 20 * time.Millisecond, 100 * time.Millisecond
+	fillRate                = 2 << 30
+	// secondLook is the wait before memory is counted again. A fork in the middle of one count shows the same pages twice.
+	secondLook = 5 * time.Millisecond
+)
+
+// ownCgroup is claimed by the first launch that has limits.
+var ownCgroup = sync.OnceValue(cgroup.Claim)
+
+// prepareLimits completes an order that has limits.
+func prepareLimits(o *order) error {
+	if !proctree.Available() {
+		return errors.New("this kernel does not list a process's children, so memory and processes cannot be limited")
+	}
+	o.Cgroup = ownCgroup()
+	return nil
+}
+
+// limiter is the launcher's hold on its tree. Where the tree has a cgroup, the kernel keeps it within its memory and
+// its threads. All else is found by looking.
+type limiter struct {
+	Limits
+	group cgroup.Group
+	found atomic.Pointer[string]
+}
+
+// start starts the command, in a cgroup if it can have one.
+func (l *limiter) start(o order, attributes *syscall.ProcAttr) (int, error) {
+	arguments := append([]string{o.Path}, o.Args...)
+	if o.Cgroup == "" {
+		return syscall.ForkExec(o.Path, arguments, attributes)
+	}
+	if group, err := cgroup.New(o.Cgroup, l.Memory, l.threads()); err == nil {
+		folder, _ := unix.Open(string(group), unix.O_PATH|unix.O_CLOEXEC, 0) // With none, the start fails.
+		defer unix.Close(folder)
+		attributes.Sys.UseCgroupFD, attributes.Sys.CgroupFD = true, folder
+		if pid, err := syscall.ForkExec(o.Path, arguments, attributes); err == nil {
+			l.group = group
+			return pid, nil
+		}
+		group.Remove() // Some containers forbid clone3(2).
+	}
+	attributes.Sys.UseCgroupFD = false
+	return syscall.ForkExec(o.Path, arguments, attributes)
+}
+
+// watch returns true once the tree is past a limit, and false once it is empty.
+func (l *limiter) watch(empty <-chan struct{}) bool {
+	for wait := soonestLook; l.isSet() && !closedWithin(empty, wait); {
+		var excess string
+		if excess, wait = l.look(); excess != "" {
+			l.found.Store(&excess)
+			return true
+		}
+	}
+	return false
+}
+
+func (l *limiter) look() (excess string, next time.Duration) {
+	var tree []proctree.Process
+	var threads int
+	var resident int64
+	countsMemory := l.Memory > 0 && l.group == ""
+	for process := range proctree.Descendants(os.Getpid()) {
+		tree, threads = append(tree, process), threads+process.Threads
+		if excess := l.byCount(len(tree), threads); excess != "" {
+			return excess, 0
+		}
+		if countsMemory {
+			resident += process.Resident()
+		}
+	}
+	switch {
+	case !countsMemory:
+		return "", latestLook
+	case resident <= l.Memory:
+		untilFull := time.Duration(min(l.Memory-resident, fillRate) * int64(time.Second) / fillRate)
+		return "", min(max(untilFull, soonestLook), latestLook)
+	}
+	began := time.Now()
+	if l.holdsTooMuch(tree) {
+		return l.byMemory(), 0
+	}
+	return "", max(soonestLook, 10*time.Since(began)) // A large tree that shares much is slow to count.
+}
+
+func (l *limiter) holdsTooMuch(tree []proctree.Process) bool {
+	shares, sum := make([]int64, len(tree)), int64(0)
+	for i, process := range tree {
+		shares[i] = process.Share()
+		sum += shares[i]
+	}
+	if sum <= l.Memory {
+		return false
+	}
+	time.Sleep(secondLook)
+	for i, process := range tree {
+		sum -= max(shares[i]-process.Share(), 0)
+	}
+	return sum > l.Memory
+}
+
+// excess says which limit has ended the tree, or is "".
+func (l *limiter) excess() string {
+	if found := l.found.Load(); found != nil {
+		return *found
+	}
+	if l.group != "" && l.group.OutOfMemory() {
+		return l.byMemory()
+	}
+	return ""
+}
+
+func (l *limiter) kill() {
+	if l.group != "" {
+		l.group.Kill()
+	}
+}
+
+func (l *limiter) release() {
+	if l.group != "" {
+		l.group.Remove()
+	}
+}
