@@ -17,8 +17,8 @@ var specialNetworks = []string{
 // metadataServices answer a cloud's machines with their credentials, at addresses that are not link-local.
 var metadataServices = []string{"100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254"}
 
-// reachOf returns the narrowest reach that has an address.
-func reachOf(address netip.Addr) Reach {
+// reachOfAddress returns the narrowest reach that has an address.
+func reachOfAddress(address netip.Addr) Reach {
 	address = address.Unmap()
 	if netip.MustParsePrefix("64:ff9b::/96").Contains(address) { // NAT64, by which a gateway with only IPv6 reaches the IPv4 address at its end.
 		address = netip.AddrFrom4([4]byte(address.AsSlice()[12:]))
@@ -32,11 +32,12 @@ func reachOf(address netip.Addr) Reach {
 	return Anywhere
 }
 
-// reachOfName is reachOf for a host in lower case, as far as that can be told without a resolver.
-func reachOfName(host string) Reach {
+// ReachOf returns the narrowest reach that has a host, which is an address or a name in lower case, as far as that can be
+// told without a resolver.
+func ReachOf(host string) Reach {
 	switch literal, err := netip.ParseAddr(host); {
 	case err == nil:
-		return reachOf(literal)
+		return reachOfAddress(literal)
 	case host == "metadata" || host == "metadata.google.internal" || isOddNumber(host):
 		return Anywhere
 	case isInternalName(host):

@@ -14,12 +14,12 @@ func TestIsPublic(t *testing.T) {
 			"64:ff9b::a00:1 64:ff9b:1::101:101 100::1 2001::1 2001:db8::1 2002:7f00:1:: 3fff::1 5f00::1 fd00:ec2::254 fe80::1 fe80::1%eth0 2606:4700::1%eth0 fec0::1 ff02::1",
 	} {
 		for address := range strings.FieldsSeq(addresses) {
-			if (reachOf(netip.MustParseAddr(address)) == Public) != want {
+			if (reachOfAddress(netip.MustParseAddr(address)) == Public) != want {
 				t.Errorf("%s: want %t", address, want)
 			}
 		}
 	}
-	if reachOf(netip.Addr{}) != Anywhere {
+	if reachOfAddress(netip.Addr{}) != Anywhere {
 		t.Error("no address is public")
 	}
 }
@@ -32,7 +32,7 @@ func TestAPrivateReachLeavesOutMetadataServices(t *testing.T) {
 			"0.0.0.0 :: 224.0.0.1 metadata.google.internal 2852039166 0xa9.0xfe.0xa9.0xfe 127.1",
 	} {
 		for host := range strings.FieldsSeq(hosts) {
-			if got := reachOfName(host); got != want {
+			if got := ReachOf(host); got != want {
 				t.Errorf("%s: got %d, want %d", host, got, want)
 			}
 		}

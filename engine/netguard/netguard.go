@@ -63,7 +63,7 @@ func (g Guard) Send(request *http.Request, reach Reach) (_ *http.Response, found
 		request = request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 			GotConn: func(got httptrace.GotConnInfo) { found = reachOfPeer(got.Conn.RemoteAddr().String()) },
 		}))
-	} else if found, err = reachOfName(host), g.checkForProxy(ctx, host, reach); err != nil {
+	} else if found, err = ReachOf(host), g.checkForProxy(ctx, host, reach); err != nil {
 		return nil, found, err
 	}
 	if g.Through != nil {
@@ -99,13 +99,13 @@ func (g Guard) withDefaults() Guard {
 // checkForProxy judges a host that a proxy will dial. Behind a proxy, outside names often do not resolve at all, while
 // the company's own do. A name that resolves differently for the proxy still needs a certificate to be sent a request.
 func (g Guard) checkForProxy(ctx context.Context, host string, reach Reach) error {
-	needed := reachOfName(host)
+	needed := ReachOf(host)
 	if _, err := netip.ParseAddr(host); err != nil && needed <= reach && reach != Anywhere {
 		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
 		addresses, _ := g.Lookup(ctx, "ip", host)
 		for _, address := range addresses {
-			needed = max(needed, reachOf(address))
+			needed = max(needed, reachOfAddress(address))
 		}
 	}
 	return reach.admit(needed)
@@ -120,5 +120,5 @@ func (r Reach) admit(needed Reach) error {
 
 func reachOfPeer(address string) Reach {
 	peer, _ := netip.ParseAddrPort(address) // No address is within any reach but the widest.
-	return reachOf(peer.Addr())
+	return reachOfAddress(peer.Addr())
 }

@@ -9,26 +9,34 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fentaris/fentaris-go/engine/sandbox/internal/hostfilter"
 )
 
 // errPass leaves a call to the kernel, and so to Landlock.
 var errPass = errors.New("the broker has nothing to add")
 
 // broker makes, for a confined process, the few system calls that Landlock cannot allow without allowing more: its
-// rules cover whole folders, and files by their inodes.
+// rules cover whole folders, files by their inodes, and the network by ports. It also judges the calls that Landlock
+// lets act on other processes.
 //
-// The broker only adds to what Landlock allows. It acts on its own copy of a call, so a process that changes the
-// arguments meanwhile gains nothing. It serves one call at a time, on a thread with no capabilities.
+// On files, the broker only adds to what Landlock allows. It acts on its own copy of a call, so a process that changes
+// the arguments meanwhile gains nothing. It serves one call at a time, on a thread with no capabilities.
 type broker struct {
 	memory    sharedMemory
 	terminals terminals
 	folders   []*fileFolder
 	// open lists what Landlock allows already.
-	open []string
+	open    []string
+	network network
+	warned  sync.Once
 }
 
 func newBroker(o order) (*broker, error) {
 	b := &broker{memory: sharedMemory{}, terminals: terminals{}, open: slices.Concat(o.Read, o.Write, o.Own)}
+	if o.Door != nil {
+		b.network = network{filter: hostfilter.Asker{Door: *o.Door}, unixSockets: o.ABI >= abiSockets}
+	}
 	var err error
 	b.folders, err = fileFolders(o)
 	return b, err
@@ -36,24 +44,34 @@ func newBroker(o order) (*broker, error) {
 
 // serve answers calls until the listener fails.
 func (b *broker) serve(l listener) error {
-	unreadable := sync.OnceFunc(func() { warnUnbrokered(errors.New("this system does not let a process read its child's memory")) })
 	for {
 		n, err := l.next()
 		if err != nil {
 			return err
 		}
-		c, err := l.read(n)
-		fd := -1
-		if err == nil {
-			fd, err = b.perform(c)
+		fd, closeOnExec := -1, false
+		if _, onFiles := signatures[n.number]; onFiles {
+			fd, closeOnExec, err = b.serveFiles(l, n)
+		} else if a, isAimed := aimedCalls[n.number]; isAimed {
+			err = judgeAimed(n, a)
 		} else {
-			if errors.Is(err, unix.EPERM) {
-				unreadable()
-			}
-			err = errPass
+			fd, err = b.network.perform(l, n)
+			closeOnExec = n.integer(1)&unix.SOCK_CLOEXEC != 0
 		}
-		l.answer(n, fd, c.flags&unix.O_CLOEXEC != 0, err)
+		l.answer(n, fd, closeOnExec, err)
 	}
+}
+
+func (b *broker) serveFiles(l listener, n notification) (fd int, closeOnExec bool, _ error) {
+	c, err := l.read(n)
+	if errors.Is(err, unix.EPERM) {
+		b.warned.Do(func() { warnUnbrokered("this system does not let a process read its child's memory") })
+	}
+	if err != nil {
+		return -1, false, errPass
+	}
+	fd, err = b.perform(c)
+	return fd, c.flags&unix.O_CLOEXEC != 0, err
 }
 
 // perform returns the descriptor that a call has opened, or -1.
@@ -101,6 +119,6 @@ func warn(format string, args ...any) {
 	_, _ = unix.Write(unix.Stderr, fmt.Appendf(nil, "fentaris sandbox: "+format+"\n", args...))
 }
 
-func warnUnbrokered(cause error) {
-	warn("%v, so shared memory, terminals and replacing a granted file are refused. If the server needs to save files, give it a folder or path.data.", cause)
+func warnUnbrokered(cause string) {
+	warn("%s, so shared memory, terminals and replacing a granted file are refused. If the server needs to save files, give it a folder or path.data.", cause)
 }

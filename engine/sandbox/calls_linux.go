@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -34,7 +35,7 @@ const (
 	argMode
 )
 
-// signature describes a system call that the broker hears of.
+// signature describes a system call on files that the broker hears of.
 type signature struct {
 	verb      verb
 	arguments []argument
@@ -68,6 +69,25 @@ var signatures = func() map[uint32]signature {
 	}
 	return all
 }()
+
+// fileRules have the broker hear of each call that it may have to make. Unless files are granted, that leaves out plain
+// reading, which is most of them.
+func fileRules(filesGranted bool) (rules []rule) {
+	for number, s := range signatures {
+		switch flags := slices.Index(s.arguments, argFlags); {
+		case s.verb == verbOpenPeer:
+			rules = append(rules, askBroker(number, allowed, is(1, unix.TIOCGPTPEER)))
+		case s.verb == verbOpen && s.flags == 0 && !filesGranted: // shm_open(3) reads with O_NOFOLLOW.
+			rules = append(rules, askBroker(number, allowed, hasNone(flags, unix.O_DIRECTORY), hasAny(flags, unix.O_ACCMODE|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_NOCTTY)))
+		case s.verb != verbRename || filesGranted:
+			rules = append(rules, askBroker(number, allowed))
+		}
+	}
+	if filesGranted { // What goes through io_uring would pass the broker by.
+		rules = append(rules, decide(unix.SYS_IO_URING_SETUP, missing))
+	}
+	return rules
+}
 
 // call is a system call of a confined thread, which waits for the answer.
 type call struct {

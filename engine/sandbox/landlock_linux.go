@@ -34,31 +34,6 @@ var landlockABI = sync.OnceValue(func() int {
 	return version
 })
 
-// Support reports what is enforced on this machine.
-func Support() Enforcement { return enforcementAt(landlockABI(), canFilter()) }
-
-func enforcementAt(abi int, seccomp bool) Enforcement {
-	if abi < 1 {
-		return Enforcement{Gaps: []string{"this kernel has no Landlock (it needs Linux 5.13 or later, with Landlock enabled)"}}
-	}
-	e := Enforcement{Files: true, Network: seccomp, Mechanism: fmt.Sprintf("Landlock ABI %d", abi)}
-	for _, gap := range []struct {
-		open bool
-		text string
-	}{
-		{true, "a server can see whether a file exists, and change the permissions and times of its owner's files"},
-		{abi < abiTruncate, "a server can empty its owner's files"},
-		{abi < abiScopes, "a server can signal its owner's other processes"},
-		{abi < abiSockets, "a server with the network can reach Unix sockets, such as the keyring's, the session bus and Docker's"},
-		{!seccomp, "network = false has no effect, for want of seccomp"},
-	} {
-		if gap.open {
-			e.Gaps = append(e.Gaps, gap.text)
-		}
-	}
-	return e
-}
-
 func rulesetAt(abi int) ll.RulesetAttr {
 	attr := ll.RulesetAttr{HandledAccessFS: ll.AccessFSRefer - 1}
 	for since, right := range map[int]uint64{
@@ -76,7 +51,10 @@ func rulesetAt(abi int) ll.RulesetAttr {
 
 // restrictFiles binds the calling thread. It uses one ruleset, because a second would forbid renames across folders.
 func restrictFiles(o order) error {
-	attr := rulesetAt(landlockABI())
+	attr := rulesetAt(o.ABI)
+	if o.Door != nil && o.ABI >= abiSockets { // No port is allowed: only the broker connects.
+		attr.HandledAccessNet = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
+	}
 	ruleset, err := ll.LandlockCreateRuleset(&attr, 0)
 	if err != nil {
 		return err

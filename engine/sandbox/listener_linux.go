@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"unsafe"
@@ -79,9 +80,25 @@ func (l listener) read(n notification) (c call, err error) {
 			return c, err
 		}
 	}
-	// Had the caller ended, its number might be another process's by now.
-	_, err = l.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id))
-	return c, err
+	if !l.isWaiting(n) {
+		return c, unix.ESRCH
+	}
+	return c, nil
+}
+
+// isWaiting must follow whatever is read of a caller: had it ended, its number might be another process's by now.
+func (l listener) isWaiting(n notification) bool {
+	_, err := l.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id))
+	return err == nil
+}
+
+// integer returns an argument that is an int in C.
+func (n notification) integer(argument int) int { return int(int32(n.arguments[argument])) }
+
+func readMemory(thread int, into []byte, from ...unix.RemoteIovec) (int, error) {
+	local := []unix.Iovec{{Base: &into[0]}}
+	local[0].SetLen(len(into))
+	return unix.ProcessVMReadv(thread, local, from, 0)
 }
 
 // pathBuffer serves every call, since the broker takes one at a time.
@@ -91,9 +108,7 @@ func readPath(thread int, address uintptr) (string, error) {
 	// The page after the path may be missing, and a read stops short only between two parts.
 	page := os.Getpagesize()
 	first := min(page-int(address%uintptr(page)), len(pathBuffer))
-	local := []unix.Iovec{{Base: &pathBuffer[0]}}
-	local[0].SetLen(len(pathBuffer))
-	size, err := unix.ProcessVMReadv(thread, local, []unix.RemoteIovec{{Base: address, Len: first}, {Base: address + uintptr(first), Len: len(pathBuffer) - first}}, 0)
+	size, err := readMemory(thread, pathBuffer[:], unix.RemoteIovec{Base: address, Len: first}, unix.RemoteIovec{Base: address + uintptr(first), Len: len(pathBuffer) - first})
 	if err != nil {
 		return "", err
 	}
@@ -117,10 +132,11 @@ func (l listener) answer(n notification, fd int, closeOnExec bool, err error) {
 		r.value = int64(number)
 		unix.Close(fd) // Before the answer, so that the caller's close is the last.
 	}
-	if errno, ok := errors.AsType[unix.Errno](err); ok {
-		r.errno = -int32(errno)
-	} else if err != nil {
+	if errors.Is(err, errPass) {
 		r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+	} else if err != nil {
+		errno, _ := errors.AsType[unix.Errno](err)
+		r.errno = -int32(cmp.Or(errno, unix.EACCES))
 	}
 	_, _ = l.control(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r)) // It fails only if the caller has gone.
 }

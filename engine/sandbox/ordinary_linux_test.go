@@ -350,7 +350,14 @@ func TestWithoutABrokerAServerIsConfinedAndItsLogSaysWhy(t *testing.T) {
 	cmd := d.wrap("sh", "-c", `cd "my é"; echo more >> notes.json && ! cat neighbour && ! touch notes.tmp`)
 	var said strings.Builder
 	cmd.Stderr = &said
-	// A process has one listener at most, and here a container's manager has taken it.
+	d.startWithoutListener(cmd)
+	if err := cmd.Wait(); err != nil || !strings.Contains(said.String(), "no seccomp listener") || !strings.Contains(said.String(), "path.data") {
+		t.Errorf("%v: %s", err, &said)
+	}
+}
+
+// startWithoutListener does as a container's manager may: a process has one listener at most, and that has taken it.
+func (d *device) startWithoutListener(cmd *exec.Cmd) {
 	var taken int
 	d.must(onOwnThread(func() (err error) {
 		if err = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err == nil {
@@ -358,20 +365,17 @@ func TestWithoutABrokerAServerIsConfinedAndItsLogSaysWhy(t *testing.T) {
 		}
 		return errors.Join(err, cmd.Start())
 	}, func() {}))
-	defer unix.Close(taken)
-	if err := cmd.Wait(); err != nil || !strings.Contains(said.String(), "no seccomp listener") || !strings.Contains(said.String(), "path.data") {
-		t.Errorf("%v: %s", err, &said)
-	}
+	d.Cleanup(func() { unix.Close(taken) })
 }
 
 // The broker needs no privilege, which tests that run as root would not show.
-func TestAllThatIsOrdinaryHoldsForAnotherUser(t *testing.T) {
+func TestAllOfItHoldsForAnOrdinaryUser(t *testing.T) {
 	if os.Getuid() != 0 {
 		t.Skip("the other tests show it")
 	}
 	t.Parallel()
 	const nobody = 65534
-	cmd := exec.Command("/proc/self/exe", "-test.run=^TestOrdinary(SharedMemory|Terminals|Ways|Neighbours|Servers)")
+	cmd := exec.Command("/proc/self/exe", "-test.run=^Test(Ordinary(SharedMemory|Terminals|Ways|Neighbours|Servers)|Hosts|Processes|Limits)")
 	cmd.Dir, cmd.Env = "/", []string{"PATH=/usr/local/bin:/usr/bin:/bin", "CI=" + os.Getenv("CI")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	if out, err := cmd.CombinedOutput(); err != nil {

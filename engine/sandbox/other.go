@@ -7,6 +7,7 @@ import (
 	"runtime"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/sandbox/internal/hostfilter"
 )
 
 // Support reports what is enforced on this machine.
@@ -17,6 +18,6 @@ func Support() Enforcement {
 // Projects returns nothing, since no folder is closed here.
 func Projects(catalog.Launch, []string) []string { return nil }
 
-func confine(catalog.Launch, Spec) (catalog.Launch, error) {
+func confine(catalog.Launch, Spec, *hostfilter.Door) (catalog.Launch, error) {
 	return catalog.Launch{}, errors.ErrUnsupported
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -16,8 +15,6 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/redact"
-	"github.com/fentaris/fentaris-go/engine/sandbox/internal/registry"
-	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
 // Spec is what a process may touch, besides the system and its own program.
@@ -56,40 +53,6 @@ type Visit struct {
 func (s Spec) private() []string {
 	return slices.DeleteFunc([]string{s.Home, s.Temp, s.Work, s.Data}, func(folder string) bool { return folder == "" })
 }
-
-// relays are known by private homes, which no two users of this package share.
-var relays registry.Relays
-
-// Wrap returns a launch that runs the given one inside the sandbox, with its owner's package registries. Its Done must
-// be called. Where Support says that files are not guarded, the process still gets its private folders. An error names
-// no secret and no path, and one about a grant has the code EDGE_GRANT.
-func Wrap(launch catalog.Launch, spec Spec) (wrapped upstream.Launch, err error) {
-	if err := Support().Check(spec.Declared); err != nil {
-		return wrapped, err
-	}
-	supplied, err := relays.Supply(registry.Process{Launch: launch, Home: spec.Home, Sandbox: spec.Declared, Installing: spec.Work != ""})
-	if err != nil {
-		return wrapped, err
-	}
-	defer func() {
-		if err != nil {
-			supplied.Release()
-		}
-	}()
-	spec.Declared.Read, spec.Withheld = slices.Concat(spec.Declared.Read, supplied.Read), slices.Concat(spec.Withheld, supplied.Withheld)
-	if spec, err = Prepare(spec); err != nil {
-		return wrapped, err
-	}
-	launch.Env, launch.Cwd = privateFolders(spec), cmp.Or(launch.Cwd, spec.Home)
-	maps.Copy(launch.Env, supplied.Env)
-	if launch.Command, err = upstream.LookPath(launch); err == nil && Support().Files {
-		launch, err = confine(launch, spec)
-	}
-	return upstream.Launch{Launch: launch, Redactor: spec.Redactor, Done: supplied.Release}, err
-}
-
-// RegistryVariables returns those of this process's variables on which the registries of the user with that home depend.
-func RegistryVariables(home string) map[string]string { return registry.Variables(home) }
 
 // Prepare makes the private folders, checks the grants, and returns the spec with every path canonical. It is the part
 // of Wrap that a container needs too.

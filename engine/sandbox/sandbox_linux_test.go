@@ -1,16 +1,19 @@
 package sandbox
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 )
 
 func TestMain(m *testing.M) {
@@ -31,6 +34,8 @@ type device struct {
 	*testing.T
 	root string
 	spec Spec
+	// abi, if set, is the newest version of Landlock to use.
+	abi int
 }
 
 func newDevice(t *testing.T) *device {
@@ -62,11 +67,38 @@ func (d *device) write(name, content string) {
 	d.must(os.WriteFile(d.at(name), []byte(content), 0o700))
 }
 
-func (d *device) wrap(command string, args ...string) *exec.Cmd {
+func (d *device) launch(command string, args ...string) upstream.Launch {
 	d.Helper()
 	launch, err := Wrap(catalog.Launch{Command: command, Args: args, Cwd: d.root, Env: map[string]string{"GIVEN": "a value"}}, d.spec)
 	d.must(err)
+	launch.Done = sync.OnceFunc(launch.Done)
 	d.Cleanup(launch.Done)
+	if d.abi != 0 {
+		var o order
+		d.must(json.Unmarshal([]byte(launch.Env[shimVariable]), &o))
+		o.ABI = min(o.ABI, d.abi)
+		encoded, _ := json.Marshal(o)
+		launch.Env[shimVariable] = string(encoded)
+	}
+	return launch
+}
+
+// onEachABI runs a test with all that this kernel's Landlock has, and as on Debian 12.
+func onEachABI(t *testing.T, test func(*device)) {
+	t.Parallel()
+	for name, abi := range map[string]int{"newest": 0, "ABI 2": 2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := newDevice(t)
+			d.abi = abi
+			test(d)
+		})
+	}
+}
+
+func (d *device) wrap(command string, args ...string) *exec.Cmd {
+	d.Helper()
+	launch := d.launch(command, args...)
 	cmd := exec.Command(launch.Command, launch.Args...)
 	cmd.Dir, cmd.Env = launch.Cwd, os.Environ()
 	for name, value := range launch.Env {
@@ -249,15 +281,36 @@ func TestRealToolsWorkInside(t *testing.T) {
 }
 
 func TestTheReportFollowsTheKernel(t *testing.T) {
-	if e := enforcementAt(0, true); e.Covers(catalog.Sandbox{}) || !strings.HasPrefix(e.String(), "not enforced: ") {
+	plain, offline := catalog.Sandbox{}, catalog.Sandbox{NoNetwork: true}
+	if e := (kernel{0, true, true, true}).enforcement(); e.Covers(plain) || e.Check(offline) != nil || !strings.HasPrefix(e.String(), "not enforced: ") {
 		t.Errorf("no Landlock: %+v", e)
 	}
-	if e := enforcementAt(9, false); !e.Covers(catalog.Sandbox{}) || e.Covers(catalog.Sandbox{NoNetwork: true}) {
+	if e := (kernel{9, false, true, true}).enforcement(); !e.Covers(plain) || e.Covers(offline) {
 		t.Errorf("no seccomp: %+v", e)
 	}
-	for abi, gaps := range map[int]int{2: 4, 3: 3, 6: 2, 8: 2, 9: 1} {
-		if e := enforcementAt(abi, true); len(e.Gaps) != gaps {
+	for abi, gaps := range map[int]int{2: 3, 3: 2, 8: 2, 9: 1} {
+		if e := (kernel{abi, true, true, true}).enforcement(); len(e.Gaps) != gaps || !strings.Contains(e.Gaps[0], "extended attributes") {
 			t.Errorf("ABI %d: %q", abi, e.Gaps)
+		}
+	}
+}
+
+func TestWhatCannotBeEnforcedIsRefusedWithItsCause(t *testing.T) {
+	hosts, memory, processes := catalog.Sandbox{NoHosts: true}, catalog.Sandbox{Memory: 1 << 30}, catalog.Sandbox{Processes: 1}
+	for _, c := range []struct {
+		kernel
+		declared catalog.Sandbox
+		want     string
+	}{
+		{kernel{0, true, true, true}, hosts, "sets hosts, which this machine cannot enforce: this kernel has no Landlock"},
+		{kernel{0, true, true, true}, memory, "no Landlock"},
+		{kernel{9, false, true, true}, hosts, "no seccomp"},
+		{kernel{9, true, false, true}, hosts, "ptrace_scope"},
+		{kernel{9, true, true, false}, memory, "sets memory"},
+		{kernel{9, true, true, false}, processes, "CONFIG_PROC_CHILDREN"},
+	} {
+		if e := c.enforcement(); e.Covers(c.declared) || !strings.Contains(fmt.Sprint(e.Check(c.declared)), c.want) {
+			t.Errorf("%+v: %v", c, e.Check(c.declared))
 		}
 	}
 }

@@ -20,8 +20,77 @@ func canFilter() bool {
 	return err == nil && auditArch[runtime.GOARCH] != 0
 }
 
-// The places in struct seccomp_data. An argument's lower half comes first.
-const numberAt, archAt, firstArgumentAt, argumentSize = 0, 4, 16, 8
+// verdict is what becomes of a system call.
+type verdict uint32
+
+const (
+	allowed      verdict = unix.SECCOMP_RET_ALLOW
+	denied               = unix.SECCOMP_RET_ERRNO | verdict(unix.EACCES)
+	notPermitted         = unix.SECCOMP_RET_ERRNO | verdict(unix.EPERM)
+	// missing has a program do without the call.
+	missing = unix.SECCOMP_RET_ERRNO | verdict(unix.ENOSYS)
+)
+
+// rule decides a system call if all its tests hold. Of several, the first counts, and a call that has none is allowed.
+type rule struct {
+	call  uint32
+	tests []test
+	// brokered hands the call to the broker. The verdict then holds only where there is none.
+	brokered bool
+	verdict  verdict
+}
+
+func decide(call uint32, v verdict, tests ...test) rule { return rule{call, tests, false, v} }
+
+func askBroker(call uint32, otherwise verdict, tests ...test) rule {
+	return rule{call, tests, true, otherwise}
+}
+
+// test compares some bits of an argument's lower half with a value.
+type test struct {
+	argument    int
+	bits, value uint32
+	differs     bool
+}
+
+func is(argument int, value uint32) test    { return test{argument, ^uint32(0), value, false} }
+func isNot(argument int, value uint32) test { return test{argument, ^uint32(0), value, true} }
+func hasAny(argument int, bits uint32) test { return test{argument, bits, 0, true} }
+func hasNone(argument int, bits uint32) test {
+	return test{argument, bits, 0, false}
+}
+
+// compile returns the filter of some rules. It ends a program of another architecture, whose calls have other numbers.
+func compile(rules []rule, hasBroker bool) []unix.SockFilter {
+	const (
+		// The places in struct seccomp_data. An argument's lower half comes first.
+		numberAt, archAt, firstArgumentAt, argumentSize = 0, 4, 16, 8
+		x32Calls                                        = 0x40000000
+		testSize                                        = 3
+	)
+	filter := []unix.SockFilter{
+		load(archAt), skip(unix.BPF_JEQ, auditArch[runtime.GOARCH], 1, 0), answer(unix.SECCOMP_RET_KILL_PROCESS),
+		load(numberAt), skip(unix.BPF_JGE, x32Calls, 0, 1), answer(missing),
+	}
+	for _, r := range rules {
+		rest := uint8(testSize*len(r.tests) + 1)
+		filter = append(filter, load(numberAt), skip(unix.BPF_JEQ, r.call, 0, rest))
+		for _, t := range r.tests {
+			rest -= testSize
+			compare := skip(unix.BPF_JEQ, t.value, 0, rest)
+			if t.differs {
+				compare.Jt, compare.Jf = rest, 0
+			}
+			mask := unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: t.bits}
+			filter = append(filter, load(uint32(firstArgumentAt+argumentSize*t.argument)), mask, compare)
+		}
+		if r.brokered && hasBroker {
+			r.verdict = unix.SECCOMP_RET_USER_NOTIF
+		}
+		filter = append(filter, answer(r.verdict))
+	}
+	return append(filter, answer(allowed))
+}
 
 func load(offset uint32) unix.SockFilter {
 	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
@@ -31,8 +100,8 @@ func skip(test uint16, value uint32, ifTrue, ifFalse uint8) unix.SockFilter {
 	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: ifTrue, Jf: ifFalse}
 }
 
-func answer(verdict uint32) unix.SockFilter {
-	return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: verdict}
+func answer(v verdict) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: uint32(v)}
 }
 
 // setFilter binds the calling thread.
@@ -45,60 +114,30 @@ func setFilter(filter []unix.SockFilter, flags uintptr) (int, error) {
 	return int(result), nil
 }
 
-// closeNetwork forbids the calling thread new sockets. Landlock's own network rules would miss UDP and Multipath TCP.
-func closeNetwork() error {
-	const (
-		x32Calls = 0x40000000
-		refuse   = unix.SECCOMP_RET_ERRNO | uint32(unix.EACCES)
-	)
-	// Unix sockets are safe once Landlock keeps them to the process's own folders.
-	unixSockets := refuse
-	if landlockABI() >= abiSockets {
-		unixSockets = unix.SECCOMP_RET_ALLOW
+// restrictCalls binds the calling thread, and all that it starts. It returns the listener for the broker, or -1 if the
+// process can do without one and this system gives none.
+func restrictCalls(o order) (listener, error) {
+	rules := slices.Concat(networkRules(o), processRules(o.ABI), fileRules(len(o.Files) > 0))
+	l, err := listen(rules)
+	switch {
+	case err == nil:
+		return l, nil
+	case o.Door != nil:
+		return -1, errors.New("hosts cannot be enforced, since this system gives no seccomp listener. Some container managers take the only one: run Fentaris outside, or leave hosts out")
 	}
-	filter := []unix.SockFilter{
-		load(archAt),
-		skip(unix.BPF_JEQ, auditArch[runtime.GOARCH], 1, 0), answer(unix.SECCOMP_RET_KILL_PROCESS),
-		load(numberAt),
-		skip(unix.BPF_JGE, x32Calls, 0, 1), answer(refuse),
-		skip(unix.BPF_JEQ, unix.SYS_IO_URING_SETUP, 0, 1), answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)),
-		skip(unix.BPF_JEQ, unix.SYS_SOCKET, 1, 0), answer(unix.SECCOMP_RET_ALLOW),
-		load(firstArgumentAt),
-		skip(unix.BPF_JEQ, unix.AF_UNIX, 0, 1), answer(unixSockets),
-		answer(refuse),
+	warnUnbrokered("this system gives no seccomp listener (" + err.Error() + ")")
+	if !canFilter() {
+		return -1, nil
 	}
-	_, err := setFilter(filter, 0)
-	return err
+	_, err = setFilter(compile(rules, false), 0)
+	return -1, err
 }
 
-// listen makes the calling thread, and all that it starts, wait for the broker in each call that the broker may have to
-// make. Unless files are granted, that leaves out plain reading, which is most of them.
-func listen(filesGranted bool) (listener, error) {
+func listen(rules []rule) (listener, error) {
 	if !canFilter() {
 		return -1, errors.ErrUnsupported
 	}
-	notify, allow := answer(unix.SECCOMP_RET_USER_NOTIF), answer(unix.SECCOMP_RET_ALLOW)
-	filter := []unix.SockFilter{load(archAt), skip(unix.BPF_JEQ, auditArch[runtime.GOARCH], 1, 0), allow, load(numberAt)}
-	on := func(number uint32, steps ...unix.SockFilter) {
-		filter = append(append(filter, skip(unix.BPF_JEQ, number, 0, uint8(len(steps)))), steps...)
-	}
-	for number, s := range signatures {
-		flags := load(uint32(firstArgumentAt + argumentSize*slices.Index(s.arguments, argFlags)))
-		switch {
-		case s.verb == verbOpenPeer:
-			on(number, load(firstArgumentAt+argumentSize), skip(unix.BPF_JEQ, unix.TIOCGPTPEER, 0, 1), notify, allow)
-		case s.verb == verbOpen && s.flags == 0 && !filesGranted: // shm_open(3) reads with O_NOFOLLOW.
-			on(number, flags, skip(unix.BPF_JSET, unix.O_DIRECTORY, 2, 0),
-				skip(unix.BPF_JSET, unix.O_ACCMODE|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_NOCTTY, 0, 1), notify, allow)
-		case s.verb != verbRename || filesGranted:
-			on(number, notify)
-		}
-	}
-	if filesGranted { // What goes through io_uring would pass the broker by. Programs do without it.
-		on(unix.SYS_IO_URING_SETUP, answer(unix.SECCOMP_RET_ERRNO|uint32(unix.ENOSYS)))
-	}
-	filter = append(filter, allow)
-
+	filter := compile(rules, true)
 	// Before Linux 5.19, a signal can interrupt a call that the broker is already making.
 	fd, err := setFilter(filter, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 	if errors.Is(err, unix.EINVAL) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/sandbox/internal/hostfilter"
 )
 
 const (
@@ -33,6 +34,10 @@ type order struct {
 	Env                              map[string]string
 	// Files are the grants, among Read and Write, that are single files.
 	Files []string
+	// Door is set for a process with hosts.
+	Door *hostfilter.Door
+	// ABI is the version of Landlock to use.
+	ABI int
 }
 
 // The shim is this binary run again. It starts here so that it works in any program that imports the package.
@@ -47,8 +52,10 @@ func init() {
 	}
 }
 
-func confine(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
+func confine(launch catalog.Launch, spec Spec, door *hostfilter.Door) (catalog.Launch, error) {
 	o := order{
+		Door:      door,
+		ABI:       landlockABI(),
 		Read:      slices.Concat(spec.Read, spec.Declared.Read, canonical(spec.Installed...)),
 		Write:     spec.Write,
 		Own:       canonical(spec.private()...),
@@ -62,7 +69,7 @@ func confine(launch catalog.Launch, spec Spec) (catalog.Launch, error) {
 	if os.Geteuid() == 0 {
 		o.Hidden = slices.Concat(o.Hidden, rootSecrets)
 	}
-	if !spec.Declared.NoNetwork {
+	if !o.NoNetwork && door == nil { // These would look up any name.
 		o.Sockets = canonical(nameServices...)
 	}
 	encoded, err := json.Marshal(o)
@@ -144,17 +151,14 @@ func start(o order, command []string, listeners chan<- listener) (pid int, err e
 	if err := restrictFiles(o); err != nil {
 		return 0, fmt.Errorf("restrict files: %w", err)
 	}
-	if o.NoNetwork && Support().Network {
-		if err := closeNetwork(); err != nil {
-			return 0, fmt.Errorf("close the network: %w", err)
-		}
-	}
 	if err := dropCapabilities(); err != nil {
 		return 0, fmt.Errorf("drop capabilities: %w", err)
 	}
-	if l, err := listen(len(o.Files) > 0); err != nil {
-		warnUnbrokered(fmt.Errorf("this system gives no seccomp listener (%w)", err))
-	} else {
+	l, err := restrictCalls(o)
+	if err != nil {
+		return 0, fmt.Errorf("restrict system calls: %w", err)
+	}
+	if l >= 0 {
 		listeners <- l
 	}
 	pid, err = syscall.ForkExec(command[0], command, &syscall.ProcAttr{

@@ -261,7 +261,8 @@ func (n npmSettings) copyTo(s *supply) error {
 	}
 	copied := npmrc{}
 	for key, raw := range registries {
-		address, err := s.address(raw, route{format: npmFormat, scope: registryKey.FindStringSubmatch(key)[1], connection: n.connection})
+		ofRecipe := slices.Contains(slices.Collect(maps.Values(variables)), key)
+		address, err := s.address(raw, route{format: npmFormat, scope: registryKey.FindStringSubmatch(key)[1], connection: n.connection, ofRecipe: ofRecipe})
 		if err != nil && s.fetching {
 			return err
 		}

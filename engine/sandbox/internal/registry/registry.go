@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -25,6 +26,8 @@ type Process struct {
 	// Home is its private one.
 	Home    string
 	Sandbox catalog.Sandbox
+	// Allows says whether the sandbox's hosts, if it has any, include one.
+	Allows func(catalog.Host) bool
 	// Installing marks a step of an installation.
 	Installing bool
 }
@@ -35,6 +38,9 @@ type Supplied struct {
 	Env map[string]string
 	// Read lists the files that the settings name, and Withheld those that hold a token.
 	Read, Withheld []string
+	// Relay is valid if the process has been given one. RelayFor is the host, among the sandbox's, that it stands for.
+	Relay    netip.AddrPort
+	RelayFor string
 	// Release must be called once the process has ended.
 	Release func()
 }
@@ -62,10 +68,12 @@ func (r *Relays) Supply(process Process) (_ Supplied, err error) {
 		r.release(s.relay)
 		return Supplied{}, err
 	}
+	supplied := Supplied{Env: s.env, Read: s.read, Withheld: o.private, RelayFor: s.relayFor, Release: func() { r.release(s.relay) }}
 	if s.relay != nil {
 		s.bypassProxy()
+		supplied.Relay = netip.AddrPortFrom(netip.MustParseAddr(loopback), uint16(s.relay.Port))
 	}
-	return Supplied{Env: s.env, Read: s.read, Withheld: o.private, Release: func() { r.release(s.relay) }}, nil
+	return supplied, nil
 }
 
 // Variables returns those of this process's variables on which the registries of the user with that home depend.
@@ -98,6 +106,7 @@ type supply struct {
 	// fetching is whether the process names a tool for the settings that are being copied. No other gets a relay.
 	fetching bool
 	relay    *relay
+	relayFor string
 	env      map[string]string
 	read     []string
 	// copies holds the text of each file, by its path in the private home.
@@ -133,9 +142,12 @@ func (s *supply) address(raw string, r route) (string, error) {
 			return "", errors.New(r.problem)
 		}
 		address = &url.URL{} // Only the packages of that scope fail.
+		s.relayFor = cmp.Or(s.relayFor, publicHost(r.format))
+	case s.fetching && s.relayedAs(address, r) != "":
+		s.relayFor = cmp.Or(s.relayFor, s.relayedAs(address, r))
 	case !r.connection.isPrivate(address):
 		return raw, nil
-	case !s.fetching:
+	case !s.fetching || s.process.Sandbox.FiltersHosts():
 		return r.connection.withoutSecrets(address), nil
 	}
 	if s.relay == nil {

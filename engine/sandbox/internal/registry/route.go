@@ -53,6 +53,8 @@ type route struct {
 	scope      string
 	connection *connection
 	base       *url.URL
+	// ofRecipe marks a registry that the recipe names, not the owner.
+	ofRecipe bool
 	// problem, if set, is the answer to every request.
 	problem string
 

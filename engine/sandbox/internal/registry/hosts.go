@@ -1,0 +1,40 @@
+package registry
+
+import (
+	"cmp"
+	"net"
+	"net/url"
+
+	"github.com/fentaris/fentaris-go/engine/catalog"
+)
+
+// relayedAs returns the host, among a sandbox's, by right of which a registry is reached through the relay. It returns ""
+// for one that the process can reach by itself, or not at all.
+//
+// An operator cannot know each owner's mirror, so the public registry in the list stands for the owner's own. It does
+// not stand for one that the recipe names, which could then be any host.
+func (s *supply) relayedAs(address *url.URL, r route) string {
+	if !s.process.Sandbox.FiltersHosts() {
+		return ""
+	}
+	own, err := catalog.ParseHost(net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme])))
+	public := catalog.Host{Name: publicHost(r.format), Port: 443}
+	needsRelay := r.connection.isPrivate(address) || r.connection.proxy != ""
+	switch {
+	case !r.ofRecipe && own != public && s.process.Allows(public):
+		return public.Name
+	case err == nil && needsRelay && s.process.Allows(own):
+		if own.Port == 80 || own.Port == 443 {
+			own.Port = 0
+		}
+		return own.String()
+	}
+	return ""
+}
+
+func publicHost(f format) string {
+	if f == npmFormat {
+		return "registry.npmjs.org"
+	}
+	return "pypi.org"
+}
