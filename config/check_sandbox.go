@@ -62,7 +62,7 @@ func (c *checker) checkSandbox(name string, placements []catalog.Placement) {
 func (c *checker) checkProxyVariables(name string, mcp *catalog.MCP) {
 	var replaced []string
 	for variable := range mcp.Recipe.Stdio.Env {
-		if slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "no_proxy"}, strings.ToLower(variable)) {
+		if catalog.IsProxyVariable(variable) {
 			replaced = append(replaced, variable)
 		}
 	}

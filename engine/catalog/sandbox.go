@@ -53,6 +53,11 @@ func (s Sandbox) MemoryText() string {
 	return strconv.FormatInt(s.Memory, 10) + "B"
 }
 
+// IsProxyVariable reports whether a sandbox with hosts sets an environment variable itself, over a recipe's value.
+func IsProxyVariable(name string) bool {
+	return slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "no_proxy"}, strings.ToLower(name))
+}
+
 // SecretFiles returns, sorted, the files of the secrets and of the TLS key. They are closed to a confined cloud server.
 func (c *Catalog) SecretFiles() []string {
 	files := map[string]bool{c.Gateway.TLS.KeyFile: true}

@@ -15,7 +15,6 @@ import (
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/realpath"
 	"github.com/fentaris/fentaris-go/gateway/internal/cloudvalues"
-	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
 // settingsFolder is where a service keeps the gateway's environment.
@@ -108,7 +107,7 @@ func (s *Start) grant(filler *cloudvalues.Filler) error {
 
 // HiddenFrom returns the files and folders that no confined process may reach while a catalog is served.
 func (s *Sandbox) HiddenFrom(cat *catalog.Catalog) []string {
-	hidden := slices.Concat([]string{s.StateDir, s.DataDir}, s.Hidden, live.SecretFiles(cat))
+	hidden := slices.Concat([]string{s.StateDir, s.DataDir}, s.Hidden, cat.SecretFiles())
 	if _, err := os.Lstat(settingsFolder); err == nil {
 		hidden = append(hidden, settingsFolder)
 	}

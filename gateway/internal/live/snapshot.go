@@ -67,19 +67,9 @@ func launchDigest(cat *catalog.Catalog, mcp *catalog.MCP) string {
 	}
 	shape := fmt.Appendf(nil, "%q %q %d %q %q %q", mcp.Recipe.Digest(), mcp.Isolation, mcp.CallTimeout, mcp.CloudValues, mcp.UserValues, secrets)
 	if mcp.CloudSandbox && mcp.Recipe.Stdio != nil {
-		shape = fmt.Appendf(shape, " confined from %q", SecretFiles(cat))
+		shape = fmt.Appendf(shape, " confined from %q", cat.SecretFiles())
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(shape))
-}
-
-// SecretFiles returns, in order, the files of a catalog's secrets and of its TLS key.
-func SecretFiles(cat *catalog.Catalog) []string {
-	files := map[string]bool{cat.Gateway.TLS.KeyFile: true}
-	for _, secret := range cat.Secrets {
-		files[secret.File] = true
-	}
-	delete(files, "")
-	return slices.Sorted(maps.Keys(files))
 }
 
 func wordingDigest(mcp *catalog.MCP) string {
