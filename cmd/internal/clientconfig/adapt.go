@@ -22,22 +22,21 @@ func adapt(s *server, m machine) {
 		s.leaveOut("none of its tools is allowed")
 		return
 	}
-	if start := s.dockerRun(); start >= 0 {
+	start := s.dockerRun()
+	if start >= 0 {
 		m.adaptContainer(s, start)
 	} else if !s.isRemote() && (s.install == nil || s.install.Container == nil) {
 		s.dropOwnPath()
 		m.adaptPaths(s)
 		s.adaptStockServer()
 	}
+	s.adaptHosts(start >= 0)
 	m.adaptMounts(s)
 	s.adaptSignIn()
 	s.hideSecrets()
 	s.suggestSignIn()
 	for _, in := range s.fields() {
 		s.settle(in, m)
-	}
-	if name := programName(s.command.text); s.sandbox.noNetwork && (name == "npx" || name == "uvx") {
-		s.note("has no network, so %s cannot download its package. Pin the package in an install block.", name)
 	}
 }
 

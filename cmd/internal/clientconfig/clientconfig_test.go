@@ -104,7 +104,10 @@ func TestVSCodeInputsAndEnvFile(t *testing.T) {
 	}.mustImport(t, path)
 	r.expectLaunch("local", "s <select region=eu eu us> <string depth=3> <secret pin> [DB:<secret db> MODE:y PEM:<string pem> PORT:<string port>]")
 	r.expectLaunch("remote", "https://<select region=eu eu us>.example/mcp [X-Depth:<string depth=3> X-Pin:<env REMOTE_PIN>]")
-	r.expectLaunch("confined", "s <folder workspace> <folder out rw> offline")
+	r.expectLaunch("confined", "s <folder workspace> <folder out rw>")
+	if hosts := r.catalog.MCPs["confined"].Recipe.Sandbox.Hosts; len(hosts) != 1 || hosts[0] != "a.example" {
+		t.Errorf("its hosts are %v", hosts)
+	}
 	if r.catalog.MCPs["nosy"] != nil || r.catalog.MCPs["modest"] == nil {
 		t.Error("only a server whose folder holds a path that it may not read is left out")
 	}

@@ -75,6 +75,8 @@ func dialectOf(path string) dialect {
 // sandbox is how the client confined a server.
 type sandbox struct {
 	noNetwork bool
+	// hosts take the place of noNetwork, where they can be enforced.
+	hosts []string
 	// With limitsWrites, only paths at or below one of writable may be changed.
 	limitsWrites bool
 	writable     []string

@@ -104,8 +104,5 @@ func (l *list) readSandbox(s *server, entry *node) {
 	if s.sandbox.unreadable = files.get("denyRead").texts(); len(s.sandbox.unreadable) > 0 {
 		s.note("may not read some paths (denyRead). A grant has no exceptions: do not grant a folder that holds one of them.")
 	}
-	network.ignore("deniedDomains")
-	if len(network.get("allowedDomains").texts()) > 0 {
-		s.note("may reach only some domains (allowedDomains), and now has no network. Remove network = false to let it reach all.")
-	}
+	s.allowDomains(network.get("allowedDomains").texts(), network.get("deniedDomains").texts())
 }

@@ -63,6 +63,8 @@ func (r *recipe) write() {
 	}
 	if s.sandbox.noNetwork {
 		r.print("\nsandbox { network = false }")
+	} else if len(s.sandbox.hosts) > 0 {
+		r.print("\nsandbox { hosts = %s }", quoteAll(s.sandbox.hosts))
 	}
 	r.print("}\n")
 	if len(r.secrets) > 0 {
