@@ -36,6 +36,12 @@ func TestEveryExampleIsValidWithNoWarningAndLaidOut(t *testing.T) {
 				t.Errorf("%s:\n%v", dir, result.Diagnostics)
 			}
 		}
+		sources, err := Read(dir, Options{})
+		must(t, err)
+		sources.Files["added.hcl"] = "mcp \"added\" {\n stdio { command = \"added\" }\n}"
+		if !valid(t, Compile(sources)).MCPs["added"].CloudSandbox {
+			t.Errorf("%s does not set cloud_sandbox", dir)
+		}
 		if changed, err := Format(dir); err != nil || len(changed) > 0 {
 			t.Errorf("run `fentaris fmt %s` (%v)", dir, err)
 		}

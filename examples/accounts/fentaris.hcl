@@ -1,5 +1,8 @@
 # Two services in the cloud, each reached as the person who is calling.
 
+# Confines any stdio server that you add to the cloud.
+gateway { cloud_sandbox = true }
+
 # Each person signs in at the tracker. The gateway discovers its provider, and registers itself there.
 mcp "tracker" {
   description = "The issue tracker, as you"

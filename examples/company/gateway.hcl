@@ -15,6 +15,7 @@ variable "tracker_calls_per_minute" {
 gateway {
   listen        = "0.0.0.0:4000" # behind a proxy that ends TLS
   public_origin = "https://${var.host}"
+  cloud_sandbox = true
 }
 
 # People paste the gateway's URL into their AI client, and sign in at the company's provider.

@@ -5,6 +5,9 @@
 #
 # To try it on this machine alone: fentaris dev examples/fan-out --user alice --set logs.folder=.
 
+# Confines any stdio server that you add to the cloud.
+gateway { cloud_sandbox = true }
+
 mcp "logs" {
   description = "The build logs of one machine"
 

@@ -4,6 +4,9 @@
 #
 # On an enrolled device, `fentaris edge setup filesystem` shows all this, and asks for approval and for the folder.
 
+# Confines any stdio server that you add to the cloud.
+gateway { cloud_sandbox = true }
+
 install "filesystem" {
   node_package {
     package = "@modelcontextprotocol/server-filesystem"

@@ -2,6 +2,7 @@
 
 gateway {
   public_origin = "https://mcp.example"
+  cloud_sandbox = true
 }
 
 # People paste https://mcp.example/mcp into their AI client, and sign in with their key. Any gateway takes the token.

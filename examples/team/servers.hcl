@@ -1,5 +1,8 @@
 # A team whose servers run on each member's laptop, beside that member's files, with one shared service in the cloud.
 
+# Confines any stdio server that you add to the cloud.
+gateway { cloud_sandbox = true }
+
 mcp "filesystem" {
   description = "Your project folders"
 

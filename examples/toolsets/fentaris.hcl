@@ -1,5 +1,8 @@
 # Two endpoints over the same servers: a short list for work on code, and a search over everything.
 
+# Confines any stdio server that you add to the cloud.
+gateway { cloud_sandbox = true }
+
 mcp "tracker" {
   description = "The issue tracker"
 

@@ -1,3 +1,10 @@
+gateway {
+  # A stdio server with no placement runs here, on the gateway. This confines each one, which takes Linux. On macOS and
+  # Windows, `fentaris dev` runs such a server with a warning and `fentaris serve` refuses to: place it on a device, or
+  # give it sandbox { cloud = false } if you trust it with all that the gateway holds.
+  cloud_sandbox = true
+}
+
 # A small file server that is built into fentaris. The device's owner chooses its folder.
 mcp "files" {
   description = "Files in a folder on your own machine"
