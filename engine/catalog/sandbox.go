@@ -55,7 +55,8 @@ func (s Sandbox) MemoryText() string {
 
 // IsProxyVariable reports whether a sandbox with hosts sets an environment variable itself, over a recipe's value.
 func IsProxyVariable(name string) bool {
-	return slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "no_proxy"}, strings.ToLower(name))
+	names := []string{"http_proxy", "https_proxy", "all_proxy", "no_proxy", "npm_config_proxy", "npm_config_https_proxy", "pip_proxy"}
+	return slices.Contains(names, strings.ToLower(name))
 }
 
 // SecretFiles returns, sorted, the files of the secrets and of the TLS key. They are closed to a confined cloud server.
