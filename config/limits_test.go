@@ -185,7 +185,7 @@ policy "many" {
   for_each = local.names
   allow "*" { tools = [each.key] }
 }
-`+withSandbox("zz", "hosts = []"))
+` + withSandbox("zz", "hosts = []"))
 	// The budget is spent before the last MCP's turn, which must cost it only warnings.
 	if found := result.Diagnostics; len(found) != 2 || !strings.Contains(found.Error(), "Not every rule was checked") || !strings.Contains(result.Err().Error(), "hosts would not hold") {
 		t.Errorf("got:\n%v", found)

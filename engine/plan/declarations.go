@@ -162,10 +162,11 @@ func differences(name string, from, to jsontext.Value) []Attribute {
 		var attributes []Attribute
 		for _, key := range keysOf(before, after) {
 			inner := strings.TrimPrefix(name+"."+key, ".")
-			if inner == "recipe" || inner == "audience" { // The model has these levels, and the language does not.
+			switch inner {
+			case "recipe", "audience": // The model has these levels, and the language does not.
 				inner = ""
-			} else if inner == "cloud_sandbox" {
-				inner = "sandbox.cloud"
+			case "cloud_sandbox":
+				inner = cloudName
 			}
 			attributes = append(attributes, differences(inner, before[key], after[key])...)
 		}

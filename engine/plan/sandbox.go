@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 )
 
 const (
+	cloudName = "sandbox.cloud"
 	hostsName = "sandbox.hosts"
 	// someHosts stands for a list that comes or goes. Its entries alone would seem to say the opposite of what happens.
 	someHosts = "[…]"
@@ -37,6 +39,8 @@ func sandboxDifferences(name string, from, to jsontext.Value) ([]Attribute, bool
 	case len(from) > 0 && len(to) > 0:
 	case name == "sandbox.network" && given == "true", name == "sandbox.read" && given == "[]":
 		return nil, true
+	case name == cloudName: // "Unset" would suggest the gateway's default, which is applied already.
+		return []Attribute{{Name: name, From: cmp.Or(string(from), "false"), To: cmp.Or(string(to), "false")}}, true
 	case name == hostsName && len(from) > 0:
 		return []Attribute{{Name: name, From: valueText(name, from)}}, true
 	case name == hostsName && given != "[]":
@@ -64,7 +68,7 @@ func (n *noticeList) sandboxes(before, after *side, world World) {
 			n.add(NarrowsSandbox, "mcp."+name, "MCP %q %s.", name, lost)
 		}
 		switch {
-		case was.CloudSandbox == is.CloudSandbox && !(is.CloudSandbox && newFiles), !after.mayRunInCloud(name):
+		case was.CloudSandbox == is.CloudSandbox && (!is.CloudSandbox || !newFiles), !after.mayRunInCloud(name):
 		case !is.CloudSandbox:
 			n.add(WidensSandbox, "mcp."+name, "MCP %q is no longer confined in the cloud. Its servers there are replaced by ones with all the gateway's rights, "+
 				"and no device's owner is asked about that.", name)

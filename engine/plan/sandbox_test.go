@@ -88,7 +88,7 @@ func TestConfinementReplacesCloudServersAndAsksNoOwner(t *testing.T) {
 	}
 	p := planOf(t, World{Devices: []Device{studio}}, confine(true))
 	wantNotices(t, p.Notices, "replaces_servers The cloud servers of git, tracker are replaced by confined ones")
-	if wantLines(t, p, "~ mcp.files sandbox.cloud: (unset) → true"); len(p.Devices) > 0 {
+	if wantLines(t, p, "~ mcp.files sandbox.cloud: false → true"); len(p.Devices) > 0 {
 		t.Errorf("it reaches devices:\n%s", p.Text(nil))
 	}
 	wantNotices(t, noticesBetween(t, confine(true), confine(false)), `widens_sandbox MCP "git" is no longer confined`, `widens_sandbox MCP "tracker"`)
