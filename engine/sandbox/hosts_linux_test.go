@@ -183,13 +183,12 @@ os.kill(changer, signal.SIGKILL)
 os.wait()
 
 shared[:] = bad
-pair, done = socket.socketpair(), False
+pair, tcp, done = socket.socketpair(), socket.socket(), False
 slot = os.dup(pair[0].fileno())
 def swap():
     while not done:
-        with socket.socket() as s:
-            os.dup2(s.fileno(), slot)
-            os.dup2(pair[0].fileno(), slot)
+        os.dup2(tcp.fileno(), slot)
+        os.dup2(pair[0].fileno(), slot)
 swapper = threading.Thread(target=swap)
 swapper.start()
 connected = any(libc.connect(slot, address, 16) == 0 or libc.listen(slot, 1) == 0 for _ in range(1000))

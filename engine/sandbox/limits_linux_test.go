@@ -3,6 +3,8 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -82,5 +84,29 @@ func TestLimitsLeaveATreeWithinThemAlone(t *testing.T) {
 				t.Error(failure)
 			}
 		})
+	}
+}
+
+func TestLimitsAreKeptByTheKernelInADelegatedCgroup(t *testing.T) {
+	delegated := os.Getenv("FENTARIS_TEST_CGROUP")
+	if delegated == "" {
+		t.Skip("this needs a delegated cgroup of version 2, which .ci/kernel gives it")
+	}
+	d := newDevice(t)
+	d.spec.Declared.Memory, d.spec.Declared.Processes = 64<<20, 8
+	// No look at the process shows a file in memory that it has not mapped.
+	failure := d.limited(`
+def act():
+    own = "/sys/fs/cgroup" + open("/proc/self/cgroup").read().strip().removeprefix("0::")
+    assert open(own + "/pids.max").read() == "1024\n"
+    refused(open, own + "/memory.max", "w")
+    hoard = os.memfd_create("hoard")
+    for _ in range(100): os.write(hoard, fill(1))
+`)
+	if failure == nil || failure.Details.Reason != "resource_limit" {
+		t.Errorf("the call gave %+v", failure)
+	}
+	if left, _ := filepath.Glob(delegated + "/server-*"); len(left) > 0 {
+		t.Errorf("left behind: %s", left)
 	}
 }
