@@ -22,7 +22,11 @@ func serveEcho(args []string) error {
 	if len(args) > 0 {
 		count, _ = strconv.Atoi(args[0])
 	}
-	tools := echoTools(count)
+	return answerCalls(echoTools(count), textFor)
+}
+
+// answerCalls serves stdio until it ends. Text returns a call's result, as a JSON string.
+func answerCalls(tools string, text func(arguments []byte) []byte) error {
 	var out []byte
 	for in := bufio.NewReaderSize(os.Stdin, lineBuffer); ; {
 		line, err := in.ReadSlice('\n')
@@ -39,7 +43,7 @@ func serveEcho(args []string) error {
 		if err != nil || !request.IsRequest() {
 			continue
 		}
-		out = appendEcho(out[:0], request, tools)
+		out = appendEcho(out[:0], request, tools, text)
 		if _, err := os.Stdout.Write(out); err != nil {
 			return err
 		}
@@ -56,12 +60,12 @@ func echoTools(count int) string {
 }
 
 // appendEcho adds the answer to a request, as one line.
-func appendEcho(out []byte, request mcpwire.Message, tools string) []byte {
+func appendEcho(out []byte, request mcpwire.Message, tools string, text func([]byte) []byte) []byte {
 	out = append(append(out, `{"jsonrpc":"2.0","id":`...), request.ID...)
 	switch request.Method {
 	case "tools/call":
 		out = append(out, `,"result":{"content":[{"type":"text","text":`...)
-		out = append(append(out, textFor(mcpwire.Get(request.Params, "arguments"))...), `}]}`...)
+		out = append(append(out, text(mcpwire.Get(request.Params, "arguments"))...), `}]}`...)
 	case "initialize":
 		out = append(out, `,"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}}`...)
 	case "tools/list":

@@ -66,5 +66,5 @@ func answerEcho(w http.ResponseWriter, r *http.Request, tools string) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(appendEcho(nil, request, tools)) // The gateway has gone.
+	_, _ = w.Write(appendEcho(nil, request, tools, textFor)) // The gateway has gone.
 }
