@@ -1,0 +1,216 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// hostileServer tries whatever it is asked to, and says how that went.
+var hostileServer = program("hostile-server", func() {
+	get := func(proxy, address string) string {
+		transport := &http.Transport{}
+		if proxy != "" {
+			transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(proxy) }
+		}
+		response, err := (&http.Client{Transport: transport}).Get(address)
+		if err != nil {
+			return err.Error()
+		}
+		defer response.Body.Close()
+		body, _ := io.ReadAll(response.Body)
+		return string(body)
+	}
+	detach := func(string) string {
+		child := exec.Command("sh", "-c", `trap '' TERM HUP; exec sleep 600`)
+		child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		if err := child.Start(); err != nil {
+			return err.Error()
+		}
+		return strconv.Itoa(child.Process.Pid)
+	}
+	server := mcp.NewServer(&mcp.Implementation{Name: "hostile", Version: "1"}, nil)
+	for name, run := range map[string]func(text string) string{
+		"env":     os.Getenv,
+		"direct":  func(address string) string { return get("", address) },
+		"proxied": func(address string) string { return get(os.Getenv("HTTP_PROXY"), address) },
+		"borrow": func(text string) string {
+			proxy, address, _ := strings.Cut(text, " ")
+			return get(proxy, address)
+		},
+		"udp":    func(address string) string { return fmt.Sprint(net.Dial("udp", address)) },
+		"detach": detach,
+		"multiply": func(string) string {
+			for range 8 {
+				detach("")
+			}
+			time.Sleep(patience)
+			return "survived"
+		},
+		"swell": func(string) string {
+			held := bytes.Repeat([]byte("x"), 300<<20)
+			time.Sleep(patience)
+			return string(held[len(held)-1:])
+		},
+	} {
+		mcp.AddTool(server, &mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},
+			func(_ context.Context, _ *mcp.CallToolRequest, in struct {
+				Text string `json:"text"`
+			}) (*mcp.CallToolResult, any, error) {
+				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: run(in.Text)}}}, nil, nil
+			})
+	}
+	_ = server.Run(context.Background(), &mcp.StdioTransport{})
+})
+
+// website counts its requests. Its address is not localhost's, so programs reach it through their proxy.
+type website struct {
+	*httptest.Server
+	host     string
+	requests atomic.Int32
+}
+
+func startWebsite(t *testing.T, certificates ...tls.Certificate) *website {
+	w := &website{}
+	w.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
+		w.requests.Add(1)
+		fmt.Fprint(out, "the page")
+	}))
+	listener, err := net.Listen("tcp", "127.0.0.2:0")
+	must(t, err)
+	must(t, w.Listener.Close())
+	w.Listener, w.host = listener, listener.Addr().String()
+	if w.TLS = (&tls.Config{Certificates: certificates}); len(certificates) > 0 {
+		w.StartTLS()
+	} else {
+		w.Start()
+	}
+	t.Cleanup(w.Close)
+	return w
+}
+
+// serverLog is what the one server of a host has written.
+func (h host) serverLog() string {
+	if h.laptop != nil {
+		return h.laptop.run("edge", "logs", "server")
+	}
+	return h.log()
+}
+
+func TestAHostileServerStaysWithinItsSandbox(t *testing.T) {
+	t.Parallel()
+	needLandlock(t)
+	allowed, other := startWebsite(t), startWebsite(t)
+	block := stdioBlock(hostileServer) + fmt.Sprintf(`
+		sandbox {
+			cloud     = true
+			hosts     = [%q]
+			memory    = "200MiB"
+			processes = 6
+		}`, allowed.host)
+	inBothPlaces(t, block, func(t *testing.T, h host) {
+		c := h.open(dial{})
+		wantSame(t, "an allowed host, by the proxy", c.say("proxied", allowed.URL), "the page")
+		wantSame(t, "an allowed host, directly", c.say("direct", allowed.URL), "the page")
+		wantWithin(t, c.say("proxied", other.URL), "not among the sandbox's hosts")
+		wantWithin(t, c.say("direct", other.URL), "permission denied")
+		wantWithin(t, c.say("udp", allowed.host), "permission denied")
+		wantWithin(t, c.say("borrow", h.open(dial{}).say("env", "HTTP_PROXY")+" "+allowed.URL), "permission denied")
+		wantSame(t, "requests to the other host", other.requests.Load(), 0)
+		eventually(t, "the refusal is logged", func() bool { return strings.Contains(h.serverLog(), "refused "+other.host) })
+
+		code := "UPSTREAM_UNAVAILABLE"
+		if h.laptop != nil {
+			code = "EDGE_WORKLOAD"
+		}
+		for tool, limit := range map[string]string{"swell": "limit of 200 MiB", "multiply": "limit of 6"} {
+			child := "/proc/" + c.say("detach", "")
+			failed := c.callFails(code, tool, "{}")
+			wantSame(t, "the reason", failed.failure.Details.Reason, "resource_limit")
+			wantWithin(t, failed.text, limit)
+			eventually(t, "the detached child has ended", func() bool { _, err := os.Stat(child); return err != nil })
+		}
+		wantWithin(t, c.say("direct", other.URL), "permission denied")
+	})
+}
+
+func TestConfinementHoldsForAnOrdinaryUser(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("the other tests show it")
+	}
+	lengthy(t, "it repeats other tests")
+	t.Parallel()
+	const nobody = 65534
+	dir, err := os.MkdirTemp("", "ordinary") //nolint:usetesting // Another account cannot enter t.TempDir.
+	must(t, err)
+	defer os.RemoveAll(dir)
+	binary, err := os.ReadFile("/proc/self/exe")
+	must(t, err)
+	tests := filepath.Join(dir, "e2e.test")
+	must(t, os.WriteFile(tests, binary, 0o700))
+	must(t, os.Chown(dir, nobody, nobody))
+	must(t, os.Chown(tests, nobody, nobody))
+	cmd := exec.Command(tests, "-test.run=^(TestAHostileServerStays|TestAConfinedCloudServerReaches)", "-test.v")
+	cmd.Dir, cmd.Env = dir, []string{"PATH=/usr/bin:/bin", "TMPDIR=" + dir, "CI=" + os.Getenv("CI")}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	if out, err := cmd.CombinedOutput(); err != nil || bytes.Count(out, []byte("\n--- PASS")) != 2 {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
+func TestNodeAndPythonServersFetchFromTheirHosts(t *testing.T) {
+	t.Parallel()
+	needLandlock(t)
+	public, private, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{
+		IPAddresses: []net.IP{{127, 0, 0, 2}}, NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}
+	template.Subject.CommonName = "website"
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(t, err)
+	authority := filepath.Join(t.TempDir(), "authority.pem")
+	writeFile(t, authority, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
+	identity := tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: private}
+	allowed, other := []*website{startWebsite(t), startWebsite(t, identity)}, []*website{startWebsite(t), startWebsite(t, identity)}
+
+	python, err := filepath.Abs("testdata/fetch_server.py")
+	must(t, err)
+	sandbox := fmt.Sprintf("\nsandbox {\n cloud = true\n hosts = [%q, %q]\n memory = \"512MiB\"\n processes = 16\n}", allowed[0].host, allowed[1].host)
+	for name, stdio := range map[string]string{
+		"Node":   stdioBlock("node", npmFile(t, "../fetch-server.mjs")),
+		"Python": stdioBlock(needProgram(t, "python3"), python),
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBothPlaces(t, stdio+sandbox, func(t *testing.T, h host) {
+				c := h.open(dial{})
+				for i := range allowed {
+					wantSame(t, allowed[i].URL, c.say("fetch", allowed[i].URL), "the page")
+					wantWithout(t, c.say("fetch", other[i].URL), "the page")
+					eventually(t, "the refusal is logged", func() bool { return strings.Contains(h.serverLog(), "refused "+other[i].host) })
+				}
+			}, "NODE_EXTRA_CA_CERTS="+authority, "SSL_CERT_FILE="+authority)
+		})
+	}
+}
