@@ -1,7 +1,7 @@
 # Two stock servers run on the gateway's own machine, each held to its own files, hosts and memory.
-# It needs Linux with Landlock, Node and Python.
+# It needs Linux with Landlock, and Node.
 #
-#   fentaris serve examples/confined
+#   fentaris serve examples/confined --var handbook=$PWD/docs
 
 gateway {
   cloud_sandbox = true
@@ -32,29 +32,37 @@ mcp "memory" {
   }
 }
 
-install "fetch" {
-  python {
-    package = "mcp-server-fetch"
-    version = "2025.4.7"
-  }
-  output "server" { path = "bin/mcp-server-fetch" }
+variable "handbook" {
+  type        = string
+  default     = "/srv/handbook"
+  description = "A folder on the gateway's machine"
 }
 
-mcp "docs" {
-  description = "Reads the manuals of Python and Go"
+mcp "handbook" {
+  description = "The company's handbook"
+  isolation   = "shared"
 
-  stdio { command = install.fetch.server }
+  stdio {
+    command = "npx"
+    args    = ["-y", "@modelcontextprotocol/server-filesystem@2026.8.31", setup.folder]
+  }
 
-  # Whatever address a model asks for, the server reaches only these.
+  # In the cloud, this folder is its one grant.
+  setup {
+    folder "folder" { access = "read" }
+  }
+  cloud_values = { folder = var.handbook }
+
+  # npx downloads the package, and the server reaches nothing else.
   sandbox {
-    hosts  = ["docs.python.org", "go.dev", "*.go.dev"]
-    memory = "512MiB"
+    hosts  = ["registry.npmjs.org"]
+    memory = "1GiB"
   }
 }
 
 policy "everyone" {
   allow "memory" {}
-  allow "docs" {}
+  allow "handbook" {}
 }
 
 test "both run in the cloud" {
@@ -64,8 +72,8 @@ test "both run in the cloud" {
     expect = "allow"
     target = "cloud"
   }
-  call "docs__fetch" {
-    args   = { url = "https://go.dev/doc/" }
+  call "handbook__read_text_file" {
+    args   = { path = "holidays.md" }
     expect = "allow"
     target = "cloud"
   }
