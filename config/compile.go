@@ -111,6 +111,11 @@ func prepare(sources *Sources) (input hclspec.Input, texts map[string]string, pr
 		return hclspec.File{Name: name, Text: texts[name]}
 	}
 	input = hclspec.Input{Vars: sources.Vars, EnvVars: sources.EnvVars}
+	// They come first, so that none takes the place of a file's text under the same name.
+	input.Attachments = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(sources.Attachments)) {
+		input.Attachments[name] = accept(name, sources.Attachments[name]).Text
+	}
 	for _, file := range sources.VarFiles {
 		input.VarFiles = append(input.VarFiles, accept(file.Name, file.Text))
 	}

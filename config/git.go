@@ -22,7 +22,13 @@ func GitCommit(ctx context.Context, dir string) string {
 	if err != nil {
 		return ""
 	}
-	if changed, err := git(ctx, dir, nil, "status", "--porcelain", "--untracked-files=all", "--", "*.hcl", LockFileName); err != nil || changed != "" {
+	status := []string{"status", "--porcelain", "--untracked-files=all", "--", "*.hcl", LockFileName}
+	if sources, err := Read(dir, Options{}); err == nil {
+		for name := range sources.Attachments {
+			status = append(status, ":(literal)"+name)
+		}
+	}
+	if changed, err := git(ctx, dir, nil, status...); err != nil || changed != "" {
 		return commit + "-dirty"
 	}
 	return commit

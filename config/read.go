@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/fentaris/fentaris-go/hclspec"
 )
 
 const (
@@ -38,6 +40,8 @@ type Options struct {
 type Sources struct {
 	// Files maps each path, relative to the folder and with forward slashes, to its text.
 	Files map[string]string `json:"files"`
+	// Attachments does the same for the other files that those name: npm's lock files.
+	Attachments map[string]string `json:"attachments,omitempty"`
 	// Vars and EnvVars map a variable's name to its value as typed. EnvVars may name variables that do not exist.
 	Vars     map[string]string `json:"vars,omitempty"`
 	EnvVars  map[string]string `json:"env_vars,omitempty"`
@@ -58,7 +62,7 @@ func (s *Sources) Equal(other *Sources) bool {
 		return s == other
 	}
 	sameLock := s.Lock == other.Lock || s.Lock != nil && other.Lock != nil && *s.Lock == *other.Lock
-	return sameLock && maps.Equal(s.Files, other.Files) && maps.Equal(s.Vars, other.Vars) &&
+	return sameLock && maps.Equal(s.Files, other.Files) && maps.Equal(s.Attachments, other.Attachments) && maps.Equal(s.Vars, other.Vars) &&
 		maps.Equal(s.EnvVars, other.EnvVars) && slices.Equal(s.VarFiles, other.VarFiles)
 }
 
@@ -72,6 +76,8 @@ type reader struct {
 	root string
 	// folders and files hold the real paths that were met, so that what has two names is read once.
 	folders, files map[string]bool
+	// attached holds the real paths of the attachments.
+	attached       map[string]bool
 	entries, bytes int
 	problems       Diagnostics
 }
@@ -105,6 +111,7 @@ func (r *reader) read(dir string, options Options) (*Sources, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.attach(sources)
 	for _, file := range options.VarFiles {
 		name := filepath.ToSlash(file)
 		if inside, err := filepath.Rel(dir, file); err == nil && filepath.IsLocal(inside) {
@@ -116,6 +123,46 @@ func (r *reader) read(dir string, options Options) (*Sources, error) {
 		return nil, r.problems
 	}
 	return sources, nil
+}
+
+// attach reads the files that the configuration names. The compiler reports one that is missing, where it is named.
+func (r *reader) attach(sources *Sources) {
+	r.attached = map[string]bool{}
+	names := map[string]bool{}
+	for name, text := range sources.Files {
+		for _, attachment := range hclspec.Attachments(hclspec.File{Name: name, Text: text}) {
+			names[attachment] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		real, err := filepath.EvalSymlinks(filepath.Join(r.root, name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			r.fail(name, "Cannot read this file", "%v.", cause(err))
+			continue
+		}
+		if !r.holds(name, real) {
+			continue
+		}
+		if info, err := os.Stat(real); err == nil && !info.Mode().IsRegular() {
+			r.fail(name, "Not a regular file", "Name the package-lock.json itself.")
+			continue
+		}
+		if sources.Attachments == nil {
+			sources.Attachments = map[string]string{}
+		}
+		sources.Attachments[name], r.attached[real] = normalise(r.text(name, real)), true
+	}
+}
+
+// holds reports whether a real path lies in the folder, and records it if not.
+func (r *reader) holds(name, real string) bool {
+	if inside, err := filepath.Rel(r.root, real); err != nil || !filepath.IsLocal(inside) {
+		r.fail(name, "Link leaves the folder", "A configuration is only what its folder holds. Copy the target in, or remove the link.")
+		return false
+	}
+	return true
 }
 
 // walk visits the lock file and every *.hcl file in and below dir.
@@ -171,8 +218,7 @@ func (r *reader) entry(name, real string, mode fs.FileMode, visit visitor) {
 			r.fail(name, "Broken link", "It cannot be followed: %v. Repair or remove it.", cause(err))
 			return
 		}
-		if inside, err := filepath.Rel(r.root, real); err != nil || !filepath.IsLocal(inside) {
-			r.fail(name, "Link leaves the folder", "A configuration is only what its folder holds. Copy the target in, or remove the link.")
+		if !r.holds(name, real) {
 			return
 		}
 	}

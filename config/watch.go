@@ -75,7 +75,7 @@ type watcher struct {
 	options  Options
 	pace     pace
 	notifier *fsnotify.Watcher
-	// folders holds the real paths of the configuration's folders, and named the paths that were given to Watch.
+	// folders holds the real paths of the configuration's folders, and named the attachments and the paths that were given to Watch.
 	folders, named map[string]bool
 }
 
@@ -97,6 +97,11 @@ func (r reading) lost(earlier reading) bool {
 	}
 	for name, text := range was.Files {
 		if text != "" && now.Files[name] == "" {
+			return true
+		}
+	}
+	for name, text := range was.Attachments {
+		if text != "" && now.Attachments[name] == "" {
 			return true
 		}
 	}
@@ -140,6 +145,7 @@ func (w *watcher) read() reading {
 		return reading{sources, err}
 	}
 	w.folders, w.named = r.folders, map[string]bool{}
+	maps.Copy(w.named, r.attached)
 	wanted := map[string]bool{}
 	maps.Copy(wanted, r.folders)
 	// The folder itself may be replaced, or be a link that is pointed elsewhere.

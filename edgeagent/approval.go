@@ -44,6 +44,7 @@ func (a *Agent) installationReview(need install.Need) adapter.Review {
 	review := adapter.Review{
 		MCP: need.Name, Description: "an installation for " + need.MCP, Digest: need.Recipe.Digest(), Terms: install.Terms(need.Name, need.Recipe),
 	}
+	review.Changes = a.admitter.Installs.Upgrade(need.Name, need.Recipe)
 	if enforcement := a.admitter.Enforcement(); !enforcement.Files && need.Recipe.Container == nil {
 		review.Warnings = append(review.Warnings, "the sandbox is "+enforcement.String()+". What the installation runs can touch all that you can.")
 	}

@@ -30,6 +30,8 @@ type File struct {
 // Input is a configuration and the values of its variables.
 type Input struct {
 	Files []File
+	// Attachments holds the text of the files that Attachments names, where they exist.
+	Attachments map[string]string
 	// EnvVars, VarFiles and Vars set variables, each winning over the one before.
 	EnvVars  map[string]string
 	VarFiles []File
@@ -83,6 +85,9 @@ type decoder struct {
 	evaluator
 	*findings
 	blocks, nestedBlocks int
+	attachments          map[string]string
+	// lockBytes counts those of the attachments that have been parsed.
+	lockBytes int
 }
 
 // findings is what blocks declare and refer to.
@@ -121,7 +126,7 @@ func Decode(input Input) (*Spec, hcl.Diagnostics) { return DecodeContext(context
 
 // DecodeContext is Decode for a caller who may leave. It then ends soon, with an error.
 func DecodeContext(ctx context.Context, input Input) (*Spec, hcl.Diagnostics) {
-	d := &decoder{findings: newFindings()}
+	d := &decoder{findings: newFindings(), attachments: input.Attachments}
 	byType := d.gather(input.Files)
 	d.startEvaluator(ctx, input)
 	scope := d.globalScope(input, byType)
@@ -131,6 +136,7 @@ func DecodeContext(ctx context.Context, input Input) (*Spec, hcl.Diagnostics) {
 		}
 	}
 	d.attachInstalls()
+	d.checkLockSizes()
 	d.settleSandboxes()
 	d.resolveReferences()
 	if len(d.declared) == 0 && d.errors == 0 {

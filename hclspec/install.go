@@ -29,6 +29,7 @@ func decodeInstall(name string, b *block) {
 			Package: c.text("package"), Version: c.text("version"), Integrity: c.text("integrity"),
 			Registry: c.text("registry"), Scripts: c.flag("scripts", false),
 		}
+		install.NodePackage.Lock = c.packageLock(install.NodePackage)
 	})
 	r.child(b, "python", func(c *block) {
 		c.require("package", "version")
@@ -65,6 +66,9 @@ func decodeInstall(name string, b *block) {
 		install.Outputs[output] = strings.TrimPrefix(c.text("path"), "./")
 	})
 	for _, problem := range install.Problems() {
+		if problem.Attribute == lockAttribute {
+			problem.Detail += " " + howToLock(install.NodePackage)
+		}
 		if at := r[strings.Join(problem.Block, " ")]; at != nil && problem.Attribute != "" {
 			at.invalid(problem.Attribute, "%s", problem.Detail)
 		} else if at != nil {

@@ -37,7 +37,7 @@ const (
 	SourceResolver SourceKind = "resolver"
 )
 
-// Install is a pinned way to put a server on a device. Exactly one provider is set.
+// Install is a pinned way to put a server on a device, or in the cloud. Exactly one provider is set.
 type Install struct {
 	NodePackage *NodePackage   `json:"node_package,omitzero"`
 	Python      *PythonPackage `json:"python,omitzero"`
@@ -62,6 +62,8 @@ type NodePackage struct {
 	Registry string `json:"registry,omitzero"`
 	// Scripts lets the package and its dependencies run their lifecycle scripts.
 	Scripts bool `json:"scripts,omitzero"`
+	// Lock, if set, pins the dependencies too.
+	Lock *PackageLock `json:"package_lock,omitzero"`
 }
 
 // PythonPackage is one version of a Python distribution, installed from wheels.

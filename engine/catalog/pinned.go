@@ -137,11 +137,16 @@ func (at inspection) expect(ok bool, attribute, format string, args ...any) {
 }
 
 func (at inspection) nodePackage(p *NodePackage) {
+	before := len(*at.problems)
 	at.expect(npmName.MatchString(p.Package) && !archiveSuffix.MatchString(p.Package), "package", `%q is not the name of an npm package, such as "@scope/name". The version has its own attribute.`, p.Package)
 	at.expect(npmVersion.MatchString(p.Version) && !archiveSuffix.MatchString(p.Version), "version", `%q is not pinned: write an exact version such as "1.4.2". Ranges and tags can move.`, p.Version)
 	at.expect(p.Integrity == "" || npmIntegrity.MatchString(p.Integrity), "integrity", "Write the sha512-… value that `npm view PACKAGE@VERSION dist.integrity` prints.")
 	if p.Registry != "" {
 		at.url("registry", p.Registry)
+	}
+	if p.Lock != nil && len(*at.problems) == before {
+		err := p.Lock.check(p)
+		at.expect(err == nil, "package_lock", "The lock cannot be used: %v.", err)
 	}
 }
 

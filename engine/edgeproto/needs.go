@@ -12,6 +12,8 @@ func Needs(recipe catalog.Recipe) (version Version, part string) {
 		return V6, "sandbox.memory"
 	case recipe.Sandbox.Processes != 0:
 		return V6, "sandbox.processes"
+	case pinsTree(recipe):
+		return V6, "package_lock"
 	case recipe.OAuth() != nil:
 		return V5, "oauth"
 	case recipe.KeepsData():
@@ -22,4 +24,13 @@ func Needs(recipe catalog.Recipe) (version Version, part string) {
 		return V3, "managed installation"
 	}
 	return V1, ""
+}
+
+func pinsTree(recipe catalog.Recipe) bool {
+	for _, install := range recipe.Installs {
+		if install != nil && install.NodePackage != nil && install.NodePackage.Lock != nil {
+			return true
+		}
+	}
+	return false
 }

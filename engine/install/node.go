@@ -20,6 +20,9 @@ var allScripts = []string{"--ignore-scripts=false", "--foreground-scripts", "--d
 // installNodePackage fetches and runs nothing. Scripts, where declared, run once the integrity is checked.
 func (a *Attempt) installNodePackage(ctx context.Context) error {
 	p := a.Recipe.NodePackage
+	if p.Lock != nil {
+		return a.installLocked(ctx)
+	}
 	if err := os.WriteFile(filepath.Join(a.Dir, "package.json"), []byte(`{"name":"installation","private":true}`), 0o644); err != nil {
 		return err
 	}
@@ -81,13 +84,18 @@ func (a *Attempt) runScripts(ctx context.Context) error {
 	return root.RemoveAll(check)
 }
 
-// lockFile says what npm fetched, whose integrity npm has checked against the bytes.
+// lockFile says what npm is to fetch, or has fetched. It checks each integrity against the bytes.
 type lockFile struct {
-	Packages map[string]struct {
-		Version   string `json:"version"`
-		Resolved  string `json:"resolved"`
-		Integrity string `json:"integrity"`
-	} `json:"packages"`
+	Version  int                      `json:"lockfileVersion"`
+	Packages map[string]lockedPackage `json:"packages"`
+}
+
+type lockedPackage struct {
+	Name         string            `json:"name,omitzero"`
+	Version      string            `json:"version,omitzero"`
+	Resolved     string            `json:"resolved,omitzero"`
+	Integrity    string            `json:"integrity,omitzero"`
+	Dependencies map[string]string `json:"dependencies,omitempty"`
 }
 
 // check compares the pin.

@@ -59,7 +59,7 @@ func declarations(from, to *catalog.Catalog) []Change {
 		compare("", one("audit", from.Audit), one("audit", to.Audit), nil),
 		compare("mcp.", from.MCPs, to.MCPs, readable(blankMCP)),
 		compare("toolset.", from.Toolsets, to.Toolsets, blank),
-		compare("install.", from.Installs, to.Installs, blank),
+		withPackages(compare("install.", from.Installs, to.Installs, blank), from, to),
 		compare("secret.", from.Secrets, to.Secrets, blank),
 		compare("target.", from.Targets, to.Targets, readable(blankTarget)),
 		compare("pool.", from.Pools, to.Pools, blank),
@@ -129,6 +129,9 @@ var asWritten = json.WithMarshalers(json.JoinMarshalers(
 	json.MarshalToFunc(func(enc *jsontext.Encoder, _ catalog.Pos) error { return enc.WriteToken(jsontext.Null) }),
 	json.MarshalToFunc(func(enc *jsontext.Encoder, t catalog.Template) error {
 		return enc.WriteToken(jsontext.String(t.String()))
+	}),
+	json.MarshalToFunc(func(enc *jsontext.Encoder, l *catalog.PackageLock) error {
+		return enc.WriteToken(jsontext.String(l.String()))
 	}),
 	json.MarshalToFunc(func(enc *jsontext.Encoder, s catalog.Selector) error {
 		return enc.WriteToken(jsontext.String(selectorText(s)))

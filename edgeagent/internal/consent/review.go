@@ -22,6 +22,9 @@ func (s Store) Review(record Record, recipe catalog.Recipe) adapter.Review {
 	review.NeedsConsent = !record.Agreed(review.Digest)
 	if last, ok := record.Last(); ok && review.NeedsConsent {
 		review.Changes = changes(terms(last), review.Terms)
+		for _, need := range install.NeedsOf(record.MCP, recipe) {
+			review.Changes = append(review.Changes, install.PackageChanges(need.Name, last.Installs[need.Name], need.Recipe)...)
+		}
 	}
 	_, err := s.Resolve(record, recipe)
 	review.NeedsSetup = review.NeedsConsent || err != nil

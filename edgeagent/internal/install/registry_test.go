@@ -25,11 +25,13 @@ const ownersToken = "t0ken-of-the-owner-1234"
 type packages struct {
 	url string
 
-	mu    sync.Mutex
-	asked []string
+	mu       sync.Mutex
+	asked    []string
+	answers  map[string]string
+	versions map[string]map[string]json.RawMessage
 }
 
-// nodePackage is version 1.0.0 of a package: more members of its manifest, and its program.
+// nodePackage is a version of a package: more members of its manifest, and its program.
 type nodePackage struct{ members, program string }
 
 func (d *device) registry(private bool, published map[string]nodePackage) *packages {
@@ -42,7 +44,7 @@ func (d *device) registry(private bool, published map[string]nodePackage) *packa
 			entry{name: "acme_tool-1.0.dist-info/entry_points.txt", content: "[console_scripts]\nacme-tool = acme_tool:main\n"},
 			entry{name: "acme_tool-1.0.dist-info/RECORD"})),
 	}
-	p := &packages{}
+	p := &packages{answers: answers, versions: map[string]map[string]json.RawMessage{}}
 	p.url = d.serve(func(w http.ResponseWriter, r *http.Request) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -61,19 +63,31 @@ func (d *device) registry(private bool, published map[string]nodePackage) *packa
 			fmt.Fprint(w, answer)
 		}
 	})
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	for name, content := range published {
-		manifest := fmt.Sprintf(`%s"name":%q,"version":"1.0.0","bin":{%q:"cli.js"}`, content.members, name, filepath.Base(name))
-		tarball := tarGz(entry{name: "package/package.json", content: "{" + manifest + "}"},
-			entry{name: "package/cli.js", content: "#!/usr/bin/env node\n" + content.program})
-		sum := sha512.Sum512(tarball)
-		answers["/files/"+name+".tgz"] = string(tarball)
-		answers["/"+name] = fmt.Sprintf(`{"name":%q,"dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{%s,"dist":{"tarball":"%s/files/%[1]s.tgz","integrity":"sha512-%[4]s"}}}}`,
-			name, manifest, p.url, base64.StdEncoding.EncodeToString(sum[:]))
+		p.publish(name, "1.0.0", content)
 	}
 	return p
 }
+
+// publish adds a version and makes it the latest, or replaces one. more holds other files of its archive.
+func (p *packages) publish(name, version string, content nodePackage, more ...entry) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	manifest := fmt.Sprintf(`%s"name":%q,"version":%q,"bin":{%q:"cli.js"}`, content.members, name, version, filepath.Base(name))
+	tarball := tarGz(append(more, entry{name: "package/package.json", content: "{" + manifest + "}"},
+		entry{name: "package/cli.js", content: "#!/usr/bin/env node\n" + content.program})...)
+	sum := sha512.Sum512(tarball)
+	p.answers[archiveOf(name, version)] = string(tarball)
+	if p.versions[name] == nil {
+		p.versions[name] = map[string]json.RawMessage{}
+	}
+	p.versions[name][version] = fmt.Appendf(nil, `{%s,"dist":{"tarball":%q,"integrity":"sha512-%s"}}`,
+		manifest, p.url+archiveOf(name, version), base64.StdEncoding.EncodeToString(sum[:]))
+	versions, _ := json.Marshal(p.versions[name])
+	p.answers["/"+name] = fmt.Sprintf(`{"name":%q,"dist-tags":{"latest":%q},"versions":%s}`, name, version, versions)
+}
+
+func archiveOf(name, version string) string { return "/files/" + name + "-" + version + ".tgz" }
 
 func (p *packages) requests() []string {
 	p.mu.Lock()
@@ -245,7 +259,7 @@ func TestNpxFetchesFromTheOwnersRegistryWithoutItsToken(t *testing.T) {
 	public := d.registry(false, map[string]nodePackage{"@acme/tool": {program: `console.log("impostor")`}})
 	settings := "registry=" + public.url + "\n@acme:registry=" + private.url + "\n"
 	d.write("owner/.npmrc", settings+private.login("${ACME_TOKEN}"))
-	if out, err := d.command(sandbox.Spec{}, "npx", "-y", "@acme/tool"); err == nil || !strings.Contains(out, "${ACME_TOKEN}, which the agent does not have") {
+	if out, err := d.command(sandbox.Spec{}, "npx", "-y", "@acme/tool"); err == nil || !strings.Contains(out, "${ACME_TOKEN}, which is not in Fentaris's environment") {
 		t.Errorf("with no token: %v: %s", err, out)
 	}
 	t.Setenv("ACME_TOKEN", ownersToken)

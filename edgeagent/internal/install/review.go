@@ -27,6 +27,9 @@ func Terms(name string, recipe *catalog.Install) []adapter.Term {
 		p := recipe.NodePackage
 		t.add("source", cmp.Or(p.Registry, "the registry that npm is set to use here"))
 		t.add("integrity", cmp.Or(p.Integrity, "as the registry gives it"))
+		if p.Lock != nil {
+			t.add("lock", p.Lock.String())
+		}
 		t.add("scripts", either(p.Scripts, "RUNS the install scripts of the package and its dependencies, with the network", "none are run"))
 	case catalog.ProviderPython:
 		p := recipe.Python
@@ -56,6 +59,24 @@ func Terms(name string, recipe *catalog.Install) []adapter.Term {
 	}
 	t.add("digest", recipe.Digest())
 	return t.list
+}
+
+// PackageChanges says which pinned packages an upgrade takes away and brings, where Terms only counts them.
+func PackageChanges(name string, before, after *catalog.Install) []adapter.Change {
+	removed, added := after.PackageChanges(before)
+	if len(removed)+len(added) == 0 {
+		return nil
+	}
+	return []adapter.Change{{Label: name + ": packages", Before: strings.Join(removed, ", "), After: strings.Join(added, ", ")}}
+}
+
+// Upgrade is PackageChanges from the version that was activated last.
+func (c *Coordinator) Upgrade(name string, recipe *catalog.Install) []adapter.Change {
+	r, err := c.load(name)
+	if err != nil {
+		return nil // Its status says so.
+	}
+	return PackageChanges(name, recipeOf(r.version(r.Active)), recipe)
 }
 
 type terms struct {

@@ -101,6 +101,10 @@ func TestAutoConsentCoversOnlyTheVersionOfAListedPackage(t *testing.T) {
 	installed := func(node catalog.NodePackage) catalog.Recipe {
 		return catalog.Recipe{Stdio: &catalog.Stdio{}, Installs: map[string]*catalog.Install{"files": {NodePackage: &node}}}
 	}
+	locked := func(version string) catalog.Recipe {
+		lock := &catalog.PackageLock{Packages: map[string]catalog.PinnedPackage{"node_modules/@acme/files": {Version: version}}}
+		return installed(catalog.NodePackage{Package: "@acme/files", Version: version, Lock: lock})
+	}
 	const on = "auto_consent = true\nallow_packages = [\"@acme/*\"]"
 	v1, v2 := npx("@acme/files@1.0.0"), npx("@acme/files@2.0.0")
 	node := installed(catalog.NodePackage{Package: "@acme/files", Version: "1.0.0", Integrity: "a"})
@@ -113,6 +117,8 @@ func TestAutoConsentCoversOnlyTheVersionOfAListedPackage(t *testing.T) {
 		"an installed version": {[]string{on}, node, installed(catalog.NodePackage{Package: "@acme/files", Version: "2.0.0", Integrity: "b"}), true},
 		"scripts too":          {[]string{on}, node, installed(catalog.NodePackage{Package: "@acme/files", Version: "2.0.0", Scripts: true}), false},
 		"a registry too":       {[]string{on}, node, installed(catalog.NodePackage{Package: "@acme/files", Version: "2.0.0", Registry: "https://other.example"}), false},
+		"a new lock":           {[]string{on}, locked("1.0.0"), locked("2.0.0"), true},
+		"no more lock":         {[]string{on}, locked("1.0.0"), node, false},
 		"an argument too":      {[]string{on}, v1, npx("@acme/files@2.0.0", "/"), false},
 		"another package":      {[]string{on}, v1, npx("@acme/other@1.0.0"), false},
 		"a tag":                {[]string{on}, v1, npx("@acme/files@latest"), false},

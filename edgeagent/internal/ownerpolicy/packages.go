@@ -93,6 +93,9 @@ func (p Policy) withoutVersions(recipe catalog.Recipe) catalog.Recipe {
 		if node := install.NodePackage; node != nil && p.automatic(node.Package) && isExact("npx", "@"+node.Version, node.Version) {
 			bare := *node
 			bare.Version, bare.Integrity, install.NodePackage = anyVersion, "", &bare
+			if node.Lock != nil { // It holds only what the package depends on, but its loss must be agreed to.
+				bare.Lock = &catalog.PackageLock{}
+			}
 		}
 		if python := install.Python; python != nil && p.automatic(python.Package) && isExact("uvx", "@"+python.Version, python.Version) {
 			bare := *python

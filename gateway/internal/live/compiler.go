@@ -47,6 +47,9 @@ func sizeOf(sources *config.Sources) (size int64) {
 		for _, text := range sources.Files {
 			size += int64(len(text))
 		}
+		for _, text := range sources.Attachments {
+			size += int64(len(text))
+		}
 	}
 	return size
 }

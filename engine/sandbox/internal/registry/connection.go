@@ -119,11 +119,12 @@ func (c *connection) withoutSecrets(address *url.URL) string {
 
 // explain adds the next step to a problem with the settings.
 func (c *connection) explain(problem string) string {
+	const restart = "restart the gateway or agent (for an agent's service, run `fentaris edge service install` again)"
 	if len(c.unset) > 0 {
-		return fmt.Sprintf("%s. They name ${%s}, which the agent does not have: set it, and restart the agent or run `fentaris edge service install` again",
-			problem, strings.Join(slices.Compact(slices.Sorted(slices.Values(c.unset))), "}, ${"))
+		return fmt.Sprintf("%s. They name ${%s}, which is not in Fentaris's environment: set it, and %s",
+			problem, strings.Join(slices.Compact(slices.Sorted(slices.Values(c.unset))), "}, ${"), restart)
 	}
-	return problem + ": mend them, and if they are variables restart the agent or run `fentaris edge service install` again"
+	return problem + ": mend them, and if they are variables " + restart
 }
 
 func (c *connection) transport(address *url.URL, l login) (*http.Transport, error) {

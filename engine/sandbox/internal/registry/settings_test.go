@@ -215,7 +215,7 @@ func TestARegistryWithNoCredentialsIsNamedAsItIsForAsLongAsTheOwnerUsesIt(t *tes
 
 func TestBrokenSettingsStopOnlyWhatNeedsThem(t *testing.T) {
 	for _, c := range []struct{ command, file, text, want string }{
-		{"npx", ".npmrc", "registry=https://${CORP_HOST}/" + token, "${CORP_HOST}, which the agent does not have"},
+		{"npx", ".npmrc", "registry=https://${CORP_HOST}/" + token, "${CORP_HOST}, which is not in Fentaris's environment"},
 		{"npx", ".npmrc", "registry=npm.example", "not a valid HTTP address"},
 		{"npx", ".npmrc", strings.Repeat("#", maxSettingsBytes+1), "larger than"},
 		{"pipx", ".config/pip/pip.conf", "\nindex-url = https://" + token + "@pypi.example", "pip.conf cannot be read (line 2"},
