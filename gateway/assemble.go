@@ -142,7 +142,7 @@ func (g *Gateway) openAccounts(ctx context.Context) (err error) {
 func (g *Gateway) openServices(ctx context.Context) (err error) {
 	g.parts.Fleet, err = fleet.Open(ctx, fleet.Options{
 		DB: g.parts.DB, Node: g.node, Catalog: g.parts.Catalog, Users: g.parts.Auth, Observer: g.parts.Observer, Audit: g.parts.Audit, Origin: g.URL,
-		Transport: g.options.Transport, Cache: g.options.CapabilityCache,
+		CountHost: g.parts.Audit.CountHost, Transport: g.options.Transport, Cache: g.options.CapabilityCache,
 	})
 	if err != nil {
 		return err

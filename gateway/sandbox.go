@@ -19,7 +19,7 @@ func (g *Gateway) openSandbox(context.Context) (err error) {
 	key := g.parts.Catalog.Current().Catalog.Gateway.TLS.KeyFile
 	options := cloudsandbox.Options{
 		StateDir: o.StateDir, DataDir: o.DataDir, Hidden: slices.Concat(o.Hidden, []string{operator.File(o.StateDir), key}),
-		Lenient: o.DevelopAs != "", Support: sandbox.Support,
+		Lenient: o.DevelopAs != "", Support: sandbox.Support, CountHost: g.parts.Audit.CountHost,
 	}
 	if o.Watch {
 		options.Watched, options.VarFiles = o.Dir, o.Variables.VarFiles

@@ -20,6 +20,7 @@ type Message struct {
 	Status    *Status    `json:"status,omitzero"`
 	Manifest  *Manifest  `json:"manifest,omitzero"`
 	Lifecycle *Lifecycle `json:"lifecycle,omitzero"`
+	Visits    *Visits    `json:"visits,omitzero"`
 
 	// From the gateway.
 	Challenge    *Challenge           `json:"challenge,omitzero"`
@@ -274,6 +275,9 @@ const (
 func (m Message) within(version Version) Message {
 	if version < V2 && m.Heartbeat != nil {
 		m.Heartbeat = &Heartbeat{}
+	}
+	if version < V6 {
+		m.Visits = nil
 	}
 	if version < V3 {
 		m.Installation = nil

@@ -10,12 +10,15 @@ import (
 // ActionCall is the Action of a request that a client made of an MCP server.
 const ActionCall = "call"
 
+// ActionHost is the action of an entry that counts a confined server's tries at one host.
+const ActionHost = "host"
+
 // AuditEntry is one line of the audit log.
 type AuditEntry struct {
 	// ID is assigned by the store.
 	ID   int64     `json:"id"`
 	Time time.Time `json:"time"`
-	// Action is ActionCall, or an operation such as "apply" or "device.revoke".
+	// Action is ActionCall, ActionHost, or an operation such as "apply" or "device.revoke".
 	Action string `json:"action"`
 	User   string `json:"user,omitzero"`
 	// Credential is a key's id, an authorization's or an OIDC client, never a token.
@@ -45,7 +48,7 @@ type AuditEntry struct {
 	TraceID   string          `json:"trace_id,omitzero"`
 	// Asked is the caller's own name for something that does not exist, or that policy hides from them.
 	Asked string `json:"asked,omitzero"`
-	// Count is how many refused calls a merged entry stands for. It is zero in any other entry.
+	// Count is how many refused calls a merged entry stands for, or how many tries at a host. It is zero in any other entry.
 	Count int `json:"count,omitzero"`
 	// Reason is the cause and the next step, for a call that its server or its device has failed.
 	Reason string `json:"reason,omitzero"`

@@ -74,10 +74,11 @@ func auditCommand() *cobra.Command {
 	cmd.Flags().StringVar(&query.User, "user", "", "only this user's entries")
 	cmd.Flags().StringVar(&query.Client, "client", "", "only entries made with a token of the client with this `ID`")
 	cmd.Flags().StringVar(&query.MCP, "mcp", "", "only this MCP's entries")
-	cmd.Flags().StringVar(&query.Action, "action", "", "only this action, such as call or key.create")
+	cmd.Flags().StringVar(&query.Action, "action", "", "only this action, such as call, host or key.create")
 	cmd.Flags().Var(durationFlag{&since}, "since", "only entries this recent, such as 1h or 7d")
 	cmd.Flags().IntVar(&limit, "limit", 200, "how many of the newest entries to show")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing new entries; with --json, one object a line")
+	addCommands(cmd, auditHostsCommand())
 	return addJSONFlag(cmd)
 }
 
@@ -143,8 +144,12 @@ func auditCells(entry store.AuditEntry) []string {
 	if entry.Toolset != "" {
 		what += " (on " + entry.Toolset + ")"
 	}
+	outcome, version := entry.Outcome, fmt.Sprint(entry.CatalogVersion)
+	if entry.Action == store.ActionHost {
+		outcome, version = fmt.Sprintf("%s ×%d", entry.Decision, entry.Count), ""
+	}
 	return []string{
 		terminal.Time(entry.Time), who, entry.Action, strings.TrimSpace(what), cmp.Or(entry.Device, entry.Target),
-		entry.Outcome, took, fmt.Sprint(entry.CatalogVersion), strings.Join(notes, " "),
+		outcome, took, version, strings.Join(notes, " "),
 	}
 }

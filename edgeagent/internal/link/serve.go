@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
+
+// lastWords is how long a link that is ending is kept for the counts that are left.
+const lastWords = 500 * time.Millisecond
 
 var errSlept = errors.New("this machine was asleep")
 
@@ -29,6 +33,7 @@ func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (tim
 	l.update(func(s *State) { *s = State{Online: true, Welcome: link.Welcome} })
 	l.Log.Info("link.up", "gateway", l.Device.Gateway, "name", link.Welcome.Name, "protocol", int(link.Welcome.Version), "generation", link.Welcome.Generation)
 
+	stopping := ctx.Done()
 	ctx, end := context.WithCancelCause(ctx)
 	desired := make(chan edgeproto.Desired, 1)
 	var running sync.WaitGroup
@@ -37,6 +42,11 @@ func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (tim
 		// After a failed send, the reader may still find the gateway's reason waiting.
 		if err := reporter.run(ctx); errors.Is(err, errSlept) {
 			end(err)
+		}
+		select {
+		case <-stopping:
+			_ = reporter.sendVisits(context.WithoutCancel(ctx), true) // No later link will take them.
+		default:
 		}
 		_ = link.Close()
 	})
@@ -52,7 +62,8 @@ func (l *Link) serve(ctx context.Context, workloads *supervisor.Supervisor) (tim
 	}()
 	end(receive(ctx, link, desired, workloads))
 	close(desired)
-	_ = link.Close()
+	closing := time.AfterFunc(lastWords, func() { _ = link.Close() })
+	defer closing.Stop()
 	running.Wait()
 	return time.Since(began), context.Cause(ctx)
 }
@@ -100,6 +111,7 @@ func (r *reporter) run(ctx context.Context) (err error) {
 	ticker := time.NewTicker(r.link.Welcome.Heartbeat.Duration())
 	defer ticker.Stop()
 	var outdated chan struct{} // Nil until the gateway has said what it desires.
+	var visited syncs.Signal   // The same: it takes counts only for those MCPs.
 	for last := time.Now(); err == nil; {
 		select {
 		case <-ctx.Done():
@@ -115,8 +127,11 @@ func (r *reporter) run(ctx context.Context) (err error) {
 			if err = r.link.Send(ctx, edgeproto.Message{Lifecycle: &event}); err == nil {
 				err = r.heartbeat(ctx) // The load has changed, and a pool's strategy should know.
 			}
+		case <-visited:
+			err = r.sendVisits(ctx, false)
 		case <-r.applied:
 			outdated, err = r.report(ctx, true)
+			visited = r.workloads.Visits().Due()
 		case <-outdated:
 			outdated, err = r.report(ctx, false)
 		}
@@ -133,6 +148,23 @@ func (r *reporter) heartbeat(ctx context.Context) error {
 		beat.Facts, r.capacity = &facts, facts.Capacity
 	}
 	return r.link.Send(ctx, edgeproto.Message{Heartbeat: &beat})
+}
+
+// sendVisits keeps for the next link the counts that are known not to have left.
+func (r *reporter) sendVisits(ctx context.Context, all bool) (err error) {
+	tally := r.workloads.Visits()
+	for counts := range slices.Chunk(tally.Take(all), edgeproto.MaxVisits) {
+		var message edgeproto.Visits
+		for _, c := range counts {
+			message.Counts = append(message.Counts, edgeproto.VisitCount{MCP: c.MCP, Subject: c.User, Host: c.Host, Allowed: c.Allowed, Tries: c.Tries})
+		}
+		if err = r.link.Send(ctx, edgeproto.Message{Visits: &message}); errors.Is(err, edgeproto.ErrNotSent) {
+			for _, c := range counts {
+				tally.Add(c)
+			}
+		}
+	}
+	return err
 }
 
 // report sends the manifests that are new, and then the status, if it changed or must acknowledge a desired state.

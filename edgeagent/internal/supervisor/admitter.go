@@ -280,7 +280,7 @@ func (a Admitter) allowRecipe(policy ownerpolicy.Policy, recipe catalog.Recipe) 
 }
 
 // launch is the one way to a process or a connection. It is called for each start, and trusts nothing seen before.
-func (a Admitter) launch(ctx context.Context, e *edition) (upstream.Launch, *Obstacle) {
+func (a Admitter) launch(ctx context.Context, e *edition, visited func(sandbox.Visit)) (upstream.Launch, *Obstacle) {
 	mcp, recipe := e.mcp, e.recipe
 	admitted, blocked := a.admit(mcp, recipe)
 	if blocked != nil {
@@ -297,7 +297,7 @@ func (a Admitter) launch(ctx context.Context, e *edition) (upstream.Launch, *Obs
 		return upstream.Launch{}, obstacle(edgeproto.InstallFailed, "%v", err)
 	}
 	launch, err := admitted.installs.Confine(admitted.launch, sandbox.Spec{
-		Read: admitted.local.Read, Write: admitted.local.Write, Declared: recipe.Sandbox, Redactor: admitted.privacy.all,
+		Read: admitted.local.Read, Write: admitted.local.Write, Declared: recipe.Sandbox, Redactor: admitted.privacy.all, Visited: visited,
 		Home: filepath.Join(private, "home"), Temp: tempPath(a.Store.StateDir, mcp), Data: admitted.local.Data, Hidden: []string{a.Store.StateDir},
 	})
 	if err != nil {

@@ -11,8 +11,10 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/engine/visits"
 )
 
 // edition is one recipe with one set of the owner's values, and one sign-in. A change of any makes a new edition.
@@ -80,12 +82,15 @@ func (e *edition) matches(admitted admission) bool {
 func (e *edition) manifestKey() string { return e.fingerprint + e.signIn.ID }
 
 // open returns a server of the edition, which starts with its first call. With no session, it is a probe.
-func (s *Supervisor) open(e *edition, session upstream.Peer, callTimeout time.Duration) upstream.Server {
+func (s *Supervisor) open(e *edition, user string, session upstream.Peer, callTimeout time.Duration) upstream.Server {
+	visited := func(visit sandbox.Visit) {
+		s.visits.Add(visits.Count{Source: visits.Source{MCP: e.mcp, User: user}, Host: visit.Host, Allowed: visit.Allowed, Tries: 1})
+	}
 	return upstream.OpenMasked(s.Processes.Open, upstream.Config{
 		Name: e.mcp, Code: fault.Workload, Session: session, Stderr: e.log.Add, OutputLimit: e.outputLimit, HTTPClient: s.HTTP, CallTimeout: callTimeout,
 		Copies: e.copies, Probe: session == nil,
 		Launch: func(ctx context.Context) (upstream.Launch, error) {
-			launch, blocked := s.Admitter.launch(ctx, e)
+			launch, blocked := s.Admitter.launch(ctx, e, visited)
 			if blocked != nil {
 				s.stale.Raise()
 				return launch, blocked.fault(e.mcp)

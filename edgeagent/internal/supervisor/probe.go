@@ -86,7 +86,7 @@ func (s *Supervisor) readManifest(e *edition, last *upstream.Manifest) (*upstrea
 	defer makeRoom()
 	ctx, cancel := context.WithTimeout(e.ctx, probeLimit)
 	defer cancel()
-	probe := &instance{edition: e, server: s.open(e, nil, 0), probe: true, calls: 1}
+	probe := &instance{edition: e, server: s.open(e, "", nil, 0), probe: true, calls: 1}
 	s.mu.Lock()
 	s.instances[probe] = struct{}{}
 	s.mu.Unlock()

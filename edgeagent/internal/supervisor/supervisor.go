@@ -18,6 +18,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/engine/visits"
 )
 
 const (
@@ -25,6 +26,8 @@ const (
 	MaxDeployments = 1000
 	maxProbes      = 4
 	maxEvents      = 64
+	// visitsFor is the longest that tries at hosts are gathered for the gateway.
+	visitsFor = time.Minute
 )
 
 // Config is what a Supervisor needs.
@@ -56,6 +59,7 @@ type Supervisor struct {
 	Config
 	report atomic.Pointer[Report]
 	events chan edgeproto.Lifecycle
+	visits *visits.Tally
 	probes chan struct{}
 	// stale asks for a reconciliation soon.
 	stale syncs.Signal
@@ -88,7 +92,7 @@ type Supervisor struct {
 // Start returns a supervisor that works from the saved desired state until the gateway sends one.
 func Start(config Config) *Supervisor {
 	s := &Supervisor{
-		Config: config, desired: LoadDesired(config.Admitter.Store.StateDir),
+		Config: config, desired: LoadDesired(config.Admitter.Store.StateDir), visits: visits.NewTally(visitsFor),
 		events: make(chan edgeproto.Lifecycle, maxEvents), probes: make(chan struct{}, maxProbes), stale: syncs.NewSignal(), unpruned: syncs.NewSignal(),
 		logs: map[string]*serverlog.Log{}, copies: map[string]*upstream.Copies{}, instances: map[*instance]struct{}{},
 		installing: map[string]*installing{}, installSlots: make(chan struct{}, maxInstalls), commands: make(chan edgeproto.InstallationCommand, maxEvents),
@@ -110,6 +114,9 @@ func (s *Supervisor) Report() *Report { return s.report.Load() }
 
 // Events yields what happens to workloads. Events that no one takes are dropped.
 func (s *Supervisor) Events() <-chan edgeproto.Lifecycle { return s.events }
+
+// Visits holds the tries at hosts that the gateway has yet to be told of.
+func (s *Supervisor) Visits() *visits.Tally { return s.visits }
 
 // Apply takes the gateway's desired state. It refuses one that is older than the last, or past the limits.
 func (s *Supervisor) Apply(desired edgeproto.Desired) (refusal error) {

@@ -105,7 +105,7 @@ func (w *workload) enter() (*instance, error) {
 		return nil, fault.New(fault.Capacity, "the device already runs its limit of %d workloads (max_workloads): end a session, or try later.", report.Capacity).
 			With(fault.Details{MCP: w.mcp})
 	default:
-		w.current = &instance{edition: d.serving, session: w.session, server: s.open(d.serving, w.session, d.callTimeout)}
+		w.current = &instance{edition: d.serving, session: w.session, server: s.open(d.serving, w.user, w.session, d.callTimeout)}
 		s.instances[w.current] = struct{}{}
 		s.running++
 		s.announce(edgeproto.WorkloadStarted, d.serving, "")

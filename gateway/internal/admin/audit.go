@@ -74,13 +74,18 @@ func (s *Server) readAudit(ctx context.Context, who auth.Principal, query admina
 	switch {
 	case who.IsAdmin():
 		s.Audit.EndMerging()
+		if query.AfterID == 0 && query.BeforeID == 0 { // One who follows the log would undo the counting.
+			s.Audit.EndCounting()
+		}
+	case query.Action == store.ActionHost:
+		return nil, refuse(http.StatusForbidden, "reading which hosts servers have tried needs the admin role")
 	case query.User != "" && query.User != who.User:
 		return nil, refuse(http.StatusForbidden, "reading another user's entries needs the admin role")
 	default:
 		current := s.Catalog.Current()
 		view, selection.User = current.Policy.For(s.Auth.Subject(current, who.User)), who.User
 	}
-	if query.Client != "" || view != nil && query.MCP != "" {
+	if query.Client != "" || view != nil && (query.MCP != "" || query.Action == "") {
 		selection.Limit = 0 // Some that the store finds are left out, and a short page would pass for the last, or tell of them.
 	}
 	_ = s.Audit.Flush(ctx) // A log that cannot be written can still be read, and status says that it is behind.

@@ -1,5 +1,5 @@
 // Package audit writes the audit log in batches, so that no call waits for the database. It merges floods of refusals,
-// prunes the log, and says what users may see of their own entries.
+// counts tries at hosts, prunes the log, and says what users may see of their own entries.
 package audit
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/engine/visits"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
@@ -34,6 +35,7 @@ const ActionDropped = "audit.dropped"
 type Recorder struct {
 	store    store.Store
 	observer *observe.Observer
+	hosts    *visits.Tally
 
 	mu       sync.Mutex
 	waiting  queue
@@ -58,11 +60,12 @@ type Recorder struct {
 func Start(s store.Store, observer *observe.Observer) *Recorder {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Recorder{
-		store: s, observer: observer, refusals: refusals{}, batchSize: batchLoad.entries, stop: stop,
+		store: s, observer: observer, hosts: visits.NewTally(hostsFor), refusals: refusals{}, batchSize: batchLoad.entries, stop: stop,
 		wake: syncs.NewSignal(), refused: syncs.NewSignal(), pruneDue: syncs.NewSignal(),
 	}
 	r.running.Go(func() { r.run(ctx) })
 	r.running.Go(func() { r.runMerging(ctx) })
+	r.running.Go(func() { r.hosts.Due().Serve(ctx, 0, func() { r.queueHosts(false) }) })
 	return r
 }
 
@@ -99,8 +102,11 @@ func (r *Recorder) Record(entry store.AuditEntry) {
 // enqueue needs r.mu.
 func (r *Recorder) enqueue(entry store.AuditEntry) {
 	if !r.waiting.add(entry) {
-		r.dropped += max(entry.Count, 1)
-		r.everDropped += max(entry.Count, 1)
+		lost := 1
+		if entry.Action == store.ActionCall {
+			lost = max(entry.Count, 1)
+		}
+		r.dropped, r.everDropped = r.dropped+lost, r.everDropped+lost
 	}
 	r.wake.Raise()
 }
@@ -250,6 +256,7 @@ func (r *Recorder) Close() error {
 	r.stop()
 	r.running.Wait()
 	r.EndMerging()
+	r.EndCounting()
 	if err := r.Flush(context.Background()); err != nil {
 		return fmt.Errorf("the last audit entries were lost: %w", err)
 	}

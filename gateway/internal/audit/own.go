@@ -14,8 +14,11 @@ var ownNotes = regexp.MustCompile(`^(?:arguments over \d+ KiB are not recorded\.
 	`(?:(?:subscription|continuation|indeterminate|unattended|(?:through|child|approval|made by|merged \d+ since) [^ ;]+)(?:; |$))*`)
 
 // Own returns an entry as its user may see it, who has this view now. Whatever is hidden from them looks like what
-// does not exist.
+// does not exist. Where a server connects is the operator's business, so such an entry is no one's.
 func Own(entry store.AuditEntry, view *policy.View) store.AuditEntry {
+	if entry.Action == store.ActionHost {
+		return store.AuditEntry{}
+	}
 	if entry.Action != store.ActionCall {
 		return entry
 	}

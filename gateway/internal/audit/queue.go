@@ -14,6 +14,8 @@ var (
 	fullLoad   = load{100_000, 64 << 20}
 	utmostLoad = load{150_000, 96 << 20}
 	shareLoad  = load{10_000, 4 << 20}
+	// hostsLoad is all that counts of hosts may take of it, so that they displace no calls.
+	hostsLoad = load{50_000, 16 << 20}
 )
 
 // load is an amount of entries.
@@ -31,12 +33,15 @@ func weight(entry store.AuditEntry) int {
 }
 
 type holder struct {
-	user  string
-	calls bool
+	user         string
+	calls, hosts bool
 }
 
 func holderOf(entry store.AuditEntry) holder {
-	return holder{entry.User, entry.Action == store.ActionCall}
+	if entry.Action == store.ActionHost {
+		return holder{hosts: true}
+	}
+	return holder{user: entry.User, calls: entry.Action == store.ActionCall}
 }
 
 // queue holds the entries that wait for the store.
@@ -50,7 +55,7 @@ type queue struct {
 func (q *queue) add(entry store.AuditEntry) bool {
 	who := holderOf(entry)
 	held := q.held[who]
-	if q.total.reaches(utmostLoad) || q.total.reaches(fullLoad) && held.reaches(shareLoad) {
+	if q.total.reaches(utmostLoad) || q.total.reaches(fullLoad) && held.reaches(shareLoad) || who.hosts && held.reaches(hostsLoad) {
 		return false
 	}
 	if q.held == nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/engine/visits"
 	"github.com/fentaris/fentaris-go/gateway/internal/cloudvalues"
 )
 
@@ -34,6 +35,8 @@ type Options struct {
 	VarFiles []string
 	// Lenient runs a server without what this machine cannot enforce.
 	Lenient bool
+	// CountHost takes each try at a host.
+	CountHost func(visits.Count)
 	// Support is sandbox.Support.
 	Support func() sandbox.Enforcement
 }
@@ -97,6 +100,9 @@ func (s *Sandbox) Prepare(filler *cloudvalues.Filler, user string) (*Start, erro
 	}
 	if start.Spec.Declared = mcp.Recipe.Sandbox; s.Lenient {
 		start.Spec.Declared = enforceable(mcp.Recipe.Sandbox, s.Support())
+	}
+	start.Spec.Visited = func(visit sandbox.Visit) {
+		s.CountHost(visits.Count{Source: visits.Source{MCP: name, User: start.owner.user}, Host: visit.Host, Allowed: visit.Allowed, Tries: 1})
 	}
 	return start, start.grant(filler)
 }

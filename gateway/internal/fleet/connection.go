@@ -116,6 +116,8 @@ func (c *connection) serve() {
 			cost := 1
 			if message.Manifest != nil {
 				cost += len(message.Manifest.Content) / manifestUnit
+			} else if message.Visits != nil {
+				cost += min(len(message.Visits.Counts), edgeproto.MaxVisits) / visitsUnit
 			}
 			if wait := c.entry.messages.ReserveN(time.Now(), cost).Delay(); wait > 0 {
 				select {

@@ -63,7 +63,7 @@ func (f *Fleet) Workload(route edgeproto.Route, session upstream.Peer) upstream.
 	sum := sha256.Sum256([]byte(route.Subject + "\n" + route.Session))
 	route.Session = hex.EncodeToString(sum[:16])
 	remote := &edgeproto.Remote{Route: route, Session: session, Open: func(ctx context.Context, purpose edgeproto.Purpose) (*edgeproto.Stream, error) {
-		return f.openStream(ctx, relayRequest{DeviceID: route.DeviceID, Generation: route.Generation, Purpose: purpose}, true)
+		return f.openStream(ctx, relayRequest{DeviceID: route.DeviceID, Generation: route.Generation, Purpose: purpose, Subject: route.Subject}, true)
 	}}
 	remote.CallTimeout = f.callTimeout(route.MCP)
 	w := &workload{Server: remote, release: func() {}}
@@ -108,6 +108,7 @@ type relayRequest struct {
 	DeviceID   string            `json:"device_id"`
 	Generation int64             `json:"generation"`
 	Purpose    edgeproto.Purpose `json:"purpose"`
+	Subject    string            `json:"subject,omitzero"`
 }
 
 // openStream returns a stream to exactly the connection that the request names.
@@ -123,6 +124,9 @@ func (f *Fleet) openStream(ctx context.Context, request relayRequest, mayRelay b
 	case status != Online || held.Generation != request.Generation:
 		return nil, errNotOnline(status, e.name(), "")
 	case c != nil && c.generation() == request.Generation:
+		if request.Purpose == edgeproto.ForWorkload {
+			e.serve(request.Subject)
+		}
 		return c.open(request.Purpose)
 	case !mayRelay:
 		return nil, errNotOnline(Offline, e.name(), "")

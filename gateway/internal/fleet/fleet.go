@@ -13,6 +13,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/visits"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
@@ -40,6 +41,8 @@ type Options struct {
 	Users    Users
 	Observer *observe.Observer
 	Audit    interface{ Record(store.AuditEntry) }
+	// CountHost takes what devices report of their servers' tries at hosts.
+	CountHost func(visits.Count)
 	// Origin returns the public origin.
 	Origin func() string
 

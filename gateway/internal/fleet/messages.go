@@ -22,6 +22,8 @@ func (c *connection) handle(message edgeproto.Message) error {
 		c.manifest(message.Manifest)
 	case message.Lifecycle != nil:
 		c.lifecycle(message.Lifecycle)
+	case message.Visits != nil:
+		return c.visits(message.Visits)
 	case message != edgeproto.Message{}:
 		return fmt.Errorf("%w: it sent a message that is not an agent's to send", edgeproto.ErrProtocol)
 	}

@@ -40,6 +40,8 @@ type entry struct {
 	notified string
 	// orphaned is when this gateway found that the holder of the reported connection was gone.
 	orphaned time.Time
+	// served has the users for whom this gateway has opened a workload on its own link to the device.
+	served map[string]bool
 }
 
 func (e *entry) name() string  { return e.enrolment.Load().Name }
