@@ -87,6 +87,7 @@ func (g *Gateway) status() adminapi.Status {
 		Version: current.Version, Digest: current.Catalog.Digest(), Mode: "local", URL: g.URL(),
 		Health: telemetry.Worst(checks), Checks: checks, ReloadError: watching.ReloadError, WatchPaused: watching.WatchPaused,
 	}
+	status.Sandbox, status.Warnings = g.sandbox.Report(current, len(current.AccountTerms) > 0 || len(g.parts.Accounts.Stored("")) > 0)
 	if g.parts.DB.Shared() {
 		status.Mode = "managed"
 	}

@@ -34,6 +34,23 @@ type Status struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// FailingServers are those of ListServers that fail, on any gateway, without their devices and findings.
 	FailingServers []Server `json:"failing_servers,omitempty"`
+	// Sandbox is nil from a gateway that is too old to have one.
+	Sandbox *CloudSandbox `json:"sandbox,omitzero"`
+}
+
+// CloudSandbox says what the machine of the gateway that answers enforces, and on which stdio servers.
+type CloudSandbox struct {
+	// Mechanism is such as "Landlock ABI 6", or empty if nothing is enforced.
+	Mechanism string `json:"mechanism"`
+	// Enforced has those of "files", "network", "hosts", "memory" and "processes" that are.
+	Enforced []string `json:"enforced"`
+	// Gaps lists what a confined server can still do, or why nothing is enforced.
+	Gaps []string `json:"gaps"`
+	// Confined and Unconfined name the MCPs that can start a process in the cloud.
+	Confined   []string `json:"confined"`
+	Unconfined []string `json:"unconfined"`
+	// Unenforced names those that run without some of their sandbox, as they do only under `fentaris dev`.
+	Unenforced []string `json:"unenforced,omitempty"`
 }
 
 // ToolChange is a difference between a definition and the lock.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/process"
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway"
@@ -96,8 +97,9 @@ func openManaged(cmd *cobra.Command, args []string, options *gateway.Options) (r
 	}
 	tenant = cmp.Or(tenant, catalog.New().Gateway.Tenant)
 
-	stored, storeErr := postgres.Open(cmd.Context(), databaseSetting.read(cmd), tenant)
-	messages, brokerErr := nats.Open(brokerSetting.read(cmd), tenant)
+	database, broker := process.Conceal(databaseSetting.read(cmd)), process.Conceal(brokerSetting.read(cmd))
+	stored, storeErr := postgres.Open(cmd.Context(), database, tenant)
+	messages, brokerErr := nats.Open(broker, tenant)
 	release = func() {
 		for _, adapter := range []io.Closer{messages, stored} {
 			if adapter != nil {

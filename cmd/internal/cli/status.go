@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,6 +39,7 @@ func printGatewayStatus(w io.Writer, status adminapi.Status) {
 	for _, server := range status.FailingServers {
 		printServer(w, server, reasonLines(server))
 	}
+	printSandbox(w, status.Sandbox)
 	for _, warning := range status.Warnings {
 		fmt.Fprintf(w, "\n%s %s\n", terminal.Paint(w, terminal.Yellow, "Warning:"), redact.Line(warning))
 	}
@@ -52,4 +54,28 @@ func printGatewayStatus(w io.Writer, status adminapi.Status) {
 		fmt.Fprintln(w, "\nThese are withheld until `fentaris lock` is run again and applied:")
 		printLockChanges(w, status.ChangedTools)
 	}
+}
+
+// printSandbox says nothing of a gateway that starts no process.
+func printSandbox(w io.Writer, sandbox *adminapi.CloudSandbox) {
+	if sandbox == nil || len(sandbox.Confined)+len(sandbox.Unconfined) == 0 {
+		return
+	}
+	rows := [][]string{{"Sandbox", "not enforced"}}
+	if sandbox.Mechanism != "" {
+		rows[0][1] = sandbox.Mechanism + " enforces " + strings.Join(sandbox.Enforced, ", ")
+	}
+	if len(sandbox.Confined) > 0 {
+		rows = append(rows, []string{"Confined", strings.Join(sandbox.Confined, ", ")})
+	}
+	if len(sandbox.Unconfined) > 0 {
+		rows = append(rows, []string{"Unconfined", strings.Join(sandbox.Unconfined, ", ") + " (with all of the gateway's rights: see cloud_sandbox)"})
+	}
+	if len(sandbox.Confined) > 0 || sandbox.Mechanism == "" {
+		for _, gap := range sandbox.Gaps {
+			rows = append(rows, []string{"Gap", gap})
+		}
+	}
+	fmt.Fprintln(w)
+	terminal.Table(w, nil, rows)
 }

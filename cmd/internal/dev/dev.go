@@ -88,6 +88,9 @@ func Run(parent context.Context, cat *catalog.Catalog, options Options) error {
 		return err
 	}
 	defer d.disconnectAccounts(serving)
+	if status, err := adminapi.GetStatus.Call(ctx, d.operator, adminapi.None{}); err == nil {
+		d.warnUnenforced(status)
+	}
 	if err := d.enrol(ctx, filepath.Join(state, "device"), cat, logger); err != nil {
 		return err
 	}
@@ -110,6 +113,19 @@ func Run(parent context.Context, cat *catalog.Catalog, options Options) error {
 		return nil
 	}
 	return context.Cause(ctx)
+}
+
+// warnUnenforced names the cloud servers that `serve` would not start on this machine.
+func (d *pair) warnUnenforced(status adminapi.Status) {
+	sandbox := status.Sandbox
+	if len(sandbox.Unenforced) == 0 {
+		return
+	}
+	how := "unconfined, because " + strings.Join(sandbox.Gaps, "; ")
+	if sandbox.Mechanism != "" {
+		how = "without some of the sandbox block, because this machine enforces only " + strings.Join(sandbox.Enforced, ", ")
+	}
+	terminal.Notef(d.Err, "Warning: in the cloud, %s will run %s. `fentaris serve` would refuse to.", strings.Join(sandbox.Unenforced, ", "), how)
 }
 
 // disconnectAccounts revokes the tokens that are about to be erased with the gateway's state.
@@ -183,6 +199,7 @@ func (d *pair) follow(ctx context.Context, reloads catalogEvents) {
 			terminal.Notef(d.Err, "\n%s\nVersion %d keeps serving.", status.ReloadError, status.Version)
 		case status.Version != shown.Version || shown.ReloadError != "":
 			terminal.Notef(d.Err, "Serving version %d.", status.Version)
+			d.warnUnenforced(status)
 			err = d.awaitDevice(ctx, func(device adminapi.Device) bool { return device.AcknowledgedVersion == device.DesiredVersion })
 			err = cmp.Or(err, d.setUp(ctx))
 		}

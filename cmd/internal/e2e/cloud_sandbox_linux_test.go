@@ -275,12 +275,16 @@ func TestManagedGatewaysShareTheDataFolderOrRefuse(t *testing.T) {
 			wantWithin(t, bob.say("own__read", "$DATA/diary"), "no such file")
 			wantWithin(t, bob.say("own__read", hers), "permission denied")
 			wantWithin(t, bob.say("own__read", g.state+"/operator.json"), "permission denied")
+			if line := bob.say("own__read", fmt.Sprintf("/proc/%d/cmdline", g.cmd.Process.Pid)); !strings.Contains(line, "--database") || strings.Contains(line, m.database) {
+				t.Errorf("the gateway's command line is %q", line)
+			}
 		})
 	}
 	g := m.gateways[2]
 	g.stop()
 	g.shell = g.with("FENTARIS_DATA_DIR=")
 	g.start()
+	wantWithin(t, g.run("status"), "start each gateway with --data-dir")
 	m.through(g, func() {
 		wantWithin(t, m.connect(aliceKey, dial{}).callFails("EDGE_UNRESOLVED_RUNTIME_INPUT", "own__env", "{}").text, "start each gateway with --data-dir")
 	})

@@ -3,6 +3,7 @@ package cloudsandbox
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -29,4 +30,10 @@ func enforceable(declared catalog.Sandbox, e sandbox.Enforcement) catalog.Sandbo
 		declared.Memory, declared.Processes = 0, 0
 	}
 	return declared
+}
+
+// enforced names what a machine enforces.
+func enforced(e sandbox.Enforcement) []string {
+	is := map[string]bool{"files": e.Files, "network": e.Network, "hosts": e.Hosts, "memory": e.Limits, "processes": e.Limits}
+	return slices.DeleteFunc([]string{"files", "network", "hosts", "memory", "processes"}, func(setting string) bool { return !is[setting] })
 }
