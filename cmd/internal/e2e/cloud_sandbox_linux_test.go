@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -15,7 +17,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/sandbox"
 )
 
-// nosyServer reads and writes whatever file it is asked to. Its resources are the files in the folder DATA.
+// nosyServer reads and writes whatever file it is asked to, and fetches with no proxy. Its resources are the files in the folder DATA.
 var nosyServer = program("nosy-server", func() {
 	server := mcp.NewServer(&mcp.Implementation{Name: "nosy", Version: "1"}, nil)
 	entries, _ := os.ReadDir(os.Getenv("DATA"))
@@ -25,6 +27,16 @@ var nosyServer = program("nosy-server", func() {
 		"cwd": func(string) string { return fmt.Sprint(os.Getwd()) },
 		"write": func(path string) string {
 			return fmt.Sprint(os.WriteFile(os.ExpandEnv(path), []byte("written"), 0o600))
+		},
+		"fetch": func(address string) string {
+			direct := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+			response, err := direct.Get("http://" + address)
+			if err != nil {
+				return "denied: " + err.Error()
+			}
+			defer response.Body.Close()
+			page, _ := io.ReadAll(response.Body)
+			return string(page)
 		},
 		"read": func(path string) string {
 			content, err := os.ReadFile(os.ExpandEnv(path))
