@@ -80,11 +80,12 @@ func TestHostsAreCountedInTheAuditFromTheCloudAndFromADevice(t *testing.T) {
 	if !sandbox.Support().Hosts {
 		missing(t, "a kernel that can enforce hosts")
 	}
-	sites := map[string]string{}
+	sites, named := map[string]string{}, map[string]string{}
 	for _, name := range []string{"listed", "other"} {
 		site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "a page") }))
 		t.Cleanup(site.Close)
 		sites[name] = site.Listener.Addr().String()
+		named[name] = strings.Replace(sites[name], "127.0.0.1", "localhost", 1)
 	}
 	block := fmt.Sprintf("sandbox {\n cloud = true\n hosts = [%q]\n}", sites["listed"])
 	g := startGateway(t, nosy("here", block)+nosy("there", block)+onOwnDevice("there")+allowEverything)
@@ -102,7 +103,7 @@ func TestHostsAreCountedInTheAuditFromTheCloudAndFromADevice(t *testing.T) {
 	try()
 	eventually(t, "the device has reported", func() bool {
 		return slices.ContainsFunc(ask(g.shell, adminapi.ReadAudit, adminapi.AuditQuery{Action: store.ActionHost}), func(e store.AuditEntry) bool {
-			return e.MCP == "there" && e.User == "alice" && e.Device == "laptop" && e.Name == sites["other"] && e.Decision == "deny" && e.Count == 1
+			return e.MCP == "there" && e.User == "alice" && e.Device == "laptop" && e.Name == named["other"] && e.Decision == "deny" && e.Count == 1
 		})
 	})
 	// What has not been passed on yet is not lost when either stops.
@@ -117,16 +118,16 @@ func TestHostsAreCountedInTheAuditFromTheCloudAndFromADevice(t *testing.T) {
 		Allowed, Refused int
 	}
 	admin := g.remote(g.key("root", "--role", "admin"))
-	want := []total{{"here", sites["listed"], 4, 0}, {"here", sites["other"], 0, 2}, {"there", sites["listed"], 4, 0}, {"there", sites["other"], 0, 2}}
+	want := []total{{"here", named["listed"], 4, 0}, {"here", named["other"], 0, 2}, {"there", named["listed"], 4, 0}, {"there", named["other"], 0, 2}}
 	wantSame(t, "the totals", fmt.Sprint(decode[[]total](t, admin.run("audit", "hosts", "--json", "--since", "1h"))), fmt.Sprint(want))
-	wantWithin(t, admin.run("audit", "hosts", "--mcp", "here"), sites["other"])
+	wantWithin(t, admin.run("audit", "hosts", "--mcp", "here"), named["other"])
 	wantSame(t, "the totals of no MCP", admin.run("audit", "hosts", "--mcp", "none", "--json"), "[]")
 	wantWithin(t, admin.run("audit", "--action", "host", "--user", "alice", "--mcp", "here"), "deny ×1")
 	_, page := g.visit(g.key("root", "--role", "admin")).get("/audit")
 	wantWithin(t, page, "×1")
 
 	g.remote(key).refuse("needs the admin role", "audit", "hosts")
-	if own := g.remote(key).run("audit"); strings.Contains(own, sites["listed"]) || !strings.Contains(own, "here fetch") {
+	if own := g.remote(key).run("audit"); strings.Contains(own, named["listed"]) || !strings.Contains(own, "here fetch") {
 		t.Errorf("alice reads\n%s", own)
 	}
 }

@@ -204,5 +204,5 @@ func isSame(a, b string) bool {
 // liesIn reports whether a canonical path is or lies in another path.
 func liesIn(real, folder string) bool {
 	folder, err := place(folder)
-	return err != nil || real == folder || realpath.Within(real, folder)
+	return err != nil || leadsThrough(real, folder)
 }
