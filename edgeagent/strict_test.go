@@ -68,6 +68,7 @@ func TestAReviewShowsHostsAndLimits(t *testing.T) {
 		{Label: "Network", Before: "may reach the internet, your network and this machine's own services", After: "reaches only the hosts that are listed"},
 		{Label: "Host *.example.com", After: "every name below example.com on ports 80 and 443"},
 		{Label: "Host localhost:8443", After: "this machine's own services on port 8443"},
+		{Label: "Audit", After: "the name of each host that it tries, allowed or not, goes to the gateway's audit log"},
 		{Label: "Memory", After: "at most 512MiB, with all that it starts"},
 		{Label: "Processes", After: "at most 64 at a time"},
 	}

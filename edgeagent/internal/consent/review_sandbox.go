@@ -13,6 +13,9 @@ func strictTerms(sandbox catalog.Sandbox) (list []adapter.Term) {
 	for _, entry := range sandbox.Hosts {
 		list = append(list, adapter.Term{Label: "Host " + entry, Text: hostTerm(entry)})
 	}
+	if sandbox.FiltersHosts() {
+		list = append(list, adapter.Term{Label: "Audit", Text: "the name of each host that it tries, allowed or not, goes to the gateway's audit log"})
+	}
 	if sandbox.Memory != 0 {
 		list = append(list, adapter.Term{Label: "Memory", Text: "at most " + sandbox.MemoryText() + ", with all that it starts"})
 	}
