@@ -66,6 +66,7 @@ func restrictFiles(o order) error {
 		required bool
 	}{
 		{without(o.Needs, o.Hidden), mayRead, false},
+		{listable(o.Needs, o.Hidden), ll.AccessFSReadDir, false},
 		{allowedDevices(), ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev, false},
 		{o.Sockets, ll.AccessFSResolveUnix, false},
 		{o.Read, mayRead, true},

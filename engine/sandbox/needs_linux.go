@@ -215,3 +215,15 @@ func without(paths, hidden []string) []string {
 	}
 	return kept
 }
+
+// listable returns those of the paths that hold hidden files, and no hidden folder. Python finds a script's modules by
+// listing their folder, and the right to list one reaches all below it.
+func listable(paths, hidden []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		inside := slices.DeleteFunc(slices.Clone(hidden), func(h string) bool { return !within(h, path) })
+		return len(inside) == 0 || withinAny(path, hidden) || slices.ContainsFunc(inside, func(h string) bool {
+			info, err := os.Stat(h)
+			return err != nil || info.IsDir()
+		})
+	})
+}

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -98,6 +100,7 @@ func openManaged(cmd *cobra.Command, args []string, options *gateway.Options) (r
 	tenant = cmp.Or(tenant, catalog.New().Gateway.Tenant)
 
 	database, broker := process.Conceal(databaseSetting.read(cmd)), process.Conceal(brokerSetting.read(cmd))
+	options.Hidden = slices.Concat(options.Hidden, credentialFiles(database), credentialFiles(broker), []string{os.Getenv("PGPASSFILE"), os.Getenv("PGSSLKEY"), os.Getenv("PGSERVICEFILE")})
 	stored, storeErr := postgres.Open(cmd.Context(), database, tenant)
 	messages, brokerErr := nats.Open(broker, tenant)
 	release = func() {
@@ -113,6 +116,17 @@ func openManaged(cmd *cobra.Command, args []string, options *gateway.Options) (r
 	}
 	options.Store, options.Broker = stored, messages
 	return release, nil
+}
+
+// credentialFiles returns the keys and password files that an address of PostgreSQL or NATS names.
+func credentialFiles(address string) (files []string) {
+	for _, parameter := range strings.FieldsFunc(address, func(r rune) bool { return strings.ContainsRune("?&, ", r) }) {
+		name, value, _ := strings.Cut(parameter, "=")
+		if file, err := url.QueryUnescape(value); err == nil && slices.Contains([]string{"sslkey", "passfile", "servicefile", "key", "creds"}, name) {
+			files = append(files, file)
+		}
+	}
+	return files
 }
 
 // blame names the setting behind a failure.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -216,6 +217,29 @@ mcp "lost" {
 	}
 }
 
+func TestAConfinedPythonServerImportsItsModulesBesideASecret(t *testing.T) {
+	t.Parallel()
+	needLandlock(t)
+	needProgram(t, "python3")
+	g := newGateway(t, `
+secret "token" { file = "project/token" }
+mcp "script" {
+  stdio {
+    command = "python3"
+    args    = ["project/server.py"]
+  }
+  sandbox { cloud = true }
+}`+allowEverything)
+	for name, text := range map[string]string{
+		"requirements.txt": "", "token": "hunter2-hunter2", "server.py": "import helper", "helper.py": fmt.Sprintf("import os\nos.execv(%[1]q, [%[1]q])", "project/"+nosyServer),
+	} {
+		writeFile(t, filepath.Join(g.cwd, "project", name), text)
+	}
+	must(t, os.Link(needProgram(t, nosyServer), filepath.Join(g.cwd, "project", nosyServer)))
+	g.start()
+	wantWithin(t, g.connect(g.key("alice"), dial{}).say("script__read", "project/token"), "permission denied")
+}
+
 func TestStockServersRunConfinedInTheCloud(t *testing.T) {
 	t.Parallel()
 	needLandlock(t)
@@ -273,8 +297,11 @@ func TestManagedGatewaysShareTheDataFolderOrRefuse(t *testing.T) {
 	needLandlock(t)
 	b := startBackend(t)
 	b.env = append(b.env, "FENTARIS_DATA_DIR="+t.TempDir())
-	m := b.startManaged(t, b.newDatabase(t), nosy("own", confined)+allowEverything, 3)
+	passwords, database := filepath.Join(t.TempDir(), "pass words"), b.newDatabase(t)
+	database += map[bool]string{true: "&", false: "?"}[strings.Contains(database, "?")] + "passfile=" + url.QueryEscape(passwords)
+	m := b.startManaged(t, database, nosy("own", confined)+nosy("prying", confined, granted("folder", "read", filepath.Dir(passwords)))+allowEverything, 3)
 	aliceKey, bobKey := m.key("alice"), m.key("bob")
+	m.connect(aliceKey, dial{}).callFails("EDGE_GRANT", "prying__env", "{}")
 	var hers string
 	for i, g := range m.gateways {
 		m.through(g, func() {
