@@ -23,6 +23,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -213,4 +214,36 @@ func TestNodeAndPythonServersFetchFromTheirHosts(t *testing.T) {
 			}, "NODE_EXTRA_CA_CERTS="+authority, "SSL_CERT_FILE="+authority)
 		})
 	}
+}
+
+func TestNpxFetchesFromTheOwnersRegistryOnlyIfHostsNameOne(t *testing.T) {
+	t.Parallel()
+	needLandlock(t)
+	needProgram(t, "npx")
+	script, err := os.ReadFile("testdata/fetch_server.py")
+	must(t, err)
+	const manifest = `"name":"fetcher","version":"1.0.0","bin":{"fetcher":"main.py"}`
+	packed := tarball(t, fstest.MapFS{
+		"package/package.json": {Data: []byte("{" + manifest + "}"), Mode: 0o644},
+		"package/main.py":      {Data: fmt.Appendf(nil, "#!%s\n%s", needProgram(t, "python3"), script), Mode: 0o755},
+	})
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, ".tgz") {
+			_, _ = w.Write(packed)
+			return
+		}
+		fmt.Fprintf(w, `{"name":"fetcher","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{%s,"dist":{"tarball":"http://%s/fetcher/-/fetcher-1.0.0.tgz"}}}}`, manifest, r.Host)
+	}))
+	t.Cleanup(mirror.Close)
+	site, settings := startWebsite(t), "NPM_CONFIG_REGISTRY="+mirror.URL
+	within := func(hosts string) string {
+		return stdioBlock("npx", "-y", "fetcher") + fmt.Sprintf("\nsandbox {\n cloud = true\n hosts = [%q, %s]\n}", site.host, hosts)
+	}
+	inBothPlaces(t, within(`"registry.npmjs.org"`), func(t *testing.T, h host) {
+		c := h.open(dial{})
+		wantSame(t, "an allowed host", c.say("fetch", site.URL), "the page")
+		wantWithin(t, c.say("fetch", mirror.URL), "Permission denied")
+	}, settings)
+	failed := startHost(t, "cloud", within(""), settings).connect("", dial{}).attempt("server__fetch", "{}")
+	wantWithin(t, fmt.Sprint(failed.text, failed.err), "did not start")
 }

@@ -27,13 +27,17 @@ func notesFrom(provider, path string) string {
 
 // notesPackage is an npm package whose file site/version holds its version.
 func notesPackage(t *testing.T, version string) []byte {
-	var out bytes.Buffer
-	packed := gzip.NewWriter(&out)
-	archive := tar.NewWriter(packed)
-	err := archive.AddFS(fstest.MapFS{
+	return tarball(t, fstest.MapFS{
 		"package/package.json": {Data: fmt.Appendf(nil, `{"name":"pages","version":%q}`, version), Mode: 0o644},
 		"package/site/version": {Data: []byte(version), Mode: 0o644},
 	})
+}
+
+func tarball(t *testing.T, files fstest.MapFS) []byte {
+	var out bytes.Buffer
+	packed := gzip.NewWriter(&out)
+	archive := tar.NewWriter(packed)
+	err := archive.AddFS(files)
 	if err != nil || archive.Close() != nil || packed.Close() != nil {
 		t.Fatal(err)
 	}

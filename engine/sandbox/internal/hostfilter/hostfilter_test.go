@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
@@ -263,6 +264,14 @@ func TestConnectionsAreBoundedAndEndWithTheFilter(t *testing.T) {
 	}
 	for _, conn := range open {
 		_, _ = io.Copy(io.Discard, conn) // It returns once the filter has closed its end.
+	}
+}
+
+func TestTheCatalogKnowsEachProxyVariable(t *testing.T) {
+	for name := range newRig(t).Env() {
+		if !catalog.IsProxyVariable(name) && name != "NODE_USE_ENV_PROXY" && name != "RES_OPTIONS" {
+			t.Errorf("no check warns of a recipe's %s", name)
+		}
 	}
 }
 

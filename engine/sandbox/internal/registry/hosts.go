@@ -17,7 +17,7 @@ func (s *supply) relayedAs(address *url.URL, r route) string {
 	if !s.process.Sandbox.FiltersHosts() {
 		return ""
 	}
-	own, err := catalog.ParseHost(net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme])))
+	own, err := sandboxHost(address)
 	public := catalog.Host{Name: publicHost(r.format), Port: 443}
 	needsRelay := r.connection.isPrivate(address) || r.connection.proxy != ""
 	switch {
@@ -30,6 +30,20 @@ func (s *supply) relayedAs(address *url.URL, r route) string {
 		return own.String()
 	}
 	return ""
+}
+
+// isRefused reports whether the sandbox's hosts will refuse an address that the process is told.
+func (s *supply) isRefused(told string) bool {
+	address, err := url.Parse(told)
+	if err != nil || !s.process.Sandbox.FiltersHosts() || s.relay != nil && address.Host == s.relay.listener.Addr().String() {
+		return false
+	}
+	host, err := sandboxHost(address)
+	return err != nil || !s.process.Allows(host)
+}
+
+func sandboxHost(address *url.URL) (catalog.Host, error) {
+	return catalog.ParseHost(net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme])))
 }
 
 func publicHost(f format) string {

@@ -273,6 +273,9 @@ func (n npmSettings) copyTo(s *supply) error {
 	for name, key := range variables {
 		s.env[name] = cmp.Or(copied.get(key), s.env[name])
 	}
+	if s.fetching && s.isRefused(cmp.Or(copied.get("registry"), publicNpm)) {
+		s.env["npm_config_fetch_retries"] = "0" // npx would otherwise try for over a minute.
+	}
 	if len(copied) == 0 && !s.fetching {
 		return nil
 	}
