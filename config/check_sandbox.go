@@ -162,27 +162,11 @@ func (c *checker) checkStoredAccounts() {
 
 // uninstalledInCloud names an installation of an MCP that the cloud cannot make, and says why not.
 func uninstalledInCloud(mcp *catalog.MCP) (install, obstacle string) {
-	installs := slices.Sorted(maps.Keys(mcp.Recipe.Installs))
-	for _, install := range installs {
-		if kind := deviceOnly(mcp.Recipe.Installs[install]); kind != "" {
-			return install, "Only a device can use " + kind + ": place the MCP on one."
-		}
+	if install, kind := mcp.Recipe.DeviceOnlyInstall(); install != "" {
+		return install, "Only a device can use " + kind + ": place the MCP on one."
 	}
-	if len(installs) > 0 && !mcp.CloudSandbox {
+	if installs := slices.Sorted(maps.Keys(mcp.Recipe.Installs)); len(installs) > 0 && !mcp.CloudSandbox {
 		return installs[0], "The cloud installs only for a confined server: set cloud = true in its sandbox block, or place it on a device."
 	}
 	return "", ""
-}
-
-// deviceOnly names the part of an installation that needs a device's owner or its container engine, if any does.
-func deviceOnly(install *catalog.Install) string {
-	switch {
-	case install.Container != nil:
-		return "a container"
-	case install.Manual != nil:
-		return "a manual installation"
-	case install.Custom != nil && (install.Custom.Grant != nil || install.Custom.Resolver != nil):
-		return "a " + string(install.Custom.Source()) + " source"
-	}
-	return ""
 }

@@ -31,7 +31,7 @@ import (
 // assemble makes the gateway's parts, each after those that it needs.
 func (g *Gateway) assemble(ctx context.Context) error {
 	g.parts.Observer, g.parts.Status = observe.New(g.options.Logger, g.options.Events, g.options.Traces), g.status
-	for _, step := range []func(context.Context) error{g.openStorage, g.loadKeys, g.openCatalog, g.listen, g.openSignIn, g.openAccounts, g.openSandbox, g.openServices, g.startPruning} {
+	for _, step := range []func(context.Context) error{g.openStorage, g.loadKeys, g.openCatalog, g.listen, g.openSignIn, g.openAccounts, g.openSandbox, g.openInstalls, g.openServices, g.startPruning} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -160,7 +160,7 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 	})
 	g.parts.Proxy, err = proxy.Open(ctx, proxy.Options{
 		DB: g.parts.DB, Node: g.node, Catalog: g.parts.Catalog, Users: g.parts.Auth, Fleet: g.parts.Fleet, Gate: g.parts.Gate, Audit: g.parts.Audit, Observer: g.parts.Observer,
-		Accounts: g.parts.Accounts, Sandbox: g.sandbox, Provider: g.control, Secret: readSecret, Resolver: g.options.DeviceResolver, Bindings: g.options.SessionBindingStore,
+		Accounts: g.parts.Accounts, Sandbox: g.sandbox, Installs: g.installs, Provider: g.control, Secret: readSecret, Resolver: g.options.DeviceResolver, Bindings: g.options.SessionBindingStore,
 		BindingExpiry: g.options.SessionBindingExpiry, BindingListener: g.options.SessionBindingListener,
 	})
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/control"
 	"github.com/fentaris/fentaris-go/gateway/internal/encryption"
+	"github.com/fentaris/fentaris-go/gateway/internal/installs"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/mcphttp"
 	"github.com/fentaris/fentaris-go/gateway/internal/operator"
@@ -28,13 +29,14 @@ const drainTimeout = 25 * time.Second
 
 // Gateway is one daemon. New makes it and binds its addresses, and Run serves until it is told to stop.
 type Gateway struct {
-	options Options
-	parts   admin.Parts
-	node    *cluster.Node
-	control *control.Provider
-	signIn  *signin.Service
-	keys    *encryption.Keys
-	sandbox *cloudsandbox.Sandbox
+	options  Options
+	parts    admin.Parts
+	node     *cluster.Node
+	control  *control.Provider
+	signIn   *signin.Service
+	keys     *encryption.Keys
+	sandbox  *cloudsandbox.Sandbox
+	installs *installs.Installs
 
 	mcp      *mcphttp.Handler
 	handler  http.Handler

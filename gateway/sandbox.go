@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/sandbox"
 	"github.com/fentaris/fentaris-go/gateway/internal/cloudsandbox"
+	"github.com/fentaris/fentaris-go/gateway/internal/installs"
 	"github.com/fentaris/fentaris-go/gateway/internal/operator"
 )
 
@@ -35,4 +37,11 @@ func (g *Gateway) openSandbox(context.Context) (err error) {
 		g.undo(g.sandbox.Close)
 	}
 	return err
+}
+
+func (g *Gateway) openInstalls(context.Context) error {
+	current := func() *catalog.Catalog { return g.parts.Catalog.Current().Catalog }
+	g.installs = installs.Open(installs.Options{Sandbox: g.sandbox, Current: current, Secret: readSecret, Observer: g.parts.Observer})
+	g.undo(g.installs.Close)
+	return nil
 }

@@ -102,6 +102,22 @@ func (r Recipe) CheckInstalls() error {
 	return nil
 }
 
+// DeviceOnlyInstall names an installation that needs a device's owner or its container engine, and the part of it that
+// does. Both are empty if there is none.
+func (r Recipe) DeviceOnlyInstall() (name, part string) {
+	for _, name := range slices.Sorted(maps.Keys(r.Installs)) {
+		switch install := r.Installs[name]; {
+		case install.Container != nil:
+			return name, "a container"
+		case install.Manual != nil:
+			return name, "a manual installation"
+		case install.Custom != nil && (install.Custom.Grant != nil || install.Custom.Resolver != nil):
+			return name, "a " + string(install.Custom.Source()) + " source"
+		}
+	}
+	return "", ""
+}
+
 func (r Recipe) checkContainer(name string) error {
 	uses := 0
 	for part := range r.References() {

@@ -34,7 +34,12 @@ func hostConfig(target, body string) string {
 
 // startHost adds env to the environment of the gateway and of the agent.
 func startHost(t *testing.T, target, body string, env ...string) host {
-	h := host{daemon: newGateway(t, hostConfig(target, body))}
+	return newGateway(t, hostConfig(target, body)).host(target, env...)
+}
+
+// host starts a gateway that has a hostConfig, and the device if the target is one.
+func (g *daemon) host(target string, env ...string) host {
+	h := host{daemon: g}
 	h.shell = h.with(env...)
 	h.start()
 	if target != "cloud" {

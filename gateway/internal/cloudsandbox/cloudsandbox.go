@@ -109,6 +109,9 @@ func (s *Sandbox) Prepare(filler *cloudvalues.Filler, user string) (*Start, erro
 
 // refusal says why no start of an MCP can succeed on this gateway, or is nil.
 func (s *Sandbox) refusal(name string, mcp *catalog.MCP) *fault.Error {
+	if install, part := mcp.Recipe.DeviceOnlyInstall(); install != "" {
+		return refuse(fault.UnresolvedRuntimeInput, name, install, "only a device can use %s, as the installation %s does. Ask your operator to place it on one.", part, install)
+	}
 	switch recipe := mcp.Recipe; {
 	case recipe.KeepsData() && s.DataDir == "":
 		return refuse(fault.UnresolvedRuntimeInput, name, "path.data",

@@ -23,6 +23,8 @@ type Filler struct {
 	// Data is the value of path.data. Paths, by field, take the place of the values of folder and file fields.
 	Data  string
 	Paths map[string][]string
+	// Outputs has the paths of its installations' outputs.
+	Outputs map[catalog.Part]string
 
 	// Secrets gathers those that have been filled in.
 	Secrets []string
@@ -49,8 +51,10 @@ func (f *Filler) Resolve(part catalog.Part) (values []string, _ error) {
 		}
 		f.Secrets = append(f.Secrets, value)
 		return []string{value}, nil
+	case f.Outputs[part] != "":
+		return []string{f.Outputs[part]}, nil
 	case part.Install != "":
-		return nil, f.unresolved(part.Install, "the installation %q is made only on devices. Ask your operator to place it on one.", part.Install)
+		return nil, f.unresolved(part.Install, "it does not have the installation %q. Ask your operator to place it on a device.", part.Install)
 	case part.Path == catalog.PathData && f.Data != "":
 		return []string{f.Data}, nil
 	case part.Path != "":

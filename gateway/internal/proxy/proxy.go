@@ -19,6 +19,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+	"github.com/fentaris/fentaris-go/gateway/internal/installs"
 	"github.com/fentaris/fentaris-go/gateway/internal/learning"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
@@ -45,6 +46,7 @@ type Options struct {
 	Users    *auth.Service
 	Accounts *account.Service
 	Sandbox  *cloudsandbox.Sandbox
+	Installs *installs.Installs
 	Fleet    *fleet.Fleet
 	Gate     *govern.Gate
 	Audit    *audit.Recorder
@@ -121,7 +123,7 @@ func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 	p.health = &health.Tracker{Current: p.Catalog.Current, Observer: p.Observer, Patience: limits.List}
 	p.router = &routing.Router{
 		Cloud: cloud.New(cloud.Options{
-			Current: p.Catalog.Current, Secret: p.Secret, Accounts: p.Accounts, Sandbox: p.Sandbox, Indexer: indexer, Observer: p.Observer, Probing: p.health.Probing, Changed: listsChanged,
+			Current: p.Catalog.Current, Secret: p.Secret, Accounts: p.Accounts, Sandbox: p.Sandbox, Installs: p.Installs, Indexer: indexer, Observer: p.Observer, Probing: p.health.Probing, Changed: listsChanged,
 			Servers: limits.Servers, Processes: limits.Processes, ListWait: limits.List, MaxAge: limits.Manifest,
 		}),
 		Devices: &device.Backend{Fleet: p.Fleet, Indexer: indexer},

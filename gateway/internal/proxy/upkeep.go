@@ -75,6 +75,7 @@ func (p *Proxy) sweep(sessions []*pipeline.Session, now time.Time) {
 // for what is open and idle.
 func (p *Proxy) reviewRights(ctx context.Context) {
 	p.router.Cloud.Prune(p.Catalog.Current())
+	p.Installs.Prune()
 	p.router.Pool.Prune()
 	p.health.Prune()
 	for _, s := range p.sessions() {

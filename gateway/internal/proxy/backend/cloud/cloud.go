@@ -18,6 +18,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/cloudsandbox"
 	"github.com/fentaris/fentaris-go/gateway/internal/cloudvalues"
+	"github.com/fentaris/fentaris-go/gateway/internal/installs"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
@@ -30,6 +31,7 @@ type Options struct {
 	Secret   cloudvalues.SecretReader
 	Accounts *account.Service
 	Sandbox  *cloudsandbox.Sandbox
+	Installs *installs.Installs
 	Indexer  *manifest.Indexer
 	Observer *observe.Observer
 	// Probing is told of each probe, and returns the function that takes its outcome.

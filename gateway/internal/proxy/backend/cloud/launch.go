@@ -42,11 +42,21 @@ func (b *Backend) launch(ctx context.Context, route backend.Route, user string, 
 	if err != nil {
 		return upstream.Launch{}, err
 	}
-	launch, err := b.fill(ctx, route, filler, masks)
+	use, err := b.Installs.Acquire(ctx, route.Catalog, route.MCP)
 	if err != nil {
 		return upstream.Launch{}, err
 	}
-	return start.Wrap(launch)
+	filler.Outputs = use.Outputs
+	launch, err := b.fill(ctx, route, filler, masks)
+	if err == nil {
+		use.Expose(&launch, &start.Spec)
+		launch, err = start.Wrap(launch)
+	}
+	if err != nil {
+		use.Release()
+		return upstream.Launch{}, err
+	}
+	return use.Until(launch), nil
 }
 
 func (b *Backend) fill(ctx context.Context, route backend.Route, filler *cloudvalues.Filler, masks *masker) (upstream.Launch, error) {
