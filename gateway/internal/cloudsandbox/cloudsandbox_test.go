@@ -96,6 +96,7 @@ secret "coming" { file = "later/token" }
 		{"folder", "read", "work/out", "", "by a link, out of a folder that a server may write"},
 		{"folder", "read-write", "config/sub", "", "would let it change"},
 		{"file", "read-write", "config/main.hcl", "", "would let it change"},
+		{"file", "read-write", "config/sub/package-lock.json", "", "would let it change"},
 		{"folder", "read-write", "vars", "", "would let it change"},
 	} {
 		filler := &cloudvalues.Filler{MCP: "m", Catalog: compile(secrets + granting("m", c.stdio, c.kind, c.access, c.path) + granting("writer", "", "folder", "read-write", "work"))}

@@ -185,7 +185,7 @@ func (s *Sandbox) controls(real string, isFile bool) bool {
 	if slices.ContainsFunc(append([]string{program, s.Watched}, s.VarFiles...), func(path string) bool { return path != "" && leadsThrough(path, real) }) {
 		return true
 	}
-	return s.Watched != "" && liesIn(real, s.Watched) && (!isFile || filepath.Ext(real) == ".hcl" || filepath.Base(real) == config.LockFileName)
+	return s.Watched != "" && liesIn(real, s.Watched) && (!isFile || filepath.Ext(real) == ".hcl" || filepath.Base(real) == config.LockFileName || strings.HasSuffix(real, "package-lock.json"))
 }
 
 // leadsThrough reports whether a path, or a link on the way to it, is or lies in a canonical one.
