@@ -51,7 +51,7 @@ func TestEveryExampleIsValidWithNoWarningAndLaidOut(t *testing.T) {
 var (
 	fence = regexp.MustCompile("(?ms)^[ \t]*```hcl *(\\w*)\n(.*?)^[ \t]*```")
 	// elsewhere matches what a fragment may leave to the rest of a configuration.
-	elsewhere = regexp.MustCompile(`^(Unknown (mcp|toolset|group|target|pool|secret|install|variable|local) "|The configuration is empty|Variable .* has no value)`)
+	elsewhere = regexp.MustCompile(`^(Unknown (mcp|toolset|group|target|pool|secret|install|file|variable|local) "|The configuration is empty|Variable .* has no value)`)
 	// around also matches what the inside of a block may leave to the rest of that block.
 	around = regexp.MustCompile(`^(Unknown setup field|Missing attribute|Test "x" checks nothing)|"x" needs`)
 )

@@ -117,7 +117,7 @@ func TestALockIsReadFromBesideTheFileThatNamesIt(t *testing.T) {
 		t.Errorf("it read %q", result.Sources.Attachments)
 	}
 	for path, reason := range map[string]string{
-		`"package-lock.json"`:            "has no file servers/package-lock.json",
+		`"package-lock.json"`:            `Unknown file "servers/package-lock.json"`,
 		`file("tool/package-lock.json")`: "Write the path itself",
 		`"../../lock.json"`:              "stays inside",
 		`"/lock.json"`:                   "stays inside",

@@ -73,7 +73,7 @@ func (b *block) packageLock(p *catalog.NodePackage) *catalog.PackageLock {
 	case problem != "":
 		b.invalid(lockAttribute, "%s", problem)
 	case !found:
-		b.invalid(lockAttribute, "The configuration has no file %s. %s", name, howToLock(p))
+		b.fail(lockAttribute, fmt.Sprintf("Unknown file %q", name), "The configuration does not have it. %s", howToLock(p))
 	case b.lockBytes > maxLockBytes:
 		b.invalid(lockAttribute, "The lock files may hold %d MiB together, where each counts as often as it is named.", maxLockBytes>>20)
 	default:
