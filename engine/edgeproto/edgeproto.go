@@ -19,7 +19,8 @@ const (
 	V4 Version = 4
 	// V5 adds recipes with an oauth block, and the readinesses SignInRequired and OwnerRequired.
 	V5 Version = 5
-	// V6 adds recipes whose sandbox sets hosts, memory or processes, installations with a package_lock, and the message Visits.
+	// V6 adds recipes whose sandbox sets hosts, memory or processes, installations with a package_lock, the message Visits
+	// and the readiness Unenforceable.
 	V6 Version = 6
 
 	// Latest keeps its value, on which programs may depend.
