@@ -129,7 +129,7 @@ func (r *rig) run(word string) (path string) {
 	return path
 }
 
-func (r *rig) refuses(within time.Duration, mcp, words string) *fault.Error {
+func (r *rig) refuses(within time.Duration, mcp, words string) fault.Error {
 	r.Helper()
 	ctx, cancel := context.WithTimeout(r.Context(), within)
 	defer cancel()
@@ -137,7 +137,7 @@ func (r *rig) refuses(within time.Duration, mcp, words string) *fault.Error {
 	if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), r.dir) {
 		r.Fatalf("want an error with %q and no path, got %v", words, err)
 	}
-	return fault.From(err, "")
+	return *fault.From(err, "")
 }
 
 func (r *rig) eventually(what string, done func() bool) {
@@ -230,13 +230,13 @@ func TestAFailureIsRememberedForLongerEachTime(t *testing.T) {
 	r := newRig(t)
 	r.apply(r.download("one"))
 	r.down.Store(true)
-	for n, want := range []time.Duration{5, 10, 20, 40, 80, 160, 300, 300} {
+	for n, want := range []int{5, 10, 20, 40, 80, 160, 300, 300} {
 		for range 2 {
 			if r.refuses(time.Minute, "0", "answered 503").Details.RetryAfterMs <= 0 {
 				t.Error("it does not say when to try again")
 			}
 		}
-		if r.fetched(int32(n + 1)); r.skipBackOff() != want*time.Second {
+		if r.fetched(int32(n + 1)); r.skipBackOff() != time.Duration(want)*time.Second {
 			t.Fatalf("failure %d was not kept for %d s", n, want)
 		}
 	}
