@@ -103,15 +103,16 @@ func (e *exit) send(request *http.Request, to target) (*http.Response, error) {
 
 // dialDirectly judges the very address that is about to be dialled, so a name cannot change its meaning in between.
 func (e *exit) dialDirectly(ctx context.Context, network, address string) (net.Conn, error) {
+	name, _, _ := net.SplitHostPort(address)
 	dialer := net.Dialer{Timeout: connectWait, Control: func(_, address string, _ syscall.RawConn) error {
 		peer, _ := netip.ParseAddrPort(address) // No address is in no list.
-		return e.admitAddress(peer)
+		return e.admitAddress(name, peer)
 	}}
 	return dialer.DialContext(ctx, network, address)
 }
 
-func (e *exit) admitAddress(address netip.AddrPort) error {
-	if !e.rules.allowAddress(address) {
+func (e *exit) admitAddress(name string, address netip.AddrPort) error {
+	if !e.rules.allowAddress(name, address) {
 		return &refusal{private: entryFor(hostAt(address))}
 	}
 	return nil
@@ -130,7 +131,7 @@ func (e *exit) admitForProxy(ctx context.Context, to target) error {
 		return &refusal{}
 	}
 	for _, address := range addresses {
-		if err := e.admitAddress(netip.AddrPortFrom(address, to.Port)); err != nil {
+		if err := e.admitAddress(to.Name, netip.AddrPortFrom(address, to.Port)); err != nil {
 			return err
 		}
 	}

@@ -39,9 +39,14 @@ func (r Rules) Allow(host catalog.Host) bool {
 	})
 }
 
-// allowAddress judges what an allowed name resolves to. Whoever owns a name can point it into any network.
-func (r Rules) allowAddress(address netip.AddrPort) bool {
-	return netguard.ReachOf(address.Addr().String()) == netguard.Public || r.Allow(hostAt(address))
+// allowAddress judges what an allowed name resolves to. Whoever owns a name can point it into any network. The public
+// registries will not, and a company's resolver may well point them at its mirror.
+func (r Rules) allowAddress(name string, address netip.AddrPort) bool {
+	reach := netguard.Public
+	if slices.Contains([]string{"registry.npmjs.org", "pypi.org", "files.pythonhosted.org"}, name) && (address.Port() == 80 || address.Port() == 443) {
+		reach = netguard.Private
+	}
+	return netguard.ReachOf(address.Addr().String()) <= reach || r.Allow(hostAt(address))
 }
 
 // allowUnresolved judges an allowed name that only a proxy can resolve. One that can only be internal must be spelled out.

@@ -39,8 +39,13 @@ func TestANameLeadsToAPrivateAddressOnlyIfThatIsListed(t *testing.T) {
 		"8.8.8.8:443": true, "10.1.2.3:443": true, "[::ffff:10.1.2.3]:80": true, "[::1]:8443": true,
 		"10.1.2.3:22": false, "10.2.0.1:443": false, "127.0.0.1:443": false, "169.254.169.254:80": false, "[64:ff9b::a02:1]:443": false, "[fe80::1%eth0]:443": false,
 	} {
-		if rules.allowAddress(netip.MustParseAddrPort(address)) != want {
+		if rules.allowAddress("wiki.corp", netip.MustParseAddrPort(address)) != want {
 			t.Errorf("%s: want %v", address, want)
+		}
+	}
+	for address, want := range map[string]bool{"10.2.0.1:443": true, "10.2.0.1:22": false, "169.254.169.254:80": false} {
+		if rules.allowAddress("registry.npmjs.org", netip.MustParseAddrPort(address)) != want {
+			t.Errorf("a mirror at %s: want %v", address, want)
 		}
 	}
 }
