@@ -76,6 +76,16 @@ func (r *pinnedRegistry) lock(leaf string) string {
 	return "\ufeff{\"lockfileVersion\":3,\r\n\"packages\":{" + r.entries["tool@1.0.0"] + ",\r\n" + r.entries["leaf@"+leaf] + "}}\r\n"
 }
 
+const pinnedTool = `
+install "tool" {
+  node_package {
+    package      = "tool"
+    version      = "1.0.0"
+    package_lock = "tool/package-lock.json"
+  }
+  output "server" { path = "node_modules/.bin/tool" }
+}`
+
 // It does without inBothPlaces, whose configuration is one block in one file.
 func TestOnePinnedRecipeRunsInEitherPlace(t *testing.T) {
 	lengthy(t, "it runs npm ten times")
@@ -87,15 +97,7 @@ func TestOnePinnedRecipeRunsInEitherPlace(t *testing.T) {
 		t.Run(target, func(t *testing.T) {
 			t.Parallel()
 			registry := startPinnedRegistry(t)
-			hcl := hostConfig(target, "stdio { command = install.tool.server }\nsandbox {\n cloud = true\n network = false\n}") + `
-				install "tool" {
-					node_package {
-						package      = "tool"
-						version      = "1.0.0"
-						package_lock = "tool/package-lock.json"
-					}
-					output "server" { path = "node_modules/.bin/tool" }
-				}`
+			hcl := hostConfig(target, "stdio { command = install.tool.server }\nsandbox {\n cloud = true\n network = false\n}") + pinnedTool
 			g := newGateway(t, hcl)
 			lock := filepath.Join("tool", "package-lock.json")
 			writeFile(t, filepath.Join(g.dir, lock), registry.lock("1.0.0"))
@@ -136,6 +138,25 @@ func TestOnePinnedRecipeRunsInEitherPlace(t *testing.T) {
 			serves("1.0.0", 4)
 		})
 	}
+}
+
+func TestEachManagedGatewayInstallsFromALockThatOneWasSent(t *testing.T) {
+	lengthy(t, "it runs npm on two gateways")
+	needNode(t, 20)
+	needProgram(t, "npm")
+	needLandlock(t)
+	t.Parallel()
+	b, registry := startBackend(t), startPinnedRegistry(t)
+	b.env = append(b.env, "NPM_CONFIG_REGISTRY="+registry.url, "NO_PROXY=127.0.0.1", "no_proxy=127.0.0.1")
+	m := b.startManaged(t, b.newDatabase(t), allowEverything, 2)
+	next := configDir(t, m.adapt("mcp \"tool\" {\n stdio { command = install.tool.server }\n"+confined+"\n}\n"+allowEverything+pinnedTool))
+	writeFile(t, filepath.Join(next, "tool", "package-lock.json"), registry.lock("1.1.0"))
+	m.run("apply", next, "--yes", "--wait", "30s")
+	key := m.key("alice")
+	for _, g := range m.gateways {
+		m.through(g, func() { wantSame(t, "the dependency", m.connect(key, dial{}).call("tool__leaf", "{}"), "1.1.0") })
+	}
+	wantSame(t, "the archives fetched", registry.archives.Load(), 4)
 }
 
 func builtInCloud(name, source, script, sandbox string) string {
