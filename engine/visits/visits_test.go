@@ -60,8 +60,8 @@ func TestEachSourceIsDueSoonAndThenMoreRarelyUntilItHasBeenQuiet(t *testing.T) {
 				t.Fatalf("%v after %s, not %s", counts, time.Since(began), want)
 			}
 		}
-		for _, seconds := range []time.Duration{1, 2, 4, 8, 10, 10} {
-			waits(alices, seconds*time.Second)
+		for _, seconds := range []int{1, 2, 4, 8, 10, 10} {
+			waits(alices, time.Duration(seconds)*time.Second)
 		}
 		tally.Add(Count{alices, "api.example", true, 1})
 		waits(Source{MCP: "other"}, time.Second)
