@@ -2,10 +2,8 @@ package catalog
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // OAuth says how an HTTP server's tokens are got. The zero value discovers all of it.
@@ -68,7 +66,7 @@ type AccountTerms struct {
 }
 
 // versionPin is the end of a package's name, as in server@1.2.0 or server==1.2.0.
-var versionPin = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(@|==)v?\d+\.\d+\.\d+(-[a-z]+[.\d]*)?$`) })
+var versionPin = lazyRegexp(`(@|==)v?\d+\.\d+\.\d+(-[a-z]+[.\d]*)?$`)
 
 // AccountTerms returns those of a declared MCP in the cloud. Their encoding is part of the stored format.
 func (c *Catalog) AccountTerms(name string) (terms AccountTerms) {

@@ -127,16 +127,16 @@ func (l *PackageLock) check(named *NodePackage) error {
 }
 
 func (p PinnedPackage) check(place string) error {
-	isName := func(name string) bool { return npmName.MatchString(name) && !archiveSuffix.MatchString(name) }
+	isName := func(name string) bool { return npmName().MatchString(name) && !archiveSuffix().MatchString(name) }
 	for rest, name := place, ""; rest != "" || name == ""; {
 		if rest, name = npmtree.Split(rest); len(place) > maxPlaceBytes || !isName(name) {
 			return fmt.Errorf("%.200q is not a place inside node_modules", place)
 		}
 	}
 	switch {
-	case !npmIntegrity.MatchString(p.Integrity):
+	case !npmIntegrity().MatchString(p.Integrity):
 		return fmt.Errorf("%q has no sha512 integrity: only what a registry publishes can be pinned, and nothing from Git, a file or a link", place)
-	case !isName(p.nameAt(place)) || !npmVersion.MatchString(p.Version) || archiveSuffix.MatchString(p.Version):
+	case !isName(p.nameAt(place)) || !npmVersion().MatchString(p.Version) || archiveSuffix().MatchString(p.Version):
 		return fmt.Errorf("%q has no valid name and exact version", place)
 	}
 	return nil
@@ -173,7 +173,7 @@ func (e lockEntry) pinned(place string) PinnedPackage {
 	// An archive that npm has made of a folder or a commit may have an integrity, which no registry's matches.
 	if e.Resolved == "" || strings.HasPrefix(e.Resolved, "https://") || strings.HasPrefix(e.Resolved, "http://") {
 		for hash := range strings.FieldsSeq(e.Integrity) {
-			if npmIntegrity.MatchString(hash) {
+			if npmIntegrity().MatchString(hash) {
 				p.Integrity = hash
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -23,19 +24,19 @@ const (
 )
 
 var (
-	installName   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,63}$`)
-	npmName       = regexp.MustCompile(`^(@[a-z0-9][a-z0-9._-]*/[a-z0-9_]|[A-Za-z0-9])[A-Za-z0-9._-]{0,213}$`)
-	npmVersion    = regexp.MustCompile(`^(0|[1-9]\d{0,14})\.(0|[1-9]\d{0,14})\.(0|[1-9]\d{0,14})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$`)
-	npmIntegrity  = regexp.MustCompile(`^sha512-[A-Za-z0-9+/]{86}==$`)
-	pythonName    = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$`)
-	pythonVersion = regexp.MustCompile(`^(\d+!)?\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[a-z0-9]+(\.[a-z0-9]+)*)?$`)
-	archiveSuffix = regexp.MustCompile(`(?i)\.(tgz|tar|tar\.\w+|tbz|txz|tlz|zip|whl)$`)
-	sha256Hex     = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	gitCommit     = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
-	imageByDigest = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]*)?@sha256:[0-9a-f]{64}$`)
-	platformName  = regexp.MustCompile(`^(linux|darwin|windows|freebsd)/(amd64|arm64|arm|386|riscv64|ppc64le|s390x|loong64)$`)
-	variableName  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	absolutePath  = regexp.MustCompile(`^(/|[A-Za-z]:[/\\])`)
+	installName   = lazyRegexp(`^[A-Za-z_][A-Za-z0-9_-]{0,63}$`)
+	npmName       = lazyRegexp(`^(@[a-z0-9][a-z0-9._-]*/[a-z0-9_]|[A-Za-z0-9])[A-Za-z0-9._-]{0,213}$`)
+	npmVersion    = lazyRegexp(`^(0|[1-9]\d{0,14})\.(0|[1-9]\d{0,14})\.(0|[1-9]\d{0,14})(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$`)
+	npmIntegrity  = lazyRegexp(`^sha512-[A-Za-z0-9+/]{86}==$`)
+	pythonName    = lazyRegexp(`^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$`)
+	pythonVersion = lazyRegexp(`^(\d+!)?\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[a-z0-9]+(\.[a-z0-9]+)*)?$`)
+	archiveSuffix = lazyRegexp(`(?i)\.(tgz|tar|tar\.\w+|tbz|txz|tlz|zip|whl)$`)
+	sha256Hex     = lazyRegexp(`^[0-9a-f]{64}$`)
+	gitCommit     = lazyRegexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	imageByDigest = lazyRegexp(`^[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]*)?@sha256:[0-9a-f]{64}$`)
+	platformName  = lazyRegexp(`^(linux|darwin|windows|freebsd)/(amd64|arm64|arm|386|riscv64|ppc64le|s390x|loong64)$`)
+	variableName  = lazyRegexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	absolutePath  = lazyRegexp(`^(/|[A-Za-z]:[/\\])`)
 )
 
 // InstallProblem is one reason to refuse an installation.
@@ -53,7 +54,7 @@ func (p InstallProblem) Error() string {
 }
 
 // ValidInstallName reports whether an installation or an output may have this name.
-func ValidInstallName(name string) bool { return installName.MatchString(name) }
+func ValidInstallName(name string) bool { return installName().MatchString(name) }
 
 // Problems returns all that is unpinned or malformed. A device installs nothing that has one, whoever sent it.
 func (i *Install) Problems() []InstallProblem {
@@ -70,12 +71,12 @@ func (i *Install) Problems() []InstallProblem {
 	case ProviderBinary:
 		for _, platform := range slices.Sorted(maps.Keys(i.Binary)) {
 			download := provider.in("platform", platform)
-			download.expect(platformName.MatchString(platform), "", `%q is not a platform: write one such as "linux/amd64", "darwin/arm64" or "windows/amd64".`, platform)
+			download.expect(platformName().MatchString(platform), "", `%q is not a platform: write one such as "linux/amd64", "darwin/arm64" or "windows/amd64".`, platform)
 			download.download(i.Binary[platform])
 			download.expect(i.Binary[platform].Format != FormatFile || len(i.Outputs) <= 1, "", "A download that is one file has one output, whose path it is saved under.")
 		}
 	case ProviderContainer:
-		provider.expect(imageByDigest.MatchString(i.Container.Image), "image", "%q is not pinned: write NAME@sha256: and the 64 hex digits of the image's digest. A tag can move.", i.Container.Image)
+		provider.expect(imageByDigest().MatchString(i.Container.Image), "image", "%q is not pinned: write NAME@sha256: and the 64 hex digits of the image's digest. A tag can move.", i.Container.Image)
 	case ProviderManual:
 		provider.expect(strings.TrimSpace(i.Manual.Instructions) != "" && len(i.Manual.Instructions) <= maxScriptBytes, "instructions", "Tell the device's owner what to do, in at most 32 KiB.")
 		provider.expect(isCommand(i.Manual.Check), "check", `Give a command that succeeds once the software is there, such as ["git", "--version"].`)
@@ -154,9 +155,9 @@ func (at inspection) expect(ok bool, attribute, format string, args ...any) {
 
 func (at inspection) nodePackage(p *NodePackage) {
 	before := len(*at.problems)
-	at.expect(npmName.MatchString(p.Package) && !archiveSuffix.MatchString(p.Package), "package", `%q is not the name of an npm package, such as "@scope/name". The version has its own attribute.`, p.Package)
-	at.expect(npmVersion.MatchString(p.Version) && !archiveSuffix.MatchString(p.Version), "version", `%q is not pinned: write an exact version such as "1.4.2". Ranges and tags can move.`, p.Version)
-	at.expect(p.Integrity == "" || npmIntegrity.MatchString(p.Integrity), "integrity", "Write the sha512-… value that `npm view PACKAGE@VERSION dist.integrity` prints.")
+	at.expect(npmName().MatchString(p.Package) && !archiveSuffix().MatchString(p.Package), "package", `%q is not the name of an npm package, such as "@scope/name". The version has its own attribute.`, p.Package)
+	at.expect(npmVersion().MatchString(p.Version) && !archiveSuffix().MatchString(p.Version), "version", `%q is not pinned: write an exact version such as "1.4.2". Ranges and tags can move.`, p.Version)
+	at.expect(p.Integrity == "" || npmIntegrity().MatchString(p.Integrity), "integrity", "Write the sha512-… value that `npm view PACKAGE@VERSION dist.integrity` prints.")
 	if p.Registry != "" {
 		at.url("registry", p.Registry)
 	}
@@ -167,10 +168,10 @@ func (at inspection) nodePackage(p *NodePackage) {
 }
 
 func (at inspection) python(p *PythonPackage) {
-	at.expect(pythonName.MatchString(p.Package) && !archiveSuffix.MatchString(p.Package), "package", "%q is not the name of a Python package. The version and extras have their own attributes.", p.Package)
-	at.expect(pythonVersion.MatchString(p.Version) && !archiveSuffix.MatchString(p.Version), "version", `%q is not pinned: write an exact version such as "1.4.2". Ranges and wildcards can move.`, p.Version)
+	at.expect(pythonName().MatchString(p.Package) && !archiveSuffix().MatchString(p.Package), "package", "%q is not the name of a Python package. The version and extras have their own attributes.", p.Package)
+	at.expect(pythonVersion().MatchString(p.Version) && !archiveSuffix().MatchString(p.Version), "version", `%q is not pinned: write an exact version such as "1.4.2". Ranges and wildcards can move.`, p.Version)
 	for _, extra := range p.Extras {
-		at.expect(pythonName.MatchString(extra), "extras", "%q is not the name of an extra.", extra)
+		at.expect(pythonName().MatchString(extra), "extras", "%q is not the name of an extra.", extra)
 	}
 	for _, sum := range p.SHA256 {
 		at.sha256(sum)
@@ -188,7 +189,7 @@ func (at inspection) download(d Download) {
 }
 
 func (at inspection) sha256(sum string) {
-	at.expect(sha256Hex.MatchString(sum), "sha256", "It is not pinned: write the 64 hex digits that sha256sum prints for the file.")
+	at.expect(sha256Hex().MatchString(sum), "sha256", "It is not pinned: write the 64 hex digits that sha256sum prints for the file.")
 }
 
 func (at inspection) url(attribute, address string) {
@@ -208,7 +209,7 @@ func (at inspection) custom(c *Custom) {
 	switch c.Source() {
 	case SourceGit:
 		source.url("url", c.Git.URL)
-		source.expect(gitCommit.MatchString(c.Git.Commit), "commit", "%q is not pinned: write the full commit id that `git rev-parse` prints. Branches and tags can move.", c.Git.Commit)
+		source.expect(gitCommit().MatchString(c.Git.Commit), "commit", "%q is not pinned: write the full commit id that `git rev-parse` prints. Branches and tags can move.", c.Git.Commit)
 	case SourceArchive:
 		source.download(*c.Archive)
 		source.expect(c.Archive.Format != FormatFile, "format", archiveOnly)
@@ -222,7 +223,7 @@ func (at inspection) custom(c *Custom) {
 	case SourceGrant:
 		source.expect(strings.TrimSpace(c.Grant.Description) != "", "description", "Tell the device's owner which folder or file to choose.")
 	case SourceResolver:
-		source.expect(installName.MatchString(c.Resolver.Name), "name", "Write the name of a resolver in the agent's policy.hcl.")
+		source.expect(installName().MatchString(c.Resolver.Name), "name", "Write the name of a resolver in the agent's policy.hcl.")
 		source.expect(isCommand([]string{c.Resolver.Reference}) && c.Resolver.Reference[0] != '-', "reference", "Write what the resolver is to fetch. It cannot start with a dash.")
 		source.sha256(c.Resolver.SHA256)
 		source.expect(c.Resolver.Format == FormatTarGz || c.Resolver.Format == FormatZip, "format", archiveOnly)
@@ -241,7 +242,7 @@ func (at inspection) step(s Step) {
 	at.expect(len(s.Run) == 0 || isCommand(s.Run), "run", `Write a program and its arguments, such as ["make", "server"], in at most 32 KiB.`)
 	at.expect(len(s.Script) <= maxScriptBytes, "script", "A script is at most 32 KiB.")
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		at.expect(variableName.MatchString(name), "env", "%q is not the name of an environment variable.", name)
+		at.expect(variableName().MatchString(name), "env", "%q is not the name of an environment variable.", name)
 	}
 }
 
@@ -254,7 +255,7 @@ func (at inspection) outputs(i *Install) {
 		case ProviderContainer:
 			output.expect(path == "" || path[0] == '/', "path", "Write the absolute path of a program in the image, or leave it out for the image's entry point.")
 		case ProviderManual:
-			output.expect(absolutePath.MatchString(path) || isInside(path) && !strings.Contains(path, "/"), "path", "Write an absolute path, or the name of a command on the device's PATH.")
+			output.expect(absolutePath().MatchString(path) || isInside(path) && !strings.Contains(path, "/"), "path", "Write an absolute path, or the name of a command on the device's PATH.")
 		default:
 			output.expect(isInside(path), "path", `%q is not a path inside the installation, such as "bin/server".`, path)
 		}
@@ -269,4 +270,9 @@ func isInside(path string) bool {
 func isCommand(words []string) bool {
 	line := strings.Join(words, " ")
 	return len(words) > 0 && words[0] != "" && len(line) <= maxScriptBytes && !strings.Contains(line, "\x00")
+}
+
+// lazyRegexp compiles at the first use. Each server's launcher and broker start this program, and need none.
+func lazyRegexp(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 )
 
@@ -48,7 +46,7 @@ func (f Field) Check(value string) (string, error) {
 }
 
 // decimal leaves out the long exponents that would take seconds to compare.
-var decimal = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^-?\d+(\.\d+)?([eE][-+]?\d{1,3})?$`) })
+var decimal = lazyRegexp(`^-?\d+(\.\d+)?([eE][-+]?\d{1,3})?$`)
 
 func (f Field) checkNumber(value string) error {
 	parse := func(text string) *big.Rat {

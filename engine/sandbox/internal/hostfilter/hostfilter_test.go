@@ -2,11 +2,13 @@ package hostfilter
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -244,6 +246,37 @@ func TestATunnelKeepsEarlyBytesAndHalfCloses(t *testing.T) {
 	r.must(closeWrite(conn))
 	if got, _ := io.ReadAll(conn); string(got) != "HTTP/1.1 200 OK\r\n\r\n"+sent {
 		t.Errorf("got %d bytes: %.40q", len(got), got)
+	}
+}
+
+func TestLargeDownloadsArriveWholeOrAreSeenToBeShort(t *testing.T) {
+	body := make([]byte, largeBody+17)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
+	source := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		w.Header().Set("Content-Length", fmt.Sprint(len(body)))
+		_, _ = w.Write(body[:len(body)-len(request.URL.RawQuery)])
+	})
+	for _, site := range []*httptest.Server{httptest.NewServer(source), httptest.NewTLSServer(source)} {
+		defer site.Close()
+		proxied, direct := newRig(t, site.Listener.Addr().String()).clients()
+		var all sync.WaitGroup
+		for i := range cap(splicing) + 2 {
+			all.Go(func() {
+				for _, query := range []string{"?short", ""} {
+					response, err := []*http.Client{proxied, direct}[i%2].Get(site.URL + query)
+					if err != nil {
+						t.Error(err)
+						return
+					}
+					got, err := io.ReadAll(response.Body)
+					response.Body.Close()
+					if (err == nil) != (query == "") || !bytes.HasPrefix(body, got) {
+						t.Errorf("%s%s gave %d bytes: %v", site.URL, query, len(got), err)
+					}
+				}
+			})
+		}
+		all.Wait()
 	}
 }
 

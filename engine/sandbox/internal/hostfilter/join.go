@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -31,15 +32,19 @@ func (b *buffers) Get() []byte {
 
 func (b *buffers) Put(buffer []byte) { b.pool.Put((*[largeBuffer]byte)(buffer)) }
 
-// join copies between two connections until both have finished, and closes them. It does not use io.Copy, whose
-// splice(2) would hold two large pipes for each: a user whose pipes hold too much is given tiny ones in every program.
+// join copies between two connections until both have finished, and closes them.
 func join(ctx context.Context, near, far net.Conn) {
 	closeBoth := func() { _, _ = near.Close(), far.Close() }
 	defer closeBoth()
 	defer context.AfterFunc(ctx, closeBoth)()
 	var halfOpen atomic.Bool
 	pass := func(to, from net.Conn) {
-		if !errors.Is(copyAll(to, from, &halfOpen), io.EOF) || closeWrite(to) != nil {
+		err := copyUpTo(to, from, math.MaxInt64, func() {
+			if halfOpen.Load() {
+				_ = from.SetReadDeadline(time.Now().Add(halfOpenWait))
+			}
+		})
+		if !errors.Is(err, io.EOF) || closeWrite(to) != nil {
 			closeBoth()
 		}
 		halfOpen.Store(true)
@@ -51,16 +56,13 @@ func join(ctx context.Context, near, far net.Conn) {
 	back.Wait()
 }
 
-// copyAll holds a large buffer only while much is coming.
-func copyAll(to, from net.Conn, halfOpen *atomic.Bool) error {
+// copyUpTo calls waiting before each read. It holds a large buffer, or splices, only while much is coming.
+func copyUpTo(to, from net.Conn, limit int64, waiting func()) error {
 	small := make([]byte, smallBuffer)
-	buffer := small
-	for {
-		if halfOpen.Load() {
-			_ = from.SetReadDeadline(time.Now().Add(halfOpenWait))
-		}
-		size, err := from.Read(buffer)
-		if size > 0 {
+	for buffer := small; limit > 0; {
+		waiting()
+		size, err := from.Read(buffer[:min(int64(len(buffer)), limit)])
+		if limit -= int64(size); size > 0 {
 			if _, err := to.Write(buffer[:size]); err != nil {
 				return err
 			}
@@ -73,8 +75,14 @@ func copyAll(to, from net.Conn, halfOpen *atomic.Bool) error {
 		case large && size < smallBuffer:
 			largeBuffers.Put(buffer)
 			buffer = small
+		case size == largeBuffer:
+			moved, err := splice(to, from, limit)
+			if limit -= moved; err != nil {
+				return err
+			}
 		}
 	}
+	return nil
 }
 
 func closeWrite(conn net.Conn) error {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
 	"strings"
 	"sync"
@@ -59,6 +60,8 @@ func (f *Filter) connect(w http.ResponseWriter, request *http.Request) {
 
 func (f *Filter) forward(w http.ResponseWriter, request *http.Request, to target) {
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 always can.
+	var far net.Conn
+	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { far = got.Conn }}
 	proxy := httputil.ReverseProxy{
 		BufferPool: &largeBuffers, FlushInterval: -1, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -72,18 +75,25 @@ func (f *Filter) forward(w http.ResponseWriter, request *http.Request, to target
 			}
 		},
 		Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
-			response, err := f.exit.send(request, to)
+			response, err := f.exit.send(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)), to)
 			if failed := f.report(to, err); failed != nil {
 				return nil, failed
 			}
 			return response, nil
 		}),
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			failed, ok := errors.AsType[*failure](err)
-			if !ok {
-				failed = &failure{http.StatusBadGateway, "fentaris sandbox: the request cannot be passed on."}
+		ModifyResponse: func(response *http.Response) error {
+			if !isLargeDownload(response, far) {
+				return nil
 			}
-			http.Error(w, failed.text, failed.status)
+			download(w, response, far)
+			return http.ErrHijacked
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if failed, ok := errors.AsType[*failure](err); ok {
+				http.Error(w, failed.text, failed.status)
+			} else if !errors.Is(err, http.ErrHijacked) {
+				http.Error(w, "fentaris sandbox: the request cannot be passed on.", http.StatusBadGateway)
+			}
 		},
 	}
 	proxy.ServeHTTP(w, request)
