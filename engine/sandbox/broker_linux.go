@@ -13,8 +13,11 @@ import (
 	"github.com/fentaris/fentaris-go/engine/sandbox/internal/hostfilter"
 )
 
-// errPass leaves a call to the kernel, and so to Landlock.
-var errPass = errors.New("the broker has nothing to add")
+var (
+	// errPass leaves a call to the kernel, and so to Landlock.
+	errPass  = errors.New("the broker has nothing to add")
+	errLater = errors.New("another goroutine answers the call")
+)
 
 // broker makes, for a confined process, the few system calls that Landlock cannot allow without allowing more: its
 // rules cover whole folders, files by their inodes, and the network by ports. It also judges the calls that Landlock
@@ -58,7 +61,9 @@ func (b *broker) serve(l listener) error {
 			fd, err = b.network.perform(l, n)
 			closeOnExec = n.integer(1)&unix.SOCK_CLOEXEC != 0
 		}
-		l.answer(n, fd, closeOnExec, err)
+		if !errors.Is(err, errLater) {
+			l.answer(n, fd, closeOnExec, err)
+		}
 	}
 }
 

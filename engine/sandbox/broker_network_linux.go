@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -19,8 +20,10 @@ const (
 	// maxUnconnected bounds the sockets that a process tree has made and not yet connected. Beyond it, the oldest is no
 	// longer any use.
 	maxUnconnected = 512
-	// loopbackWaitMs is how long a connection on this machine may take.
-	loopbackWaitMs = 10_000
+	maxConnecting  = 256
+	// A socket that does not block waits this long for its connection. On loopback it comes at once, unless the
+	// listener is busy.
+	directWaitMs, doorWaitMs = 100, 10_000
 )
 
 // networkRules leave a process without the network no socket, and one with hosts only those that the broker makes and
@@ -62,6 +65,7 @@ type network struct {
 	// unixSockets is set where the process may have such sockets.
 	unixSockets bool
 	unconnected []socket
+	connecting  atomic.Int32
 }
 
 type socket struct {
@@ -99,15 +103,11 @@ func (w *network) create(family, kind, protocol int) (int, error) {
 		return -1, err
 	}
 	if len(w.unconnected) == maxUnconnected {
-		w.forget(0)
+		unix.Close(w.unconnected[0].fd)
+		w.unconnected = slices.Delete(w.unconnected, 0, 1)
 	}
 	w.unconnected = append(w.unconnected, socket{fd, family, stat.Ino})
 	return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-}
-
-func (w *network) forget(i int) {
-	unix.Close(w.unconnected[i].fd)
-	w.unconnected = slices.Delete(w.unconnected, i, i+1)
 }
 
 func (w *network) connect(l listener, n notification) error {
@@ -125,19 +125,27 @@ func (w *network) connect(l listener, n notification) error {
 	if err != nil || !l.isWaiting(n) {
 		return unix.EINVAL
 	}
-	switch w.filter.Ask(destination) {
-	case hostfilter.Direct:
-		err = s.connect(destination)
-	case hostfilter.Relayed:
-		err = s.relay(w.filter.Door, destination)
-	default:
-		err = unix.EACCES
+	if w.connecting.Load() >= maxConnecting {
+		return unix.EAGAIN
 	}
-	// The process may try again, and may as well close it.
-	if err == nil {
-		w.forget(i)
+	verdict := w.filter.Ask(destination)
+	if verdict == hostfilter.Refused {
+		return unix.EACCES
 	}
-	return err
+	w.unconnected = slices.Delete(w.unconnected, i, i+1)
+	w.connecting.Add(1)
+	go func() { // A listener that is busy must hold up no other call.
+		defer w.connecting.Add(-1)
+		var err error
+		if verdict == hostfilter.Direct {
+			err = s.connect(destination, directWaitMs)
+		} else {
+			err = s.relay(w.filter.Door, destination)
+		}
+		unix.Close(s.fd)
+		l.answer(n, -1, false, err)
+	}()
+	return errLater
 }
 
 // readAddress copies a sockaddr_in or a sockaddr_in6 out of the caller.
@@ -156,8 +164,8 @@ func readAddress(n notification, family int) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(address.Unmap(), binary.BigEndian.Uint16(raw[portAt:])), nil
 }
 
-// connect waits for the outcome, also on a socket that does not block: on loopback it comes at once.
-func (s socket) connect(to netip.AddrPort) error {
+// connect gives EINPROGRESS for a socket that does not block, once it has waited in vain.
+func (s socket) connect(to netip.AddrPort, waitMs int) error {
 	var address unix.Sockaddr
 	if s.family == unix.AF_INET {
 		address = &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
@@ -167,8 +175,8 @@ func (s socket) connect(to netip.AddrPort) error {
 	err := unix.Connect(s.fd, address)
 	for errors.Is(err, unix.EINPROGRESS) || errors.Is(err, unix.EINTR) {
 		var ready int
-		if ready, err = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, loopbackWaitMs); ready == 0 {
-			return unix.ETIMEDOUT
+		if ready, err = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, waitMs); ready == 0 {
+			return unix.EINPROGRESS
 		}
 		if err == nil {
 			err = unix.Connect(s.fd, address) // This gives the outcome.
@@ -182,7 +190,9 @@ func (s socket) relay(door hostfilter.Door, destination netip.AddrPort) error {
 		_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0) // The door's address is IPv4. If this fails, so does the next.
 	}
 	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_FASTOPEN_CONNECT, 0) // It would put off connecting.
-	if err := s.connect(door.Address); err != nil {
+	if err := s.connect(door.Address, doorWaitMs); errors.Is(err, unix.EINPROGRESS) {
+		return unix.ETIMEDOUT
+	} else if err != nil {
 		return err
 	}
 	return unix.Sendto(s.fd, door.Greeting(destination), unix.MSG_NOSIGNAL|unix.MSG_DONTWAIT, nil)

@@ -37,6 +37,7 @@ var aimedCalls = map[uint32]aimed{
 // processRules keep a process from changing the limits or the scheduling of any outside its tree, and from signalling them.
 func processRules(abi int) []rule {
 	rules := []rule{
+		decide(unix.SYS_CLONE3, missing), // It can start a child in another cgroup. Programs fall back on clone(2).
 		decide(unix.SYS_SETPRIORITY, notPermitted, isNot(0, unix.PRIO_PROCESS)),
 		decide(unix.SYS_IOPRIO_SET, notPermitted, isNot(0, ioprioProcess)),
 	}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
@@ -197,6 +200,30 @@ assert not connected
 `, open.port, closed.port)
 		d.wantUntouched("127.0.0.1", closed)
 	})
+}
+
+func TestHostsThatAreBusyHoldUpNothingElse(t *testing.T) {
+	t.Parallel()
+	d := newDevice(t)
+	busy, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	d.must(err)
+	defer unix.Close(busy)
+	d.must(errors.Join(unix.Bind(busy, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}), unix.Listen(busy, 0)))
+	address, _ := unix.Getsockname(busy)
+	port := strconv.Itoa(address.(*unix.SockaddrInet4).Port)
+	d.allowHosts("localhost:" + port)
+	d.python(`
+import errno, socket, threading
+address = ("127.0.0.1", int(sys.argv[1]))
+first = socket.create_connection(address)
+waiting = threading.Thread(target=socket.socket().connect, args=[address], daemon=True)
+waiting.start()
+quick = socket.socket()
+quick.setblocking(False)
+assert quick.connect_ex(address) == errno.EINPROGRESS
+open(os.environ["TMPDIR"] + "/file", "w")
+assert waiting.is_alive()
+`, port)
 }
 
 func TestHostsOfOneServerAreClosedToAnother(t *testing.T) {

@@ -46,12 +46,18 @@ def detached(work):
     os.wait()
 `
 	for name, c := range map[string]struct{ script, says string }{
-		"one process":          {"def act(): kept = fill(100); time.sleep(60)", "more memory than its limit of 64 MiB"},
-		"at the start":         {"kept = fill(100); time.sleep(60)", "did not start: it was ended for using more memory"},
-		"detached children":    {detach + "def act(): [detached(lambda: fill(25)) for _ in range(3)]; time.sleep(60)", "more memory"},
-		"shared memory":        {"import mmap\ndef act():\n kept = mmap.mmap(-1, 100 << 20)\n for _ in range(100): kept.write(fill(1))\n time.sleep(60)", "more memory"},
-		"a stopped broker":     {"def act():\n try: os.killpg(os.getppid(), 0); [__import__('ctypes').CDLL(None).tgkill(os.getppid(), int(t), 19) for t in os.listdir(f'/proc/{os.getppid()}/task')]\n except OSError: pass\n kept = fill(100); time.sleep(60)", "more memory"},
-		"no first thread":      {"def late(): time.sleep(0.1); kept = fill(100); time.sleep(60)\ndef act(): threading.Thread(target=late).start(); __import__('ctypes').CDLL(None).pthread_exit(0)", "more memory"},
+		"one process":       {"def act(): kept = fill(100); time.sleep(60)", "more memory than its limit of 64 MiB"},
+		"at the start":      {"kept = fill(100); time.sleep(60)", "did not start: it was ended for using more memory"},
+		"detached children": {detach + "def act(): [detached(lambda: fill(25)) for _ in range(3)]; time.sleep(60)", "more memory"},
+		"shared memory":     {"import mmap\ndef act():\n kept = mmap.mmap(-1, 100 << 20)\n for _ in range(100): kept.write(fill(1))\n time.sleep(60)", "more memory"},
+		"a stopped broker":  {"def act():\n try: os.killpg(os.getppid(), 0); [__import__('ctypes').CDLL(None).tgkill(os.getppid(), int(t), 19) for t in os.listdir(f'/proc/{os.getppid()}/task')]\n except OSError: pass\n kept = fill(100); time.sleep(60)", "more memory"},
+		"no first thread":   {"def late(): time.sleep(0.1); kept = fill(100); time.sleep(60)\ndef act(): threading.Thread(target=late).start(); __import__('ctypes').CDLL(None).pthread_exit(0)", "more memory"},
+		"beside a spawn": {`def act():
+    fifo = os.environ["TMPDIR"] + "/fifo"
+    os.mkfifo(fifo)
+    if os.fork() == 0:
+        time.sleep(0.2); kept = fill(100); time.sleep(10); os.open(fifo, os.O_WRONLY); os._exit(0)
+    os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 9, fifo, os.O_RDONLY, 0)])`, "more memory"},
 		"one process too many": {detach + "def act(): [detached(int) for _ in range(8)]; time.sleep(60)", "more processes than its limit of 8"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -73,8 +79,13 @@ func TestLimitsLeaveATreeWithinThemAlone(t *testing.T) {
 	for name, script := range map[string]string{
 		"forks that share": "def act():\n kept = fill(70)\n for _ in range(7):\n  if os.fork() == 0: time.sleep(1); os._exit(0)\n for _ in range(7): os.wait()",
 		"many short ones":  "def act():\n kept = fill(70)\n for _ in range(300): subprocess.run('true')",
-		"threads":          "def act():\n for _ in range(50): threading.Thread(target=time.sleep, args=[1]).start()\n time.sleep(0.5)",
-		"unused memory":    "import mmap\ndef act(): kept = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE); time.sleep(0.3)",
+		"a slow spawn": `def act():
+    kept, fifo = fill(70), os.environ["TMPDIR"] + "/fifo"
+    os.mkfifo(fifo)
+    subprocess.Popen(["sh", "-c", 'sleep 0.5; : > "$0"', fifo])
+    os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 9, fifo, os.O_RDONLY, 0)])`,
+		"threads":       "def act():\n for _ in range(50): threading.Thread(target=time.sleep, args=[1]).start()\n time.sleep(0.5)",
+		"unused memory": "import mmap\ndef act(): kept = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE); time.sleep(0.3)",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -100,6 +111,9 @@ def act():
     own = "/sys/fs/cgroup" + open("/proc/self/cgroup").read().strip().removeprefix("0::")
     assert open(own + "/pids.max").read() == "1024\n"
     refused(open, own + "/memory.max", "w")
+    libc = __import__("ctypes").CDLL(None)
+    into_cgroup = __import__("struct").pack("11Q", 1 << 33, 0, 0, 0, 17, 0, 0, 0, 0, 0, os.open(own + "/../fentaris", os.O_RDONLY))
+    assert libc.syscall(435, into_cgroup, len(into_cgroup)) == -1
     hoard = os.memfd_create("hoard")
     for _ in range(100): os.write(hoard, fill(1))
 `)

@@ -62,6 +62,7 @@ for pid in launcher, bystander:
 refused(os.killpg, launcher, signal.SIGCONT)
 refused(os.setpriority, os.PRIO_PGRP, launcher, 19)
 refused(ioprio, 2, launcher)
+assert libc.syscall(435, 0, 0) == -1 and ctypes.get_errno() == 38, "clone3 can enter another cgroup"
 if sys.argv[2] == "true":
     refused(os.setpgid, 0, launcher)
     refused(fcntl.fcntl, os.pipe()[0], fcntl.F_SETOWN, launcher)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,7 +20,7 @@ const (
 	soonestLook, latestLook = 20 * time.Millisecond, 100 * time.Millisecond
 	fillRate                = 2 << 30
 	// secondLook is the wait before memory is counted again. A fork in the middle of one count shows the same pages twice.
-	secondLook = 5 * time.Millisecond
+	secondLook = 20 * time.Millisecond
 )
 
 // ownCgroup is claimed by the first launch that has limits.
@@ -35,7 +36,7 @@ func prepareLimits(o *order) error {
 }
 
 // limiter is the launcher's hold on its tree. Where the tree has a cgroup, the kernel keeps it within its memory and
-// its threads. All else is found by looking.
+// its threads. The launcher looks in any case, since a process might find a way out of that.
 type limiter struct {
 	Limits
 	group cgroup.Group
@@ -78,18 +79,17 @@ func (l *limiter) look() (excess string, next time.Duration) {
 	var tree []proctree.Process
 	var threads int
 	var resident int64
-	countsMemory := l.Memory > 0 && l.group == ""
 	for process := range proctree.Descendants(os.Getpid()) {
 		tree, threads = append(tree, process), threads+process.Threads
 		if excess := l.byCount(len(tree), threads); excess != "" {
 			return excess, 0
 		}
-		if countsMemory {
+		if l.Memory > 0 {
 			resident += process.Resident()
 		}
 	}
 	switch {
-	case !countsMemory:
+	case l.Memory == 0, resident <= l.Memory && l.group != "":
 		return "", latestLook
 	case resident <= l.Memory:
 		untilFull := time.Duration(min(l.Memory-resident, fillRate) * int64(time.Second) / fillRate)
@@ -108,8 +108,8 @@ func (l *limiter) holdsTooMuch(tree []proctree.Process) bool {
 		shares[i] = process.Share()
 		sum += shares[i]
 	}
-	if sum <= l.Memory {
-		return false
+	if sum <= l.Memory || slices.Max(shares) > l.Memory {
+		return sum > l.Memory
 	}
 	time.Sleep(secondLook)
 	for i, process := range tree {

@@ -25,11 +25,7 @@ func dialThrough(ctx context.Context, proxy *url.URL, address string) (net.Conn,
 	case "https":
 		dialer, port = &tls.Dialer{}, "443"
 	default:
-		through, err := socks.FromURL(proxy, socks.Direct)
-		if err != nil {
-			return nil, errors.New("the proxy that Fentaris is given is none of http, https and socks5")
-		}
-		return through.(socks.ContextDialer).DialContext(ctx, "tcp", address)
+		return dialSOCKS(ctx, proxy, address)
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), port)))
 	if err != nil {
@@ -42,6 +38,29 @@ func dialThrough(ctx context.Context, proxy *url.URL, address string) (net.Conn,
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return withEarlyBytes(conn, early), nil
+}
+
+func dialSOCKS(ctx context.Context, proxy *url.URL, address string) (net.Conn, error) {
+	var plain keepingDialer
+	through, err := socks.FromURL(proxy, &plain)
+	if err != nil {
+		return nil, errors.New("the proxy that Fentaris is given is none of http, https and socks5")
+	}
+	if _, err := through.(socks.ContextDialer).DialContext(ctx, "tcp", address); err != nil {
+		return nil, err
+	}
+	return plain.conn, nil
+}
+
+// keepingDialer keeps its connection, since the one that SOCKS returns cannot be half closed.
+type keepingDialer struct {
+	net.Dialer
+	conn net.Conn
+}
+
+func (d *keepingDialer) DialContext(ctx context.Context, network, address string) (_ net.Conn, err error) {
+	d.conn, err = d.Dialer.DialContext(ctx, network, address)
+	return d.conn, err
 }
 
 func askForTunnel(conn net.Conn, user *url.Userinfo, address string) (*bufio.Reader, error) {

@@ -87,7 +87,7 @@ func (f *Filter) Close() {
 }
 
 func (f *Filter) accept() {
-	slots := make(chan struct{}, maxConnections+1) // One is the broker's.
+	var open slots
 	for f.ctx.Err() == nil {
 		conn, err := f.listener.AcceptTCP()
 		if err != nil {
@@ -96,15 +96,9 @@ func (f *Filter) accept() {
 			}
 			continue
 		}
-		select {
-		case slots <- struct{}{}:
-			f.serving.Go(func() {
-				defer func() { <-slots }()
-				defer conn.Close()
-				defer context.AfterFunc(f.ctx, func() { _ = conn.Close() })()
-				f.serve(conn)
-			})
-		default:
+		if taken := open.take(f.ctx, conn); taken != nil {
+			f.serving.Go(func() { f.serve(taken) })
+		} else {
 			f.notice("refused a connection, since the server has %d open. It must close some.", maxConnections)
 			reset(conn)
 		}
@@ -112,13 +106,15 @@ func (f *Filter) accept() {
 }
 
 // serve takes a connection from the broker, or one that the broker has made for the server.
-func (f *Filter) serve(conn *net.TCPConn) {
+func (f *Filter) serve(conn *slot) {
+	defer conn.cancel()
 	_ = conn.SetDeadline(time.Now().Add(greetingWait)) // A connection that is closed fails below.
 	for {
 		var g greeting
 		if binary.Read(conn, binary.BigEndian, &g) != nil || subtle.ConstantTimeCompare(g.Key[:], f.Door.Key[:]) != 1 {
 			return
 		}
+		conn.inUse.Store(true)
 		_ = conn.SetDeadline(time.Time{})
 		if !g.Asks {
 			f.relay(conn, g.destination())
@@ -151,33 +147,33 @@ func (f *Filter) isLookup(destination netip.AddrPort) bool {
 	return destination.Port() == dnsPort && !f.options.Rules.Allow(hostAt(destination))
 }
 
-func (f *Filter) relay(conn *net.TCPConn, destination netip.AddrPort) {
+func (f *Filter) relay(conn *slot, destination netip.AddrPort) {
 	switch {
 	case destination == f.Door.Address:
-		f.serveProxy(conn, nil)
+		f.serveProxy(conn.ctx, conn, nil)
 	case f.isLookup(destination):
 		f.names.serve(conn)
 	default:
-		f.tunnel(conn, f.names.targetAt(destination), func(failed *failure) {
+		f.tunnel(conn.ctx, conn, f.names.targetAt(destination), func(failed *failure) {
 			if failed != nil {
-				reset(conn)
+				reset(conn.TCPConn)
 			}
 		})
 	}
 }
 
 // tunnel joins a connection to a host. It calls opened first, with the outcome.
-func (f *Filter) tunnel(conn net.Conn, to target, opened func(*failure)) {
+func (f *Filter) tunnel(ctx context.Context, conn net.Conn, to target, opened func(*failure)) {
 	// Company proxies seldom tunnel to the port of plain HTTP, so there each request is passed on.
 	if proxy := f.exit.proxyFor(to); proxy != nil && to.Port == 80 && f.exit.admit(to) == nil {
 		opened(nil)
-		f.serveProxy(conn, &to)
+		f.serveProxy(ctx, conn, &to)
 		return
 	}
-	far, err := f.exit.dial(f.ctx, to)
+	far, err := f.exit.dial(ctx, to)
 	opened(f.report(to, err))
 	if err == nil {
-		join(f.ctx, conn, far)
+		join(ctx, conn, far)
 	}
 }
 

@@ -218,7 +218,14 @@ func TestMalformedHostsAreRefusedAndNotRepeated(t *testing.T) {
 }
 
 // lineServer answers each connection, once that has finished sending, with all that it sent.
-func lineServer(t *testing.T) string {
+func lineServer(t *testing.T) string { return serveTCP(t, echoAll) }
+
+func echoAll(conn net.Conn) {
+	all, _ := io.ReadAll(conn)
+	_, _ = conn.Write(all)
+}
+
+func serveTCP(t *testing.T, serve func(net.Conn)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -228,8 +235,7 @@ func lineServer(t *testing.T) string {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go func() {
 				defer conn.Close()
-				all, _ := io.ReadAll(conn)
-				_, _ = conn.Write(all)
+				serve(conn)
 			}()
 		}
 	}()
@@ -300,6 +306,50 @@ func TestConnectionsAreBoundedAndEndWithTheFilter(t *testing.T) {
 	}
 }
 
+func TestStrangersAndAbandonedConnectionsMakeWay(t *testing.T) {
+	stalled := serveTCP(t, func(conn net.Conn) {
+		_, _ = http.ReadRequest(bufio.NewReader(conn))
+		fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\nx", largeBody)
+		<-t.Context().Done()
+	})
+	plain, _ := sites(t)
+	for _, request := range []string{"", "CONNECT " + stalled, "GET http://" + stalled} {
+		r := newRig(t, stalled, "localhost:"+plain)
+		for range maxConnections + 1 {
+			conn, err := net.Dial("tcp", r.Door.Address.String())
+			r.must(err)
+			defer conn.Close()
+			if request != "" {
+				fmt.Fprintf(conn, "%s%s HTTP/1.1\r\nHost: x\r\n\r\n", r.Door.Greeting(r.Door.Address), request)
+				_, _ = conn.Read(make([]byte, 1024))
+				conn.Close()
+			}
+		}
+		proxied, _ := r.clients()
+		if got := get(proxied, "http://localhost:"+plain); !strings.HasPrefix(got, "200") {
+			t.Errorf("after many of %q, another host gave %q", request, got)
+		}
+	}
+}
+
+func TestATunnelThroughSOCKSHalfCloses(t *testing.T) {
+	t.Setenv("HTTPS_PROXY", "socks5://"+serveTCP(t, func(conn net.Conn) {
+		for _, answer := range []string{"\x05\x00", "\x05\x00\x00\x01\x7f\x00\x00\x01\x00\x01"} {
+			_, _ = conn.Read(make([]byte, 512))
+			_, _ = io.WriteString(conn, answer)
+		}
+		echoAll(conn)
+	}))
+	r := newRig(t, "outside.test")
+	conn, err := r.dial(netip.AddrPortFrom(netip.AddrFrom4(r.names.standIn(parseTarget("outside.test", "443"))), 443))
+	r.must(err)
+	fmt.Fprint(conn, "hello")
+	r.must(closeWrite(conn))
+	if got, _ := io.ReadAll(conn); string(got) != "hello" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTheCatalogKnowsEachProxyVariable(t *testing.T) {
 	for name := range newRig(t).Env() {
 		if !catalog.IsProxyVariable(name) && name != "NODE_USE_ENV_PROXY" && name != "RES_OPTIONS" {
@@ -361,6 +411,14 @@ func TestBehindACompanyProxy(t *testing.T) {
 	tunnelled := r.exchange("CONNECT outside.test:80 HTTP/1.1\r\nHost: x\r\n\r\nGET http://other.test/y HTTP/1.1\r\nHost: other.test\r\nConnection: close\r\n\r\n")
 	if !strings.HasSuffix(tunnelled, "proxied http://outside.test/y") {
 		t.Errorf("a tunnel to port 80 gave %q", tunnelled)
+	}
+	for _, request := range []string{
+		"CONNECT outside.test:80 HTTP/1.1\r\nHost: x\r\n\r\nGET x:http://other.test/", "CONNECT outside.test:80 HTTP/1.1\r\nHost: x\r\n\r\nOPTIONS *",
+		"TRACE http://outside.test/", // A proxy would answer with its own password.
+	} {
+		if got := r.exchange(request + " HTTP/1.1\r\nHost: outside.test\r\nConnection: close\r\n\r\n"); strings.Contains(got, "proxied") {
+			t.Errorf("%q gave %q", request, got)
+		}
 	}
 	if env := fmt.Sprint(r.Env()); strings.Contains(env, "p%40ss") {
 		t.Errorf("the server is given %s", env)

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -19,16 +20,16 @@ const idleWait = 2 * time.Minute
 
 // serveProxy speaks as an HTTP proxy on one connection, until that is closed. With a fixed host the server takes the
 // connection for one to that host, and every request goes there.
-func (f *Filter) serveProxy(conn net.Conn, fixed *target) {
+func (f *Filter) serveProxy(ctx context.Context, conn net.Conn, fixed *target) {
 	quiet := slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	server := &http.Server{
 		ReadHeaderTimeout: idleWait, IdleTimeout: idleWait, MaxHeaderBytes: maxHeaderBytes, ErrorLog: quiet, DisableGeneralOptionsHandler: true,
-		BaseContext: func(net.Listener) context.Context { return f.ctx },
+		BaseContext: func(net.Listener) context.Context { return ctx },
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			switch {
 			case request.Method == http.MethodConnect && fixed == nil:
-				f.connect(w, request)
-			case request.Method == http.MethodConnect, fixed == nil && request.URL.Scheme != "http" && request.URL.Scheme != "https":
+				f.connect(ctx, w, request)
+			case !canBePassedOn(request), fixed == nil && request.URL.Scheme != "http" && request.URL.Scheme != "https":
 				http.Error(w, "fentaris sandbox: this is a proxy for http and https addresses.", http.StatusBadRequest)
 			case fixed != nil:
 				request.URL.Scheme = "http"
@@ -41,14 +42,21 @@ func (f *Filter) serveProxy(conn net.Conn, fixed *target) {
 	_ = server.Serve(listenTo(conn)) // It ends with the connection.
 }
 
-func (f *Filter) connect(w http.ResponseWriter, request *http.Request) {
+// canBePassedOn leaves out what names no plain path, since a company's proxy could read another host in it, and TRACE,
+// which that would answer with its own password.
+func canBePassedOn(request *http.Request) bool {
+	plain := request.URL.Opaque == "" && (request.URL.Path == "" || request.URL.Path[0] == '/')
+	return plain && !strings.EqualFold(request.Method, http.MethodConnect) && !strings.EqualFold(request.Method, http.MethodTrace)
+}
+
+func (f *Filter) connect(ctx context.Context, w http.ResponseWriter, request *http.Request) {
 	conn, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
 	}
 	defer conn.Close()
 	to := parseTarget(request.URL.Hostname(), request.URL.Port())
-	f.tunnel(withEarlyBytes(conn, buffered.Reader), to, func(failed *failure) {
+	f.tunnel(ctx, withEarlyBytes(conn, buffered.Reader), to, func(failed *failure) {
 		if failed == nil {
 			_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n") // A server that has gone shows in the next read.
 			return
@@ -66,8 +74,10 @@ func (f *Filter) forward(w http.ResponseWriter, request *http.Request, to target
 		BufferPool: &largeBuffers, FlushInterval: -1, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			// What goes out names the host that was judged, and is otherwise the server's own.
-			r.Out.URL.Host = strings.TrimSuffix(to.address(), map[string]string{"http": ":80", "https": ":443"}[r.In.URL.Scheme])
-			r.Out.Host, r.Out.URL.RawQuery = "", r.In.URL.RawQuery
+			asked := r.In.URL
+			host := strings.TrimSuffix(to.address(), ":"+defaultPort(asked.Scheme))
+			r.Out.Host = host
+			r.Out.URL = &url.URL{Scheme: asked.Scheme, Host: host, Path: asked.Path, RawPath: asked.RawPath, RawQuery: asked.RawQuery, ForceQuery: asked.ForceQuery}
 			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 				if values, ok := r.In.Header[name]; ok {
 					r.Out.Header[name] = values

@@ -34,7 +34,7 @@ func splice(to, from net.Conn, limit int64) (int64, error) {
 	}
 	_ = source.SetReadDeadline(time.Now().Add(spliceFor)) // One that is closed fails below.
 	moved, err := io.CopyN(target, source, limit)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, io.EOF) { // The next read meets the end again.
 		err = nil
 	}
 	return moved, errors.Join(err, source.SetReadDeadline(time.Time{}))
@@ -45,6 +45,8 @@ func tcpOf(conn net.Conn) *net.TCPConn {
 	switch conn := conn.(type) {
 	case *net.TCPConn:
 		return conn
+	case *slot:
+		return conn.TCPConn
 	case *oneConnection:
 		return tcpOf(conn.Conn)
 	case *earlyBytes:
@@ -71,6 +73,10 @@ func download(w http.ResponseWriter, response *http.Response, far net.Conn) {
 		return
 	}
 	defer near.Close()
+	go func() { // A server that leaves ends it.
+		_, _ = io.Copy(io.Discard, near)
+		_ = far.Close()
+	}()
 	buffer := largeBuffers.Get()
 	defer largeBuffers.Put(buffer)
 	size, _ := response.Body.Read(buffer) // This is all that was read with the header. A failure comes again below.

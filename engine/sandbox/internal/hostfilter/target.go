@@ -1,6 +1,7 @@
 package hostfilter
 
 import (
+	"cmp"
 	"net"
 	"net/url"
 	"strconv"
@@ -27,13 +28,13 @@ func parseTarget(name, port string) target {
 }
 
 func targetOfURL(address *url.URL) target {
-	port := address.Port()
-	if port == "" {
-		port = map[string]string{"http": "80", "https": "443"}[address.Scheme]
-	}
-	to := parseTarget(address.Hostname(), port)
+	to := parseTarget(address.Hostname(), cmp.Or(address.Port(), defaultPort(address.Scheme)))
 	to.plain = address.Scheme == "http"
 	return to
+}
+
+func defaultPort(scheme string) string {
+	return map[string]string{"http": "80", "https": "443"}[scheme]
 }
 
 func (t target) address() string {
