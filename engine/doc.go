@@ -4,6 +4,7 @@
 // placement and plan, with meter, fault and redact.
 //
 // The rest is the I/O that both roles share, and what it needs: mcpwire and edgeproto are the two protocols, upstream
-// runs servers, sandbox confines them, oauthclient gets their tokens, netguard keeps requests out of private networks,
-// budget bounds memory, telemetry reports, syncs waits, and realpath, atomicfile and statefile work on files.
+// runs servers, install builds them, sandbox confines them, visits counts their tries at hosts, oauthclient gets their
+// tokens, netguard keeps requests out of private networks, budget bounds memory, telemetry reports, syncs waits, and
+// realpath, atomicfile and statefile work on files.
 package engine

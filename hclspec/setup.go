@@ -132,7 +132,7 @@ func decodeCloudValues(b *block, fields map[string]catalog.Field) map[string][]c
 				fail("It %s.", valueProblem(field, text))
 			}
 			if slices.ContainsFunc(template, func(p catalog.Part) bool { return p.Install != "" }) {
-				fail("Installations are made on devices. A cloud value holds text and secret.X.")
+				fail("An installation's output stands only in a stdio block. A cloud value holds text and secret.X.")
 			}
 			if slices.ContainsFunc(template, func(p catalog.Part) bool { return p.Path != "" }) {
 				fail("path.data stands only in a stdio block. A cloud value holds text and secret.X.")

@@ -37,6 +37,17 @@ func (s Sandbox) FiltersHosts() bool { return s.NoHosts || len(s.Hosts) > 0 }
 // Strict reports whether the block sets hosts, memory or processes. Such a server runs only where they are enforced.
 func (s Sandbox) Strict() bool { return s.FiltersHosts() || s.Memory != 0 || s.Processes != 0 }
 
+// NeedsCloudSandbox names the settings for which the cloud refuses to run an MCP that it would not confine: "hosts",
+// "memory", "processes" and "install".
+func (m *MCP) NeedsCloudSandbox() []string {
+	if m.CloudSandbox {
+		return nil
+	}
+	s := m.Recipe.Sandbox
+	set := map[string]bool{"hosts": s.FiltersHosts(), "memory": s.Memory != 0, "processes": s.Processes != 0, "install": len(m.Recipe.Installs) > 0}
+	return slices.DeleteFunc([]string{"hosts", "memory", "processes", "install"}, func(setting string) bool { return !set[setting] })
+}
+
 // MemoryText writes Memory exactly, in the largest unit that divides it. It is empty for no bound.
 func (s Sandbox) MemoryText() string {
 	if s.Memory == 0 {

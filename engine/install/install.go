@@ -47,9 +47,9 @@ type Attempt struct {
 	Recipe *catalog.Install
 	// Dir is filled, and Scratch is removed afterwards. Both are made.
 	Dir, Scratch string
-	// Hidden and Withheld are kept from every command, as in a sandbox.Spec.
-	Hidden, Withheld []string
-	Limits           Limits
+	// Hidden is kept from every command, as in a sandbox.Spec.
+	Hidden []string
+	Limits Limits
 	// Client returns what downloads.
 	Client func() (*http.Client, error)
 	// Progress hears what is happening, in a few words, and Emit of the events "source" and "verification".

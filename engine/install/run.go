@@ -44,7 +44,7 @@ func (a *Attempt) Run(ctx context.Context, command Command) (string, error) {
 	if len(command.Read) > 0 {
 		home = filepath.Join(a.Scratch, "configured")
 	}
-	wrapped, err := sandbox.Wrap(launch, sandbox.Spec{Declared: declared, Work: a.Dir, Home: home, Temp: a.tempDir(), Hidden: a.Hidden, Withheld: a.Withheld})
+	wrapped, err := sandbox.Wrap(launch, sandbox.Spec{Declared: declared, Work: a.Dir, Home: home, Temp: a.tempDir(), Hidden: a.Hidden})
 	if err != nil {
 		return "", err
 	}

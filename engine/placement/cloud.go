@@ -65,9 +65,7 @@ func (t *Table) unplaced(set *policy.Set, mcp string, audience catalog.Audience,
 func (t *Table) Unconfined(set *policy.Set) []string {
 	var names []string
 	for name, mcp := range t.catalog.MCPs {
-		// The cloud refuses to run these outside the sandbox.
-		refused := mcp.Recipe.Sandbox.Strict() || len(mcp.Recipe.Installs) > 0
-		if mcp.Recipe.Stdio == nil || mcp.CloudSandbox || refused {
+		if mcp.Recipe.Stdio == nil || mcp.CloudSandbox || len(mcp.NeedsCloudSandbox()) > 0 {
 			continue
 		}
 		if _, may := t.MayRunInCloud(set, name); may {
