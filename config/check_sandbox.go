@@ -15,16 +15,16 @@ import (
 // checkStrict keeps a server with hosts, memory or processes from running where nothing enforces them. It is an error,
 // so it depends on no search that the budget could cut short.
 func (c *checker) checkStrict(name string) {
-	mcp := c.Catalog.MCPs[name]
-	if !mcp.Recipe.Sandbox.Strict() || mcp.CloudSandbox {
+	settings := c.Catalog.MCPs[name].NeedsCloudSandbox()
+	if len(settings) == 0 {
 		return
 	}
 	why, may := c.table.MayRunInCloud(c.set, name)
 	if !may {
 		return
 	}
-	for _, setting := range []string{"hosts", "memory", "processes"} {
-		if at, set := c.Sandboxes[name][setting]; set {
+	for _, setting := range settings {
+		if at, set := c.Sandboxes[name][setting]; set { // An installation is not in the block, and gets a warning.
 			c.report(hcl.DiagError, at, fmt.Sprintf("%s would not hold for MCP %q in the cloud", setting, name),
 				"It can run in the cloud, since %s. Set cloud = true in its sandbox block, or keep it on devices with placement %q { target = … }.", why, name)
 			return
@@ -140,23 +140,35 @@ func (c *checker) checkIdleCloud(byMCP map[string][]catalog.Placement) {
 	}
 }
 
-// checkStoredAccounts warns when a server could read people's accounts, and the key to them, on the gateway.
+// checkStoredAccounts warns when a server could read what the gateway keeps for each person: their accounts and the key
+// to them, or the path.data of a confined server.
 func (c *checker) checkStoredAccounts() {
-	var personal []string
-	for _, name := range slices.Sorted(maps.Keys(c.Catalog.MCPs)) {
-		if c.Catalog.MCPs[name].NeedsAccount() && c.spend(1) {
-			if _, may := c.table.MayRunInCloud(c.set, name); may {
-				personal = append(personal, name)
+	inCloud := func(fits func(*catalog.MCP) bool) (names []string) {
+		for _, name := range slices.Sorted(maps.Keys(c.Catalog.MCPs)) {
+			if fits(c.Catalog.MCPs[name]) && c.spend(1) {
+				if _, may := c.table.MayRunInCloud(c.set, name); may {
+					names = append(names, name)
+				}
 			}
 		}
+		return names
 	}
-	if len(personal) == 0 || !c.spend(1) {
+	accounts := inCloud((*catalog.MCP).NeedsAccount)
+	data := inCloud(func(mcp *catalog.MCP) bool {
+		return mcp.CloudSandbox && mcp.Isolation != catalog.IsolateShared && mcp.Recipe.KeepsData()
+	})
+	if len(accounts)+len(data) == 0 || !c.spend(1) {
 		return
 	}
-	if unconfined := c.table.Unconfined(c.set); len(unconfined) > 0 {
+	const remedy = "Set cloud_sandbox = true in the gateway block, or cloud = true in each server's sandbox block."
+	switch unconfined := c.table.Unconfined(c.set); {
+	case len(unconfined) == 0:
+	case len(accounts) > 0:
 		c.warn(c.Catalog.MCPs[unconfined[0]].Pos, "People's accounts are stored beside unconfined servers: "+some(unconfined),
-			"The gateway keeps each person's account for %s. A stdio server that runs unconfined in the cloud can read them all, and their key. "+
-				"Set cloud_sandbox = true in the gateway block, or cloud = true in each server's sandbox block.", some(personal))
+			"The gateway keeps each person's account for %s. A stdio server that runs unconfined in the cloud can read them all, and their key. "+remedy, some(accounts))
+	default:
+		c.warn(c.Catalog.MCPs[unconfined[0]].Pos, "People's data is stored beside unconfined servers: "+some(unconfined),
+			"The gateway keeps each person's path.data for %s. A stdio server that runs unconfined in the cloud can read it all. "+remedy, some(data))
 	}
 }
 
@@ -165,8 +177,8 @@ func uninstalledInCloud(mcp *catalog.MCP) (install, obstacle string) {
 	if install, kind := mcp.Recipe.DeviceOnlyInstall(); install != "" {
 		return install, "Only a device can use " + kind + ": place the MCP on one."
 	}
-	if installs := slices.Sorted(maps.Keys(mcp.Recipe.Installs)); len(installs) > 0 && !mcp.CloudSandbox {
-		return installs[0], "The cloud installs only for a confined server: set cloud = true in its sandbox block, or place it on a device."
+	if slices.Contains(mcp.NeedsCloudSandbox(), "install") {
+		return slices.Sorted(maps.Keys(mcp.Recipe.Installs))[0], "The cloud installs only for a confined server: set cloud = true in its sandbox block, or place it on a device."
 	}
 	return "", ""
 }

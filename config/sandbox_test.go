@@ -124,6 +124,19 @@ func TestHostsAndLimitsNeedTheCloudSandboxUnlessPlacementsKeepAnMCPOnDevices(t *
 	}
 }
 
+func TestEachPersonsDataBesideAnUnconfinedServerIsWarnedOf(t *testing.T) {
+	notes := func(rest string) string {
+		return "mcp \"notes\" {\n stdio {\n command = \"notes\"\n args = [path.data]\n }\n" + rest + "\n}\npolicy \"all\" {\n allow \"*\" {}\n}\n"
+	}
+	const confined = "sandbox { cloud = true }"
+	wantOnly(t, compileWith(notes(confined)), Warning, "People's data is stored beside unconfined servers: git", "path.data for notes.")
+	for _, quiet := range []string{notes(""), notes(confined + "\nisolation = \"shared\""), notes("") + "gateway { cloud_sandbox = true }"} {
+		if found := compileWith(quiet).Diagnostics; len(found) > 0 {
+			t.Errorf("%s\n%v", quiet, found)
+		}
+	}
+}
+
 func TestAccountsBesideAnUnconfinedServerAreWarnedOf(t *testing.T) {
 	web := func(body string) string {
 		return "secret \"s\" { env = \"S\" }\npolicy \"all\" {\n allow \"*\" {}\n}\nmcp \"web\" {\n http {\n url = \"https://m.example\"\n" + body + "\n}\n"

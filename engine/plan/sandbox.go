@@ -65,6 +65,9 @@ func (n *noticeList) sandboxes(before, after *side, world World) {
 			n.add(WidensSandbox, "mcp."+name, "The sandbox of MCP %q widens: %s.", name, strings.Join(more, "; "))
 		}
 		if lost := lostHosts(was.Recipe.Sandbox, is.Recipe.Sandbox); lost != "" {
+			if is.UpgradeGrace > 0 && after.placesOnDevices(name) {
+				lost += ". Under its upgrade_grace, a device may keep the wider recipe for " + is.UpgradeGrace.String()
+			}
 			n.add(NarrowsSandbox, "mcp."+name, "MCP %q %s.", name, lost)
 		}
 		switch {
@@ -79,10 +82,27 @@ func (n *noticeList) sandboxes(before, after *side, world World) {
 			refitted = append(refitted, name)
 		}
 	}
+	n.newlyUnconfined(before, after)
 	n.addFor(ReplacesServers, confined, "The cloud servers of %s are replaced by confined ones, which need Linux with Landlock. No device's owner is asked about that.")
 	n.addFor(ReplacesServers, refitted, "The confined cloud servers of %s are replaced, because the secret files that are closed to them change.")
 	if len(world.Devices) == 0 { // Otherwise the plan names the devices.
 		n.addFor(NeedsNewerAgents, strict, "A device must upgrade to run %s if its agent is older than protocol 6, which adds hosts, memory and processes.")
+	}
+}
+
+// newlyUnconfined names the servers that come to run unconfined beside confined ones, whose sandbox they undo.
+func (n *noticeList) newlyUnconfined(before, after *side) {
+	confines := func(name string) bool {
+		return after.MCPs[name].CloudSandbox && after.MCPs[name].Recipe.Stdio != nil && after.mayRunInCloud(name)
+	}
+	if !slices.ContainsFunc(keysOf(after.MCPs, nil), confines) {
+		return
+	}
+	for _, name := range without(after.placement.Unconfined(after.policy), before.placement.Unconfined(before.policy)) {
+		if was := before.MCPs[name]; was == nil || was.Recipe.Stdio == nil || !was.CloudSandbox { // Else it has a notice.
+			n.add(WidensSandbox, "mcp."+name, "MCP %q starts to run unconfined in the cloud. With all the gateway's rights, it can read what confined servers keep. "+
+				"Set cloud = true in its sandbox block, or keep it on devices.", name)
+		}
 	}
 }
 

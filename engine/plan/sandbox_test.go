@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
@@ -109,4 +110,36 @@ func TestALimitOnADeviceNeedsANewerAgent(t *testing.T) {
 	p := planOf(t, World{Devices: []Device{old}}, limit)
 	wantLines(t, p, "Mac Studio (alice) ~ files needs a newer agent for files; 2 open sessions restart")
 	wantNotices(t, p.Notices)
+}
+
+func TestAnUnconfinedServerThatJoinsConfinedOnesWidensTheSandbox(t *testing.T) {
+	confined := func(cat *catalog.Catalog) {
+		cat.MCPs["git"].CloudSandbox, cat.MCPs["web"] = true, server()
+		cat.MCPs["web"].Recipe = catalog.Recipe{HTTP: &catalog.HTTP{URL: catalog.Text("https://a.example")}}
+	}
+	for name, join := range map[string]func(*catalog.Catalog){
+		"new":   func(cat *catalog.Catalog) { cat.MCPs["new"] = server() },
+		"web":   func(cat *catalog.Catalog) { cat.MCPs["web"] = server() },
+		"files": func(cat *catalog.Catalog) { cat.Placements = nil },
+	} {
+		widening := func(both func(*catalog.Catalog)) []Notice {
+			return slices.DeleteFunc(noticesBetween(t, both, join), func(n Notice) bool { return n.Kind != WidensSandbox })
+		}
+		wantNotices(t, widening(confined), fmt.Sprintf("MCP %q starts to run unconfined in the cloud", name))
+		wantNotices(t, widening(func(*catalog.Catalog) {}))
+	}
+	both := func(cat *catalog.Catalog) {
+		cat.MCPs["git"].CloudSandbox, cat.MCPs["tracker"].CloudSandbox = true, true
+	}
+	wantNotices(t, noticesBetween(t, both, func(cat *catalog.Catalog) { cat.MCPs["git"].CloudSandbox = false }), `MCP "git" is no longer confined`)
+}
+
+func TestNarrowingWaitsForTheGraceOnDevices(t *testing.T) {
+	for name, ending := range map[string]string{"files": "do not list. Under its upgrade_grace, a device may keep the wider recipe for 1h.", "git": "do not list."} {
+		got := noticesBetween(t, func(cat *catalog.Catalog) { cat.MCPs[name].UpgradeGrace = catalog.Duration(time.Hour) },
+			func(cat *catalog.Catalog) { cat.MCPs[name].Recipe.Sandbox = hosts() })
+		if !slices.ContainsFunc(got, func(n Notice) bool { return n.Kind == NarrowsSandbox && strings.HasSuffix(n.Message, ending) }) {
+			t.Errorf("%s: %q", name, got)
+		}
+	}
 }
