@@ -75,7 +75,7 @@ func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
 	} else {
 		ended.Name = redact.Clip(c.asked, maxQuotedName)
 	}
-	// A URI on a device may hold a granted path, so it is as private as arguments are.
+	// A URI may hold a device's granted path, or come from a person's path.data. It is then as private as arguments are.
 	private := c.kind() == policy.Resource && c.query.MayBePrivate(c.route)
 	name := ended.Name
 	if private {

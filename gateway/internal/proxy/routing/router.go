@@ -61,8 +61,12 @@ type Query struct {
 	DeviceID string
 }
 
-// MayBePrivate is Route.Private, also for a route that is not complete: it may be, unless it can only lead to the cloud.
+// MayBePrivate reports whether a route's URIs may come from one person's path.data, or hold a device's granted paths.
+// A route that is not complete may lead to a device, unless the cloud is the only choice.
 func (q *Query) MayBePrivate(route backend.Route) bool {
+	if q.OwnData[q.MCP] {
+		return true
+	}
 	if route.Target != "" {
 		return route.Target != catalog.Cloud
 	}

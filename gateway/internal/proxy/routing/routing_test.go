@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/gateway/adapter"
 	"github.com/fentaris/fentaris-go/gateway/internal/fleet"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/pipeline"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/proxytest"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/routing"
@@ -335,4 +336,16 @@ func TestAReservationDoesNotKeepItsCallAlive(t *testing.T) {
 		}
 		proxytest.Want(t, r.route(s, q), "on b")
 	})
+}
+
+func TestAURIFromOnePersonsDataIsPrivateInTheCloudToo(t *testing.T) {
+	for isolation, want := range map[string]bool{"user": true, "shared": false} {
+		hcl := fmt.Sprintf("mcp \"notes\" {\n isolation = %q\n stdio {\n command = \"notes\"\n args = [path.data]\n }\n}", isolation)
+		proxytest.Run(t, hcl+onTarget(""), func(t *testing.T, g *proxytest.Gateway) {
+			q := &routing.Query{Viewer: g.Router.View("alice"), MCP: "notes"}
+			if q.MayBePrivate(g.CloudRoute("notes")) != want || q.MayBePrivate(backend.Route{}) != want {
+				t.Errorf("with the isolation %s, want %t", isolation, want)
+			}
+		})
+	}
 }
