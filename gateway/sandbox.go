@@ -21,6 +21,7 @@ func (g *Gateway) openSandbox(context.Context) (err error) {
 	key := g.parts.Catalog.Current().Catalog.Gateway.TLS.KeyFile
 	options := cloudsandbox.Options{
 		StateDir: o.StateDir, DataDir: o.DataDir, Hidden: slices.Concat(o.Hidden, []string{operator.File(o.StateDir), key}),
+		Current: func() *catalog.Catalog { return g.parts.Catalog.Current().Catalog }, Secret: readSecret,
 		Lenient: o.DevelopAs != "", Support: sandbox.Support, CountHost: g.parts.Audit.CountHost,
 	}
 	if o.Watch {
@@ -40,8 +41,7 @@ func (g *Gateway) openSandbox(context.Context) (err error) {
 }
 
 func (g *Gateway) openInstalls(context.Context) error {
-	current := func() *catalog.Catalog { return g.parts.Catalog.Current().Catalog }
-	g.installs = installs.Open(installs.Options{Sandbox: g.sandbox, Current: current, Secret: readSecret, Observer: g.parts.Observer})
+	g.installs = installs.Open(installs.Options{Sandbox: g.sandbox, Current: g.sandbox.Current, Secret: readSecret, Observer: g.parts.Observer})
 	g.undo(g.installs.Close)
 	return nil
 }

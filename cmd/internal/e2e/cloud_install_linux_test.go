@@ -216,7 +216,7 @@ func TestAGatewayKilledWhileItInstallsBeginsAgain(t *testing.T) {
 		caller, last := g.background("servers", "slow"), folder
 		defer caller.kill()
 		eventually(t, "one new build waits", func() bool {
-			if waiting, _ := filepath.Glob(filepath.Join(g.state, "installs", "*", "waiting")); len(waiting) == 1 {
+			if waiting, _ := filepath.Glob(filepath.Join(g.state, "confined", "*", "installs", "*", "waiting")); len(waiting) == 1 {
 				folder = filepath.Dir(waiting[0])
 			}
 			return folder != last

@@ -145,7 +145,11 @@ func TestAConfinedCloudServerReachesOnlyItsOwn(t *testing.T) {
 		}
 	}
 	g.stop()
-	left, _ := os.ReadDir(filepath.Join(g.state, "tmp"))
+	temps, _ := filepath.Glob(filepath.Join(g.state, "confined", "*", "t"))
+	if len(temps) != 1 {
+		t.Fatalf("one gateway has used %v", temps)
+	}
+	left, _ := os.ReadDir(temps[0])
 	wantSame(t, "temporary folders that outlast their servers", len(left), 0)
 }
 

@@ -3,6 +3,7 @@ package cloudsandbox
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -27,18 +28,24 @@ const (
 	discarded = "old-"
 )
 
-// caches keeps servers' homes and temporary folders, each under its owner's id.
+// caches keeps servers' homes and temporary folders in a slot, by their owners' ids.
 type caches struct {
-	homes, temps string
-	room         int64
-	due          syncs.Signal
+	slot, homes, temps string
+	room               int64
+	due                syncs.Signal
 
 	// mu is held while a folder is renamed out of use, so that no server starts in one that is being removed.
 	mu   sync.Mutex
-	held map[string]int
+	held map[string]*holding
 
 	// measured belongs to the sweep.
 	measured map[string]home
+}
+
+// holding counts an owner's servers, which share a temporary folder.
+type holding struct {
+	servers int
+	temp    string
 }
 
 // home is one that was found idle.
@@ -48,9 +55,10 @@ type home struct {
 	bytes int64
 }
 
-func openCaches(stateDir string) *caches {
+func openCaches(slot string) *caches {
 	c := &caches{
-		homes: filepath.Join(stateDir, "homes"), temps: filepath.Join(stateDir, "tmp"), room: maxHomes, due: syncs.NewSignal(), held: map[string]int{},
+		slot: slot, homes: filepath.Join(slot, "homes"), temps: filepath.Join(slot, tempsFolder),
+		room: maxHomes, due: syncs.NewSignal(), held: map[string]*holding{},
 	}
 	_ = statefile.RemoveTree(c.temps) // What a crash has left only takes room.
 	return c
@@ -58,35 +66,60 @@ func openCaches(stateDir string) *caches {
 
 func (c *caches) home(id string) string { return filepath.Join(c.homes, id, "home") }
 func (c *caches) data(id string) string { return filepath.Join(c.homes, id, "data") }
-func (c *caches) temp(id string) string { return filepath.Join(c.temps, id) }
 
 // hold keeps an owner's folders until release is called. The temporary one goes with its last holder.
-func (c *caches) hold(id string) (release func()) {
+func (c *caches) hold(id string) (temp string, release func(), err error) {
 	c.mu.Lock()
-	c.held[id]++
-	c.mu.Unlock()
+	defer c.mu.Unlock()
+	h := c.held[id]
+	if h == nil {
+		if temp, err = c.makeTemp(); err != nil {
+			return "", nil, err
+		}
+		h = &holding{temp: temp}
+		c.held[id] = h
+	}
+	h.servers++
 	c.touch(id)
-	return sync.OnceFunc(func() {
+	return h.temp, sync.OnceFunc(func() {
 		c.touch(id)
 		c.mu.Lock()
-		if c.held[id]--; c.held[id] == 0 {
+		h.servers--
+		last := h.servers == 0
+		if last {
 			delete(c.held, id)
 		}
 		c.mu.Unlock()
-		c.discard(c.temps, id)
+		if last {
+			_ = statefile.RemoveTree(h.temp) // The slot's next claim tries again.
+		}
 		c.due.Raise()
-	})
+	}), nil
+}
+
+// makeTemp makes a folder with a short name, and never returns one that was there.
+func (c *caches) makeTemp() (temp string, err error) {
+	if err := os.MkdirAll(c.temps, 0o700); err != nil {
+		return "", err
+	}
+	for range 10 {
+		temp = filepath.Join(c.temps, rand.Text()[:6])
+		if err = os.Mkdir(temp, 0o700); !errors.Is(err, fs.ErrExist) {
+			break
+		}
+	}
+	return temp, err
 }
 
 func (c *caches) touch(id string) {
 	_ = os.Chtimes(filepath.Join(c.homes, id), time.Time{}, time.Now()) // It may be yet to be made.
 }
 
-// discard removes a folder, unless its owner has a server running.
-func (c *caches) discard(parent, id string) {
-	aside := filepath.Join(parent, discarded+rand.Text())
+// discard removes a home, unless its owner has a server running.
+func (c *caches) discard(id string) {
+	aside := filepath.Join(c.homes, discarded+rand.Text())
 	c.mu.Lock()
-	moved := c.held[id] == 0 && os.Rename(filepath.Join(parent, id), aside) == nil
+	moved := c.held[id] == nil && os.Rename(filepath.Join(c.homes, id), aside) == nil
 	c.mu.Unlock()
 	if moved {
 		_ = statefile.RemoveTree(aside) // The next sweep or start tries again.
@@ -95,6 +128,7 @@ func (c *caches) discard(parent, id string) {
 
 func (c *caches) run(ctx context.Context) {
 	for {
+		sweepSlots(ctx, c.slot, time.Now())
 		c.sweep(ctx, time.Now())
 		select {
 		case <-ctx.Done():
@@ -121,7 +155,7 @@ func (c *caches) sweep(ctx context.Context, now time.Time) {
 			return
 		}
 		if h.bytes > room || now.Sub(h.used) > maxIdle || strings.HasPrefix(h.id, discarded) {
-			c.discard(c.homes, h.id)
+			c.discard(h.id)
 			continue
 		}
 		room, c.measured[h.id] = room-h.bytes, h
@@ -133,7 +167,7 @@ func (c *caches) idle(ctx context.Context) (idle []home) {
 	entries, _ := os.ReadDir(c.homes) // There may be none.
 	for _, entry := range entries {
 		c.mu.Lock()
-		held := c.held[entry.Name()] > 0
+		held := c.held[entry.Name()] != nil
 		c.mu.Unlock()
 		info, err := entry.Info()
 		if held || err != nil {

@@ -33,6 +33,9 @@ type Options struct {
 	// Watched is the folder that is applied whenever it changes, if any, and VarFiles are read with it.
 	Watched  string
 	VarFiles []string
+	// Current returns the catalog that is being served.
+	Current func() *catalog.Catalog
+	Secret  cloudvalues.SecretReader
 	// Lenient runs a server without what this machine cannot enforce.
 	Lenient bool
 	// CountHost takes each try at a host.
@@ -44,12 +47,18 @@ type Options struct {
 // Sandbox prepares the starts of one gateway.
 type Sandbox struct {
 	Options
-	caches  *caches
+	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	claimed chan struct{}
+
+	mu sync.Mutex
+	// caches and unlock are set once a slot is claimed.
+	caches *caches
+	unlock func()
 }
 
-// Open returns a Sandbox, which must be closed once its servers have ended. The caller has the state folder to itself.
+// Open returns a Sandbox, which must be closed once its servers have ended. It touches no file until a server needs one.
 func Open(options Options) (_ *Sandbox, err error) {
 	if options.StateDir, err = place(options.StateDir); err != nil {
 		return nil, err
@@ -59,16 +68,19 @@ func Open(options Options) (_ *Sandbox, err error) {
 			return nil, err
 		}
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	s := &Sandbox{Options: options, caches: openCaches(options.StateDir), stop: stop}
-	s.running.Go(func() { s.caches.run(ctx) })
+	s := &Sandbox{Options: options, claimed: make(chan struct{}), unlock: func() {}}
+	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, nil
 }
 
-// Close stops the upkeep.
+// Close stops the upkeep, and frees the slot.
 func (s *Sandbox) Close() {
+	s.mu.Lock()
 	s.stop()
+	unlock := s.unlock
+	s.mu.Unlock()
 	s.running.Wait()
+	unlock()
 }
 
 // Start is one start of a stdio server, between the checks and the filling of its recipe. It holds nothing.
@@ -91,20 +103,37 @@ func (s *Sandbox) Prepare(filler *cloudvalues.Filler, user string) (*Start, erro
 	if refusal := s.refusal(name, mcp); refusal != nil {
 		return nil, refusal
 	}
+	if mcp.CloudSandbox {
+		if err := start.confine(filler); err != nil {
+			return nil, err
+		}
+	}
 	if mcp.Recipe.KeepsData() {
-		start.Spec.Data = s.dataOf(start.owner)
-		filler.Data = start.Spec.Data
+		data, err := s.dataOf(start.owner)
+		if err != nil {
+			return nil, start.explain(err)
+		}
+		start.Spec.Data, filler.Data = data, data
 	}
-	if !mcp.CloudSandbox {
-		return start, nil
+	return start, nil
+}
+
+// confine fills the Spec with what the server may touch and what it may not, and has the filler give canonical paths.
+func (s *Start) confine(filler *cloudvalues.Filler) error {
+	if s.Spec.Declared = s.mcp.Recipe.Sandbox; s.sandbox.Lenient {
+		s.Spec.Declared = enforceable(s.Spec.Declared, s.sandbox.Support())
 	}
-	if start.Spec.Declared = mcp.Recipe.Sandbox; s.Lenient {
-		start.Spec.Declared = enforceable(mcp.Recipe.Sandbox, s.Support())
+	s.Spec.Visited = func(visit sandbox.Visit) {
+		s.sandbox.CountHost(visits.Count{Source: visits.Source{MCP: s.name, User: s.owner.user}, Host: visit.Host, Allowed: visit.Allowed, Tries: 1})
 	}
-	start.Spec.Visited = func(visit sandbox.Visit) {
-		s.CountHost(visits.Count{Source: visits.Source{MCP: name, User: start.owner.user}, Host: visit.Host, Allowed: visit.Allowed, Tries: 1})
+	checker := s.sandbox.newGrantChecker(filler.Catalog)
+	checker.makesFiles = true
+	admitted, refusal := checker.admitAll(filler)
+	if refusal != nil {
+		return refusal
 	}
-	return start, start.grant(filler)
+	s.Spec.Hidden, s.Spec.Read, s.Spec.Write, filler.Paths = checker.hidden, admitted.read, admitted.write, admitted.byField
+	return nil
 }
 
 // refusal says why no start of an MCP can succeed on this gateway, or is nil.
@@ -112,11 +141,11 @@ func (s *Sandbox) refusal(name string, mcp *catalog.MCP) *fault.Error {
 	if install, part := mcp.Recipe.DeviceOnlyInstall(); install != "" {
 		return refuse(fault.UnresolvedRuntimeInput, name, install, "only a device can use %s, as the installation %s does. Ask your operator to place it on one.", part, install)
 	}
-	switch recipe := mcp.Recipe; {
-	case recipe.KeepsData() && s.DataDir == "":
+	switch {
+	case mcp.Recipe.KeepsData() && s.DataDir == "":
 		return refuse(fault.UnresolvedRuntimeInput, name, "path.data",
 			"it uses path.data, and this gateway has no folder for it. Ask your operator to start each gateway with --data-dir, on storage that they share.")
-	case !mcp.CloudSandbox && (recipe.Sandbox.Strict() || len(recipe.Installs) > 0):
+	case len(mcp.NeedsCloudSandbox()) > 0:
 		return refuse(fault.UnresolvedRuntimeInput, name, "sandbox.cloud",
 			"hosts, memory, processes and installations work only in the sandbox. Ask your operator to set cloud = true in its sandbox block, or to place it on a device.")
 	case !mcp.CloudSandbox || s.Lenient:
@@ -128,7 +157,7 @@ func (s *Sandbox) refusal(name string, mcp *catalog.MCP) *fault.Error {
 	return nil
 }
 
-// Wrap returns what to start for the filled recipe. Its Done must be called.
+// Wrap returns what to start for the filled recipe. Its Done must be called, and ends with that of the given launch.
 func (s *Start) Wrap(launch upstream.Launch) (upstream.Launch, error) {
 	data := s.Spec.Data
 	if data == "" && !s.mcp.CloudSandbox {
@@ -138,20 +167,41 @@ func (s *Start) Wrap(launch upstream.Launch) (upstream.Launch, error) {
 		return upstream.Launch{}, fault.New(fault.Grant, "%s cannot start in the cloud: a path below path.data leads outside it. Remove the \"..\" from it.", s.name).
 			With(fault.Details{MCP: s.name, Target: catalog.Cloud, Field: "path.data"})
 	}
-	release := s.sandbox.caches.hold(s.owner.id())
+	release, err := s.holdCaches()
+	if err != nil {
+		return upstream.Launch{}, s.explain(err)
+	}
+	given := launch.Done
+	launch.Done = nil
 	wrapped, err := s.wrap(launch)
 	if err != nil {
 		release()
 		return upstream.Launch{}, s.explain(err)
 	}
-	done := wrapped.Done
+	steps := []func(){wrapped.Done, release, given}
 	wrapped.Done = func() {
-		if done != nil {
-			done()
+		for _, step := range steps {
+			if step != nil {
+				step()
+			}
 		}
-		release()
 	}
 	return wrapped, nil
+}
+
+// holdCaches adds the owner's home and temporary folder to the Spec. An unconfined server needs them only for the
+// path.data that is no one's.
+func (s *Start) holdCaches() (release func(), _ error) {
+	if !s.mcp.CloudSandbox && (s.owner.shared || s.owner.user != "") {
+		return func() {}, nil
+	}
+	caches, err := s.sandbox.claim()
+	if err != nil {
+		return nil, err
+	}
+	s.Spec.Home = caches.home(s.owner.id())
+	s.Spec.Temp, release, err = caches.hold(s.owner.id())
+	return release, err
 }
 
 func (s *Start) wrap(launch upstream.Launch) (_ upstream.Launch, err error) {
@@ -159,8 +209,8 @@ func (s *Start) wrap(launch upstream.Launch) (_ upstream.Launch, err error) {
 		launch.Roots = append(launch.Roots, s.Spec.Data)
 		return launch, os.MkdirAll(s.Spec.Data, 0o700)
 	}
-	spec, caches, id := s.Spec, s.sandbox.caches, s.owner.id()
-	spec.Home, spec.Temp, spec.Redactor = caches.home(id), caches.temp(id), launch.Redactor
+	spec := s.Spec
+	spec.Redactor = launch.Redactor
 	if launch.Cwd, err = workingFolder(s.mcp.Recipe.Stdio, launch.Launch); err != nil {
 		return launch, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/sandbox"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/cloudvalues"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
@@ -39,7 +40,7 @@ func open(t *testing.T, entries ...string) *Sandbox {
 		}
 	}
 	s := must(Open(Options{
-		StateDir: "state", DataDir: "data", Watched: "config", VarFiles: []string{"vars/prod.vars.hcl"},
+		StateDir: "state", DataDir: "data", Watched: "config", VarFiles: []string{"vars/prod.vars.hcl"}, Current: catalog.New,
 		Support: func() sandbox.Enforcement { return sandbox.Enforcement{Files: true, Mechanism: "a test"} },
 	}))
 	t.Cleanup(s.Close)
@@ -65,10 +66,19 @@ func TestGrants(t *testing.T) {
 secret "plain" { file = "keys/token" }
 secret "linked" { file = "links/token" }
 secret "coming" { file = "later/token" }
+install "tool" {
+  node_package {
+    package = "tool"
+    version = "1.0.0"
+  }
+  output "dir" { path = "node_modules" }
+}
 `
 	s := open(t, "work/sub/", "work/in>sub", "work/out>../private", "private/", "keys/token", "keys/other", "links/token>../hop/token", "hop/token>../keys/token",
-		"later/", "mine>private", "to-state>state", "loop>loop", "config/sub/", "config/main.hcl", "vars/")
+		"later/", "mine>private", "to-state>state", "loop>loop", "config/sub/", "config/main.hcl", "vars/",
+		"config/linked.json>sub/lock.txt", "config/sub/lock.txt", "tools/bin/sub/", "on-path>tools/bin")
 	here := must(os.Getwd())
+	t.Setenv("PATH", here+"/on-path:"+here+"/keys/bin")
 	for _, c := range []struct{ kind, access, path, stdio, want string }{
 		{"folder", "read", "private", "", "=private"},
 		{"folder", "read", "private/", "", "=private/"},
@@ -79,7 +89,17 @@ secret "coming" { file = "later/token" }
 		{"folder", "read", "config", "", "=config"},
 		{"file", "read", "keys/other", "", "=keys/other"},
 		{"file", "read-write", "private/new", "", "=private/new"},
-		{"file", "read-write", "config/notes.json", "", "=config/notes.json"},
+		{"file", "read-write", "config/notes.db", "", "=config/notes.db"},
+		{"folder", "read", "tools", "", "=tools"},
+		{"folder", "read-write", "tools/bin/sub", "", "=tools/bin/sub"},
+		{"folder", "read", here + "/private", `cwd = install.tool.dir`, "=private"},
+		{"folder", "read", "private", `cwd = install.tool.dir`, "is relative"},
+		{"folder", "read", "private", `cwd = path.data`, "is relative"},
+		{"folder", "read-write", "tools", "", "PATH"},
+		{"folder", "read-write", "tools/bin", "", "PATH"},
+		{"file", "read-write", "tools/bin/npm", "", "PATH"},
+		{"file", "read-write", "config/tool.json", "", "would let it change"},
+		{"file", "read-write", "config/sub/lock.txt", "", "would let it change"},
 		{"file", "read", "private/none", "", "does not exist"},
 		{"folder", "read-write", "none", "", "does not exist"},
 		{"folder", "read", "loop", "", "does not exist"},
@@ -108,12 +128,90 @@ secret "coming" { file = "later/token" }
 		case !granted:
 		case err != nil:
 			t.Errorf("%v: %v", c, err)
-		case must(filler.Launch()).Args[0] != want || !slices.Equal(map[string][]string{"read": start.Spec.Read, "read-write": start.Spec.Write}[c.access], []string{filepath.Clean(want)}):
+		case must(filler.Resolve(catalog.Part{Setup: "place"}))[0] != want || !slices.Equal(map[string][]string{"read": start.Spec.Read, "read-write": start.Spec.Write}[c.access], []string{filepath.Clean(want)}):
 			t.Errorf("%v: %v, and %+v", c, filler.Paths, start.Spec)
 		}
 	}
 	if _, err := os.Lstat("state/new"); err == nil {
 		t.Error("a file that was refused has been made")
+	}
+}
+
+// A workload keeps the catalog that it was first started from.
+func TestARestartKnowsOfTheWritersThatCameLater(t *testing.T) {
+	s, reader := open(t, "work/docs>../private", "private/"), granting("reader", "", "folder", "read", "work/docs")
+	s.Current = func() *catalog.Catalog {
+		return compile(reader + granting("writer", "", "folder", "read-write", "work"))
+	}
+	if _, err := s.Prepare(&cloudvalues.Filler{Catalog: compile(reader), MCP: "reader"}, "alice"); err == nil || !strings.Contains(err.Error(), "by a link") {
+		t.Error(err)
+	}
+}
+
+// run prepares alice's start of a confined server, and returns the folders that it would be given.
+func run(t *testing.T, s *Sandbox, tenant string) (home, temp string) {
+	cat := compile(fmt.Sprintf("gateway { tenant = %q }\n", tenant) + server("m", "", "sandbox { cloud = true }"))
+	filler := &cloudvalues.Filler{Catalog: cat, MCP: "m"}
+	start := must(s.Prepare(filler, "alice"))
+	t.Cleanup(must(start.Wrap(upstream.Launch{Launch: must(filler.Launch())})).Done)
+	return start.Spec.Home, start.Spec.Temp
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func TestTenantsHaveTheirOwnHomes(t *testing.T) {
+	s := open(t)
+	acme, _ := run(t, s, "acme")
+	if globex, _ := run(t, s, "globex"); acme == globex {
+		t.Errorf("both have %s", acme)
+	}
+}
+
+func TestGatewaysOnOneStateFolderLeaveEachOtherAndTheOperatorsFilesAlone(t *testing.T) {
+	first := open(t, "state/tmp/upload", "state/homes/old-mine/file")
+	if got := fmt.Sprint(must(filepath.Glob("state/*"))); got != "[state/homes state/tmp]" {
+		t.Errorf("with no server there is %s", got)
+	}
+	home, temp := run(t, first, "acme")
+	if more := len(temp) - len(first.StateDir); more > 21 {
+		t.Errorf("TMPDIR adds %d bytes to the state folder", more)
+	}
+	second := must(Open(first.Options))
+	defer second.Close()
+	if other, _ := run(t, second, "acme"); other == home || !exists(temp) {
+		t.Errorf("the second has the home %s, and the first's TMPDIR exists: %t", other, exists(temp))
+	}
+	first.Close() // Its server has not ended, as after a crash.
+	third := must(Open(first.Options))
+	defer third.Close()
+	must(0, os.WriteFile(temp+"/left", nil, 0o600))
+	if again, _ := run(t, third, "acme"); again != home || exists(temp+"/left") {
+		t.Errorf("after a restart the home is %s, and the old TMPDIR exists: %t", again, exists(temp+"/left"))
+	}
+	if !exists("state/tmp/upload") || !exists("state/homes/old-mine/file") {
+		t.Error("the operator's files are gone")
+	}
+}
+
+func TestSlotsThatNoGatewayHoldsAreCleared(t *testing.T) {
+	var entries []string
+	for _, slot := range []string{"own", "busy", "crashed", "stale"} {
+		entries = append(entries, "slots/"+slot+".lock", "slots/"+slot+"/homes/a", "slots/"+slot+"/t/a")
+	}
+	open(t, entries...)
+	defer must(statefile.TryLock("slots/busy.lock", false))()
+	for _, slot := range []string{"own", "busy", "stale"} {
+		must(0, os.Chtimes("slots/"+slot+".lock", time.Time{}, time.Now().Add(-maxIdle-time.Hour)))
+	}
+	sweepSlots(t.Context(), "slots/own", time.Now())
+	if got := fmt.Sprint(must(filepath.Glob("slots/*/*"))); got != "[slots/busy/homes slots/busy/t slots/crashed/homes slots/own/homes slots/own/t]" {
+		t.Error(got)
+	}
+	if time.Since(must(os.Stat("slots/own.lock")).ModTime()) > time.Hour {
+		t.Error("its own slot would seem idle after a restart")
 	}
 }
 
@@ -171,7 +269,7 @@ func TestDataIsEachOwnersAndNoValueLeadsOutOfIt(t *testing.T) {
 }
 
 func TestIdleHomesAreBoundedAndDataStays(t *testing.T) {
-	open(t, "elsewhere/data/kept", "elsewhere/tmp/left/over", "elsewhere/homes/old-half/removed")
+	open(t, "elsewhere/data/kept", "elsewhere/t/left/over", "elsewhere/homes/old-half/removed")
 	c, now := openCaches("elsewhere"), time.Now()
 	c.room = 3 << 20
 	for id, h := range map[string]struct {
@@ -190,12 +288,12 @@ func TestIdleHomesAreBoundedAndDataStays(t *testing.T) {
 			t.Errorf("%s are left, not %s", got, want)
 		}
 	}
-	first, second := c.hold("busy"), c.hold("busy")
-	must(0, os.MkdirAll(c.temp("busy"), 0o700))
+	temp, first, _ := c.hold("busy")
+	_, second, _ := c.hold("busy")
 	first()
 	first()
 	c.sweep(t.Context(), now)
-	left("data/kept homes/busy homes/new homes/second tmp/busy")
+	left("data/kept homes/busy homes/new homes/second t/" + filepath.Base(temp))
 	second()
 	c.sweep(t.Context(), now)
 	left("data/kept homes/new homes/second")
@@ -214,5 +312,33 @@ secret "token" { env = "TOKEN" }
 		if len(warnings) != 3 || !strings.Contains(warnings[i], want) {
 			t.Fatalf("%q lacks %s", warnings, want)
 		}
+	}
+}
+
+func TestTheReportWarnsOfGrantsAndDataAndMakesNoFile(t *testing.T) {
+	const confined = "sandbox { cloud = true }"
+	s := open(t, "work/start.sh", "work/lib/", "elsewhere/start.sh")
+	here, writer := must(os.Getwd()), granting("writer", "", "folder", "read-write", "work")
+	for _, c := range []struct{ hcl, confined, warning string }{
+		{granting("m", "", "folder", "read", "none"), "[]", "m cannot start in the cloud: the folder setup.place does not exist"},
+		{granting("m", "", "folder", "read", "/"), "[]", "holds, or lies in"},
+		{granting("m", "", "file", "read-write", "none/new"), "[]", "does not exist"},
+		{granting("m", "", "file", "read-write", "work/new"), "[m]", ""},
+		{writer + server("m", `args = ["elsewhere/start.sh"]`, confined), "[m writer]", ""},
+		{writer + server("m", `args = ["work/start.sh"]`, confined), "[m writer]", "m (by writer)"},
+		{writer + server("m", "cwd = \"work\"\nargs = [\"start.sh\"]", ""), "[writer]", "m (by writer)"},
+		{writer + strings.Replace(server("m", "", confined), `"sh"`, `"work/start.sh"`, 1), "[m writer]", "m (by writer)"},
+		{writer + server("m", "", fmt.Sprintf("sandbox {\ncloud = true\nread = [%q]\n}", here+"/work/lib")), "[m writer]", "m (by writer)"},
+		{server("m", "args = [path.data]", confined) + server("free", "", ""), "[m]", "People's data is stored beside unconfined servers, which can read it: free."},
+		{server("m", "args = [path.data]", confined+"\nisolation = \"shared\"") + server("free", "", ""), "[m]", ""},
+	} {
+		report, warnings := s.Report(must(live.NewSnapshot(1, compile(c.hcl))), false)
+		got := strings.Join(warnings, "\n")
+		if fmt.Sprint(report.Confined) != c.confined || !strings.Contains(got, c.warning) || len(warnings) != min(len(c.warning), 1) || strings.Contains(got, here) {
+			t.Errorf("%s%v are confined, with %q", c.hcl, report.Confined, warnings)
+		}
+	}
+	if exists("work/new") || len(must(os.ReadDir("state"))) > 0 {
+		t.Error("the report has made files")
 	}
 }

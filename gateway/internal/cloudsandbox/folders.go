@@ -26,22 +26,26 @@ func ownerOf(cat *catalog.Catalog, mcp, user string) owner {
 	return owner{tenant: cat.Gateway.Tenant, mcp: mcp, user: user}
 }
 
-// id names an owner's caches. It is short because programs put sockets in their temporary folder.
+// id names an owner's caches.
 func (o owner) id() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %t", o.mcp, o.user, o.shared))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t", o.tenant, o.mcp, o.user, o.shared))
 	return base32.HexEncoding.EncodeToString(sum[:10])
 }
 
 // dataOf returns an owner's path.data. Its form is a stored format. What is no one's need not last, and is a cache.
-func (s *Sandbox) dataOf(o owner) string {
+func (s *Sandbox) dataOf(o owner) (string, error) {
 	folder := filepath.Join(s.DataDir, statefile.Name(o.tenant), statefile.Name(o.mcp))
 	switch {
 	case o.shared:
-		return filepath.Join(folder, "shared")
+		return filepath.Join(folder, "shared"), nil
 	case o.user != "":
-		return filepath.Join(folder, statefile.Name(o.user))
+		return filepath.Join(folder, statefile.Name(o.user)), nil
 	}
-	return s.caches.data(o.id())
+	caches, err := s.claim()
+	if err != nil {
+		return "", err
+	}
+	return caches.data(o.id()), nil
 }
 
 // leavesData reports whether a launch extends its data folder, by a recipe's text or a person's value, to a path

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fentaris/fentaris-go/config"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/realpath"
@@ -28,7 +27,10 @@ var (
 	errHidden    = errors.New("holds, or lies in, the gateway's state, data, settings or secret files. Ask your operator to grant a narrower one, or to move those")
 	errControls  = errors.New("would let it change the gateway's program or the configuration that it watches. " +
 		"Ask your operator to grant one outside the configuration folder, or to make it read-only")
-	errPlanted = errors.New("leads, by a link, out of a folder that a server may write. Ask your operator to remove that link")
+	errOnPath = errors.New("would let it put a program on the gateway's PATH, from which programs run unconfined. " +
+		"Ask your operator to grant a narrower one, or to make it read-only")
+	errRelative = errors.New("is relative, and its cwd lies in an installation or in path.data, or has no value. Ask your operator to give an absolute path")
+	errPlanted  = errors.New("leads, by a link, out of a folder that a server may write. Ask your operator to remove that link")
 )
 
 // place returns where a path leads from the gateway's working folder. It need not exist yet.
@@ -44,14 +46,14 @@ func place(path string) (string, error) {
 type grant struct {
 	name  string
 	field catalog.Field
-	// given is the value, and path that made absolute.
+	// given is the value, and path that made absolute, or empty if the folder that it starts from is not known.
 	given, path string
 }
 
 // grantsOf returns those of a filler's MCP. A field with no value grants nothing.
 func grantsOf(filler *cloudvalues.Filler) (grants []grant) {
 	recipe := filler.Catalog.MCPs[filler.MCP].Recipe
-	cwd, _ := recipe.Stdio.Cwd.Expand(filler.Resolve) // The launch will say what is missing.
+	cwd, noCwd := recipe.Stdio.Cwd.Expand(filler.Resolve)
 	for _, name := range slices.Sorted(maps.Keys(recipe.Setup)) {
 		field, part := recipe.Setup[name], catalog.Part{Setup: name}
 		if field.Kind != catalog.FieldFolder && field.Kind != catalog.FieldFile {
@@ -59,6 +61,10 @@ func grantsOf(filler *cloudvalues.Filler) (grants []grant) {
 		}
 		values, _ := filler.Resolve(part)
 		for _, value := range values {
+			if value != "" && !filepath.IsAbs(value) && noCwd != nil {
+				grants = append(grants, grant{name, field, value, ""})
+				continue
+			}
 			path := value
 			if !filepath.IsAbs(path) && !slices.Contains(recipe.Stdio.Cwd, part) {
 				path = filepath.Join(cwd, path)
@@ -71,38 +77,15 @@ func grantsOf(filler *cloudvalues.Filler) (grants []grant) {
 	return grants
 }
 
-// grant fills the Spec with what the server may touch and what it may not, and has the filler give canonical paths.
-func (s *Start) grant(filler *cloudvalues.Filler) error {
-	s.Spec.Hidden = s.sandbox.HiddenFrom(filler.Catalog)
-	g := ground{sandbox: s.sandbox, hidden: s.Spec.Hidden, writable: sync.OnceValue(func() []string { return writable(*filler) })}
-	paths := map[string][]string{}
-	for _, granted := range grantsOf(filler) {
-		path, err := g.admit(granted)
-		if err != nil {
-			return refuse(fault.Grant, s.name, granted.name, "the %s setup.%s %v.", granted.field.Kind, granted.name, err)
-		}
-		if granted.field.Access == catalog.ReadWrite {
-			s.Spec.Write = append(s.Spec.Write, path)
-		} else {
-			s.Spec.Read = append(s.Spec.Read, path)
-		}
-		if os.IsPathSeparator(granted.given[len(granted.given)-1]) {
-			path += string(filepath.Separator) // The recipe may add a name to it.
-		}
-		paths[granted.name] = append(paths[granted.name], path)
-	}
-	filler.Paths = paths
-	for _, path := range s.Spec.Declared.Read {
+// readPaths returns those of a sandbox block, with ~ filled in.
+func readPaths(declared catalog.Sandbox) (paths []string) {
+	for _, path := range declared.Read {
 		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~") {
 			path = filepath.Join(home, path[1:])
 		}
-		if real, err := filepath.EvalSymlinks(path); err == nil {
-			if err := g.checkReading(path, real); err != nil {
-				return refuse(fault.Grant, s.name, "sandbox.read", "a path in its sandbox.read %v.", err)
-			}
-		}
+		paths = append(paths, path)
 	}
-	return nil
+	return paths
 }
 
 // HiddenFrom returns the files and folders that no confined process may reach while a catalog is served.
@@ -114,14 +97,17 @@ func (s *Sandbox) HiddenFrom(cat *catalog.Catalog) []string {
 	return slices.DeleteFunc(hidden, func(path string) bool { return path == "" })
 }
 
-// writable returns the folders in which any confined server of a filler's catalog may make a link.
-func writable(of cloudvalues.Filler) (folders []string) {
-	for name, mcp := range of.Catalog.MCPs {
+// writable returns the folders in which any confined server of a catalog may make a link.
+func (s *Sandbox) writable(cat *catalog.Catalog) (folders []string) {
+	for name, mcp := range cat.MCPs {
 		if !mcp.CloudSandbox || mcp.Recipe.Stdio == nil {
 			continue
 		}
-		for _, granted := range grantsOf(&cloudvalues.Filler{Catalog: of.Catalog, MCP: name, Secret: of.Secret}) {
-			if real, err := filepath.EvalSymlinks(granted.path); err == nil && granted.field.Kind == catalog.FieldFolder && granted.field.Access == catalog.ReadWrite {
+		for _, granted := range grantsOf(&cloudvalues.Filler{Catalog: cat, MCP: name, Secret: s.Secret}) {
+			if granted.path == "" || granted.field.Kind != catalog.FieldFolder || granted.field.Access != catalog.ReadWrite {
+				continue
+			}
+			if real, err := filepath.EvalSymlinks(granted.path); err == nil {
 				folders = append(folders, real)
 			}
 		}
@@ -129,15 +115,64 @@ func writable(of cloudvalues.Filler) (folders []string) {
 	return folders
 }
 
-// ground is what the checks of one start know.
-type ground struct {
+// grantChecker judges the grants of a catalog's servers, for one start or one report.
+type grantChecker struct {
 	sandbox  *Sandbox
 	hidden   []string
 	writable func() []string
+	// makesFiles has a missing file to write made, as on a device.
+	makesFiles bool
 }
 
-// admit returns the canonical path of a grant. A file to write is made if it is missing, as on a device.
-func (g ground) admit(granted grant) (string, error) {
+func (s *Sandbox) newGrantChecker(cat *catalog.Catalog) *grantChecker {
+	return &grantChecker{sandbox: s, hidden: s.HiddenFrom(cat), writable: sync.OnceValue(func() []string {
+		// A workload keeps its catalog over reloads, and writers may have come since.
+		if current := s.Current(); current != cat {
+			return append(s.writable(cat), s.writable(current)...)
+		}
+		return s.writable(cat)
+	})}
+}
+
+// admitted holds the canonical paths of a server's grants.
+type admitted struct {
+	read, write []string
+	byField     map[string][]string
+}
+
+// admitAll judges the grants and the sandbox.read of a filler's MCP.
+func (g *grantChecker) admitAll(filler *cloudvalues.Filler) (admitted, *fault.Error) {
+	all := admitted{byField: map[string][]string{}}
+	for _, granted := range grantsOf(filler) {
+		path, err := g.admit(granted)
+		if err != nil {
+			return admitted{}, refuse(fault.Grant, filler.MCP, granted.name, "the %s setup.%s %v.", granted.field.Kind, granted.name, err)
+		}
+		if granted.field.Access == catalog.ReadWrite {
+			all.write = append(all.write, path)
+		} else {
+			all.read = append(all.read, path)
+		}
+		if os.IsPathSeparator(granted.given[len(granted.given)-1]) {
+			path += string(filepath.Separator) // The recipe may add a name to it.
+		}
+		all.byField[granted.name] = append(all.byField[granted.name], path)
+	}
+	for _, path := range readPaths(filler.Catalog.MCPs[filler.MCP].Recipe.Sandbox) {
+		if real, err := filepath.EvalSymlinks(path); err == nil {
+			if err := g.checkReading(path, real); err != nil {
+				return admitted{}, refuse(fault.Grant, filler.MCP, "sandbox.read", "a path in its sandbox.read %v.", err)
+			}
+		}
+	}
+	return all, nil
+}
+
+// admit returns the canonical path of a grant.
+func (g *grantChecker) admit(granted grant) (string, error) {
+	if granted.path == "" {
+		return "", errRelative
+	}
 	real, ok := realpath.Leads(granted.path)
 	if !ok {
 		return "", errMissing
@@ -147,12 +182,19 @@ func (g ground) admit(granted grant) (string, error) {
 	}
 	isFile := granted.field.Kind == catalog.FieldFile
 	if granted.field.Access == catalog.ReadWrite {
-		if g.sandbox.controls(real, isFile) {
+		switch _, err := os.Lstat(real); {
+		case g.sandbox.controls(real, isFile):
 			return "", errControls
-		}
-		if _, err := os.Lstat(real); isFile && errors.Is(err, fs.ErrNotExist) {
+		case onPath(real, isFile):
+			return "", errOnPath
+		case !isFile || !errors.Is(err, fs.ErrNotExist):
+		case g.makesFiles:
 			if file, err := os.OpenFile(real, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 				_ = file.Close() // Nothing was written.
+			}
+		default:
+			if info, err := os.Stat(filepath.Dir(real)); err == nil && info.IsDir() {
+				return real, nil
 			}
 		}
 	}
@@ -169,7 +211,7 @@ func (g ground) admit(granted grant) (string, error) {
 
 // checkReading judges a path, which leads to real. A device keeps the path that its owner saw. Here it is followed anew
 // at each start, so no server may have a say in where it ends.
-func (g ground) checkReading(path, real string) error {
+func (g *grantChecker) checkReading(path, real string) error {
 	if slices.ContainsFunc(g.hidden, func(hidden string) bool { return leadsThrough(hidden, real) || liesIn(real, hidden) }) {
 		return errHidden
 	}
@@ -177,15 +219,6 @@ func (g ground) checkReading(path, real string) error {
 		return errPlanted
 	}
 	return nil
-}
-
-// controls reports whether writing at a canonical path could change what the gateway runs.
-func (s *Sandbox) controls(real string, isFile bool) bool {
-	program, _ := os.Executable()
-	if slices.ContainsFunc(append([]string{program, s.Watched}, s.VarFiles...), func(path string) bool { return path != "" && leadsThrough(path, real) }) {
-		return true
-	}
-	return s.Watched != "" && liesIn(real, s.Watched) && (!isFile || filepath.Ext(real) == ".hcl" || filepath.Base(real) == config.LockFileName || strings.HasSuffix(real, "package-lock.json"))
 }
 
 // leadsThrough reports whether a path, or a link on the way to it, is or lies in a canonical one.

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -26,7 +24,7 @@ import (
 
 // Options are the parts that Installs works with.
 type Options struct {
-	// Sandbox knows the state folder, what is hidden, and what this machine enforces.
+	// Sandbox has the slot in the state folder, and knows what is hidden, and what this machine enforces.
 	Sandbox  *cloudsandbox.Sandbox
 	Current  func() *catalog.Catalog
 	Secret   cloudvalues.SecretReader
@@ -36,7 +34,6 @@ type Options struct {
 // Installs keeps the installations of one gateway.
 type Installs struct {
 	Options
-	dir string
 	// turns has an element for each build that is running.
 	turns chan struct{}
 	// due asks for a sweep.
@@ -46,8 +43,8 @@ type Installs struct {
 	running sync.WaitGroup
 
 	mu sync.Mutex
-	// unlock is set once the folder is this gateway's.
-	unlock func()
+	// dir is set once the gateway has a slot, before any build.
+	dir string
 	// versions are by digest. Trees has every folder that is recorded or held, whether or not it is still a version's.
 	versions map[string]*version
 	trees    map[*tree]bool
@@ -65,16 +62,21 @@ type version struct {
 	failures, alterations int
 }
 
-// Open finds what was installed before, and removes what was left half done. The result must be closed.
+// Open returns Installs, which must be closed. Once the gateway has a slot, it finds what was installed there before,
+// and removes what was left half done.
 func Open(options Options) *Installs {
 	i := &Installs{
-		Options: options, dir: filepath.Join(options.Sandbox.StateDir, "installs"), turns: make(chan struct{}, maxBuilds),
+		Options: options, turns: make(chan struct{}, maxBuilds),
 		due: syncs.NewSignal(), versions: map[string]*version{}, trees: map[*tree]bool{},
 	}
 	i.ctx, i.stop = context.WithCancel(context.Background())
-	if _, err := os.Stat(i.dir); err == nil {
-		_ = i.claim() // The first start that needs it tries again, and says why not.
-	}
+	i.running.Go(func() {
+		select {
+		case <-i.ctx.Done():
+		case <-i.Sandbox.Claimed():
+			_ = i.open() // It fails only when the gateway stops.
+		}
+	})
 	i.running.Go(func() { i.due.Serve(i.ctx, sweepGap, i.sweep) })
 	return i
 }
@@ -84,9 +86,7 @@ func (i *Installs) Close() {
 	i.mu.Lock()
 	i.stop()
 	i.mu.Unlock()
-	if i.running.Wait(); i.unlock != nil {
-		i.unlock()
-	}
+	i.running.Wait()
 }
 
 // Prune is called when the catalog has changed.
@@ -147,19 +147,7 @@ func (u *Use) Expose(launch *upstream.Launch, spec *sandbox.Spec) {
 	}
 }
 
-// Until returns a launch whose end releases the installations.
-func (u *Use) Until(launch upstream.Launch) upstream.Launch {
-	done := launch.Done
-	launch.Done = func() {
-		if done != nil {
-			done()
-		}
-		u.Release()
-	}
-	return launch
-}
-
-// Release is for a server that did not start.
+// Release is called when the server has ended, or did not start.
 func (u *Use) Release() {
 	u.once.Do(func() {
 		for _, t := range u.held {
@@ -199,11 +187,11 @@ func (i *Installs) acquire(ctx context.Context, n need) (*tree, error) {
 
 // hold waits until a version has a tree.
 func (i *Installs) hold(ctx context.Context, n need) (*tree, error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if err := i.claim(); err != nil {
+	if err := i.open(); err != nil {
 		return nil, n.refuse("cannot be made: %s", i.public(err))
 	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
 	if i.versions[n.digest] == nil {
 		i.versions[n.digest] = &version{}
 	}

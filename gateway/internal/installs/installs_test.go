@@ -53,7 +53,7 @@ func newRig(t testing.TB) *rig {
 		fmt.Fprint(w, request.URL.Path[1:])
 	}))
 	t.Cleanup(server.Close)
-	confinement, err := cloudsandbox.Open(cloudsandbox.Options{StateDir: t.TempDir(), Lenient: true, Support: sandbox.Support})
+	confinement, err := cloudsandbox.Open(cloudsandbox.Options{StateDir: t.TempDir(), Current: r.served.Load, Lenient: true, Support: sandbox.Support})
 	r.must(err)
 	t.Cleanup(confinement.Close)
 	r.url = server.URL
@@ -134,7 +134,7 @@ func (r *rig) refuses(within time.Duration, mcp, words string) fault.Error {
 	ctx, cancel := context.WithTimeout(r.Context(), within)
 	defer cancel()
 	_, err := r.Acquire(ctx, r.Current(), mcp)
-	if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), r.dir) {
+	if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), r.Sandbox.StateDir) {
 		r.Fatalf("want an error with %q and no path, got %v", words, err)
 	}
 	return *fault.From(err, "")
@@ -149,12 +149,18 @@ func (r *rig) eventually(what string, done func() bool) {
 	}
 }
 
+func (r *rig) folder() string {
+	slot, err := r.Sandbox.Slot()
+	r.must(err)
+	return filepath.Join(slot, "installs")
+}
+
 // keeps waits until the folder holds just these versions, each with its record.
 func (r *rig) keeps(words ...string) {
 	r.Helper()
 	r.eventually(fmt.Sprint("it keeps ", words), func() bool {
-		entries, _ := os.ReadDir(r.dir)
-		servers, _ := filepath.Glob(filepath.Join(r.dir, "*", "bin", "server"))
+		entries, _ := os.ReadDir(r.folder())
+		servers, _ := filepath.Glob(filepath.Join(r.folder(), "*", "bin", "server"))
 		found := map[string]bool{}
 		for _, server := range servers {
 			word, _ := os.ReadFile(server)
@@ -324,12 +330,23 @@ func TestTwoGatewaysDoNotShareAFolder(t *testing.T) {
 	r := newRig(t)
 	r.apply(r.download("one"))
 	r.run("one")
-	first := r.Installs
-	r.Installs = Open(r.Options)
-	r.refuses(time.Minute, "0", "its own --state-dir")
-	first.Close()
+	first, options := r.Installs, r.Options
+	join := func() {
+		var err error
+		options.Sandbox, err = cloudsandbox.Open(first.Sandbox.Options)
+		r.must(err)
+		r.Installs = Open(options)
+		t.Cleanup(r.Sandbox.Close)
+		t.Cleanup(r.Installs.Close)
+	}
+	join()
 	r.run("one")
-	r.fetched(1)
+	r.fetched(2)
+	first.Close()
+	first.Sandbox.Close()
+	join()
+	r.run("one")
+	r.fetched(2)
 }
 
 // settle waits until a start need not read the files.

@@ -1,7 +1,6 @@
 package installs
 
 import (
-	"cmp"
 	"errors"
 	"log/slog"
 	"os"
@@ -17,23 +16,20 @@ import (
 // sweepGap is the least time between two sweeps.
 const sweepGap = 100 * time.Millisecond
 
-var (
-	errStopping = errors.New("the gateway is stopping. Try again")
-	errShared   = errors.New("another gateway is using the state folder. Ask your operator to give each its own --state-dir")
-)
+var errStopping = errors.New("the gateway is stopping. Try again")
 
-// claim locks the folder and reads it, once. Nothing else keeps managed gateways from sharing a state folder, and each
-// would remove what the other is building. The caller holds the lock.
-func (i *Installs) claim() (err error) {
+// open reads the folder in the gateway's slot, once.
+func (i *Installs) open() error {
+	slot, err := i.Sandbox.Slot()
+	i.mu.Lock()
+	defer i.mu.Unlock()
 	switch {
 	case i.ctx.Err() != nil:
 		return errStopping
-	case i.unlock != nil:
-		return nil
+	case err != nil || i.dir != "":
+		return err
 	}
-	if i.unlock, err = statefile.TryLock(i.dir+".lock", false); i.unlock == nil {
-		return cmp.Or(err, errShared)
-	}
+	i.dir = filepath.Join(slot, "installs")
 	leftovers := i.load()
 	i.running.Go(func() { i.discard(leftovers) })
 	i.due.Raise()

@@ -70,7 +70,7 @@ func newRig(t testing.TB, limits proxy.Limits, hcl string) *rig {
 	r.Fleet = must(fleet.Open(ctx, fleet.Options{DB: r.DB, Node: r.Node, Catalog: r.Catalog, Users: r.Users, Observer: r.Observer, Audit: r.Audit, Origin: origin}))
 	r.Gate = must(govern.Open(ctx, govern.Options{DB: r.DB, Peers: r.Node, Audit: r.Audit, Observer: r.Observer}))
 	r.Accounts = accounttest.Open(t, account.Options{DB: r.DB, Current: r.Catalog.Current})
-	r.Sandbox = must(cloudsandbox.Open(cloudsandbox.Options{StateDir: t.TempDir(), Support: sandbox.Support}))
+	r.Sandbox = must(cloudsandbox.Open(cloudsandbox.Options{StateDir: t.TempDir(), Current: func() *catalog.Catalog { return r.Catalog.Current().Catalog }, Support: sandbox.Support}))
 	t.Cleanup(r.Sandbox.Close)
 	r.proxy = must(proxy.Open(ctx, r.Options))
 

@@ -50,13 +50,14 @@ func (b *Backend) launch(ctx context.Context, route backend.Route, user string, 
 	launch, err := b.fill(ctx, route, filler, masks)
 	if err == nil {
 		use.Expose(&launch, &start.Spec)
+		launch.Done = use.Release
 		launch, err = start.Wrap(launch)
 	}
 	if err != nil {
 		use.Release()
 		return upstream.Launch{}, err
 	}
-	return use.Until(launch), nil
+	return launch, nil
 }
 
 func (b *Backend) fill(ctx context.Context, route backend.Route, filler *cloudvalues.Filler, masks *masker) (upstream.Launch, error) {
