@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 // pace holds the watcher's waits.
@@ -36,10 +38,15 @@ func Watch(ctx context.Context, dir string, options Options, reread <-chan struc
 func watch(ctx context.Context, dir string, options Options, reread <-chan struct{}, changed func(*Sources, error), pace pace) {
 	w := &watcher{dir: dir, options: options, pace: pace}
 	var events <-chan fsnotify.Event
-	var overflows <-chan error
+	failed := syncs.NewSignal()
 	if notifier, err := fsnotify.NewWatcher(); err == nil { // Without one, polling still finds every change.
 		defer notifier.Close()
-		w.notifier, events, overflows = notifier, notifier.Events, notifier.Errors
+		w.notifier, events = notifier, notifier.Events
+		go func() { // It holds its lock while it reports an error, so this cannot wait for a read, which needs that lock.
+			for range notifier.Errors {
+				failed.Raise()
+			}
+		}()
 	}
 	poll := time.NewTicker(pace.poll)
 	defer poll.Stop()
@@ -60,7 +67,7 @@ func watch(ctx context.Context, dir string, options Options, reread <-chan struc
 			refresh(true)
 		case <-poll.C:
 			refresh(false)
-		case <-overflows:
+		case <-failed:
 			refresh(false)
 		case event := <-events:
 			if w.matters(event) && w.absorb(ctx, events) {

@@ -91,6 +91,21 @@ func TestWatchSeesRenamesNewFoldersAndVariableFiles(t *testing.T) {
 	w.next("map[a.hcl:1 new/er/b.hcl:3] y")
 }
 
+func TestWatchOutlivesFoldersThatAreMovedAndRemoved(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	save(t, dir, "a.hcl", "start")
+	w := startWatch(t, dir, Options{}, testPace)
+	w.next("map[a.hcl:start]")
+	for round := range 20 {
+		must(t, os.Mkdir(filepath.Join(dir, "scratch"), 0o700))
+		save(t, dir, "a.hcl", fmt.Sprint(round))
+		w.next(fmt.Sprintf("map[a.hcl:%d]", round))
+		must(t, os.Rename(filepath.Join(dir, "scratch"), filepath.Join(dir, "old")))
+		must(t, os.Remove(filepath.Join(dir, "old")))
+	}
+}
+
 func TestWatchSeesEverySwapOfAConfigMap(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
