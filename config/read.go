@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/hclspec"
 )
 
@@ -223,6 +224,7 @@ func (r *reader) entry(name, real string, mode fs.FileMode, visit visitor) {
 		}
 	}
 	switch {
+	case mode.IsDir() && statefile.IsPrivate(real):
 	case mode.IsDir():
 		r.folder(name, real, visit)
 	case !wanted:

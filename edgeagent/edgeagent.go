@@ -26,6 +26,7 @@ import (
 	"github.com/fentaris/fentaris-go/edgeagent/internal/supervisor"
 	"github.com/fentaris/fentaris-go/edgeagent/internal/vault"
 	"github.com/fentaris/fentaris-go/engine/edgeproto"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 )
@@ -119,7 +120,7 @@ func (a *Agent) path(name string) string { return filepath.Join(a.options.StateD
 
 // secureFolder makes the state folder, or closes one that others could read.
 func (a *Agent) secureFolder() error {
-	if err := os.MkdirAll(a.options.StateDir, 0o700); err != nil {
+	if err := statefile.MarkPrivate(a.options.StateDir); err != nil {
 		return fmt.Errorf("make the state folder: %w", err)
 	}
 	return os.Chmod(a.options.StateDir, 0o700)

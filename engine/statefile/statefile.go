@@ -40,6 +40,24 @@ func Write(path string, data []byte) error {
 	return atomicfile.WriteFile(path, data, 0o600)
 }
 
+// privateMark is the file that marks a folder in which servers write.
+const privateMark = ".fentaris-private"
+
+// MarkPrivate makes a folder for what servers write. No configuration is read from it, or a server whose folders lie
+// inside the configuration's could add to that.
+func MarkPrivate(folder string) error {
+	if IsPrivate(folder) {
+		return nil
+	}
+	return Write(filepath.Join(folder, privateMark), []byte("Servers write in this folder, so Fentaris reads no configuration from it.\n"))
+}
+
+// IsPrivate reports whether a folder has been marked.
+func IsPrivate(folder string) bool {
+	_, err := os.Lstat(filepath.Join(folder, privateMark))
+	return err == nil
+}
+
 // Save writes a value as JSON.
 func Save[T any](path string, value T) error {
 	data, err := json.Marshal(value, json.Deterministic(true), jsontext.WithIndent("  "))

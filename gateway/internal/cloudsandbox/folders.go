@@ -34,12 +34,12 @@ func (o owner) id() string {
 
 // dataOf returns an owner's path.data. Its form is a stored format. What is no one's need not last, and is a cache.
 func (s *Sandbox) dataOf(o owner) (string, error) {
-	folder := filepath.Join(s.DataDir, statefile.Name(o.tenant), statefile.Name(o.mcp))
-	switch {
+	tenant := filepath.Join(s.DataDir, statefile.Name(o.tenant))
+	switch folder := filepath.Join(tenant, statefile.Name(o.mcp)); {
 	case o.shared:
-		return filepath.Join(folder, "shared"), nil
+		return filepath.Join(folder, "shared"), statefile.MarkPrivate(tenant)
 	case o.user != "":
-		return filepath.Join(folder, statefile.Name(o.user)), nil
+		return filepath.Join(folder, statefile.Name(o.user)), statefile.MarkPrivate(tenant)
 	}
 	caches, err := s.claim()
 	if err != nil {

@@ -50,6 +50,9 @@ func (s *Sandbox) claim() (*caches, error) {
 	case s.caches != nil:
 		return s.caches, nil
 	}
+	if err := statefile.MarkPrivate(filepath.Join(s.StateDir, slotsFolder)); err != nil {
+		return nil, err
+	}
 	for n := range maxSlots {
 		slot := filepath.Join(s.StateDir, slotsFolder, fmt.Sprintf("%02x", (first+n)%maxSlots))
 		unlock, err := statefile.TryLock(slot+lockSuffix, false)
