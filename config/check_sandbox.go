@@ -38,6 +38,8 @@ func (c *checker) checkSandbox(name string, placements []catalog.Placement) {
 	sandbox := mcp.Recipe.Sandbox
 	if sandbox.FiltersHosts() {
 		c.checkProxyVariables(name, mcp)
+	}
+	if sandbox.FiltersHosts() || sandbox.NoNetwork && mcp.CloudSandbox {
 		c.checkRegistry(name, mcp)
 	}
 	const remedy = "Set cloud = true in its sandbox block, or place it on devices for everyone."
@@ -78,13 +80,23 @@ func (c *checker) checkRegistry(name string, mcp *catalog.MCP) {
 	if runner == "" {
 		return
 	}
-	reaches := func(entry string) bool {
-		host, err := catalog.ParseHost(entry)
-		return err == nil && host.Covers(catalog.Host{Name: registry[0], Port: 443})
+	const pin = "It could not download its package. Pin the package in an install block, which the server's sandbox does not limit"
+	if mcp.Recipe.Sandbox.NoNetwork {
+		// On a device the package may be in the cache. In the cloud each person's starts empty.
+		if _, may := c.table.MayRunInCloud(c.set, name); may {
+			c.warn(mcp.Pos, fmt.Sprintf("MCP %q runs %s in the cloud with no network", name, runner), pin+".")
+		}
+		return
 	}
-	if !slices.ContainsFunc(mcp.Recipe.Sandbox.Hosts, reaches) && c.spend(len(mcp.Recipe.Sandbox.Hosts)) {
+	registry = slices.DeleteFunc(registry, func(needed string) bool {
+		return slices.ContainsFunc(mcp.Recipe.Sandbox.Hosts, func(entry string) bool {
+			host, err := catalog.ParseHost(entry)
+			return err == nil && host.Covers(catalog.Host{Name: needed, Port: 443})
+		})
+	})
+	if len(registry) > 0 && c.spend(len(mcp.Recipe.Sandbox.Hosts)) {
 		c.warn(mcp.Pos, fmt.Sprintf("MCP %q runs %s, and its hosts lack %s", name, runner, registry[0]),
-			"It could not download its package. Pin the package in an install block, which the server's hosts do not limit, or add %s.", strings.Join(registry, " and "))
+			pin+", or add %s.", strings.Join(registry, " and "))
 	}
 }
 
@@ -160,7 +172,7 @@ func (c *checker) checkStoredAccounts() {
 	if len(accounts)+len(data) == 0 || !c.spend(1) {
 		return
 	}
-	const remedy = "Set cloud_sandbox = true in the gateway block, or cloud = true in each server's sandbox block."
+	const remedy = "Set cloud_sandbox = true in the gateway block and remove any cloud = false, or set cloud = true in each server's sandbox block."
 	switch unconfined := c.table.Unconfined(c.set); {
 	case len(unconfined) == 0:
 	case len(accounts) > 0:

@@ -31,6 +31,9 @@ func Wrap(launch catalog.Launch, spec Spec) (upstream.Launch, error) {
 
 	wrapped := upstream.Launch{Redactor: spec.Redactor, Done: supplied.Release}
 	wrapped.Limits = upstream.Limits{Memory: spec.Declared.Memory, Processes: spec.Declared.Processes, Helpers: 1} // The broker
+	if Support().Files {
+		wrapped.StartAdvice = "Check its recipe and its log. It runs in the sandbox, so a file or a module that it cannot find may need a folder field or sandbox.read."
+	}
 	var door *hostfilter.Door
 	if spec.Declared.FiltersHosts() && !spec.Declared.NoNetwork {
 		filter, err := hostfilter.Start(hostfilter.Options{

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,11 @@ func (s *server) start(client *Client) (*conn, error) {
 	case err != nil:
 		return nil, err
 	}
-	return nil, last.atStart()
+	failed := last.atStart()
+	if last.reason == reasonExited {
+		failed.next = cmp.Or(c.launch.StartAdvice, failed.next)
+	}
+	return nil, failed
 }
 
 // try launches a conn and greets it. The failure is the greeting's, after which nothing is left of the conn, and the

@@ -113,6 +113,8 @@ type Launch struct {
 	Tokens TokenSource
 	// Limits end a process that passes them. Its calls then fail with the reason "resource_limit".
 	Limits Limits
+	// StartAdvice, if set, is the next step for a process that ends before it has answered its greeting.
+	StartAdvice string
 	// Notices, if set, has lines for a process's log from whatever guards it. Done closes it.
 	Notices <-chan string
 

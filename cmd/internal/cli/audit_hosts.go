@@ -44,7 +44,9 @@ func auditHostsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if len(totals) == 0 {
+			if len(totals) == 0 && query.MCP+query.User != "" {
+				note(cmd, "Nothing matches. Check the names that you gave, and that the server's sandbox sets hosts: only such servers are counted.")
+			} else if len(totals) == 0 {
 				note(cmd, `No host was tried. Only servers whose sandbox sets hosts are counted: hosts = ["*"] allows and counts every public one.`)
 			}
 			return report(cmd, totals, func(w io.Writer) {

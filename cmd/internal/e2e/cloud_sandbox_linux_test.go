@@ -332,3 +332,34 @@ func TestManagedGatewaysShareTheDataFolderOrRefuse(t *testing.T) {
 		wantWithin(t, m.connect(aliceKey, dial{}).callFails("EDGE_UNRESOLVED_RUNTIME_INPUT", "own__env", "{}").text, "start each gateway with --data-dir")
 	})
 }
+
+func TestWhatAServerWritesIsNeverTakenForConfiguration(t *testing.T) {
+	t.Parallel()
+	needLandlock(t)
+	g := newGateway(t, nosy("own", confined)+nosy("far")+`
+		target "personal" { device = user_default_device() }
+		placement "far" { target = "personal" }`+allowEverything)
+	g.state = filepath.Join(g.dir, "state")
+	g.shell = g.with("FENTARIS_STATE_DIR="+g.state, "FENTARIS_DATA_DIR="+filepath.Join(g.dir, "data"))
+	g.start()
+	laptop := g.newDevice("laptop")
+	laptop.state = filepath.Join(g.dir, "edge")
+	laptop.shell = laptop.with("FENTARIS_EDGE_STATE_DIR=" + laptop.state)
+	laptop.join("--subject", "alice")
+	laptop.start()
+	laptop.setup("far")
+	alice := g.connect(g.key("alice"), dial{})
+	for _, tool := range []string{"own__write", "far__write"} {
+		for _, folder := range []string{"$DATA", "$HOME", "$TMPDIR"} {
+			wantSame(t, tool+" in "+folder, alice.say(tool, folder+"/planted.hcl"), "<nil>")
+		}
+	}
+	g.run("validate", g.dir) // What they wrote is no HCL.
+}
+
+func TestAConfinedServerThatDoesNotStartIsSaidToBeConfined(t *testing.T) {
+	t.Parallel()
+	needLandlock(t)
+	g := startGateway(t, `mcp "broken" {`+"\n"+stdioBlock("sh", "-c", "exit 1")+"\n"+confined+"\n}\n"+allowEverything)
+	wantWithin(t, g.connect(g.key("alice"), dial{}).callFails("UPSTREAM_UNAVAILABLE", "broken__any", "{}").text, "It runs in the sandbox")
+}

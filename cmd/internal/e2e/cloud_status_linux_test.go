@@ -65,7 +65,7 @@ func TestStatusAndTheConsoleNameTheUnconfinedServers(t *testing.T) {
 	g := startGateway(t, hcl)
 	status := g.status()
 	wantSame(t, "the confined and the unconfined", fmt.Sprint(status.Sandbox.Confined, status.Sandbox.Unconfined, status.Warnings),
-		"[own] [free] [People's data is stored beside unconfined servers, which can read it: free. Set cloud_sandbox = true in the gateway block.]")
+		"[own] [free] [People's data is stored beside unconfined servers, which can read it: free. Set cloud_sandbox = true in the gateway block, and remove any cloud = false.]")
 	_, page := g.visit(g.key("root", "--role", "admin")).get("/")
 	for _, shown := range []string{g.run("status"), page} {
 		for _, want := range []string{sandbox.Support().Mechanism + " enforces files", "Unconfined", "free", "Gap"} {

@@ -30,7 +30,7 @@ type Options struct {
 	StateDir, DataDir string
 	// Hidden lists what else no server may reach.
 	Hidden []string
-	// Watched is the folder that is applied whenever it changes, if any, and VarFiles are read with it.
+	// Watched is the folder that is applied whenever it changes, if any, and VarFiles, which are hidden too, are read with it.
 	Watched  string
 	VarFiles []string
 	// Current returns the catalog that is being served.

@@ -117,7 +117,8 @@ install "tool" {
 		{"folder", "read-write", "config/sub", "", "would let it change"},
 		{"file", "read-write", "config/main.hcl", "", "would let it change"},
 		{"file", "read-write", "config/sub/package-lock.json", "", "would let it change"},
-		{"folder", "read-write", "vars", "", "would let it change"},
+		{"folder", "read-write", "vars", "", "settings or secret files"},
+		{"folder", "read", "vars", "", "settings or secret files"},
 	} {
 		filler := &cloudvalues.Filler{MCP: "m", Catalog: compile(secrets + granting("m", c.stdio, c.kind, c.access, c.path) + granting("writer", "", "folder", "read-write", "work"))}
 		start, err := s.Prepare(filler, "alice")

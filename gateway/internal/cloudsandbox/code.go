@@ -15,7 +15,7 @@ import (
 // controls reports whether writing at a canonical path could change the gateway's program or its configuration.
 func (s *Sandbox) controls(real string, isFile bool) bool {
 	program, _ := os.Executable()
-	if slices.ContainsFunc(append([]string{program, s.Watched}, s.VarFiles...), func(path string) bool { return path != "" && leadsThrough(path, real) }) {
+	if slices.ContainsFunc([]string{program, s.Watched}, func(path string) bool { return path != "" && leadsThrough(path, real) }) {
 		return true
 	}
 	return s.Watched != "" && liesIn(real, s.Watched) && (!isFile || mayConfigure(real) || isLinkedAsConfiguration(real, s.Watched))

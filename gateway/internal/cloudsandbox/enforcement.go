@@ -14,7 +14,7 @@ import (
 func shortfall(declared catalog.Sandbox, e sandbox.Enforcement) error {
 	switch {
 	case !e.Files:
-		return fmt.Errorf("it is to be confined, and %s. Run the gateway on Linux with Landlock, or set cloud = false in its sandbox block", strings.Join(e.Gaps, "; "))
+		return fmt.Errorf("it is to be confined, and %s. Run the gateway on Linux with Landlock, or set cloud = false in its sandbox block and leave out any hosts, memory and processes", strings.Join(e.Gaps, "; "))
 	case declared.NoNetwork && !e.Network:
 		return errors.New("its sandbox block sets network = false, which this machine cannot enforce without seccomp. Run it on a machine that can, or leave the setting out")
 	}

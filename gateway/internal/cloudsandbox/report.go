@@ -70,9 +70,9 @@ func (s *Sandbox) Report(snapshot *live.Snapshot, storesAccounts bool) (report *
 		}
 	}
 	warn(storesAccounts, report.Unconfined,
-		"People's accounts are stored beside unconfined servers, which can read them and their key: %s. Set cloud_sandbox = true in the gateway block.")
+		"People's accounts are stored beside unconfined servers, which can read them and their key: %s. Set cloud_sandbox = true in the gateway block, and remove any cloud = false.")
 	warn(keepsData && !storesAccounts, report.Unconfined,
-		"People's data is stored beside unconfined servers, which can read it: %s. Set cloud_sandbox = true in the gateway block.")
+		"People's data is stored beside unconfined servers, which can read it: %s. Set cloud_sandbox = true in the gateway block, and remove any cloud = false.")
 	warn(true, rewritable(starting, writes),
 		"A confined server can rewrite the program, a script or the sandbox.read of these servers, and so act as them for everyone: %s. Keep code out of writable grants.")
 	warn(cat.Gateway.AnonymousUser != "", networked,

@@ -78,7 +78,11 @@ func askForTunnel(conn net.Conn, user *url.Userinfo, address string) (*bufio.Rea
 		return nil, errors.New("the proxy that Fentaris is given did not answer in HTTP")
 	}
 	if response.StatusCode/100 != 2 {
-		return nil, fmt.Errorf("the proxy that Fentaris is given answered %d", response.StatusCode)
+		return nil, proxyAnswered(response)
 	}
 	return reader, nil
+}
+
+func proxyAnswered(response *http.Response) error {
+	return fmt.Errorf("the proxy that Fentaris is given answered %d", response.StatusCode)
 }

@@ -98,7 +98,12 @@ func (e *exit) send(request *http.Request, to target) (*http.Response, error) {
 	if err := e.admitForProxy(request.Context(), to); err != nil {
 		return nil, err
 	}
-	return e.proxied.RoundTrip(request)
+	response, err := e.proxied.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusProxyAuthRequired { // That is not the server's to mend.
+		_ = response.Body.Close()
+		return nil, proxyAnswered(response)
+	}
+	return response, err
 }
 
 // dialDirectly judges the very address that is about to be dialled, so a name cannot change its meaning in between.

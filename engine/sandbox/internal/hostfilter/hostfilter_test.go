@@ -427,10 +427,12 @@ func TestBehindACompanyProxy(t *testing.T) {
 
 func TestACompanyProxyThatRefusesIsExplainedWithoutItsPassword(t *testing.T) {
 	companyProxy(t, "wr0ng")
-	r := newRig(t, "outside.test")
-	proxied, _ := r.clients()
-	got := get(proxied, "https://outside.test") + r.said()
-	if !strings.Contains(got, "outside.test is allowed, and cannot be reached: the proxy that Fentaris is given answered 407") || strings.Contains(got, "wr0ng") {
-		t.Error(got)
+	for _, scheme := range []string{"http", "https"} {
+		r := newRig(t, "outside.test")
+		proxied, _ := r.clients()
+		got := get(proxied, scheme+"://outside.test") + r.said()
+		if !strings.Contains(got, "outside.test is allowed, and cannot be reached: the proxy that Fentaris is given answered 407") || strings.Contains(got, "wr0ng") {
+			t.Error(scheme, got)
+		}
 	}
 }
