@@ -24,7 +24,8 @@ var (
 // lets act on other processes.
 //
 // On files, the broker only adds to what Landlock allows. It acts on its own copy of a call, so a process that changes
-// the arguments meanwhile gains nothing. It serves one call at a time, on a thread with no capabilities.
+// the arguments meanwhile gains nothing. It serves one call at a time, on a thread with no capabilities. Only the
+// wait for a connection that has been allowed is left to another.
 type broker struct {
 	memory    sharedMemory
 	terminals terminals

@@ -5,26 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/fentaris/fentaris-go/engine/sandbox/internal/hostfilter"
 )
 
-const (
-	// socketType is the part of socket(2)'s second argument that is no flag.
-	socketType = 0xf
-	// maxUnconnected bounds the sockets that a process tree has made and not yet connected. Beyond it, the oldest is no
-	// longer any use.
-	maxUnconnected = 512
-	maxConnecting  = 256
-	// A socket that does not block waits this long for its connection. On loopback it comes at once, unless the
-	// listener is busy.
-	directWaitMs, doorWaitMs = 100, 10_000
-)
+// socketType is the part of socket(2)'s second argument that is no flag.
+const socketType = 0xf
 
 // networkRules leave a process without the network no socket, and one with hosts only those that the broker makes and
 // connects. Landlock's own rules know only ports, and would miss UDP and Multipath TCP.
@@ -64,13 +53,7 @@ type network struct {
 	filter hostfilter.Asker
 	// unixSockets is set where the process may have such sockets.
 	unixSockets bool
-	unconnected []socket
-	connecting  atomic.Int32
-}
-
-type socket struct {
-	fd, family int
-	inode      uint64
+	sockets     sockets
 }
 
 // perform returns the descriptor that a call has opened, or -1.
@@ -102,50 +85,58 @@ func (w *network) create(family, kind, protocol int) (int, error) {
 		unix.Close(fd)
 		return -1, err
 	}
-	if len(w.unconnected) == maxUnconnected {
-		unix.Close(w.unconnected[0].fd)
-		w.unconnected = slices.Delete(w.unconnected, 0, 1)
-	}
-	w.unconnected = append(w.unconnected, socket{fd, family, stat.Ino})
-	return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	given, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	w.sockets.add(&socket{fd: fd, family: family, inode: stat.Ino})
+	return given, err
 }
 
 func (w *network) connect(l listener, n notification) error {
 	var held unix.Stat_t
-	_ = unix.Stat(fmt.Sprintf("/proc/%d/fd/%d", n.thread, n.integer(0)), &held) // What cannot be found is no socket of ours.
-	i := slices.IndexFunc(w.unconnected, func(s socket) bool { return s.inode == held.Ino && held.Mode&unix.S_IFMT == unix.S_IFSOCK })
+	if unix.Stat(fmt.Sprintf("/proc/%d/fd/%d", n.thread, n.integer(0)), &held) != nil || held.Mode&unix.S_IFMT != unix.S_IFSOCK {
+		held.Ino = 0
+	}
+	s, err := w.sockets.take(held.Ino)
 	switch {
-	case i < 0 && w.unixSockets:
+	case err != nil:
+		return err
+	case s == nil && w.unixSockets:
 		return errPass // Should it be a TCP socket after all, Landlock refuses it.
-	case i < 0:
+	case s == nil:
 		return unix.EACCES
 	}
-	s := w.unconnected[i]
 	destination, err := readAddress(n, s.family)
 	if err != nil || !l.isWaiting(n) {
+		w.sockets.put(s, unconnected)
 		return unix.EINVAL
-	}
-	if w.connecting.Load() >= maxConnecting {
-		return unix.EAGAIN
 	}
 	verdict := w.filter.Ask(destination)
 	if verdict == hostfilter.Refused {
+		w.sockets.put(s, unconnected)
 		return unix.EACCES
 	}
-	w.unconnected = slices.Delete(w.unconnected, i, i+1)
-	w.connecting.Add(1)
-	go func() { // A listener that is busy must hold up no other call.
-		defer w.connecting.Add(-1)
-		var err error
-		if verdict == hostfilter.Direct {
-			err = s.connect(destination, directWaitMs)
-		} else {
-			err = s.relay(w.filter.Door, destination)
-		}
-		unix.Close(s.fd)
-		l.answer(n, -1, false, err)
-	}()
+	go w.finish(s, verdict, destination, func(err error) { l.answer(n, -1, false, err) })
 	return errLater
+}
+
+// finish has a goroutine of its own, since a listener that is busy must hold up no other call.
+func (w *network) finish(s *socket, verdict hostfilter.Verdict, destination netip.AddrPort, answer func(error)) {
+	var err error
+	if verdict == hostfilter.Direct {
+		err = s.connect(destination, directWaitMs)
+	} else {
+		err = s.relay(w.filter.Door, destination)
+	}
+	switch {
+	case err == nil:
+		w.sockets.put(s, handedOver)
+	case errors.Is(err, unix.EINPROGRESS):
+		answer(err)
+		w.sockets.put(s, s.awaitOutcome())
+		return
+	default:
+		w.sockets.put(s, unconnected)
+	}
+	answer(err)
 }
 
 // readAddress copies a sockaddr_in or a sockaddr_in6 out of the caller.
@@ -162,40 +153,6 @@ func readAddress(n notification, family int) (netip.AddrPort, error) {
 	}
 	address, _ := netip.AddrFromSlice(raw[at:])
 	return netip.AddrPortFrom(address.Unmap(), binary.BigEndian.Uint16(raw[portAt:])), nil
-}
-
-// connect gives EINPROGRESS for a socket that does not block, once it has waited in vain.
-func (s socket) connect(to netip.AddrPort, waitMs int) error {
-	var address unix.Sockaddr
-	if s.family == unix.AF_INET {
-		address = &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
-	} else {
-		address = &unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())}
-	}
-	err := unix.Connect(s.fd, address)
-	for errors.Is(err, unix.EINPROGRESS) || errors.Is(err, unix.EINTR) {
-		var ready int
-		if ready, err = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, waitMs); ready == 0 {
-			return unix.EINPROGRESS
-		}
-		if err == nil {
-			err = unix.Connect(s.fd, address) // This gives the outcome.
-		}
-	}
-	return err
-}
-
-func (s socket) relay(door hostfilter.Door, destination netip.AddrPort) error {
-	if s.family == unix.AF_INET6 {
-		_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0) // The door's address is IPv4. If this fails, so does the next.
-	}
-	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_FASTOPEN_CONNECT, 0) // It would put off connecting.
-	if err := s.connect(door.Address, doorWaitMs); errors.Is(err, unix.EINPROGRESS) {
-		return unix.ETIMEDOUT
-	} else if err != nil {
-		return err
-	}
-	return unix.Sendto(s.fd, door.Greeting(destination), unix.MSG_NOSIGNAL|unix.MSG_DONTWAIT, nil)
 }
 
 // listen is for Unix sockets only. The kernel would give a TCP socket a port, with no call that Landlock sees.

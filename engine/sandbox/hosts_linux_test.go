@@ -202,7 +202,7 @@ assert not connected
 	})
 }
 
-func TestHostsThatAreBusyHoldUpNothingElse(t *testing.T) {
+func TestHostsThatAreDownOrBusyAnswerAsWithoutTheSandbox(t *testing.T) {
 	t.Parallel()
 	d := newDevice(t)
 	busy, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
@@ -211,16 +211,19 @@ func TestHostsThatAreBusyHoldUpNothingElse(t *testing.T) {
 	d.must(errors.Join(unix.Bind(busy, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}), unix.Listen(busy, 0)))
 	address, _ := unix.Getsockname(busy)
 	port := strconv.Itoa(address.(*unix.SockaddrInet4).Port)
-	d.allowHosts("localhost:" + port)
+	d.allowHosts("127.0.0.0/30:" + port)
 	d.python(`
 import errno, socket, threading
 address = ("127.0.0.1", int(sys.argv[1]))
-first = socket.create_connection(address)
+first = socket.socket()
+for _ in range(3): assert first.connect_ex(("127.0.0.2", address[1])) == errno.ECONNREFUSED
+first.connect(address)
 waiting = threading.Thread(target=socket.socket().connect, args=[address], daemon=True)
 waiting.start()
 quick = socket.socket()
 quick.setblocking(False)
 assert quick.connect_ex(address) == errno.EINPROGRESS
+assert quick.connect_ex(address) == errno.EALREADY
 open(os.environ["TMPDIR"] + "/file", "w")
 assert waiting.is_alive()
 `, port)

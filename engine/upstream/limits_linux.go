@@ -95,18 +95,21 @@ func (l *limiter) look() (excess string, next time.Duration) {
 		untilFull := time.Duration(min(l.Memory-resident, fillRate) * int64(time.Second) / fillRate)
 		return "", min(max(untilFull, soonestLook), latestLook)
 	}
-	began := time.Now()
-	if l.holdsTooMuch(tree) {
-		return l.byMemory(), 0
-	}
-	return "", max(soonestLook, 10*time.Since(began)) // A large tree that shares much is slow to count.
-}
-
-func (l *limiter) holdsTooMuch(tree []proctree.Process) bool {
-	shares, sum := make([]int64, len(tree)), int64(0)
+	began, shares := time.Now(), make([]int64, len(tree))
 	for i, process := range tree {
 		shares[i] = process.Share()
-		sum += shares[i]
+	}
+	next = max(soonestLook, 10*time.Since(began)) // A large tree that shares much is slow to count.
+	if l.holdsTooMuch(tree, shares) {
+		return l.byMemory(), 0
+	}
+	return "", next
+}
+
+func (l *limiter) holdsTooMuch(tree []proctree.Process, shares []int64) bool {
+	var sum int64
+	for _, share := range shares {
+		sum += share
 	}
 	if sum <= l.Memory || slices.Max(shares) > l.Memory {
 		return sum > l.Memory
