@@ -219,7 +219,7 @@ func (r *reader) entry(name, real string, mode fs.FileMode, visit visitor) {
 			r.fail(name, "Broken link", "It cannot be followed: %v. Repair or remove it.", cause(err))
 			return
 		}
-		if !r.holds(name, real) {
+		if !r.holds(name, real) || r.isBelowPrivate(real) {
 			return
 		}
 	}
@@ -236,6 +236,16 @@ func (r *reader) entry(name, real string, mode fs.FileMode, visit visitor) {
 		r.files[real] = true
 		visit(name, real)
 	}
+}
+
+// isBelowPrivate reports whether a real path within the root lies in a folder where servers write.
+func (r *reader) isBelowPrivate(real string) bool {
+	for folder := filepath.Dir(real); len(folder) > len(r.root); folder = filepath.Dir(folder) {
+		if statefile.IsPrivate(folder) {
+			return true
+		}
+	}
+	return false
 }
 
 // text returns a file as it is stored, or records why it cannot be used.

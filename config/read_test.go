@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/fentaris/fentaris-go/engine/statefile"
 )
 
 func TestAFolderIsEveryHCLFileInAndBelowIt(t *testing.T) {
@@ -77,5 +79,17 @@ func TestTheSearchOfAFolderHasABound(t *testing.T) {
 	}
 	if _, err := (&reader{entries: maxEntries - 1}).read(dir, Options{}); err == nil || !strings.Contains(err.Error(), "more than 500000 files") {
 		t.Errorf("past the limit: %v", err)
+	}
+}
+
+func TestAFolderInWhichServersWriteIsNotReadEvenByALink(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "main.hcl", "")
+	write(t, dir, "data/notes/planted.hcl", "")
+	must(t, statefile.MarkPrivate(filepath.Join(dir, "data")))
+	link(t, "data/notes", dir, "notes")
+	link(t, "data/notes/planted.hcl", dir, "linked.hcl")
+	if sources, err := Read(dir, Options{}); err != nil || len(sources.Files) != 1 {
+		t.Errorf("read %v, %v", sources, err)
 	}
 }

@@ -20,12 +20,12 @@ func (g *Gateway) openSandbox(context.Context) (err error) {
 	// The first catalog's key stays in use if a later one names none.
 	key := g.parts.Catalog.Current().Catalog.Gateway.TLS.KeyFile
 	options := cloudsandbox.Options{
-		StateDir: o.StateDir, DataDir: o.DataDir, Hidden: slices.Concat(o.Hidden, []string{operator.File(o.StateDir), key}),
+		StateDir: o.StateDir, DataDir: o.DataDir, Hidden: slices.Concat(o.Hidden, o.Variables.VarFiles, []string{operator.File(o.StateDir), key}),
 		Current: func() *catalog.Catalog { return g.parts.Catalog.Current().Catalog }, Secret: readSecret,
 		Lenient: o.DevelopAs != "", Support: sandbox.Support, CountHost: g.parts.Audit.CountHost,
 	}
 	if o.Watch {
-		options.Watched, options.VarFiles = o.Dir, o.Variables.VarFiles
+		options.Watched = o.Dir
 	}
 	if o.DataDir != "" {
 		if err := os.MkdirAll(o.DataDir, 0o700); err != nil {

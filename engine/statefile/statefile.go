@@ -40,8 +40,8 @@ func Write(path string, data []byte) error {
 	return atomicfile.WriteFile(path, data, 0o600)
 }
 
-// privateMark is the file that marks a folder in which servers write.
-const privateMark = ".fentaris-private"
+// PrivateMark is the file that marks a folder in which servers write.
+const PrivateMark = ".fentaris-private"
 
 // MarkPrivate makes a folder for what servers write. No configuration is read from it, or a server whose folders lie
 // inside the configuration's could add to that.
@@ -49,12 +49,12 @@ func MarkPrivate(folder string) error {
 	if IsPrivate(folder) {
 		return nil
 	}
-	return Write(filepath.Join(folder, privateMark), []byte("Servers write in this folder, so Fentaris reads no configuration from it.\n"))
+	return Write(filepath.Join(folder, PrivateMark), []byte("Servers write in this folder, so Fentaris reads no configuration from it.\n"))
 }
 
 // IsPrivate reports whether a folder has been marked.
 func IsPrivate(folder string) bool {
-	_, err := os.Lstat(filepath.Join(folder, privateMark))
+	_, err := os.Lstat(filepath.Join(folder, PrivateMark))
 	return err == nil
 }
 

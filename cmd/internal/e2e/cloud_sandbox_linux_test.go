@@ -357,6 +357,15 @@ func TestWhatAServerWritesIsNeverTakenForConfiguration(t *testing.T) {
 	g.run("validate", g.dir) // What they wrote is no HCL.
 }
 
+func TestAVarFileIsHiddenThoughNothingIsWatched(t *testing.T) {
+	t.Parallel()
+	needLandlock(t)
+	values := t.TempDir()
+	writeFile(t, values+"/prod.vars.hcl", "")
+	g := startGateway(t, nosy("own", confined, granted("folder", "read", values))+allowEverything, "--watch=false", "--var-file", values+"/prod.vars.hcl")
+	g.connect(g.key("alice"), dial{}).callFails("EDGE_GRANT", "own__read", "{}")
+}
+
 func TestAConfinedServerThatDoesNotStartIsSaidToBeConfined(t *testing.T) {
 	t.Parallel()
 	needLandlock(t)

@@ -30,9 +30,8 @@ type Options struct {
 	StateDir, DataDir string
 	// Hidden lists what else no server may reach.
 	Hidden []string
-	// Watched is the folder that is applied whenever it changes, if any, and VarFiles, which are hidden too, are read with it.
-	Watched  string
-	VarFiles []string
+	// Watched is the folder that is applied whenever it changes, if any.
+	Watched string
 	// Current returns the catalog that is being served.
 	Current func() *catalog.Catalog
 	Secret  cloudvalues.SecretReader

@@ -40,7 +40,7 @@ func open(t *testing.T, entries ...string) *Sandbox {
 		}
 	}
 	s := must(Open(Options{
-		StateDir: "state", DataDir: "data", Watched: "config", VarFiles: []string{"vars/prod.vars.hcl"}, Current: catalog.New,
+		StateDir: "state", DataDir: "data", Watched: "config", Hidden: []string{"vars/prod.vars.hcl"}, Current: catalog.New,
 		Support: func() sandbox.Enforcement { return sandbox.Enforcement{Files: true, Mechanism: "a test"} },
 	}))
 	t.Cleanup(s.Close)
@@ -76,7 +76,7 @@ install "tool" {
 `
 	s := open(t, "work/sub/", "work/in>sub", "work/out>../private", "private/", "keys/token", "keys/other", "links/token>../hop/token", "hop/token>../keys/token",
 		"later/", "mine>private", "to-state>state", "loop>loop", "config/sub/", "config/main.hcl", "vars/",
-		"config/linked.json>sub/lock.txt", "config/sub/lock.txt", "tools/bin/sub/", "on-path>tools/bin")
+		"config/linked.json>sub/lock.txt", "config/sub/lock.txt", "config/data/.fentaris-private", "config/data/planted.json>../sub/kept.db", "tools/bin/sub/", "on-path>tools/bin")
 	here := must(os.Getwd())
 	t.Setenv("PATH", here+"/on-path:"+here+"/keys/bin")
 	for _, c := range []struct{ kind, access, path, stdio, want string }{
@@ -118,6 +118,8 @@ install "tool" {
 		{"file", "read-write", "config/main.hcl", "", "would let it change"},
 		{"file", "read-write", "config/sub/package-lock.json", "", "would let it change"},
 		{"folder", "read-write", "vars", "", "settings or secret files"},
+		{"file", "read-write", "config/sub/.fentaris-private", "", "would let it change"},
+		{"file", "read-write", "config/sub/kept.db", "", "=config/sub/kept.db"},
 		{"folder", "read", "vars", "", "settings or secret files"},
 	} {
 		filler := &cloudvalues.Filler{MCP: "m", Catalog: compile(secrets + granting("m", c.stdio, c.kind, c.access, c.path) + granting("writer", "", "folder", "read-write", "work"))}
@@ -181,11 +183,11 @@ func TestGatewaysOnOneStateFolderLeaveEachOtherAndTheOperatorsFilesAlone(t *test
 		t.Errorf("TMPDIR adds %d bytes to the state folder", more)
 	}
 	second := must(Open(first.Options))
-	defer second.Close()
 	if other, _ := run(t, second, "acme"); other == home || !exists(temp) {
 		t.Errorf("the second has the home %s, and the first's TMPDIR exists: %t", other, exists(temp))
 	}
-	first.Close() // Its server has not ended, as after a crash.
+	second.Close() // Its sweep would take the slot that comes free.
+	first.Close()  // Its server has not ended, as after a crash.
 	third := must(Open(first.Options))
 	defer third.Close()
 	must(0, os.WriteFile(temp+"/left", nil, 0o600))

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/config"
+	"github.com/fentaris/fentaris-go/engine/statefile"
 	"github.com/fentaris/fentaris-go/gateway/internal/cloudvalues"
 )
 
@@ -23,7 +24,7 @@ func (s *Sandbox) controls(real string, isFile bool) bool {
 
 // mayConfigure reports whether a configuration could read a file of this name. Any .json may be a package_lock.
 func mayConfigure(path string) bool {
-	return slices.Contains([]string{".hcl", ".json"}, filepath.Ext(path)) || filepath.Base(path) == config.LockFileName
+	return slices.Contains([]string{".hcl", ".json"}, filepath.Ext(path)) || filepath.Base(path) == config.LockFileName || filepath.Base(path) == statefile.PrivateMark
 }
 
 func isLinkedAsConfiguration(real, watched string) (linked bool) {
@@ -31,7 +32,7 @@ func isLinkedAsConfiguration(real, watched string) (linked bool) {
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil || path == root:
-		case entry.IsDir() && strings.HasPrefix(entry.Name(), "."):
+		case entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || statefile.IsPrivate(path)):
 			return fs.SkipDir
 		case entry.Type() == fs.ModeSymlink && mayConfigure(path) && leadsThrough(path, real):
 			linked = true

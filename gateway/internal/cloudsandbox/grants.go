@@ -90,7 +90,7 @@ func readPaths(declared catalog.Sandbox) (paths []string) {
 
 // HiddenFrom returns the files and folders that no confined process may reach while a catalog is served.
 func (s *Sandbox) HiddenFrom(cat *catalog.Catalog) []string {
-	hidden := slices.Concat([]string{s.StateDir, s.DataDir}, s.Hidden, s.VarFiles, cat.SecretFiles())
+	hidden := slices.Concat([]string{s.StateDir, s.DataDir}, s.Hidden, cat.SecretFiles())
 	if _, err := os.Lstat(settingsFolder); err == nil {
 		hidden = append(hidden, settingsFolder)
 	}
