@@ -19,6 +19,8 @@ const (
 	// A tree is looked at the more often, the sooner it could pass its limit by filling memory at fillRate.
 	soonestLook, latestLook = 20 * time.Millisecond, 100 * time.Millisecond
 	fillRate                = 2 << 30
+	// idleLook is for a tree that seems to rest, since a look can miss a process.
+	idleLook = time.Second
 	// secondLook is the wait before memory is counted again. A fork in the middle of one count shows the same pages twice.
 	secondLook = 20 * time.Millisecond
 )
@@ -41,6 +43,8 @@ type limiter struct {
 	Limits
 	group cgroup.Group
 	found atomic.Pointer[string]
+	// tree is what the watch last saw.
+	tree []proctree.Process
 }
 
 // start starts the command, in a cgroup if it can have one.
@@ -65,7 +69,15 @@ func (l *limiter) start(o order, attributes *syscall.ProcAttr) (int, error) {
 
 // watch returns true once the tree is past a limit, and false once it is empty.
 func (l *limiter) watch(empty <-chan struct{}) bool {
+	var looked time.Time
+	var ran time.Duration
 	for wait := soonestLook; l.isSet() && !closedWithin(empty, wait); {
+		// A tree that has not run has not grown.
+		before := ran
+		if ran = processorTime(l.tree); ran == before && time.Since(looked) < idleLook {
+			continue
+		}
+		looked = time.Now()
 		var excess string
 		if excess, wait = l.look(); excess != "" {
 			l.found.Store(&excess)
@@ -73,6 +85,13 @@ func (l *limiter) watch(empty <-chan struct{}) bool {
 		}
 	}
 	return false
+}
+
+func processorTime(tree []proctree.Process) (sum time.Duration) {
+	for _, process := range tree {
+		sum += process.ProcessorTime()
+	}
+	return sum
 }
 
 func (l *limiter) look() (excess string, next time.Duration) {
@@ -88,7 +107,7 @@ func (l *limiter) look() (excess string, next time.Duration) {
 			resident += process.Resident()
 		}
 	}
-	switch {
+	switch l.tree = tree; {
 	case l.Memory == 0, resident <= l.Memory && l.group != "":
 		return "", latestLook
 	case resident <= l.Memory:

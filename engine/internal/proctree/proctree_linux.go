@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -54,6 +55,14 @@ func Parent(id int) int {
 	}
 	parent, _ := strconv.Atoi(fields[1])
 	return parent
+}
+
+// ProcessorTime returns how long all of a process's threads have run, or 0 if it is gone. It reads no file.
+func (p Process) ProcessorTime() time.Duration {
+	const runTime = 2 // See clock_getcpuclockid(3).
+	var spent unix.Timespec
+	_ = unix.ClockGettime(int32(^p.ID<<3|runTime), &spent)
+	return time.Duration(spent.Nano())
 }
 
 // Resident returns the bytes that a process holds, in memory or in swap, and that no file on a disk backs. It is quick,

@@ -27,7 +27,7 @@ job.start(); print(); job.join(); print(); input()`)
 	tree := slices.Collect(Descendants(os.Getpid()))
 	_, _ = input.Write([]byte("\n"))
 	lines.Scan()
-	if len(tree) != 1 || tree[0].Threads != 2 || tree[0].Resident() < 32<<20 || tree[0].Share() < 32<<20 {
+	if len(tree) != 1 || tree[0].Threads != 2 || tree[0].ProcessorTime() == 0 || tree[0].Resident() < 32<<20 || tree[0].Share() < 32<<20 {
 		t.Errorf("the tree is %+v", tree)
 	}
 }
