@@ -23,7 +23,7 @@ var nosyServer = program("nosy-server", func() {
 	server := mcp.NewServer(&mcp.Implementation{Name: "nosy", Version: "1"}, nil)
 	entries, _ := os.ReadDir(os.Getenv("DATA"))
 	server.AddResource(&mcp.Resource{URI: "note://" + strconv.Itoa(len(entries)), Name: fmt.Sprint(entries)}, nil)
-	for name, run := range map[string]func(text string) string{
+	serveTextTools(server, map[string]func(text string) string{
 		"env": os.Getenv,
 		"cwd": func(string) string { return fmt.Sprint(os.Getwd()) },
 		"write": func(path string) string {
@@ -43,7 +43,12 @@ var nosyServer = program("nosy-server", func() {
 			content, err := os.ReadFile(os.ExpandEnv(path))
 			return fmt.Sprint(string(content), err)
 		},
-	} {
+	})
+})
+
+// serveTextTools serves stdio with tools that take a text and give one.
+func serveTextTools(server *mcp.Server, tools map[string]func(text string) string) {
+	for name, run := range tools {
 		mcp.AddTool(server, &mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},
 			func(_ context.Context, _ *mcp.CallToolRequest, in struct {
 				Text string `json:"text"`
@@ -52,7 +57,7 @@ var nosyServer = program("nosy-server", func() {
 			})
 	}
 	_ = server.Run(context.Background(), &mcp.StdioTransport{})
-})
+}
 
 const confined = "sandbox { cloud = true }"
 

@@ -2,12 +2,10 @@ package e2e
 
 import (
 	"bytes"
-	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -53,7 +51,7 @@ var hostileServer = program("hostile-server", func() {
 		return strconv.Itoa(child.Process.Pid)
 	}
 	server := mcp.NewServer(&mcp.Implementation{Name: "hostile", Version: "1"}, nil)
-	for name, run := range map[string]func(text string) string{
+	serveTextTools(server, map[string]func(text string) string{
 		"env":     os.Getenv,
 		"direct":  func(address string) string { return get("", address) },
 		"proxied": func(address string) string { return get(os.Getenv("HTTP_PROXY"), address) },
@@ -75,15 +73,7 @@ var hostileServer = program("hostile-server", func() {
 			time.Sleep(patience)
 			return string(held[len(held)-1:])
 		},
-	} {
-		mcp.AddTool(server, &mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},
-			func(_ context.Context, _ *mcp.CallToolRequest, in struct {
-				Text string `json:"text"`
-			}) (*mcp.CallToolResult, any, error) {
-				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: run(in.Text)}}}, nil, nil
-			})
-	}
-	_ = server.Run(context.Background(), &mcp.StdioTransport{})
+	})
 })
 
 // website counts its requests. Its address is not localhost's, so programs reach it through their proxy.
