@@ -110,18 +110,21 @@ func (h host) serverLog() string {
 	return h.log()
 }
 
-func TestAHostileServerStaysWithinItsSandbox(t *testing.T) {
-	t.Parallel()
-	needLandlock(t)
-	allowed, other := startWebsite(t), startWebsite(t)
-	block := stdioBlock(hostileServer) + fmt.Sprintf(`
+func hostileWithin(allowed *website) string {
+	return stdioBlock(hostileServer) + fmt.Sprintf(`
 		sandbox {
 			cloud     = true
 			hosts     = [%q]
 			memory    = "200MiB"
 			processes = 6
 		}`, allowed.host)
-	inBothPlaces(t, block, func(t *testing.T, h host) {
+}
+
+func TestAHostileServerStaysWithinItsSandbox(t *testing.T) {
+	t.Parallel()
+	needLandlock(t)
+	allowed, other := startWebsite(t), startWebsite(t)
+	inBothPlaces(t, hostileWithin(allowed), func(t *testing.T, h host) {
 		c := h.open(dial{})
 		wantSame(t, "an allowed host, by the proxy", c.say("proxied", allowed.URL), "the page")
 		wantSame(t, "an allowed host, directly", c.say("direct", allowed.URL), "the page")
@@ -145,6 +148,41 @@ func TestAHostileServerStaysWithinItsSandbox(t *testing.T) {
 		}
 		wantWithin(t, c.say("direct", other.URL), "permission denied")
 	})
+}
+
+func TestHostsAndLimitsHoldInEachEraAfterACrashAndOnThreeGateways(t *testing.T) {
+	lengthy(t, "it repeats another test on each twin")
+	t.Parallel()
+	needLandlock(t)
+	allowed, other := startWebsite(t), startWebsite(t)
+	hcl := fmt.Sprintf("mcp \"near\" {\n%s\n}\nmcp \"far\" {\n%[1]s\n}\n", hostileWithin(allowed)) + `
+		target "personal" { device = user_default_device() }
+		placement "far" { target = "personal" }` + allowEverything
+	for name, start := range map[string]func(*testing.T) installation{
+		"one gateway":    func(t *testing.T) installation { return onOneGateway(t, hcl) },
+		"three gateways": func(t *testing.T) installation { g, _ := onThreeGateways(t, hcl); return g },
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := start(t)
+			key, laptop := g.key("alice"), g.startDevice("laptop", "--subject", "alice")
+			laptop.setup("far")
+			laptop.kill()
+			g.crash()
+			laptop.start()
+			laptop.awaitReadiness("far", "ready")
+			for _, era := range []string{legacyEra, statelessEra} {
+				for mcp, code := range map[string]string{"near": "UPSTREAM_UNAVAILABLE", "far": "EDGE_WORKLOAD"} {
+					c := g.connect(key, dial{era: era, path: "/mcp/" + mcp})
+					for _, tool := range []string{"swell", "multiply"} {
+						wantSame(t, "an allowed host", c.say("direct", allowed.URL), "the page")
+						wantWithin(t, c.say("direct", other.URL), "permission denied")
+						wantSame(t, era+" "+mcp+" "+tool, c.callFails(code, tool, "{}").failure.Details.Reason, "resource_limit")
+					}
+				}
+			}
+			wantSame(t, "requests to the other host", other.requests.Load(), 0)
+		})
+	}
 }
 
 func TestConfinementHoldsForAnOrdinaryUser(t *testing.T) {
