@@ -51,3 +51,12 @@ func Clip(s string, limit int) string {
 	}
 	return s[:cut] + ellipsis
 }
+
+// ShellWord quotes text so that a POSIX shell reads it as one word, and a terminal does not obey it.
+func ShellWord(text string) string {
+	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@"
+	if text != "" && strings.Trim(text, safe) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(Line(text), "'", `'\''`) + "'"
+}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/clientsetup"
@@ -99,26 +100,28 @@ func printEntry(cmd *cobra.Command, client clientsetup.Client, entry clientsetup
 		return err
 	}
 	offer, warnings := checkEntry(cmd, client, entry)
-	asCommand := settings.Command != "" && !wantsJSON(cmd)
+	if wantsJSON(cmd) {
+		settings.Command = ""
+	}
 	switch out := cmd.OutOrStdout(); {
-	case asCommand:
+	case settings.Command != "":
 		_, err = fmt.Fprintln(out, settings.Command)
 	case wantsJSON(cmd):
 		if settings.TOML == "" {
 			note(cmd, "Add this to %s:", client.File)
 		}
 		err = terminal.JSON(out, struct {
-			clientsetup.Settings
+			File     jsontext.Value        `json:",embed"`
 			Warnings []clientsetup.Warning `json:"warnings,omitempty"`
-		}{settings, warnings})
+		}{settings.JSON, warnings})
 	case settings.TOML != "":
 		note(cmd, "Add this to %s:", client.File)
 		_, err = fmt.Fprint(out, settings.TOML)
 	default:
 		note(cmd, "Add this to %s:", client.File)
-		err = terminal.JSON(out, settings)
+		err = terminal.JSON(out, settings.JSON)
 	}
-	if advice := client.Advice(entry, asCommand); advice != "" {
+	if advice := client.Advice(entry, settings); advice != "" {
 		note(cmd, "%s", advice)
 	}
 	if offer.Searches() {

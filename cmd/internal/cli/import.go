@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/clientconfig"
-	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
+	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
 // maxImportBytes leaves room for Claude Code's file, which also holds its history.
@@ -54,7 +54,7 @@ func importCommand() *cobra.Command {
 func devLine(grants []clientconfig.Grant) string {
 	words := []string{"fentaris dev"}
 	for _, grant := range grants {
-		words = append(words, "--set "+grant.MCP+"."+grant.Field+"="+terminal.ShellWord(grant.Path))
+		words = append(words, "--set "+grant.MCP+"."+grant.Field+"="+redact.ShellWord(grant.Path))
 	}
 	return strings.Join(words, " ")
 }

@@ -4,22 +4,20 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/gateway/aiclient"
 )
 
 // Advice says how the user gets in, and is empty if anyone may.
-func (c Client) Advice(e Entry, asCommand bool) string {
-	const makeOne = " An operator makes one with `fentaris key create USER`."
+func (c Client) Advice(e Entry, shown aiclient.Settings) string {
 	switch {
-	case e.NeedsKey() && asCommand:
-		return "Set " + keyVariable + " to your key before you run this." + makeOne
 	case e.NeedsKey():
-		return c.keyAdvice + makeOne
+		return c.KeyAdvice(shown) + " An operator makes one with `fentaris key create USER`."
 	case !e.SignIn:
 		return ""
 	case e.Issuer != "" && !strings.EqualFold(e.Issuer, e.Origin):
-		return fmt.Sprintf("Signing in works only at the gateway's public address: run this again with --url %s, or with --key to use a key here.", terminal.ShellWord(e.Issuer))
+		return fmt.Sprintf("Signing in works only at the gateway's public address: run this again with --url %s, or with --key to use a key here.", redact.ShellWord(e.Issuer))
 	}
 	return c.signInAdvice(e) + " To use a key instead, run this again with --key."
 }
@@ -32,15 +30,14 @@ func (c Client) SearchAdvice() string {
 }
 
 func (c Client) signInAdvice(e Entry) string {
+	advice := c.SignInAdvice(e.forClient())
 	if e.Bridge != "" {
-		advice := fmt.Sprintf("Sign in first with `fentaris login %s`.", e.Origin)
 		// Claude reaches a connector from its makers' servers, and its form takes no header.
-		if c.OnlyStdio && e.Issuer != "" && strings.HasPrefix(e.Origin, "https:") && e.As == "" && len(e.Endpoint.Headers()) == 0 {
+		if c.OnlyStdio && e.Issuer != "" && strings.HasPrefix(e.Origin, "https:") && e.As == "" && e.Endpoint.Target+e.Endpoint.Device == "" {
 			advice += fmt.Sprintf(" If the internet reaches the gateway, you can skip all this and add %s as a custom connector (Settings, Connectors).", e.URL())
 		}
 		return advice
 	}
-	advice := strings.ReplaceAll(c.signIn, "NAME", terminal.ShellWord(e.name()))
 	switch {
 	case e.Issuer != "":
 		return advice

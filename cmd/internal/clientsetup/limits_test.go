@@ -10,6 +10,15 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
+func client(name string) Client {
+	c, _ := Find(name)
+	return c
+}
+
+func at(endpoint gatewayclient.Endpoint) Entry {
+	return Entry{Connection: gatewayclient.Connection{Origin: "https://g", Endpoint: endpoint}}
+}
+
 func offering(names ...string) gatewayclient.Offer {
 	offer := gatewayclient.Offer{Server: "fentaris"}
 	for _, name := range names {
@@ -75,7 +84,8 @@ func TestOnlyARemedyThatHelpsIsOffered(t *testing.T) {
 }
 
 func TestTheSettingThatIsAdvisedIsTheLargestThatEndsTheWarning(t *testing.T) {
-	for _, c := range clients {
+	for _, name := range Names() {
+		c := client(name)
 		for _, name := range []string{"c", "coding", strings.Repeat("n", 35), strings.Repeat("n", 36), strings.Repeat("n", 64)} {
 			entry := at(gatewayclient.Endpoint{MCP: name})
 			warning := c.checkNames(entry, ofToolset(named(200)))
@@ -114,11 +124,11 @@ func TestTooManyToolsAreCountedByMCP(t *testing.T) {
 
 func TestClaudeCodeCountsCharactersAndNotBytes(t *testing.T) {
 	text := strings.Repeat("é", 2048)
-	if warnings := ClaudeCode.Check(Entry{}, gatewayclient.Offer{Instructions: text, Tools: []gatewayclient.Tool{{Name: "a", Description: text}}}); warnings != nil {
+	if warnings := client("claude-code").Check(Entry{}, gatewayclient.Offer{Instructions: text, Tools: []gatewayclient.Tool{{Name: "a", Description: text}}}); warnings != nil {
 		t.Errorf("got %+v", warnings)
 	}
-	wantOne(t, ClaudeCode.Check(Entry{}, gatewayclient.Offer{Instructions: text + "."}), "instructions_length", "2049", "--mcp NAME")
-	wantOne(t, ClaudeCode.Check(Entry{}, gatewayclient.Offer{Tools: []gatewayclient.Tool{{Name: "wordy", Description: text + "."}}}), "description_length", "wordy")
+	wantOne(t, client("claude-code").Check(Entry{}, gatewayclient.Offer{Instructions: text + "."}), "instructions_length", "2049", "--mcp NAME")
+	wantOne(t, client("claude-code").Check(Entry{}, gatewayclient.Offer{Tools: []gatewayclient.Tool{{Name: "wordy", Description: text + "."}}}), "description_length", "wordy")
 }
 
 func TestAMessageStaysOneShortLineWhateverAServerCallsItsTools(t *testing.T) {

@@ -10,12 +10,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/fentaris/fentaris-go/cmd/internal/clientsetup"
 	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/aiclient"
 )
 
 const maxProofLines = 8
@@ -115,9 +115,9 @@ func (d *pair) showAnswer(ctx context.Context, mcp, tool string, took time.Durat
 
 func (d *pair) invite(stateDir string) {
 	// A loopback address holds nothing that a client would read as a variable.
-	settings, _ := clientsetup.ClaudeCode.Settings(clientsetup.Entry{Connection: gatewayclient.Connection{Origin: d.url, Anonymous: true}})
+	settings, _ := aiclient.All()[0].Settings(aiclient.Entry{Origin: d.url})
 	fmt.Fprintf(d.Out, "\nConnect a client, with no key:\n  %s\n", terminal.Paint(d.Out, terminal.Bold, settings.Command))
 	fmt.Fprintf(d.Out, "  fentaris connect cursor --url %s   # or vscode, codex, gemini and more\n", d.url)
-	fmt.Fprintf(d.Out, "\nOperate it from another terminal:\n  FENTARIS_STATE_DIR=%s fentaris status\n", terminal.ShellWord(stateDir))
+	fmt.Fprintf(d.Out, "\nOperate it from another terminal:\n  FENTARIS_STATE_DIR=%s fentaris status\n", redact.ShellWord(stateDir))
 	fmt.Fprintf(d.Out, "\nWatching %q for changes. Ctrl-C stops everything.\n", d.Dir)
 }

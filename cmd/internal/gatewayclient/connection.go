@@ -10,6 +10,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/cmd/internal/login"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/aiclient"
 )
 
 // localDaemonURL is the URL of a client that uses the operator channel.
@@ -96,4 +97,4 @@ func (c Connection) WithKey() Connection {
 func (c Connection) NeedsKey() bool { return !c.Anonymous && !c.SignIn }
 
 // URL is the endpoint's whole address.
-func (c Connection) URL() string { return c.Origin + c.Endpoint.Path() }
+func (c Connection) URL() string { return c.Origin + aiclient.Endpoint(c.Endpoint).Path() }

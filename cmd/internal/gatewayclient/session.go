@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -22,6 +21,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/aiclient"
 )
 
 // terminalClient is `fentaris tools` and `fentaris call` as an MCP client. It is of the legacy era because such a
@@ -29,36 +29,12 @@ import (
 var terminalClient = &upstream.Client{Version: mcpwire.LegacyVersion, Info: jsontext.Value(`{"name":"fentaris","version":"1"}`)}
 
 // Endpoint is an MCP route of a gateway. Its MCP may name a toolset. The zero value is all servers, placed as the catalog says.
-type Endpoint struct{ MCP, Target, Device string }
-
-// Path is the endpoint's address below the gateway's origin.
-func (e Endpoint) Path() string {
-	if e.MCP == "" {
-		return "/mcp"
-	}
-	return "/mcp/" + url.PathEscape(e.MCP)
-}
-
-// DeviceHeader names the device that session_device() means.
-const DeviceHeader = "Fentaris-Device"
-
-// Headers returns the headers that choose a target and a device.
-func (e Endpoint) Headers() map[string]string {
-	headers := map[string]string{}
-	if e.Target != "" {
-		headers["Fentaris-Target"] = e.Target
-	}
-	if e.Device != "" {
-		// Clients built on JavaScript send an accent as Latin-1, and refuse the apostrophe in "Zoë’s Mac".
-		headers[DeviceHeader] = mcpwire.EncodeHeader(e.Device)
-	}
-	return headers
-}
+type Endpoint aiclient.Endpoint
 
 // Connect prepares a session on the route of a gateway. An operator's session may act as a user.
 func (e Endpoint) Connect(gateway *adminapi.Client, user string) *Session {
 	// The gateway narrows roots for each of its servers.
-	launch := upstream.Launch{Launch: catalog.Launch{URL: gateway.URL() + e.Path(), Headers: e.Headers()}, AnyRoot: true}
+	launch := upstream.Launch{Launch: catalog.Launch{URL: gateway.URL() + aiclient.Endpoint(e).Path(), Headers: aiclient.Endpoint(e).Headers()}, AnyRoot: true}
 	launch.Headers["Fentaris-Session"] = rand.Text()
 	if user != "" {
 		launch.Headers[adminapi.AsHeader] = user

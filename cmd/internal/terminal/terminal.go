@@ -115,12 +115,3 @@ func Confirm(ctx context.Context, in io.Reader, out io.Writer, question string) 
 		return false
 	}
 }
-
-// ShellWord quotes text so that a POSIX shell reads it as one word, and a terminal does not obey it.
-func ShellWord(text string) string {
-	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@"
-	if text != "" && strings.Trim(text, safe) == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(redact.Line(text), "'", `'\''`) + "'"
-}

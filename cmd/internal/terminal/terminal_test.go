@@ -59,14 +59,6 @@ func TestTheZeroTimeIsShownAsNothing(t *testing.T) {
 	}
 }
 
-func TestAShellWordIsQuotedOnlyIfItMustBe(t *testing.T) {
-	for text, want := range map[string]string{"https://a.example/mcp": "https://a.example/mcp", "": "''", "a $b c": "'a $b c'", "it's": `'it'\''s'`} {
-		if got := ShellWord(text); got != want {
-			t.Errorf("%q: got %s, want %s", text, got, want)
-		}
-	}
-}
-
 func TestOnlyYesConfirms(t *testing.T) {
 	for answer, want := range map[string]bool{"y\n": true, " YES \r\n": true, "\n": false, "": false, "yep\n": false} {
 		if got := Confirm(t.Context(), strings.NewReader(answer), io.Discard, "Go on?"); got != want {

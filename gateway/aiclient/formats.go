@@ -1,4 +1,4 @@
-package clientsetup
+package aiclient
 
 import (
 	"maps"
@@ -6,12 +6,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
-// Settings is a client's file with one server in it. Each client uses one of the lists.
-type Settings struct {
+// file is a client's settings with one server in it. Each client uses one of the lists.
+type file struct {
 	Inputs         []vscodePrompt            `json:"inputs,omitempty"`
 	Servers        map[string]plainServer    `json:"servers,omitempty"`
 	MCPServers     map[string]plainServer    `json:"mcpServers,omitempty"`
@@ -19,7 +19,6 @@ type Settings struct {
 	Codex          map[string]codexServer    `json:"mcp_servers,omitempty"`
 	Opencode       map[string]opencodeServer `json:"mcp,omitempty"`
 
-	// Command is a shell command that makes the entry, and TOML the file's text. Most clients have neither.
 	Command string `json:"-"`
 	TOML    string `json:"-"`
 }
@@ -58,18 +57,18 @@ func (s server) transport() string {
 
 func only[T any](s server, entry T) map[string]T { return map[string]T{s.name: entry} }
 
-func plainSettings(s server) Settings { return Settings{MCPServers: only(s, s.plain())} }
+func plainSettings(s server) file { return file{MCPServers: only(s, s.plain())} }
 
-func cursorSettings(s server) Settings {
+func cursorSettings(s server) file {
 	entry := s.plain()
 	entry.Auth.Upper = s.clientID
-	return Settings{MCPServers: only(s, entry)}
+	return file{MCPServers: only(s, entry)}
 }
 
-func claudeCodeSettings(s server) Settings {
+func claudeCodeSettings(s server) file {
 	entry := s.plain()
 	entry.Type, entry.OAuth.Camel = s.transport(), s.clientID
-	return Settings{MCPServers: only(s, entry), Command: claudeCodeCommand(s)}
+	return file{MCPServers: only(s, entry), Command: claudeCodeCommand(s)}
 }
 
 // claudeCodeCommand puts the name before --header and --env, each of which would take it for another value.
@@ -77,7 +76,7 @@ func claudeCodeCommand(s server) string {
 	line := "claude mcp add --transport " + s.transport()
 	add := func(words ...string) {
 		for _, word := range words {
-			line += " " + terminal.ShellWord(word)
+			line += " " + redact.ShellWord(word)
 		}
 	}
 	if s.clientID != "" {
@@ -110,10 +109,10 @@ type vscodePrompt struct {
 	Password    bool   `json:"password"`
 }
 
-func vscodeSettings(s server) Settings {
+func vscodeSettings(s server) file {
 	entry := s.plain()
 	entry.Type, entry.OAuth.Camel = s.transport(), s.clientID
-	settings := Settings{Servers: only(s, entry)}
+	settings := file{Servers: only(s, entry)}
 	if s.needsKey {
 		settings.Inputs = []vscodePrompt{{Type: "promptString", ID: vscodeInput, Description: "Fentaris key", Password: true}}
 	}
@@ -121,22 +120,22 @@ func vscodeSettings(s server) Settings {
 }
 
 // geminiSettings uses httpUrl, which every version reads as Streamable HTTP. In older ones, url means SSE.
-func geminiSettings(s server) Settings {
+func geminiSettings(s server) file {
 	entry := s.plain()
 	entry.URL, entry.HTTPURL, entry.OAuth.Camel = "", s.url, s.clientID
-	return Settings{MCPServers: only(s, entry)}
+	return file{MCPServers: only(s, entry)}
 }
 
-func windsurfSettings(s server) Settings {
+func windsurfSettings(s server) file {
 	entry := s.plain()
 	entry.URL, entry.ServerURL = "", s.url
-	return Settings{MCPServers: only(s, entry)}
+	return file{MCPServers: only(s, entry)}
 }
 
-func zedSettings(s server) Settings {
+func zedSettings(s server) file {
 	entry := s.plain()
 	entry.OAuth.Snake = s.clientID
-	return Settings{ContextServers: only(s, entry)}
+	return file{ContextServers: only(s, entry)}
 }
 
 type opencodeServer struct {
@@ -148,7 +147,7 @@ type opencodeServer struct {
 	Environment map[string]string `json:"environment,omitempty"`
 }
 
-func opencodeSettings(s server) Settings {
+func opencodeSettings(s server) file {
 	entry := opencodeServer{Type: "remote", URL: s.url, Headers: s.headersWithKey()}
 	switch {
 	case s.url == "":
@@ -158,5 +157,5 @@ func opencodeSettings(s server) Settings {
 	case s.clientID != "":
 		entry.OAuth = mcpwire.Object(mcpwire.Member{Name: "clientId", Value: mcpwire.Quote(s.clientID)})
 	}
-	return Settings{Opencode: only(s, entry)}
+	return file{Opencode: only(s, entry)}
 }

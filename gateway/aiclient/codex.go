@@ -1,4 +1,4 @@
-package clientsetup
+package aiclient
 
 import (
 	"fmt"
@@ -24,7 +24,7 @@ type codexServer struct {
 // bridgeVariables say where `fentaris login` keeps its credential. Codex gives a server few variables unless it is told.
 var bridgeVariables = []string{"FENTARIS_LOGIN_DIR", "XDG_STATE_HOME"}
 
-func codexSettings(s server) Settings {
+func codexSettings(s server) file {
 	entry := codexServer{URL: s.url, Headers: s.headers, OAuth: oauthClient{Snake: s.clientID}, Command: s.command, Args: s.args, Env: s.env}
 	switch {
 	case s.needsKey && s.url != "":
@@ -34,7 +34,7 @@ func codexSettings(s server) Settings {
 	case s.url == "":
 		entry.Inherited = bridgeVariables
 	}
-	return Settings{Codex: only(s, entry), TOML: entry.toml(s.name)}
+	return file{Codex: only(s, entry), TOML: entry.toml(s.name)}
 }
 
 // toml writes one table, which can go at the end of any file. A TOML library would also open [mcp_servers], and a file
