@@ -57,6 +57,7 @@ func New(parts Parts) *Server {
 	s.mux.HandleFunc(adminapi.Prefix, func(w http.ResponseWriter, _ *http.Request) { writeError(w, errUnknownRoute) })
 	handle(s, adminapi.GetStatus, planners, s.status)
 	handle(s, adminapi.ListServers, everyone, s.listServers)
+	handle(s, adminapi.ReadLogs, admins, s.readLogs)
 	handle(s, adminapi.Plan, planners, s.plan)
 	handle(s, adminapi.ReviewTools, planners, s.reviewTools)
 	handle(s, adminapi.Apply, admins, s.apply)

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,6 +24,19 @@ func (s *Server) listServers(ctx context.Context, who auth.Principal, query admi
 		return nil, refuse(http.StatusNotFound, "%v", err)
 	}
 	return listed, nil
+}
+
+func (s *Server) readLogs(ctx context.Context, who auth.Principal, query adminapi.LogQuery) (adminapi.Logs, error) {
+	if query.MCP == "" {
+		return adminapi.Logs{}, errors.New("name an MCP: `fentaris servers` lists them")
+	}
+	note, err := s.Proxy.Servers.OutputElsewhere(who, query.MCP)
+	if err != nil {
+		return adminapi.Logs{}, refuse(http.StatusNotFound, "%v", err)
+	}
+	logs, err := s.Proxy.Output.Read(ctx, query)
+	logs.Note = note
+	return logs, err
 }
 
 // addFailingServers makes a gateway's status tell of the servers that fail on any gateway, by name.

@@ -37,6 +37,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/workload"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/internal/serverlog"
 )
 
 // Options are the parts that a Proxy works with.
@@ -99,6 +100,7 @@ type Proxy struct {
 	Servers *servers.Monitor
 	Lessons *learning.Store
 	Labels  *labels.Store
+	Output  *serverlog.Log
 
 	directory *session.Directory
 	router    *routing.Router
@@ -113,7 +115,7 @@ type Proxy struct {
 // Open starts a Proxy.
 func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 	options.Limits = options.Limits.orDefaults()
-	p, limits := &Proxy{Options: options}, options.Limits
+	p, limits := &Proxy{Options: options, Output: serverlog.New(options.Node)}, options.Limits
 	if p.Labels, err = labels.Open(ctx, p.DB, func() time.Duration { return p.Catalog.Current().Catalog.LabelLifetime() }); err != nil {
 		return nil, err
 	}
@@ -129,7 +131,7 @@ func Open(ctx context.Context, options Options) (_ *Proxy, err error) {
 	p.router = &routing.Router{
 		Cloud: cloud.New(cloud.Options{
 			Current: p.Catalog.Current, Secret: p.Secret, Accounts: p.Accounts, Sandbox: p.Sandbox, Installs: p.Installs, Indexer: indexer, Observer: p.Observer, Probing: p.health.Probing, Changed: listsChanged,
-			Servers: limits.Servers, Processes: limits.Processes, ListWait: limits.List, MaxAge: limits.Manifest,
+			Output: p.Output.Add, Servers: limits.Servers, Processes: limits.Processes, ListWait: limits.List, MaxAge: limits.Manifest,
 		}),
 		Devices: &device.Backend{Fleet: p.Fleet, Indexer: indexer},
 		Pool:    workload.NewPool(running, p.Observer, limits.List),

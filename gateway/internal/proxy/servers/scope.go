@@ -31,9 +31,15 @@ type scope struct {
 	usable  []placement.Device
 }
 
-func (m *Monitor) scopeOf(who auth.Principal) *scope {
+// catalogScope has no devices, and is only for an asker with a role.
+func (m *Monitor) catalogScope(who auth.Principal) *scope {
 	s := &scope{who: who, Viewer: live.Viewer{Snapshot: m.Catalog.Current()}, devices: map[string]fleet.Device{}}
 	s.people = sync.OnceValue(func() *policy.Directory { return s.Policy.Directory(m.Users.Claims()) })
+	return s
+}
+
+func (m *Monitor) scopeOf(who auth.Principal) *scope {
+	s := m.catalogScope(who)
 	if s.seesAll() {
 		for _, device := range m.Fleet.Devices() {
 			if device.Status != fleet.Revoked {

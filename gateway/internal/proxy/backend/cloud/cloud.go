@@ -13,6 +13,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
+	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
@@ -36,6 +37,8 @@ type Options struct {
 	Observer *observe.Observer
 	// Probing is told of each probe, and returns the function that takes its outcome.
 	Probing func(backend.Route) (ended func(error))
+	// Output, if set, is given each line that a server writes, as the log has it.
+	Output func(mcp, user, session, line string)
 	// Changed is raised when a manifest has been read.
 	Changed syncs.Signal
 	// Servers bounds those of each user, and Processes the stdio servers of all.
@@ -107,16 +110,16 @@ func accountOf(route backend.Route) account.ID { return account.ID{User: route.U
 
 // Open returns a server that reads its secrets anew at each start.
 func (b *Backend) Open(route backend.Route, owner backend.Owner, peer upstream.Peer) upstream.Server {
-	return b.open(route, owner.User, upstream.Config{Session: peer, Shared: owner.Session == ""})
+	return b.open(route, owner, upstream.Config{Session: peer, Shared: owner.Session == ""})
 }
 
 // open completes a config. A shared server is opened only if it is not running already.
-func (b *Backend) open(route backend.Route, user string, config upstream.Config) upstream.Server {
+func (b *Backend) open(route backend.Route, owner backend.Owner, config upstream.Config) upstream.Server {
 	name, f := route.MCP, b.family(route.MCP)
 	var masks masker
 	config.Name, config.CallTimeout, config.PrivatePath = name, time.Duration(route.Catalog.MCPs[name].CallTimeout), true
-	config.Launch = func(ctx context.Context) (upstream.Launch, error) { return b.launch(ctx, route, user, &masks) }
-	config.Stderr = func(line string) { b.Observer.Log.Info("server output", "mcp", name, "line", line) }
+	config.Launch = func(ctx context.Context) (upstream.Launch, error) { return b.launch(ctx, route, owner.User, &masks) }
+	config.Stderr = func(line string) { b.logOutput(name, owner, line) }
 	config.OutputLimit, config.Copies = f.outputLimit, b.copies(route)
 	if route.Isolation != catalog.IsolateShared {
 		return upstream.OpenMasked(upstream.Open, config, masks.current)
@@ -125,6 +128,18 @@ func (b *Backend) open(route backend.Route, user string, config upstream.Config)
 		config.Session, config.Shared, config.Probe = peers, true, false
 		return upstream.OpenMasked(upstream.Open, config, masks.current)
 	})
+}
+
+// logOutput also takes out what any rule redacts or looks for, since a server may quote its calls.
+func (b *Backend) logOutput(mcp string, owner backend.Owner, line string) {
+	line, _, err := b.Current().Policy.Sought(policy.Decision{}).Text(line)
+	if err != nil {
+		line = "fentaris: a line was dropped, since it could not be redacted"
+	}
+	b.Observer.Log.Info("server output", "mcp", mcp, "line", line)
+	if b.Output != nil {
+		b.Output(mcp, owner.User, owner.Session, line)
+	}
 }
 
 // copies are those of one person for a server that is their own: what fails for them must not end another's probe.

@@ -61,7 +61,7 @@ func (p *probe) run(ctx context.Context) {
 	if personal && route.Process {
 		defer p.takeTurn(ctx)()
 	}
-	server := p.open(route, route.User, config)
+	server := p.open(route, backend.Owner{User: route.User}, config)
 	p.unwatchLast()
 	listed, err := p.read(ctx, server)
 	if err == nil && !route.Process && p.sessions != several {
@@ -166,7 +166,7 @@ func (p *probe) countSessions(ctx context.Context, first upstream.Server) sessio
 	if route.Isolation == catalog.IsolateShared || route.Catalog.MCPs[route.MCP].Recipe.HTTP.Transport == catalog.TransportSSE {
 		return one
 	}
-	second := p.open(route, route.User, upstream.Config{Probe: true})
+	second := p.open(route, backend.Owner{User: route.User}, upstream.Config{Probe: true})
 	_, err = second.Call(ctx, upstream.Request{Method: mcpwire.MethodDiscover})
 	_ = second.Close() // The server forgets the session by itself.
 	if err != nil {
