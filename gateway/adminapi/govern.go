@@ -34,6 +34,9 @@ type Approval struct {
 	By          []string  `json:"by"`
 	RequestedAt time.Time `json:"requested_at"`
 	ExpiresAt   time.Time `json:"expires_at"`
+	// Needs has such a list for each approval that is missing, and ApprovedBy names those who have given the others.
+	Needs      [][]string `json:"needs,omitempty"`
+	ApprovedBy []string   `json:"approved_by,omitempty"`
 	// After holds the labels that the caller had seen, and that are why the call waits.
 	After []SeenLabel `json:"after,omitempty"`
 	// State is "pending", or after a decision "approved" or "denied".

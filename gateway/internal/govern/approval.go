@@ -36,6 +36,8 @@ type approval struct {
 	// Missing has an entry for each rule that is not yet met: the groups that may meet it, or none for the caller.
 	Missing  [][]string `json:"missing"`
 	DeniedBy string     `json:"denied_by,omitzero"`
+	// ApprovedBy is only for showing, since an older gateway drops it.
+	ApprovedBy []string `json:"approved_by,omitempty"`
 	// After holds the sightings that have made its rules apply.
 	After []labels.Sighting `json:"after,omitempty"`
 }
@@ -98,17 +100,19 @@ func (a approval) isOpenTo(approver Approver) bool {
 	return a.state() == pending && (approver.Admin || approver.ID == a.User || a.approvableBy(approver))
 }
 
-var errNotWaiting = errors.New("no such call is waiting: it was decided, cancelled or has expired; see `fentaris approvals list`")
+// ErrNotWaiting refuses a verdict that comes too late, or from someone whose business the call is not.
+var ErrNotWaiting = errors.New("no such call is waiting")
 
 // decide returns the approval after an approver's verdict.
 func (a approval) decide(approver Approver, approve bool) (approval, error) {
 	switch {
 	case !a.isOpenTo(approver):
-		return a, errNotWaiting
+		return a, ErrNotWaiting
 	case !approve:
 		a.DeniedBy = approver.ID
 	case a.approvableBy(approver):
 		a.Missing = slices.DeleteFunc(slices.Clone(a.Missing), func(by []string) bool { return a.meets(by, approver) })
+		a.ApprovedBy = append(slices.Clone(a.ApprovedBy), approver.ID)
 	case a.isCaller(approver.ID):
 		return a, fmt.Errorf("no one approves their own call: ask someone else in %s", a.awaited())
 	default:

@@ -56,7 +56,7 @@ func (r *rig) wantGone(id string) {
 	if stored := must(r.approvals.List(r.t.Context(), id)); len(stored) > 0 || len(r.shownTo(admin)) > 0 {
 		r.t.Errorf("%+v is stored, and %+v is listed", stored, r.shownTo(admin))
 	}
-	wantError(r.t, r.verdict(lead, id, true), errNotWaiting)
+	wantError(r.t, r.verdict(lead, id, true), ErrNotWaiting)
 }
 
 func TestAnApprovalAdmitsOneCallAtOnce(t *testing.T) {
@@ -79,7 +79,7 @@ func TestAnApprovalAdmitsOneCallAtOnce(t *testing.T) {
 		r.wantGone(id)
 
 		second, _ := r.ask(call)
-		wantError(t, r.verdict(lead, id, true), errNotWaiting)
+		wantError(t, r.verdict(lead, id, true), ErrNotWaiting)
 		wantError(t, second.outcome(), errStillWaiting)
 	})
 }
@@ -101,7 +101,7 @@ func TestAVerdictIsFinalWhileItsCallHasNotYetSeenIt(t *testing.T) {
 		call.Progress = func(string) { time.Sleep(time.Second) }
 		a, id := r.ask(call)
 		wantError(t, r.verdict(lead, id, true), nil)
-		wantError(t, r.verdict(admin, id, false), errNotWaiting)
+		wantError(t, r.verdict(admin, id, false), ErrNotWaiting)
 		if listed := r.shownTo(admin); len(listed) > 0 {
 			t.Errorf("%+v is still listed", listed)
 		}
@@ -146,7 +146,7 @@ func TestTheCallOfAGatewayThatIsGoneCannotBeApproved(t *testing.T) {
 		if listed := r.shownTo(lead); len(listed) > 0 {
 			t.Errorf("%+v is listed", listed)
 		}
-		wantError(t, r.verdict(lead, id, true), errNotWaiting)
+		wantError(t, r.verdict(lead, id, true), ErrNotWaiting)
 	})
 }
 
@@ -174,7 +174,7 @@ func TestWhoMaySeeAndApprove(t *testing.T) {
 				t.Errorf("%s: got %v, want %q", c.approver.ID, err, c.refusal)
 			}
 		}
-		wantError(t, r.verdict(member("sam", "security"), id, false), errNotWaiting)
+		wantError(t, r.verdict(member("sam", "security"), id, false), ErrNotWaiting)
 		wantError(t, a.outcome(), errStillWaiting)
 	})
 }

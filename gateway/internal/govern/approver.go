@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"iter"
 	"log/slog"
 	"maps"
 	"slices"
@@ -21,29 +23,50 @@ const (
 )
 
 // Waiting lists the oldest calls that the approver may see, with their arguments.
-func (g *Gate) Waiting(ctx context.Context, approver Approver) ([]adminapi.Approval, error) {
+func (g *Gate) Waiting(ctx context.Context, approver Approver) (listed []adminapi.Approval, _ error) {
 	if err := g.DB.Sync(ctx); err != nil {
 		return nil, err
 	}
-	open := maps.Collect(g.approvals.All())
-	maps.DeleteFunc(open, func(_ string, a approval) bool { return !a.isOpenTo(approver) })
-	byAge := func(a, b string) int {
-		return cmp.Or(open[a].RequestedAt.Compare(open[b].RequestedAt), cmp.Compare(a, b))
-	}
-	var listed []adminapi.Approval
-	silent := map[string]bool{}
-	for _, id := range slices.SortedFunc(maps.Keys(open), byAge) {
-		a := open[id]
-		if silent[a.Gateway] || len(listed) == maxListed {
-			continue
-		}
-		unstored, err := g.unstoredOf(ctx, id, a)
-		silent[a.Gateway] = errors.Is(err, context.DeadlineExceeded)
-		if err == nil {
-			listed = append(listed, a.describe(id, unstored, approver))
+	for call := range g.Read(ctx, approver, g.Queue(approver)) {
+		if listed = append(listed, call); len(listed) == maxListed {
+			break
 		}
 	}
 	return listed, nil
+}
+
+// Queue returns the ids of the calls that the approver may decide, oldest first. It does no I/O.
+func (g *Gate) Queue(approver Approver) []string {
+	requested := map[string]time.Time{}
+	for id, a := range g.approvals.All() {
+		if g.isOpen(a, approver) {
+			requested[id] = a.RequestedAt
+		}
+	}
+	return slices.SortedFunc(maps.Keys(requested), func(a, b string) int { return cmp.Or(requested[a].Compare(requested[b]), cmp.Compare(a, b)) })
+}
+
+// isOpen is false for a call whose gateway has died, and left its record behind.
+func (g *Gate) isOpen(a approval, approver Approver) bool {
+	return a.isOpenTo(approver) && g.Peers.Alive(a.Gateway)
+}
+
+// Read yields those of some calls that the approver may still decide, with their arguments.
+func (g *Gate) Read(ctx context.Context, approver Approver, ids []string) iter.Seq[adminapi.Approval] {
+	return func(yield func(adminapi.Approval) bool) {
+		silent := map[string]bool{}
+		for _, id := range ids {
+			a, stored := g.approvals.Lookup(id)
+			if !stored || !a.isOpenTo(approver) || silent[a.Gateway] {
+				continue
+			}
+			unstored, err := g.unstoredOf(ctx, id, a)
+			silent[a.Gateway] = errors.Is(err, context.DeadlineExceeded)
+			if err == nil && !yield(a.describe(id, unstored, approver)) {
+				return
+			}
+		}
+	}
 }
 
 // Decide records a verdict on a call that is still waiting.
@@ -51,13 +74,16 @@ func (g *Gate) Decide(ctx context.Context, approver Approver, id string, approve
 	var unstored []byte
 	decided, err := g.approvals.Update(ctx, id, func(a *approval) (err error) {
 		if unstored, err = g.unstoredOf(ctx, id, *a); err != nil {
-			return errNotWaiting
+			return ErrNotWaiting
 		}
 		*a, err = a.decide(approver, approve)
 		return err
 	})
-	if errors.Is(err, records.ErrNotFound) {
-		err = errNotWaiting
+	if errors.Is(err, records.ErrNotFound) || errors.Is(err, ErrNotWaiting) {
+		err = fmt.Errorf("%w: it was decided, cancelled or has expired; see `fentaris approvals list`", ErrNotWaiting)
+		if standing, known := g.Standings(ctx, approver, []string{id})[id]; known {
+			err = fmt.Errorf("%w for you. %s", ErrNotWaiting, standing.Summary())
+		}
 	}
 	if err != nil {
 		return adminapi.Approval{}, err
@@ -89,6 +115,7 @@ func (a approval) describe(id string, unstored []byte, approver Approver) admina
 	described := adminapi.Approval{
 		ID: id, User: a.User, Client: a.Client, MCP: a.MCP, Name: a.Name, Target: a.Target, Device: a.Device, RequestedAt: a.RequestedAt, ExpiresAt: a.ExpiresAt,
 		State: a.state(), CanApprove: a.state() == pending && a.approvableBy(approver), After: labels.Listed(a.User, a.After),
+		Needs: a.Missing, ApprovedBy: a.ApprovedBy,
 	}
 	if a.Name == "" {
 		described.Name = string(unstored)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/policy"
@@ -31,11 +33,14 @@ type Gate struct {
 	Options
 	approvals *records.Cache[approval]
 	digests   *digestCache
+	poll      *cluster.Poll[[]string, map[string]memo]
 
 	mu sync.Mutex
 	// waiting holds this gateway's waiting calls by id, and waitingOf counts them by user.
 	waiting   map[string]*waiter
 	waitingOf map[string]int
+	// past holds the latest calls that have waited here.
+	past *simplelru.LRU[string, *memo]
 }
 
 // Open returns a Gate.
@@ -45,6 +50,8 @@ func Open(ctx context.Context, options Options) (*Gate, error) {
 		return nil, err
 	}
 	g := &Gate{Options: options, approvals: approvals, digests: newDigestCache(), waiting: map[string]*waiter{}, waitingOf: map[string]int{}}
+	g.past, _ = simplelru.NewLRU[string, *memo](maxRemembered, nil) // The size is positive.
+	g.poll = cluster.NewPoll(options.Peers, "approval-memos", g.memos)
 	approvals.OnChange(g.wakeWaiter)
 	options.Peers.Answer(argumentsService, g.answer(argumentsService))
 	options.Peers.Answer(uriService, g.answer(uriService))

@@ -32,15 +32,17 @@ type waiter struct {
 	unstored []byte
 	service  string
 	changed  syncs.Signal
+	asked    approval
 }
 
 func (g *Gate) await(ctx context.Context, id string, call Call) error {
-	w, err := g.addWaiter(id, call)
+	asked := newApproval(call, g.Peers.ID(), time.Now().UTC())
+	w, err := g.addWaiter(id, call, asked)
 	if err != nil {
 		return err
 	}
-	defer g.removeWaiter(ctx, id, call.Subject.ID)
-	asked := newApproval(call, g.Peers.ID(), time.Now().UTC())
+	latest := asked
+	defer func() { g.removeWaiter(ctx, id, memo{Asked: asked.Missing, Latest: latest}) }()
 	if g.approvals.Create(ctx, id, asked) != nil {
 		return unrecorded("request for approval")
 	}
@@ -48,7 +50,7 @@ func (g *Gate) await(ctx context.Context, id string, call Call) error {
 
 	because, expiry := Because(asked.After), time.NewTimer(time.Until(asked.ExpiresAt))
 	defer expiry.Stop()
-	for latest := asked; ; {
+	for {
 		if call.Progress != nil {
 			call.Progress(fmt.Sprintf("Waiting for approval by %s: `fentaris approvals approve %s`, or the console.%s", latest.awaited(), id, because))
 		}
@@ -87,7 +89,7 @@ func (g *Gate) announce(id string, kind policy.Kind, asked approval) {
 	g.Observer.Event("approval.requested", attrs...)
 }
 
-func (g *Gate) addWaiter(id string, call Call) (*waiter, error) {
+func (g *Gate) addWaiter(id string, call Call, asked approval) (*waiter, error) {
 	refuse := func(format string, limit int) error {
 		return fault.New(fault.ApprovalDenied, format, limit).With(fault.Details{MCP: call.MCP, Reason: "limit"})
 	}
@@ -101,7 +103,7 @@ func (g *Gate) addWaiter(id string, call Call) (*waiter, error) {
 	case len(g.waiting) >= maxWaiting:
 		return nil, refuse("%d calls wait for approval on this gateway already: call again later.", maxWaiting)
 	}
-	w := &waiter{unstored: slices.Clone(call.Args), service: argumentsService, changed: syncs.NewSignal()}
+	w := &waiter{unstored: slices.Clone(call.Args), service: argumentsService, changed: syncs.NewSignal(), asked: asked}
 	if call.PrivateURI {
 		w.unstored, w.service = []byte(call.Name), uriService
 	}
@@ -110,8 +112,10 @@ func (g *Gate) addWaiter(id string, call Call) (*waiter, error) {
 	return w, nil
 }
 
-func (g *Gate) removeWaiter(ctx context.Context, id, user string) {
+func (g *Gate) removeWaiter(ctx context.Context, id string, last memo) {
+	user := last.Latest.User
 	g.mu.Lock()
+	g.past.Add(id, &last)
 	delete(g.waiting, id)
 	g.waitingOf[user]--
 	if g.waitingOf[user] == 0 {

@@ -53,6 +53,7 @@ func (c *call) askGate(ctx context.Context, approvals []*policy.Rule) error {
 		waiting, stop := context.WithCancel(ctx)
 		defer stop()
 		go c.cancelIfAbandoned(waiting)
+		c.conclude(govern.Ending{Outcome: govern.AskedAgain})
 	case len(due.Limits) > 0:
 		due.Effect = catalog.Allow
 	default:
@@ -76,6 +77,15 @@ func (c *call) askGate(ctx context.Context, approvals []*policy.Rule) error {
 		c.Approved = append(c.Approved, c.approvalKey(rule))
 	}
 	return nil
+}
+
+// conclude lets those who were asked to approve the call learn what has come of it.
+func (c *call) conclude(ending govern.Ending) {
+	for _, admission := range c.admissions {
+		if admission.Approval != "" {
+			c.Filter.Gate.Conclude(admission.Approval, ending)
+		}
+	}
 }
 
 // cancelIfAbandoned ends a wait for approval whose answer could not reach the client: the call must not run later, nor

@@ -71,8 +71,9 @@ type call struct {
 	// fits is the last input schema that a wrapped call's arguments have passed.
 	fits jsontext.Value
 
-	// suspended is set when the answer asks the client for input, and unattended when the call ends between two requests.
-	suspended, unattended bool
+	// From send. Suspended is set when the answer asks the client for input, and unattended when the call ends between
+	// two requests.
+	sent, suspended, unattended bool
 }
 
 // run is the whole of a call. The order is what keeps it safe: a call that policy denies is never counted, one that
@@ -267,6 +268,7 @@ const maxChecks = 3
 
 // send returns the server's answer, or its request for input.
 func (c *call) send(ctx context.Context) (reply upstream.Reply, err error) {
+	c.sent = true
 	switch c.takeOff(); {
 	case c.mcp == catalog.Edge:
 		return c.provide(ctx)

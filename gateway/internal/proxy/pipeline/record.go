@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/health"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
@@ -84,6 +85,9 @@ func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
 		ended.Name = ""
 	}
 	c.session.pipeline.Router.Observer.Call(ended)
+	if c.admissions != nil {
+		c.conclude(c.ending(ended.Outcome, err))
+	}
 	c.endSpan(ctx, ended, reply, err)
 	if c.decision.Effect == "" || c.method == mcpwire.MethodComplete {
 		return
@@ -109,6 +113,14 @@ func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
 		c.recordArguments(&entry, c.sought(err))
 	}
 	c.session.pipeline.Audit.Record(entry)
+}
+
+func (c *call) ending(outcome string, err error) govern.Ending {
+	ending := govern.Ending{Outcome: outcome, Unsent: !c.sent}
+	if err != nil {
+		ending.Reason = fault.From(err, "").Details.Reason
+	}
+	return ending
 }
 
 // sought finds what no record of the call may hold. The arguments of Edge Control, and those of a name that does not
