@@ -65,19 +65,13 @@ func (s *Server) apply(ctx context.Context, who auth.Principal, request adminapi
 	if time.Duration(request.Wait) > maxWait {
 		return adminapi.Applied{}, errors.New("an apply waits at most 30m for devices: give a shorter --wait")
 	}
-	candidate, err := s.candidate(ctx, request.Candidate)
+	applied, err := s.applyCandidate(ctx, who, request)
 	if err != nil {
-		return adminapi.Applied{}, err
-	}
-	if request.Digest != "" && request.Digest != candidate.Catalog.Digest() {
-		return adminapi.Applied{}, refuse(http.StatusConflict, "these sources no longer mean what was planned: the saved plan was edited, or the gateway upgraded. Plan again")
-	}
-	applied, err := s.Catalog.Apply(ctx, candidate, live.Change{
-		Author: who.User, Credential: who.Credential, Client: who.Client, Commit: request.Commit, Message: request.Message, Base: (*live.Base)(request.Base),
-	})
-	if errors.Is(err, live.ErrStale) {
-		return adminapi.Applied{}, refuse(http.StatusConflict, "%v", err)
-	} else if err != nil {
+		origin := live.OriginApply
+		if request.Rollback != 0 {
+			origin = live.OriginRollback
+		}
+		s.Catalog.Reject(ctx, who.User, origin, err)
 		return adminapi.Applied{}, err
 	}
 	result := adminapi.Applied{Version: applied.Version, Digest: applied.Catalog.Digest(), Changed: applied.Changed, WatchPaused: s.Catalog.Status().WatchPaused}
@@ -87,6 +81,23 @@ func (s *Server) apply(ctx context.Context, who auth.Principal, request adminapi
 		result.Unacknowledged = s.Fleet.AwaitAcks(waiting, applied.Version)
 	}
 	return result, nil
+}
+
+func (s *Server) applyCandidate(ctx context.Context, who auth.Principal, request adminapi.ApplyRequest) (live.Applied, error) {
+	candidate, err := s.candidate(ctx, request.Candidate)
+	if err != nil {
+		return live.Applied{}, err
+	}
+	if request.Digest != "" && request.Digest != candidate.Catalog.Digest() {
+		return live.Applied{}, refuse(http.StatusConflict, "these sources no longer mean what was planned: the saved plan was edited, or the gateway upgraded. Plan again")
+	}
+	applied, err := s.Catalog.Apply(ctx, candidate, live.Change{
+		Author: who.User, Credential: who.Credential, Client: who.Client, Commit: request.Commit, Message: request.Message, Base: (*live.Base)(request.Base),
+	})
+	if errors.Is(err, live.ErrStale) {
+		return live.Applied{}, refuse(http.StatusConflict, "%v", err)
+	}
+	return applied, err
 }
 
 func (s *Server) history(ctx context.Context, _ auth.Principal, request adminapi.HistoryRequest) ([]adminapi.Version, error) {

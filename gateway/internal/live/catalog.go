@@ -31,8 +31,9 @@ type Options struct {
 // Catalog is the versioned catalog of one tenant. It is safe for concurrent use.
 type Catalog struct {
 	current
-	options  Options
-	versions *versions
+	options    Options
+	versions   *versions
+	rejections *records.Table[[]Rejection]
 	// requests compiles for plans and applies, and reloads for the folder, so that neither waits for the other.
 	requests, reloads *compiler
 
@@ -57,6 +58,7 @@ func Open(ctx context.Context, options Options) (*Catalog, error) {
 		return nil, err
 	}
 	c := &Catalog{options: options, versions: versions, requests: newCompiler(), reloads: newCompiler()}
+	c.rejections = records.NewTable[[]Rejection](options.DB, "catalog-rejections")
 	first, err := c.At(ctx, 0)
 	if err != nil {
 		return nil, err

@@ -189,6 +189,7 @@ func (c *Catalog) reloaded(err error) {
 	c.state.Unlock()
 	if err != nil && !repeated && c.Current().Version > 0 {
 		c.options.Observer.Warn("catalog.reload_failed", slog.Int64("serving", c.Current().Version), slog.String("error", err.Error()))
+		c.Reject(c.background, folderAuthor, OriginFolder, err)
 	}
 }
 
