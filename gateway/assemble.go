@@ -24,6 +24,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/signin"
+	"github.com/fentaris/fentaris-go/gateway/internal/traffic"
 	"github.com/fentaris/fentaris-go/gateway/store"
 	"github.com/fentaris/fentaris-go/gateway/store/sqlite"
 )
@@ -64,6 +65,8 @@ func (g *Gateway) openStorage(ctx context.Context) (err error) {
 	g.undo(g.parts.DB.Close)
 	g.parts.Audit = audit.Start(stored, g.parts.Observer)
 	g.closers = append(g.closers, g.parts.Audit.Close)
+	g.parts.Traffic = traffic.New(stored)
+	g.undo(g.parts.Traffic.Close)
 	return g.joinCluster(ctx)
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
+	"github.com/fentaris/fentaris-go/gateway/internal/traffic"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
@@ -33,6 +34,7 @@ type Parts struct {
 	Gate     *govern.Gate
 	Fleet    *fleet.Fleet
 	Proxy    *proxy.Proxy
+	Traffic  *traffic.Meter
 	// Spread returns once the other gateways have what this one has written, or have had time to get it.
 	Spread func(context.Context)
 	// Settle is Spread that waits for as long as a gateway which lacks the change could still serve.
@@ -86,6 +88,7 @@ func New(parts Parts) *Server {
 	handle(s, adminapi.ListApprovals, users, s.listApprovals)
 	handle(s, adminapi.DecideApproval, users, s.decideApproval)
 	s.serveDevices()
+	s.offerViews()
 	return s
 }
 

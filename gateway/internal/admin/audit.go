@@ -66,7 +66,30 @@ func (s *Server) readAudit(ctx context.Context, who auth.Principal, query admina
 	if query.Limit <= 0 || query.Limit > adminapi.MaxAuditPage {
 		query.Limit = adminapi.MaxAuditPage
 	}
-	selection := store.AuditQuery{
+	search, err := s.auditSearch(ctx, who, query)
+	if err != nil {
+		return nil, err
+	}
+	if query.Client != "" || !who.IsAdmin() && (query.MCP != "" || query.Action == "") {
+		search.Limit = 0 // Some that the store finds are left out, and a short page would pass for the last, or tell of them.
+	}
+	var entries []store.AuditEntry
+	for entry, err := range s.DB.Store().Audit(ctx, search.AuditQuery) {
+		if err != nil {
+			return nil, err
+		}
+		if entry, kept := search.Keep(entry); kept {
+			if entries = append(entries, entry); len(entries) == query.Limit {
+				break
+			}
+		}
+	}
+	return entries, nil
+}
+
+// auditSearch confines a query to what its asker may read, and brings the log up to date for it.
+func (s *Server) auditSearch(ctx context.Context, who auth.Principal, query adminapi.AuditQuery) (search audit.Search, _ error) {
+	search.AuditQuery = store.AuditQuery{
 		User: query.User, MCP: query.MCP, Action: query.Action, Since: query.Since,
 		AfterID: query.AfterID, BeforeID: query.BeforeID, NewestFirst: query.NewestFirst, Limit: query.Limit,
 	}
@@ -78,33 +101,22 @@ func (s *Server) readAudit(ctx context.Context, who auth.Principal, query admina
 			s.Audit.EndCounting()
 		}
 	case query.Action == store.ActionHost:
-		return nil, refuse(http.StatusForbidden, "reading which hosts servers have tried needs the admin role")
+		return search, refuse(http.StatusForbidden, "reading which hosts servers have tried needs the admin role")
 	case query.User != "" && query.User != who.User:
-		return nil, refuse(http.StatusForbidden, "reading another user's entries needs the admin role")
+		return search, refuse(http.StatusForbidden, "reading another user's entries needs the admin role")
 	default:
-		current := s.Catalog.Current()
-		view, selection.User = current.Policy.For(s.Auth.Subject(current, who.User)), who.User
+		view, search.User = s.viewerOf(who.User).Rights, who.User
 	}
-	if query.Client != "" || view != nil && (query.MCP != "" || query.Action == "") {
-		selection.Limit = 0 // Some that the store finds are left out, and a short page would pass for the last, or tell of them.
+	search.Keep = func(entry store.AuditEntry) (store.AuditEntry, bool) {
+		if query.Client != "" && entry.Client != query.Client {
+			return entry, false
+		}
+		if view == nil {
+			return entry, true
+		}
+		entry = audit.Own(entry, view)
+		return entry, entry.User == who.User && (query.MCP == "" || entry.MCP == query.MCP)
 	}
 	_ = s.Audit.Flush(ctx) // A log that cannot be written can still be read, and status says that it is behind.
-	var entries []store.AuditEntry
-	for entry, err := range s.DB.Store().Audit(ctx, selection) {
-		if err != nil {
-			return nil, err
-		}
-		if query.Client != "" && entry.Client != query.Client {
-			continue
-		}
-		if view != nil {
-			if entry = audit.Own(entry, view); entry.User != who.User || query.MCP != "" && entry.MCP != query.MCP {
-				continue
-			}
-		}
-		if entries = append(entries, entry); len(entries) == query.Limit {
-			break
-		}
-	}
-	return entries, nil
+	return search, nil
 }

@@ -74,11 +74,17 @@ func Invoke[In, Out any](ctx context.Context, s *Server, who auth.Principal, rou
 
 var errUnknownRoute = refuse(http.StatusNotFound, "this gateway has no such operation: every route is a POST, and a newer command may need a newer gateway")
 
-// handle serves a route. An error from serve is shown to the caller: as it is if it came from refuse, with its code if
-// it is a fault, and otherwise with status 400.
-func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed callers, serve handler[In, Out]) {
+// offer makes an operation available to Invoke.
+func offer[In, Out any](s *Server, route adminapi.Route[In, Out], allowed callers, serve handler[In, Out]) handler[In, Out] {
 	serve = whileValid(everywhere(s, serve))
 	s.operations[string(route)] = operation[In, Out]{allowed, serve}
+	return serve
+}
+
+// handle offers a route, and serves it. An error from serve is shown to the caller: as it is if it came from refuse, with its code if
+// it is a fault, and otherwise with status 400.
+func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed callers, serve handler[In, Out]) {
+	serve = offer(s, route, allowed, serve)
 	s.mux.HandleFunc("POST "+adminapi.Prefix+string(route), func(w http.ResponseWriter, r *http.Request) {
 		if _, admitted := s.admit(w, r, allowed); !admitted {
 			return

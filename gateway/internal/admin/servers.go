@@ -19,20 +19,24 @@ import (
 const maxCheckDetail = 300
 
 func (s *Server) listServers(ctx context.Context, who auth.Principal, query adminapi.ServerQuery) ([]adminapi.Server, error) {
-	listed, err := s.Proxy.Servers.List(ctx, who, query.MCP)
+	return orNotFound(s.Proxy.Servers.List(ctx, who, query.MCP))
+}
+
+// orNotFound is for what fails only because no MCP has a name.
+func orNotFound[T any](found T, err error) (T, error) {
 	if err != nil {
-		return nil, refuse(http.StatusNotFound, "%v", err)
+		err = refuse(http.StatusNotFound, "%v", err)
 	}
-	return listed, nil
+	return found, err
 }
 
 func (s *Server) readLogs(ctx context.Context, who auth.Principal, query adminapi.LogQuery) (adminapi.Logs, error) {
 	if query.MCP == "" {
 		return adminapi.Logs{}, errors.New("name an MCP: `fentaris servers` lists them")
 	}
-	note, err := s.Proxy.Servers.OutputElsewhere(who, query.MCP)
+	note, err := orNotFound(s.Proxy.Servers.OutputElsewhere(who, query.MCP))
 	if err != nil {
-		return adminapi.Logs{}, refuse(http.StatusNotFound, "%v", err)
+		return adminapi.Logs{}, err
 	}
 	logs, err := s.Proxy.Output.Read(ctx, query)
 	logs.Note = note

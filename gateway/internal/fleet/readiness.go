@@ -61,6 +61,14 @@ func listedManifest(want *desired.Deployment, r *report) string {
 	return manifest.Hash
 }
 
+// Obstacle returns the cause and the next step for a deployment that is not ready, or "".
+func Obstacle(device, mcp string, readiness edgeproto.Readiness, detail string) string {
+	if readiness == edgeproto.Ready {
+		return ""
+	}
+	return errNotServing(Deployment{MCP: mcp, Readiness: readiness, Detail: detail}, device).Message
+}
+
 // errNotServing explains to a caller why a deployment serves nothing.
 func errNotServing(d Deployment, device string) *fault.Error {
 	setup, why := fmt.Sprintf("run `fentaris edge setup %s` on %q", d.MCP, device), ""

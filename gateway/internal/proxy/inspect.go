@@ -11,12 +11,18 @@ import (
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/listing"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/pipeline"
 )
 
 // Explain says what would come of a new session's first call.
 func (p *Proxy) Explain(ctx context.Context, asker auth.Principal, question adminapi.Question) adminapi.Explanation {
 	return pipeline.Of(p.directory.Transient(auth.Principal{User: question.User})).Explain(ctx, asker, question, p.Servers)
+}
+
+// ToolsOf returns the tools that some MCPs list to a user.
+func (p *Proxy) ToolsOf(ctx context.Context, user string, mcps []string) map[string]listing.Tools {
+	return p.lister.ToolsOf(ctx, p.view(user), mcps)
 }
 
 // Count returns the number of sessions whose home is this gateway.

@@ -188,6 +188,27 @@ func (s *Service) Deny(ctx context.Context, who auth.Principal, code string) (ad
 	return found, err
 }
 
+// Join is how far the request with a code has come.
+type Join struct {
+	// Found is false once the device has joined, or the code has expired.
+	Found, Denied bool
+	ApprovedBy    string
+	Expires       time.Time
+}
+
+// Progress counts no guess, so it is only for a code that Pending has taken.
+func (s *Service) Progress(ctx context.Context, code string) (Join, error) {
+	request, err := s.requests.Get(ctx, codeKey(code))
+	if errors.Is(err, records.ErrNotFound) {
+		return Join{}, nil
+	}
+	join := Join{Found: true, Denied: request.Denied, Expires: request.Expiry()}
+	if request.Approval != nil {
+		join.ApprovedBy = request.Approval.By
+	}
+	return join, err
+}
+
 // decide finds an undecided request and applies the decision, if there is one. Each attempt is charged first and
 // refunded if the code is right, so that guesses made at the same time are bounded too.
 func (s *Service) decide(ctx context.Context, who auth.Principal, code string, decision func(*joinRequest) error) (adminapi.Enrolment, error) {

@@ -28,6 +28,15 @@ const (
 
 // List describes each MCP on each of its targets. An MCP that is named is tried first, unless a plan key asks.
 func (m *Monitor) List(ctx context.Context, who auth.Principal, named string) ([]adminapi.Server, error) {
+	return m.describe(ctx, who, named, named != "" && who.ActsAsUser())
+}
+
+// Look is List that tries nothing.
+func (m *Monitor) Look(ctx context.Context, who auth.Principal, named string) ([]adminapi.Server, error) {
+	return m.describe(ctx, who, named, false)
+}
+
+func (m *Monitor) describe(ctx context.Context, who auth.Principal, named string, try bool) ([]adminapi.Server, error) {
 	s := m.scopeOf(who)
 	mcps, err := s.mcps(named)
 	if err != nil {
@@ -36,7 +45,7 @@ func (m *Monitor) List(ctx context.Context, who auth.Principal, named string) ([
 	for id := range s.devices {
 		m.review(id)
 	}
-	if named != "" && who.ActsAsUser() {
+	if try {
 		m.probeAll(ctx, s, named)
 	}
 	seen := m.gather(ctx, question{MCP: named, User: s.Subject.ID})
