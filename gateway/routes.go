@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os/user"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -43,7 +44,7 @@ func (g *Gateway) routes() http.Handler {
 	mux.Handle(mcphttp.Path, g.mcp)
 	mux.Handle(mcphttp.Path+"/", g.mcp)
 	g.node.ServeForwarded(g.mcp)
-	mux.HandleFunc("/", g.serveDevices)
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { g.serveRest(w, r, pages) })
 	return mux
 }
 
@@ -54,8 +55,8 @@ func (g *Gateway) serveClientMetadata(w http.ResponseWriter, _ *http.Request) {
 	_, _ = w.Write(g.parts.Accounts.MetadataDocument()) // The caller has gone.
 }
 
-// serveDevices takes what no fixed route does, because base_path may change with any apply.
-func (g *Gateway) serveDevices(w http.ResponseWriter, r *http.Request) {
+// serveRest takes what no fixed route does. That includes the devices' routes, because base_path may change with any apply.
+func (g *Gateway) serveRest(w http.ResponseWriter, r *http.Request, pages http.Handler) {
 	switch {
 	case r.URL.Path == "/" && r.Method == http.MethodPost:
 		http.Error(w, "This is the gateway's console. Give an MCP client the address "+g.URL()+mcphttp.Path, http.StatusNotFound)
@@ -65,6 +66,8 @@ func (g *Gateway) serveDevices(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, console.VerifyPath, http.StatusSeeOther)
 	case g.parts.Fleet.Handles(r.URL.Path):
 		g.parts.Fleet.ServeHTTP(w, r)
+	case r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html"):
+		pages.ServeHTTP(w, r)
 	default:
 		http.NotFound(w, r)
 	}

@@ -1,6 +1,6 @@
 // Command bench measures a freshly built Fentaris over loopback, and prints Markdown tables. Run it from the checkout:
 //
-//	bench [relay|token|accounts|list|idle|flood|scale|confine|guards] [flags]
+//	bench [relay|token|accounts|list|idle|flood|scale|console|confine|guards] [flags]
 //	bench search|redact --data PATH
 //
 // With no argument it runs all but those two. It also runs itself as the servers and as the two baseline bridges.
@@ -22,7 +22,7 @@ type measurement struct {
 	run  func(ctx context.Context, binary string, args []string) error
 }
 
-var measurements = []measurement{{"relay", relay}, {"token", token}, {"accounts", accounts}, {"list", list}, {"idle", idle}, {"flood", flood}, {"scale", scale}, {"confine", confine}, {"guards", guards}}
+var measurements = []measurement{{"relay", relay}, {"token", token}, {"accounts", accounts}, {"list", list}, {"idle", idle}, {"flood", flood}, {"scale", scale}, {"console", console}, {"confine", confine}, {"guards", guards}}
 
 // roles are the programs that a measurement starts.
 var roles = map[string]func(args []string) error{"echo": serveEcho, "fetcher": serveFetcher, "hosted": serveHosted, "floor": serveFloor, "sdk-bridge": serveSDKBridge}
@@ -42,7 +42,7 @@ func run(args []string) error {
 		}
 		chosen = slices.DeleteFunc(append(slices.Clone(measurements), measurement{"search", search}, measurement{"redact", redaction}), func(m measurement) bool { return m.name != args[0] })
 		if args = args[1:]; len(chosen) == 0 {
-			return errors.New("use `bench [relay|token|accounts|list|idle|flood|scale|confine|guards|search|redact]`")
+			return errors.New("use `bench [relay|token|accounts|list|idle|flood|scale|console|confine|guards|search|redact]`")
 		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -110,7 +110,11 @@ func (r *rig) measureFleet(ctx context.Context, count int) error {
 	}
 
 	var connected atomic.Int64
-	err = r.enrol(ctx, count, func(a *simulatedAgent) { running.Go(func() { a.run(ctx, &connected) }) })
+	token, err := adminapi.CreateJoinToken.Call(ctx, r.admin, adminapi.JoinTokenRequest{Pools: []string{"all"}, Uses: count})
+	if err != nil {
+		return err
+	}
+	err = r.enrol(ctx, count, func(int) (adminapi.JoinToken, error) { return token, nil }, func(a *simulatedAgent) { running.Go(func() { a.run(ctx, &connected) }) })
 	if err == nil {
 		err = r.awaitOnline(ctx, &connected, count)
 	}
@@ -134,11 +138,7 @@ func (r *rig) measureFleet(ctx context.Context, count int) error {
 	return nil
 }
 
-func (r *rig) enrol(ctx context.Context, count int, start func(*simulatedAgent)) error {
-	token, err := adminapi.CreateJoinToken.Call(ctx, r.admin, adminapi.JoinTokenRequest{Pools: []string{"all"}, Uses: count})
-	if err != nil {
-		return err
-	}
+func (r *rig) enrol(ctx context.Context, count int, tokenFor func(agent int) (adminapi.JoinToken, error), start func(*simulatedAgent)) error {
 	const atOnce = 8
 	finder := edgeproto.Client{HTTP: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: atOnce}}}
 	if err := finder.Discover(ctx, r.url); err != nil {
@@ -148,6 +148,10 @@ func (r *rig) enrol(ctx context.Context, count int, start func(*simulatedAgent))
 	joining.SetLimit(atOnce)
 	for i := range count {
 		joining.Go(func() error {
+			token, err := tokenFor(i)
+			if err != nil {
+				return err
+			}
 			a, err := enrolSimulated(ctx, finder.HTTP, finder.BaseURL, token.Token, fmt.Sprint("builder-", i))
 			if err == nil {
 				start(a)

@@ -60,7 +60,7 @@ group "operators" {
 		t.Errorf("following one client shows another:\n%s", following.log())
 	}
 	pages := html.UnescapeString(g.visit(key).everyPage())
-	if !strings.Contains(pages, `client == "ci"`) || !strings.Contains(pages, "through portal") {
+	if !strings.Contains(pages, `client == "ci"`) || !strings.Contains(pages, "through <bdi>portal") {
 		t.Errorf("the console does not show the condition and the client:\n%s", pages)
 	}
 

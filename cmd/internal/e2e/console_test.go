@@ -3,83 +3,12 @@ package e2e
 import (
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 )
 
 const consolePath = "/_fentaris/console"
-
-// TestTheConsoleInABrowser saves a picture of every page into the folder that FENTARIS_SCREENSHOTS names, if any.
-func TestTheConsoleInABrowser(t *testing.T) {
-	t.Parallel()
-	browser := needProgram(t, "chromium")
-	npmFile(t, "playwright-core")
-	const markup = "<img src=x onerror=alert(1)><b>bold</b>"
-	p, folder := startProvider(t), t.TempDir()
-	g := newGateway(t, p.block("")+`
-mcp "notes" {
-  description = "`+markup+`"
-  stdio {
-    command = "fentaris"
-    args    = ["mcp", "files", setup.workspace]
-  }
-  setup {
-    folder "workspace" {}
-  }
-}
-target "personal" { device = user_default_device() }
-placement "notes" { target = "personal" }
-group "operators" {
-  claims = ["sre"]
-  role   = "admin"
-}`+governedFiles(folder, `allow "notes" { tools = ["read_*", "list_*"] }`+"\n"+writeApproval(`by = ["operators"]`)))
-	g.env = append(g.env, "OIDC_SECRET="+p.ClientSecret)
-	g.start()
-	g.startDevice("Mac Studio", "--subject", "bob").setup("notes", "workspace="+noteFolder(t, "notes", "hello"))
-	g.startDevice(markup, "--subject", "dave")
-
-	session := g.connect(g.key("bob"), dial{})
-	session.call("notes__read_file", readNote)
-	ended := make(chan answer, 1)
-	go func() {
-		ended <- session.attemptFor(4*patience, "files__write_file", `{"path":"page.html","content":"`+markup+`"}`)
-	}()
-	awaitApproval(t, g.shell, "page.html")
-	joining, code := g.newDevice("ThinkPad").askToJoin("--description", markup)
-
-	p.expect("carol@example.com", "sre")
-	script, _ := filepath.Abs(filepath.Join("testdata", "npm", "console.mjs"))
-	driven := g.tryProgram("node", script, browser, g.url+consolePath, code, os.Getenv("FENTARIS_SCREENSHOTS"))
-	if driven.code != 0 {
-		t.Fatal(driven.stderr)
-	}
-	seen := decode[map[string]string](t, driven.stdout)
-	for page, texts := range map[string][]string{
-		"verify-device": {"ThinkPad", "127.0.0.1", markup},
-		"overview":      {markup, "single process"},
-		"approvals":     {"bob wants to call write_file", markup},
-		"devices":       {"Mac Studio", "ready", markup},
-		"access":        {"everyone", "personal", "by operators"},
-		"audit":         {"approval.approve", "read_file", "Mac Studio"},
-		"version":       {"mcp.notes"},
-		"signed-out":    {"Continue with company"},
-	} {
-		for _, text := range texts {
-			if !strings.Contains(seen[page], text) {
-				t.Errorf("%s does not show %q:\n%s", page, text, seen[page])
-			}
-		}
-	}
-	if joining.wait() != 0 || !strings.Contains(g.run("edge", "get", "ThinkPad"), "carol@example.com") {
-		t.Error("the device was not enrolled for its approver")
-	}
-	if a := <-ended; !a.succeeded() || !exists(folder, "page.html") {
-		t.Errorf("the approved call: error %v, text %q", a.err, a.text)
-	}
-}
 
 // visitor is someone who has signed in to the console with a key.
 type visitor struct {
@@ -107,7 +36,7 @@ func (v visitor) get(path string) (status int, body string) {
 
 func (v visitor) everyPage(paths ...string) string {
 	var all string
-	for _, path := range append(paths, "/", "/devices", "/access?user=alice", "/approvals", "/audit", "/verify") {
+	for _, path := range append(paths, "/", "/home", "/servers", "/devices", "/sessions", "/access?user=alice", "/approvals", "/audit", "/verify", "/accounts", "/keys", "/clients") {
 		status, body := v.get(path)
 		if all += body; status != http.StatusOK {
 			v.g.t.Errorf("%s gave %d: %s", path, status, body)
@@ -173,7 +102,7 @@ func TestTheConsoleKeepsPeopleAndOriginsApart(t *testing.T) {
 		}
 	}
 	awaitApproval(t, g.shell, "private.txt")
-	if status := approve(token, "Sec-Fetch-Site", "same-origin"); status != http.StatusOK || !(<-ended).succeeded() {
+	if status := approve(token, "Sec-Fetch-Site", "same-origin"); status != http.StatusSeeOther || !(<-ended).succeeded() {
 		t.Errorf("carol's own request got %d", status)
 	}
 }

@@ -2,102 +2,132 @@ package console
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/gateway/internal/console/access"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
-const maxAccessRows = 500
+// An MCP has briefRows beside others, and maxRows on a page of its own. A row has maxRules.
+const briefRows, maxRows, maxRules = 12, 300, 20
 
-// accessMap is who reaches which MCP where.
-type accessMap struct {
+type accessPage struct {
 	User, MCP string
-	Rows      []accessRow
-	Cut       bool
+	Doubts    []*doubt
+	// Groups are the User's, and ShutOut says why they reach nothing, whatever the rules say.
+	Groups  []string
+	ShutOut string
+	// Own has a user's rows, and MCPs everyone's.
+	Own   []accessRow
+	MCPs  []accessTable
+	Pager pager
+}
+
+type accessTable struct {
+	MCP  string
+	Rows []accessRow
+	// More counts the rows that are left out.
+	More int
 }
 
 type accessRow struct {
-	Subject, MCP, Target string
-	Alternatives         []string
-	Ambiguous            bool
-	Rules                []accessRule
+	access.Row
+	Lines []ruleLine
+	// More counts the rules that are left out.
+	More int
 }
 
-type accessRule struct {
+type ruleLine struct {
 	Effect              catalog.Effect
 	Covers, When, Terms string
 }
 
-// namedSubject is a subject with the name of its rows.
-type namedSubject struct {
-	name string
-	catalog.Subject
-}
-
+// access gives no rows for a name that nothing has, since they would look like an answer.
 func (c *console) access(v *visit) (page, error) {
-	snapshot := c.Catalog.Current()
-	shown := accessMap{User: v.FormValue("user"), MCP: v.FormValue("mcp")}
-	if v.who.Role == "" {
+	snapshot, shown := c.Catalog.Current(), accessPage{User: v.Form.Get("user"), MCP: v.query("mcp")}
+	if !hasRole(v.who) {
 		shown.User = v.who.User
 	}
-	users := []string{shown.User}
-	var subjects []namedSubject
-	if shown.User == "" {
-		subjects, users = []namedSubject{{name: "everyone"}}, namedUsers(snapshot.Catalog)
-		for _, group := range slices.Sorted(maps.Keys(snapshot.Catalog.Groups)) {
-			subjects = append(subjects, namedSubject{"group:" + group, catalog.Subject{Groups: []string{group}}})
+	unknown, err := c.doubtUser(v, shown.User)
+	shown.Doubts = slices.DeleteFunc([]*doubt{unknown, c.doubtMCP(v, shown.MCP)}, func(d *doubt) bool { return d == nil })
+	mcps, most := c.knownMCPs(v), briefRows
+	if shown.MCP != "" {
+		mcps, most = []string{shown.MCP}, maxRows
+	}
+	switch {
+	case err != nil || len(shown.Doubts) > 0:
+	case shown.User != "":
+		c.fillOwnAccess(v, &shown, snapshot, mcps)
+	default:
+		everyone := access.New(snapshot, c.Auth.Claims())
+		mcps, shown.Pager = paginate(v, mcps)
+		for _, mcp := range mcps {
+			rows, total := everyone.Rows(mcp, most)
+			table := accessTable{MCP: mcp, More: total - len(rows)}
+			for _, row := range rows {
+				table.Rows = append(table.Rows, describeAccess(row))
+			}
+			shown.MCPs = append(shown.MCPs, table)
 		}
 	}
-	for _, user := range users {
-		subjects = append(subjects, namedSubject{"user:" + user, c.Auth.Subject(snapshot, user)})
-	}
-	shown.fill(snapshot, subjects)
-	return page{"access", "Access", shown}, nil
+	return page{"access", "Access", shown}, err
 }
 
-// namedUsers returns those whom a policy or a placement singles out. All others are covered by their groups' rows.
-func namedUsers(cat *catalog.Catalog) []string {
-	var users []string
-	for _, declared := range cat.Policies {
-		users = append(users, declared.Audience.Users...)
+func (c *console) fillOwnAccess(v *visit, shown *accessPage, snapshot *live.Snapshot, mcps []string) {
+	viewer := snapshot.For(c.Auth.Subject(snapshot, shown.User))
+	if shown.Groups = viewer.Subject.Groups; c.Auth.Blocked(shown.User) {
+		shown.ShutOut = "blocked"
+	} else if snapshot.Catalog.Users[shown.User].Disabled {
+		shown.ShutOut = "disabled"
 	}
-	for _, placement := range cat.Placements {
-		if placement.Scope == catalog.ScopeUser {
-			users = append(users, placement.Name)
-		}
+	if shown.ShutOut != "" {
+		return
 	}
-	slices.Sort(users)
-	return slices.Compact(users)
-}
-
-func (m *accessMap) fill(snapshot *live.Snapshot, subjects []namedSubject) {
-	for _, subject := range subjects {
-		view := snapshot.Policy.For(subject.Subject)
-		for _, mcp := range view.MCPs() {
-			if m.MCP != "" && mcp != m.MCP {
-				continue
-			}
-			if m.Cut = len(m.Rows) == maxAccessRows; m.Cut {
-				return
-			}
-			row := accessRow{Subject: subject.name, MCP: mcp, Target: "ambiguous", Ambiguous: true}
-			if placed, err := snapshot.Placement.Resolve(subject.Subject, mcp, ""); err == nil {
-				row.Target, row.Ambiguous = placed.Target, false
-				row.Alternatives = slices.DeleteFunc(slices.Clone(placed.Choices), func(target string) bool { return target == placed.Target })
-			}
-			for _, rule := range view.Rules(mcp) {
-				row.Rules = append(row.Rules, describeRule(rule))
-			}
-			m.Rows = append(m.Rows, row)
+	mcps, shown.Pager = paginate(v, slices.DeleteFunc(mcps, func(mcp string) bool { return shown.MCP == "" && len(viewer.Rights.Rules(mcp)) == 0 }))
+	for _, mcp := range mcps {
+		row := access.For(snapshot, viewer.Subject, mcp)
+		if !hasRole(v.who) {
+			row.Rules = withoutHidden(row.Rules, viewer.Rights, mcp)
 		}
+		shown.Own = append(shown.Own, describeAccess(row))
 	}
 }
 
-func describeRule(rule *policy.Rule) accessRule {
+// withoutHidden takes out of some rules what can never be allowed, of which explain tells a user nothing either.
+func withoutHidden(rules []*policy.Rule, rights *policy.View, mcp string) (kept []*policy.Rule) {
+	for _, rule := range rules {
+		visible := func(kind policy.Kind) []string {
+			return slices.DeleteFunc(slices.Clone(rule.Patterns(kind)), func(pattern string) bool {
+				isWide := strings.Contains(pattern, "*") && (rule.Effect != catalog.Deny || rule.When != "" || len(rule.After) > 0)
+				return !isWide && !rights.Visible(mcp, kind, pattern)
+			})
+		}
+		narrowed, terms := *rule, *rule.Rule
+		terms.Tools, terms.Resources, terms.Prompts = visible(policy.Tool), visible(policy.Resource), visible(policy.Prompt)
+		if narrowed.Rule = &terms; len(terms.Tools)+len(terms.Resources)+len(terms.Prompts) > 0 {
+			kept = append(kept, &narrowed)
+		}
+	}
+	return kept
+}
+
+func describeAccess(row access.Row) accessRow {
+	described := accessRow{Row: row, More: max(0, len(row.Rules)-maxRules)}
+	// What takes away comes first, so that a cut list never looks more generous than it is.
+	rules := slices.Clone(row.Rules)
+	if described.More > 0 {
+		slices.SortStableFunc(rules, func(a, b *policy.Rule) int { return -strings.Compare(string(a.Effect), string(b.Effect)) })
+	}
+	for _, rule := range rules[:len(rules)-described.More] {
+		described.Lines = append(described.Lines, describeRule(rule))
+	}
+	return described
+}
+
+func describeRule(rule *policy.Rule) ruleLine {
 	covers := slices.Clone(rule.Tools)
 	for _, resource := range rule.Resources {
 		covers = append(covers, "resource "+resource)
@@ -105,7 +135,7 @@ func describeRule(rule *policy.Rule) accessRule {
 	for _, prompt := range rule.Prompts {
 		covers = append(covers, "prompt "+prompt)
 	}
-	described := accessRule{Effect: rule.Effect, Covers: strings.Join(covers, ", "), When: rule.When}
+	described := ruleLine{Effect: rule.Effect, Covers: strings.Join(covers, ", "), When: rule.When}
 	if described.Covers == "*, resource *, prompt *" {
 		described.Covers = "everything"
 	}

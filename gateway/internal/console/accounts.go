@@ -1,16 +1,10 @@
 package console
 
 import (
-	"net/http"
 	"slices"
 
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
-
-type accountList struct {
-	Accounts     []accountRow
-	Disconnected *adminapi.AccountDisconnection
-}
 
 type accountRow struct {
 	adminapi.Account
@@ -19,15 +13,8 @@ type accountRow struct {
 	Stored bool
 }
 
-// accounts shows people their own, admins too.
-func (c *console) accounts(v *visit) (page, error) {
-	var shown accountList
-	if v.Method == http.MethodPost {
-		ended, err := invoke(c, v, adminapi.DisconnectAccount, adminapi.AccountRef{MCP: v.PostFormValue("mcp")})
-		if shown.Disconnected = &ended; err != nil {
-			return page{}, err
-		}
-	}
+// ownAccounts are an admin's own too.
+func (c *console) ownAccounts(v *visit) (rows []accountRow, _ error) {
 	listed, err := invoke(c, v, adminapi.ListAccounts, adminapi.UserRef{User: v.who.User})
 	stored, mcps := c.Accounts.Stored(v.who.User), c.Catalog.Current().Catalog.MCPs
 	for _, a := range listed {
@@ -35,7 +22,17 @@ func (c *console) accounts(v *visit) (page, error) {
 		if declared := mcps[a.MCP]; declared != nil {
 			row.Description = declared.Description
 		}
-		shown.Accounts = append(shown.Accounts, row)
+		rows = append(rows, row)
 	}
-	return page{"accounts", "Accounts", shown}, err
+	return rows, err
+}
+
+func (c *console) accounts(v *visit) (page, error) {
+	rows, err := c.ownAccounts(v)
+	return page{"accounts", "Accounts", rows}, err
+}
+
+func (c *console) disconnectAccount(v *visit) (string, notice, error) {
+	ended, err := invoke(c, v, adminapi.DisconnectAccount, adminapi.AccountRef{MCP: v.PostFormValue("mcp")})
+	return "", done("Your account at %s is disconnected.", ended.MCP).warning(ended.Warning), err
 }

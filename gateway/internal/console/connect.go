@@ -8,12 +8,10 @@ import (
 	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
-	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
-	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/signin"
 )
 
@@ -72,11 +70,6 @@ func (c *console) browsers(w http.ResponseWriter, r *http.Request) (found []acco
 		found = append(found, account.Browser{Who: who, Session: c.SignIn.Visitor(w, r)})
 	}
 	return found, nil
-}
-
-func (c *console) viewerOf(who auth.Principal) live.Viewer {
-	snapshot := c.Catalog.Current()
-	return snapshot.For(c.Auth.Subject(snapshot, who.User))
 }
 
 // admit returns the person's view of the catalog, if they may connect to an MCP with the credential that they signed in with.
@@ -212,24 +205,4 @@ func (c *console) finishConnecting(w http.ResponseWriter, r *http.Request) {
 
 func (c *console) refuse(w http.ResponseWriter, status int, why refusal) {
 	c.render(w, status, frame{page: page{"not-connected", "Nothing was connected", why}})
-}
-
-func failureStatus(err error) int {
-	switch {
-	case errors.Is(err, account.ErrNotBegun):
-		return http.StatusForbidden
-	case errors.Is(err, records.ErrUnavailable):
-		return http.StatusServiceUnavailable
-	case fault.From(err, "").Details.Reason == "provider":
-		return http.StatusBadGateway
-	}
-	return statusOf(err, http.StatusBadRequest)
-}
-
-// sentence words an error for a page. It leaves out a fault's code, and a database's own words, which name hosts.
-func sentence(err error) string {
-	if errors.Is(err, records.ErrUnavailable) {
-		return "The gateway could not reach its database. Try again shortly."
-	}
-	return strings.TrimSuffix(fault.From(err, "").Message, ".") + "."
 }

@@ -86,7 +86,7 @@ func (c *console) decide(w http.ResponseWriter, r *http.Request, request oauth.R
 		return nil
 	}
 	shown := c.describe(request)
-	shown.Toolset = toolsetFor(c.viewerOf(session.Who), shown.Endpoint)
+	shown.Toolset = c.toolsetFor(c.viewerOf(session.Who), shown.Endpoint)
 	// The token covers all that the page shows, so that an answer is always to that question.
 	question := fmt.Appendf(nil, "%q %q %q %q", session.FormToken, request.Address, request.Audience, session.Who.Role)
 	for _, mcp := range shown.Toolset.MCPs {

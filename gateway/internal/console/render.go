@@ -2,14 +2,15 @@ package console
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"embed"
 	"fmt"
 	"html/template"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"time"
 
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
@@ -27,55 +28,58 @@ type page struct {
 	Data any
 }
 
-// frame is a page with what the layout needs around it.
+// frame is a page with what the layout needs around it. Only the page is set for someone who has not signed in.
 type frame struct {
 	page
 	Who       auth.Principal
 	FormToken string
-	Links     []section
-	// Current is the path of the section that the page belongs to.
-	Current string
+	// Here is the page's address, to which its forms go.
+	Here    string
+	Menu    []menuGroup
+	Section section
+	Waiting int
+	Notice  notice
+}
+
+func (c *console) frameOf(v *visit, shown page) frame {
+	f := frame{page: shown, Who: v.who, FormToken: v.session.FormToken, Here: v.URL.RequestURI(), Menu: menu(v.who), Waiting: c.API.CountWaiting(v.who)}
+	path := v.URL.Path
+	if path == Root+"/" && !hasRole(v.who) {
+		path += "home"
+	}
+	if s := sectionOf(path); s != nil {
+		f.Section = *s
+	}
+	return f
 }
 
 var functions = template.FuncMap{
 	"root": func() string { return Root },
 	// HTML escaping is the template's work. These two make visible what would reorder or hide text.
-	"line":   redact.Line,
-	"text":   redact.Text,
-	"join":   func(items []string) string { return strings.Join(items, ", ") },
-	"tone":   func(word any) string { return toneOf(fmt.Sprint(word)) },
-	"indent": indent,
+	"line":       redact.Line,
+	"text":       redact.Text,
+	"prose":      prose,
+	"join":       func(items []string) string { return strings.Join(items, ", ") },
+	"count":      count,
+	"number":     number[int],
+	"ago":        func(t time.Time) string { return relative(t, time.Now()) },
+	"lasted":     func(t time.Time) string { return roughly(time.Since(t)) },
+	"left":       func(t time.Time) string { return roughly(time.Until(t)) },
+	"took":       took,
+	"status":     func(word any) status { return statusOfWord(fmt.Sprint(word)) },
+	"place":      placeStatus,
+	"arguments":  layOut,
+	"serverPage": serverPage,
+	"devicePage": devicePage,
 }
 
-func toneOf(word string) string {
-	switch word {
-	case "healthy", "online", "ready", "allow", "approved", "ok", "connected", "+":
-		return "good"
-	case "offline", "cancelled", "unknown", "":
-		return "quiet"
-	case "unhealthy", "failing", "revoked", "deny", "denied", "error", "-", "!":
-		return "bad"
-	}
-	if word == strings.ToUpper(word) && len(word) > 1 {
-		return "bad" // An error code.
-	}
-	return "warn"
-}
-
-// indent lays out JSON for reading. It changes only the space between tokens.
-func indent(value []byte) string {
-	if len(value) == 0 {
-		return "no arguments"
-	}
-	laidOut := jsontext.Value(value).Clone()
-	_ = laidOut.Indent(jsontext.WithIndent("  ")) // If it fails, the value stays as it was.
-	return redact.Text(string(laidOut))
-}
+func serverPage(mcp string) string  { return Root + "/servers/" + url.PathEscape(mcp) }
+func devicePage(name string) string { return Root + "/device?name=" + url.QueryEscape(name) }
 
 // render parses its templates at each request: pages are rare, and an idle gateway then holds none.
 func (c *console) render(w http.ResponseWriter, status int, shown frame) {
 	var body bytes.Buffer
-	parsed, err := template.New("layout.html").Funcs(functions).ParseFS(files, "pages/layout.html", "pages/"+shown.template+".html")
+	parsed, err := template.New("layout.html").Funcs(functions).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+shown.template+".html")
 	if err == nil {
 		err = parsed.Execute(&body, shown)
 	}
@@ -88,4 +92,16 @@ func (c *console) render(w http.ResponseWriter, status int, shown frame) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
 	_, _ = body.WriteTo(w) // The browser has gone.
+}
+
+// serveStatic has a browser ask each time whether a file has changed, as it does with an upgrade.
+func (c *console) serveStatic(w http.ResponseWriter, r *http.Request) {
+	content, err := files.ReadFile("static/" + r.PathValue("file"))
+	if err != nil {
+		c.notFound(w, r)
+		return
+	}
+	w.Header().Set("Cache-Control", "no-cache")
+	w.Header().Set("ETag", fmt.Sprintf(`"%.8x"`, sha256.Sum256(content)))
+	http.ServeContent(w, r, r.URL.Path, time.Time{}, bytes.NewReader(content))
 }

@@ -17,8 +17,18 @@ import (
 type signInForm struct {
 	Issuers       []string
 	Next, Problem string
+	// Why says how someone who was signed in has come to be here.
+	Why string
 	// For is the client that the person signs in for, if there is one.
 	For *clientRequest
+}
+
+// signInReasons are chosen by a link's `why`, so that no link can put words of its own on the page.
+var signInReasons = map[string]string{
+	"ended":    "Your session has ended: it lasts 8 hours, and ends sooner with its key or if you sign out elsewhere. Sign in to go on.",
+	"unsent":   "Your session had ended, so what you just asked for was not done. Sign in, and do it again.",
+	"endpoint": "You are signed in with a key for one endpoint, which does not open the console. Sign in another way.",
+	"out":      "You are signed out.",
 }
 
 func (c *console) signInPage(w http.ResponseWriter, r *http.Request) {
@@ -27,7 +37,7 @@ func (c *console) signInPage(w http.ResponseWriter, r *http.Request) {
 
 func (c *console) showSignIn(w http.ResponseWriter, r *http.Request, next string, problem error) {
 	issuers := c.Catalog.Current().Catalog.OIDC
-	form, status := signInForm{Next: ownPage(next)}, http.StatusOK
+	form, status := signInForm{Next: ownPage(next), Why: signInReasons[r.URL.Query().Get("why")]}, http.StatusOK
 	form.Issuers = slices.DeleteFunc(slices.Sorted(maps.Keys(issuers)), func(name string) bool { return issuers[name].ClientID == "" })
 	if query, forClient := authorizeQuery(form.Next); forClient {
 		request, err := c.OAuth.Parse(r, query)
@@ -109,8 +119,9 @@ func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
 		err = c.SignIn.End(w, r)
 	}
 	if err != nil {
-		c.render(w, statusOf(err, http.StatusServiceUnavailable), frame{page: page{"problem", "Still signed in", "You are still signed in. " + err.Error()}})
+		c.render(w, statusOf(err, http.StatusServiceUnavailable), frame{page: page{"problem", "Still signed in", "You are still signed in. " + sentence(err)}})
 		return
 	}
-	http.Redirect(w, r, Root+"/sign-in", http.StatusSeeOther)
+	w.Header().Set("Clear-Site-Data", `"cache"`) // Or Back shows a page that the browser has kept whole.
+	http.Redirect(w, r, Root+"/sign-in?why=out", http.StatusSeeOther)
 }

@@ -4,43 +4,47 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
 // toolset is one as a person is shown it.
 type toolset struct {
-	Name, Description string
-	MCPs              []string
-	Searches          bool
+	Name, Description, Address string
+	MCPs                       []string
+	Searches                   bool
 }
 
 // toolsetFor returns the zero value unless the name is that of a toolset of which the viewer may use something.
-func toolsetFor(v live.Viewer, name string) toolset {
+func (c *console) toolsetFor(v live.Viewer, name string) toolset {
 	if mcps := v.MCPsIn(name); mcps != nil {
-		return describeToolset(v, name, mcps)
+		return c.describeToolset(v.Snapshot, name, mcps)
 	}
 	return toolset{}
 }
 
-func describeToolset(v live.Viewer, name string, mcps []string) toolset {
-	declared := v.Catalog.Toolsets[name]
-	return toolset{Name: name, Description: declared.Description, MCPs: mcps, Searches: declared.Search != nil}
+func (c *console) describeToolset(snapshot *live.Snapshot, name string, mcps []string) toolset {
+	declared := snapshot.Catalog.Toolsets[name]
+	return toolset{Name: name, Description: declared.Description, Address: c.Auth.Origin() + "/mcp/" + name, MCPs: mcps, Searches: declared.Search != nil}
 }
 
-// toolsets lists every toolset with the labels of its include blocks for someone with a role, and otherwise the visitor's own.
-func (c *console) toolsets(who auth.Principal) (shown []toolset) {
-	v := c.viewerOf(who)
+func (c *console) ownToolsets(v live.Viewer) (own []toolset) {
 	for _, name := range slices.Sorted(maps.Keys(v.Catalog.Toolsets)) {
-		if who.Role != "" {
-			var labels []string
-			for _, include := range v.Catalog.Toolsets[name].Includes {
-				labels = append(labels, include.MCP)
-			}
-			shown = append(shown, describeToolset(v, name, slices.Compact(labels)))
-		} else if own := toolsetFor(v, name); own.Name != "" {
-			shown = append(shown, own)
+		if t := c.toolsetFor(v, name); t.Name != "" {
+			own = append(own, t)
 		}
 	}
-	return shown
+	return own
+}
+
+// allToolsets gives each the labels of its include blocks. It is for someone with a role.
+func (c *console) allToolsets() (all []toolset) {
+	snapshot := c.Catalog.Current()
+	for _, name := range slices.Sorted(maps.Keys(snapshot.Catalog.Toolsets)) {
+		var labels []string
+		for _, include := range snapshot.Catalog.Toolsets[name].Includes {
+			labels = append(labels, include.MCP)
+		}
+		all = append(all, c.describeToolset(snapshot, name, slices.Compact(labels)))
+	}
+	return all
 }

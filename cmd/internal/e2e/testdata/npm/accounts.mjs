@@ -28,7 +28,7 @@ try {
   await press(page, ".primary");
   await look(page, "values-stored", "wiki is connected");
   await press(page, "a:has-text('Accounts')");
-  assert.equal((await look(page, "list", "Accounts")).match(/connected/g).length, 2);
+  assert.equal((await look(page, "list", "Accounts")).match(/Connected/g).length, 2);
 
   await page.goto(link.replace(/for=.*/, "for=0123456789abcdef"));
   assert.match(await look(page, "someone-else", "Nothing was connected"), /made for someone else/);

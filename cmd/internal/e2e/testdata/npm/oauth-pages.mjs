@@ -83,7 +83,7 @@ try {
   await press(visitor, ".primary");
   await signInAtCompany(visitor);
   assert.ok((await look(visitor, "clients", "Clients")).includes(name));
-  await press(visitor, "section:has-text('Editor') button");
+  await press(visitor, "tr:has-text('Editor') button");
   assert.match(await look(visitor, "clients-revoked", "Clients"), /Editor is signed out/);
 } finally {
   await browser.close();

@@ -18,7 +18,7 @@ export async function launch(executablePath, prefix) {
   // look checks a page of the gateway, and returns its text.
   async function look(page, title, heading) {
     assert.equal(await page.locator("h1").innerText(), heading, await page.locator("body").innerText());
-    assert.equal(await page.locator("main b, main img[onerror], script").count(), 0, `markup became an element on ${title}`);
+    assert.equal(await page.locator('main b, main img[onerror], script:not(head > [src$="/static/console.js"])').count(), 0, `markup became an element on ${title}`);
     for (const [width, colorScheme] of prefix ? [[1280, "light"], [360, "dark"]] : []) {
       await page.setViewportSize({ width, height: 740 });
       await page.emulateMedia({ colorScheme });

@@ -1,0 +1,134 @@
+package console
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/admin"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
+)
+
+// queueRoom is how many calls are open on a page at once. The script asks after at most maxShown that it has drawn.
+const queueRoom, maxShown = 20, 200
+
+type queue struct {
+	Calls         []waitingCall
+	Waiting, More int
+	// Alone is set on the page of one call, to which no other is added.
+	Alone bool
+}
+
+// waitingCall has only its Standing if the script has drawn it already.
+type waitingCall struct {
+	govern.Standing
+	Summary, Tone, ClientName string
+	// Drawn has the arguments, while the call is open.
+	Drawn *adminapi.Approval
+	// Settled is set when nothing more will become of it.
+	Settled bool
+}
+
+func (c *console) describeCall(id string, q admin.Queue) waitingCall {
+	standing, known := q.Standings[id]
+	call := waitingCall{Standing: standing, Summary: standing.Summary(), Tone: quiet, Settled: standing.Settled() || !known}
+	call.ClientName = c.clientName(call.User, call.Client)
+	if at := slices.IndexFunc(q.Added, func(added adminapi.Approval) bool { return added.ID == id }); at >= 0 {
+		call.Drawn = &q.Added[at]
+	}
+	switch {
+	case !known:
+		call.ID, call.Summary = id, "This call waits no longer, and the gateway does not remember how it ended. The audit log does."
+	case standing.DeniedBy != "":
+		call.Tone = bad
+	case standing.Waits:
+	case standing.State == "approved" && outcomeOf(standing.Ending.Outcome).Class == succeeded:
+		call.Tone = good
+	default:
+		call.Tone = warn
+	}
+	return call
+}
+
+func (c *console) approvals(v *visit) (page, error) {
+	query := admin.QueueQuery{Shown: strings.Fields(v.query("shown")), Room: queueRoom}
+	if query.Shown = query.Shown[:min(len(query.Shown), maxShown)]; !fromScript(v.Request) {
+		query.Shown = nil
+	} else if v.Form.Has("alone") {
+		query.Room = 0
+	}
+	q, err := invoke(c, v, admin.ReadQueue, query)
+	shown := queue{Waiting: q.Waiting, More: q.More}
+	for _, id := range query.Shown {
+		shown.Calls = append(shown.Calls, c.describeCall(id, q))
+	}
+	for _, added := range q.Added {
+		shown.Calls = append(shown.Calls, c.describeCall(added.ID, q))
+	}
+	return page{"approvals", "Approvals", shown}, err
+}
+
+// approval is one call's own page. A verdict leads here, where no other call's button can come under the pointer.
+func (c *console) approval(v *visit) (page, error) {
+	id := v.PathValue("id")
+	q, err := invoke(c, v, admin.ReadQueue, admin.QueueQuery{Only: id})
+	if _, known := q.Standings[id]; err == nil && !known {
+		err = notFound("No such call waits for you, and the gateway remembers none that did. The audit log says how each call ended.")
+	}
+	return page{"approvals", "Approval", queue{Calls: []waitingCall{c.describeCall(id, q)}, Waiting: q.Waiting, More: q.Waiting - len(q.Added), Alone: true}}, err
+}
+
+func (c *console) decideCall(v *visit) (next string, _ notice, _ error) {
+	verdict := v.PostFormValue("verdict")
+	if verdict != "approve" && verdict != "deny" {
+		return "", notice{}, errNoSuchAction
+	}
+	id := v.PostFormValue("id")
+	next = Root + "/approvals/" + url.PathEscape(id)
+	_, err := invoke(c, v, adminapi.DecideApproval, adminapi.ApprovalVerdict{ID: id, Approve: verdict == "approve"})
+	switch {
+	case errors.Is(err, govern.ErrNotWaiting):
+		return next, c.lateNotice(v, id, verdict), nil
+	case err == nil:
+		c.await(v, time.Second, func() bool { // Long enough to tell that policy has stopped it after all.
+			standing := c.standing(v, id)
+			return standing.Waits || standing.Settled()
+		})
+	}
+	return next, notice{}, err
+}
+
+func (c *console) standing(v *visit, id string) govern.Standing {
+	q, _ := invoke(c, v, admin.ReadQueue, admin.QueueQuery{Shown: []string{id}}) // The next page reports a failure.
+	return q.Standings[id]
+}
+
+// lateNotice is empty for the same verdict twice, as from a double click.
+func (c *console) lateNotice(v *visit, id, verdict string) notice {
+	if s := c.standing(v, id); verdict == "deny" && s.DeniedBy == v.who.User || verdict == "approve" && slices.Contains(s.ApprovedBy, v.who.User) {
+		return notice{}
+	}
+	return notice{Tone: warn, Text: "Your answer came too late, and changed nothing."}
+}
+
+// await gives what a form has set off a moment to happen, so that the next page can tell of it.
+func (c *console) await(v *visit, limit time.Duration, happened func() bool) {
+	for deadline := time.Now().Add(limit); !happened() && time.Now().Before(deadline); {
+		select {
+		case <-v.Context().Done():
+			return
+		case <-time.After(limit / 30):
+		}
+	}
+}
+
+// countWaiting is what the script asks on every other page.
+func (c *console) countWaiting(w http.ResponseWriter, v *visit) {
+	w.Header().Set("Cache-Control", "no-store")
+	fmt.Fprint(w, c.API.CountWaiting(v.who))
+}

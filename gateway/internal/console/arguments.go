@@ -1,0 +1,148 @@
+package console
+
+import (
+	"bytes"
+	"fmt"
+	"html/template"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/redact"
+)
+
+const (
+	// A value is folded from foldRunes or foldLines on, and an argument from foldValues.
+	foldRunes, foldLines, foldValues = 400, 8, 8
+	previewRunes                     = 160
+	// What lies deeper than maxDepth, or would make a call pass maxValues, stays JSON.
+	maxDepth, maxValues = 4, 300
+	// maxPath keeps a long name from being repeated for each value under it.
+	maxPath = 200
+)
+
+// arguments are a call's, laid out for a person who must know exactly what they are.
+type arguments struct {
+	Members []argument
+	// Omitted counts those that only Exact has.
+	Omitted int
+	Size    string
+	Exact   template.HTML
+}
+
+// argument is one member of the arguments, with each value that is in it.
+type argument struct {
+	Name   template.HTML
+	Values []value
+}
+
+// Folded reports whether the argument has too many values to show at once.
+func (a argument) Folded() bool { return len(a.Values) > foldValues }
+
+type value struct {
+	// Path is such as edits[0].old.
+	Path, Text template.HTML
+	// IsText tells the text "1" from the number.
+	IsText bool
+	// Preview and Size are set for a long one.
+	Preview template.HTML
+	Size    string
+}
+
+// layOut shows texts as their server will read them, with real line breaks and accents.
+func layOut(encoded []byte) arguments {
+	laid, room := arguments{Size: size(len(encoded)), Exact: reveal(string(encoded))}, maxValues
+	if jsontext.Value(encoded).Kind() != '{' {
+		if len(encoded) > 0 {
+			laid.Members = []argument{{Values: []value{valueAt("arguments", encoded)}}}
+		}
+		return laid
+	}
+	for name, member := range mcpwire.Members(encoded) {
+		if len(laid.Members) == maxValues {
+			laid.Omitted++
+			continue
+		}
+		path := pathName(string(name))
+		values, fits := flatten(nil, path, member, maxDepth, room)
+		if !fits {
+			values = []value{valueAt(path, member)}
+		}
+		laid.Members, room = append(laid.Members, argument{reveal(path), values}), room-len(values)
+	}
+	return laid
+}
+
+// flatten appends each value that is in another, unless that would make more than room.
+func flatten(values []value, path string, encoded jsontext.Value, depth, room int) (_ []value, fits bool) {
+	before, fits := len(values), true
+	switch kind := encoded.Kind(); {
+	case len(values) >= room:
+		return nil, false
+	case depth == 0 || len(path) > maxPath:
+	case kind == '{':
+		for name, member := range mcpwire.Members(encoded) {
+			if values, fits = flatten(values, path+"."+pathName(string(name)), member, depth-1, room); !fits {
+				return nil, false
+			}
+		}
+	case kind == '[':
+		at := 0
+		for element := range mcpwire.Elements(encoded) {
+			if values, fits = flatten(values, fmt.Sprintf("%s[%d]", path, at), element, depth-1, room); !fits {
+				return nil, false
+			}
+			at++
+		}
+	}
+	if len(values) == before {
+		values = append(values, valueAt(path, encoded))
+	}
+	return values, true
+}
+
+// pathName quotes a name that could be taken for a path, or for another name.
+func pathName(name string) string {
+	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-' }) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
+func valueAt(path string, encoded jsontext.Value) value {
+	// Half of a surrogate pair is no text, and stays as it was written.
+	unquoted, err := jsontext.AppendUnquote(nil, encoded)
+	if err != nil {
+		spaced := encoded.Clone()
+		_ = spaced.Format(jsontext.SpaceAfterColon(true), jsontext.SpaceAfterComma(true)) // If it fails, the value stays as it was.
+		unquoted = spaced
+	}
+	text, lines := string(unquoted), bytes.Count(unquoted, []byte("\n"))+1
+	shown := value{Path: reveal(path), Text: reveal(text), IsText: err == nil}
+	if lines > foldLines || utf8.RuneCountInString(text) > foldRunes {
+		start := strings.SplitAfterN(fmt.Sprintf("%.*s", previewRunes, text), "\n", 4)
+		shown.Preview, shown.Size = reveal(strings.TrimSuffix(strings.Join(start[:min(len(start), 3)], ""), "\n")), size(len(text))+" in "+count(lines, "line")
+	}
+	return shown
+}
+
+// reveal spells out and marks each character that would be unseen or would reorder others. The mark tells it from the
+// same letters, typed. A last line break is marked too, since nothing follows to show it.
+func reveal(text string) template.HTML {
+	var drawn strings.Builder
+	plain := 0
+	for at, r := range text {
+		if r >= ' ' && r <= '~' || r == '\t' || r == '\n' && at < len(text)-1 {
+			continue
+		}
+		if spelled := redact.Line(string(r)); spelled != string(r) {
+			drawn.WriteString(template.HTMLEscapeString(text[plain:at]) + "<mark>" + spelled + "</mark>")
+			plain = at + utf8.RuneLen(r)
+		}
+	}
+	return template.HTML(strings.ReplaceAll(drawn.String(), "</mark><mark>", "") + template.HTMLEscapeString(text[plain:]))
+}
