@@ -103,9 +103,20 @@ func (s *Server) record(who auth.Principal, action, name, detail string) {
 }
 
 func (s *Server) status(ctx context.Context, who auth.Principal, _ adminapi.None) (adminapi.Status, error) {
-	all, err := s.Proxy.Servers.List(ctx, who, "") // It comes first, since it may end failures that the checks count.
+	seen, err := s.overview(ctx, who, adminapi.None{})
+	return seen.Status, err
+}
+
+// Overview is a status, with the servers from which its failing ones are taken.
+type Overview struct {
+	Status  adminapi.Status
+	Servers []adminapi.Server
+}
+
+func (s *Server) overview(ctx context.Context, who auth.Principal, _ adminapi.None) (Overview, error) {
+	all, err := s.Proxy.Servers.Look(ctx, who, "") // It comes first, since it may end failures that the checks count.
 	if err != nil {
-		return adminapi.Status{}, err
+		return Overview{}, err
 	}
 	status := s.Status()
 	addFailingServers(&status, all)
@@ -113,5 +124,5 @@ func (s *Server) status(ctx context.Context, who auth.Principal, _ adminapi.None
 	status.Sessions = s.Proxy.Count()
 	status.ChangedTools = s.withheldTools(ctx)
 	status.Warnings = slices.Concat(status.Warnings, s.Auth.Providers.Warnings(), s.Accounts.Warnings())
-	return status, nil
+	return Overview{status, all}, nil
 }

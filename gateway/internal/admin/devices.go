@@ -64,10 +64,10 @@ func (s *Server) createJoinToken(ctx context.Context, who auth.Principal, reques
 }
 
 // mayUse returns the test of whether a user may use a device, or could before it was revoked.
-func (s *Server) mayUse(user string) func(fleet.Device) bool {
+func (s *Server) mayUse(user string) func(placement.Device) bool {
 	snapshot := s.Catalog.Current()
 	subject := s.Auth.Subject(snapshot, user)
-	return func(device fleet.Device) bool { return snapshot.Placement.MayUse(subject, device.Device) }
+	return func(device placement.Device) bool { return snapshot.Placement.MayUse(subject, device) }
 }
 
 func (s *Server) listDevices(ctx context.Context, who auth.Principal, as adminapi.UserRef) ([]adminapi.Device, error) {
@@ -80,12 +80,11 @@ func (s *Server) listDevices(ctx context.Context, who auth.Principal, as adminap
 	if err := s.DB.Sync(ctx); err != nil {
 		return nil, err
 	}
-	var listed []adminapi.Device
 	mayUse, describe := s.mayUse(as.User), s.deviceDescriber()
-	for _, device := range s.Fleet.Devices() {
-		if as.User == "" || mayUse(device) {
-			listed = append(listed, describe(device))
-		}
+	devices := s.Fleet.DevicesWhere(func(device placement.Device) bool { return as.User == "" || mayUse(device) })
+	listed := make([]adminapi.Device, len(devices))
+	for i, device := range devices {
+		listed[i] = describe(device)
 	}
 	return listed, nil
 }
@@ -102,7 +101,7 @@ func (s *Server) getDevice(ctx context.Context, who auth.Principal, ref adminapi
 			device, found = all[i], true
 		}
 	}
-	if !found || (!who.IsAdmin() && !s.mayUse(who.User)(device)) {
+	if !found || (!who.IsAdmin() && !s.mayUse(who.User)(device.Device)) {
 		return adminapi.Device{}, enrol.ErrNoSuchDevice(ref.Name)
 	}
 	return s.deviceDescriber()(device), nil
@@ -130,6 +129,7 @@ func (s *Server) deviceDescriber() func(fleet.Device) adminapi.Device {
 			Sandbox: d.Facts.Sandbox, Capacity: d.Facts.Capacity, Workloads: d.Workloads,
 			Generation: d.Generation, DesiredVersion: d.DesiredVersion, AcknowledgedVersion: d.AckedVersion,
 		}
+		described.Deployments = slices.Grow(described.Deployments, len(d.Deployments))
 		for _, deployment := range d.Deployments {
 			described.Deployments = append(described.Deployments, describeDeployment(deployment))
 		}

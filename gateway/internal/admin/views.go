@@ -21,9 +21,10 @@ import (
 const (
 	// LookAtServers is adminapi.ListServers that tries nothing.
 	LookAtServers adminapi.Route[adminapi.ServerQuery, []adminapi.Server] = "view/servers"
+	GetOverview   adminapi.Route[adminapi.None, Overview]                 = "view/overview"
 	// OwnTools lists the caller's tools of some MCPs, and AllTools everyone's of one.
 	OwnTools       adminapi.Route[[]string, map[string]listing.Tools] = "view/own-tools"
-	AllTools       adminapi.Route[string, ServerTools]              = "view/all-tools"
+	AllTools       adminapi.Route[string, ServerTools]                = "view/all-tools"
 	ReadTraffic    adminapi.Route[TrafficQuery, traffic.Series]       = "view/traffic"
 	ReadQueue      adminapi.Route[QueueQuery, Queue]                  = "view/queue"
 	SearchAudit    adminapi.Route[AuditSearch, audit.Page]            = "view/audit"
@@ -33,7 +34,7 @@ const (
 )
 
 // viewPatience is how long a page waits for the audit log, before it shows what it has.
-const viewPatience = 80 * time.Millisecond
+const viewPatience = 60 * time.Millisecond
 
 func (s *Server) offerViews() {
 	offer(s, LookAtServers, everyone, func(ctx context.Context, who auth.Principal, query adminapi.ServerQuery) ([]adminapi.Server, error) {
@@ -43,6 +44,7 @@ func (s *Server) offerViews() {
 		rights := s.viewerOf(who.User).Rights
 		return s.Proxy.ToolsOf(ctx, who.User, slices.DeleteFunc(slices.Clone(mcps), func(mcp string) bool { return !rights.Reaches(mcp) })), nil
 	})
+	offer(s, GetOverview, planners, s.overview)
 	offer(s, AllTools, planners, s.allTools)
 	offer(s, ReadTraffic, planners, s.readTraffic)
 	offer(s, ReadQueue, users, s.readQueue)

@@ -2,6 +2,7 @@ package console
 
 import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 )
 
 // maxWithheldShown bounds a table whose rows each hold a whole definition.
@@ -17,11 +18,8 @@ type overview struct {
 }
 
 func (c *console) overview(v *visit) (page, error) {
-	state, err := invoke(c, v, adminapi.GetStatus, adminapi.None{})
-	if err != nil {
-		return page{}, err
-	}
-	servers, err := c.listServers(v, "")
+	seen, err := invoke(c, v, admin.GetOverview, adminapi.None{})
+	state, servers := seen.Status, c.byMCP(seen.Servers)
 	shown := overview{
 		Status: state, Problems: gatewayProblems(state), Toolsets: c.allToolsets(), Servers: len(servers),
 		Withheld: state.ChangedTools[:min(len(state.ChangedTools), maxWithheldShown)],

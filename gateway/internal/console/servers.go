@@ -66,8 +66,12 @@ func (s server) Errors() (errors int) {
 }
 
 // listServers returns one MCP or all: every one for someone with a role, and otherwise the visitor's own.
-func (c *console) listServers(v *visit, named string) (servers []server, _ error) {
+func (c *console) listServers(v *visit, named string) ([]server, error) {
 	listed, err := invoke(c, v, admin.LookAtServers, adminapi.ServerQuery{MCP: named})
+	return c.byMCP(listed), err
+}
+
+func (c *console) byMCP(listed []adminapi.Server) (servers []server) {
 	declared := c.Catalog.Current().Catalog.MCPs
 	for _, place := range listed {
 		if last := len(servers) - 1; last >= 0 && servers[last].Name == place.MCP {
@@ -76,7 +80,7 @@ func (c *console) listServers(v *visit, named string) (servers []server, _ error
 			servers = append(servers, server{place.MCP, mcp.Description, []adminapi.Server{place}})
 		}
 	}
-	return servers, err
+	return servers
 }
 
 func (c *console) servers(v *visit) (page, error) {

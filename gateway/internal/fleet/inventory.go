@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -71,6 +72,7 @@ func (f *Fleet) describe(e *entry) Device {
 		e.orphaned = cmp.Or(e.orphaned, time.Now()) // Its gateway did not live to note the time.
 		d.Since = e.orphaned
 	}
+	d.Deployments = slices.Grow(d.Deployments, len(assigned.Deployments))
 	for _, want := range assigned.Deployments {
 		deployment := evaluate(want, &e.report)
 		deployment.OwnerOnly = want.OwnerOnly(deployment.Serving)
@@ -79,16 +81,17 @@ func (f *Fleet) describe(e *entry) Device {
 	return d
 }
 
-func (f *Fleet) describeAll() (devices []Device) {
-	for _, e := range f.roster.all() {
-		devices = append(devices, f.describe(e))
+func (f *Fleet) describeAll(entries []*entry) []Device {
+	devices := make([]Device, len(entries))
+	for i, e := range entries {
+		devices[i] = f.describe(e)
 	}
 	return devices
 }
 
 // Health reports on the fleet.
 func (f *Fleet) Health() []telemetry.Check {
-	return healthChecks(f.describeAll(), f.options.Catalog.Current().Catalog, f.saver.failing.Load(), time.Now())
+	return healthChecks(f.describeAll(f.roster.all()), f.options.Catalog.Current().Catalog, f.saver.failing.Load(), time.Now())
 }
 
 // Device returns a device by its id, even a revoked one.
@@ -111,11 +114,30 @@ func (f *Fleet) Named(name string) (Device, bool) {
 
 // Devices returns every device, revoked ones too, in order of name and then newest first.
 func (f *Fleet) Devices() []Device {
-	devices := f.describeAll()
-	slices.SortFunc(devices, func(a, b Device) int {
-		return cmp.Or(cmp.Compare(enrol.Fold(a.Name), enrol.Fold(b.Name)), b.Enrolled.Compare(a.Enrolled))
+	return f.DevicesWhere(func(placement.Device) bool { return true })
+}
+
+// DevicesWhere is Devices for some of them, and costs little for the others.
+func (f *Fleet) DevicesWhere(wanted func(placement.Device) bool) []Device {
+	// A Device is too large to move about, and a name too slow to fold at each comparison.
+	type keyed struct {
+		*entry
+		name     string
+		enrolled int64
+	}
+	entries := slices.DeleteFunc(f.roster.all(), func(e *entry) bool { return !wanted(e.enrolment.Load().Identity()) })
+	order := make([]keyed, len(entries))
+	for i, e := range entries {
+		enrolment := e.enrolment.Load()
+		order[i] = keyed{e, enrol.Fold(enrolment.Name), enrolment.Enrolled.UnixNano()}
+	}
+	slices.SortFunc(order, func(a, b keyed) int {
+		return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(b.enrolled, a.enrolled))
 	})
-	return devices
+	for i := range order {
+		entries[i] = order[i].entry
+	}
+	return f.describeAll(entries)
 }
 
 // Identity returns what placement needs of a device, unless it is unknown or revoked. It is cheap enough for every call.

@@ -53,9 +53,9 @@ func (s State) IsOutdatedBy(other State) bool {
 // Merge makes one State of those that several gateways have of a place. A failure at any of them is one of the whole:
 // it has the newest cause, and the oldest Since.
 func Merge(states ...State) (merged State) {
-	rank := map[Status]int{Unknown: 0, OK: 1, Failing: 2}
+	ranks := []Status{Unknown, OK, Failing}
 	for i, s := range states {
-		switch ahead := rank[s.Status()] - rank[merged.Status()]; {
+		switch ahead := slices.Index(ranks, s.Status()) - slices.Index(ranks, merged.Status()); {
 		case i == 0 || ahead > 0:
 			merged = s
 		case ahead < 0:
@@ -93,6 +93,11 @@ func (t *Tracker) States(mcp string) (states []State) {
 		if mcp != "" && name != mcp {
 			continue
 		}
+		places := 1
+		for range r.places.Range {
+			places++
+		}
+		states = slices.Grow(states, places)
 		if _, tried := r.places.Load(""); !tried {
 			states = append(states, State{MCP: name, Since: r.since})
 		}

@@ -157,8 +157,13 @@ func (m *Monitor) recheck(ctx context.Context, outdated []health.State) {
 type survey struct {
 	reports map[string]report
 	// states holds, for each place, each gateway's state of it.
-	states map[place]map[string]health.State
+	states map[place][]stateAt
 	silent int
+}
+
+type stateAt struct {
+	*health.State
+	gateway string
 }
 
 // gather asks every gateway, and then once more those whose failures may be over.
@@ -173,9 +178,9 @@ func (m *Monitor) gather(ctx context.Context, q question) *survey {
 
 	clear(questions)
 	for _, states := range s.states {
-		for gateway, state := range states {
-			if state.Failure != nil && slices.ContainsFunc(slices.Collect(maps.Values(states)), state.IsOutdatedBy) {
-				questions[gateway] = question{MCP: q.MCP, User: q.User, Outdated: append(questions[gateway].Outdated, state)}
+		for _, state := range states {
+			if state.Failure != nil && slices.ContainsFunc(states, func(other stateAt) bool { return state.IsOutdatedBy(*other.State) }) {
+				questions[state.gateway] = question{MCP: q.MCP, User: q.User, Outdated: append(questions[state.gateway].Outdated, *state.State)}
 			}
 		}
 	}
@@ -206,28 +211,35 @@ func (m *Monitor) askAll(ctx context.Context, questions map[string]question, lim
 }
 
 func (s *survey) index() {
-	s.states = map[place]map[string]health.State{}
+	most := 0
+	for _, r := range s.reports {
+		most = max(most, len(r.States))
+	}
+	s.states = make(map[place][]stateAt, most)
 	for gateway, r := range s.reports {
-		for _, state := range r.States {
-			at := placeOf(state)
-			if s.states[at] == nil {
-				s.states[at] = map[string]health.State{}
-			}
-			s.states[at][gateway] = state
+		for i := range r.States {
+			at := placeOf(r.States[i])
+			s.states[at] = append(s.states[at], stateAt{&r.States[i], gateway})
 		}
 	}
 }
 
-func (s *survey) state(at place) health.State {
-	return health.Merge(slices.Collect(maps.Values(s.states[at]))...)
+func (s *survey) state(at place) health.State { return merge(s.states[at]) }
+
+func merge(states []stateAt) health.State {
+	all := make([]health.State, 0, 4)
+	for _, state := range states {
+		all = append(all, *state.State)
+	}
+	return health.Merge(all...)
 }
 
 // failingGateways returns those on which an MCP fails in the cloud, if it works on another.
 func (s *survey) failingGateways(mcp string) (failing []string) {
 	works := false
-	for gateway, state := range s.states[place{MCP: mcp}] {
+	for _, state := range s.states[place{MCP: mcp}] {
 		if works = works || state.Status() == health.OK; state.Status() == health.Failing {
-			failing = append(failing, gateway)
+			failing = append(failing, state.gateway)
 		}
 	}
 	if !works {

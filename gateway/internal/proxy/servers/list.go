@@ -28,23 +28,22 @@ const (
 
 // List describes each MCP on each of its targets. An MCP that is named is tried first, unless a plan key asks.
 func (m *Monitor) List(ctx context.Context, who auth.Principal, named string) ([]adminapi.Server, error) {
-	return m.describe(ctx, who, named, named != "" && who.ActsAsUser())
+	return m.describe(ctx, m.scopeOf(who), named, named != "" && who.ActsAsUser())
 }
 
-// Look is List that tries nothing.
+// Look is List that tries nothing, and has the findings of devices only for an MCP that is named.
 func (m *Monitor) Look(ctx context.Context, who auth.Principal, named string) ([]adminapi.Server, error) {
-	return m.describe(ctx, who, named, false)
+	s := m.scopeOf(who)
+	s.brief = named == ""
+	return m.describe(ctx, s, named, false)
 }
 
-func (m *Monitor) describe(ctx context.Context, who auth.Principal, named string, try bool) ([]adminapi.Server, error) {
-	s := m.scopeOf(who)
+func (m *Monitor) describe(ctx context.Context, s *scope, named string, try bool) ([]adminapi.Server, error) {
 	mcps, err := s.mcps(named)
 	if err != nil {
 		return nil, err
 	}
-	for id := range s.devices {
-		m.review(id)
-	}
+	m.reviewChanged(s.devices, s.Version)
 	if try {
 		m.probeAll(ctx, s, named)
 	}
@@ -118,6 +117,12 @@ func (m *Monitor) describeCloud(ctx context.Context, server *adminapi.Server, s 
 	server.Findings = s.disclose(server.MCP, findings)
 }
 
+// onDevice is the state of an MCP on one device.
+type onDevice struct {
+	*fleet.Device
+	state health.State
+}
+
 // describeDevices gives a target the state of its most urgent device.
 func (m *Monitor) describeDevices(ctx context.Context, server *adminapi.Server, s *scope, seen *survey) {
 	devices, whyNone := s.devicesOf(server.MCP, server.RunsOn)
@@ -125,16 +130,29 @@ func (m *Monitor) describeDevices(ctx context.Context, server *adminapi.Server, 
 		server.ServerState = adminapi.ServerState{Status: adminapi.ServerUnknown, Reason: whyNone, Since: m.Tracker.Began(server.MCP).UTC()}
 		return
 	}
-	states, failing := map[string]health.State{}, 0
+	var byUrgency [maxUrgency + 1][]onDevice
+	failing := 0
 	for _, device := range devices {
-		if states[device.ID] = m.stateOn(device, server.MCP, seen); states[device.ID].Status() == health.Failing {
+		state := m.stateOn(device, server.MCP, seen)
+		if alike := &byUrgency[maxUrgency-urgency(state)]; len(*alike) < maxDevices {
+			*alike = append(*alike, onDevice{device, state})
+		}
+		if state.Status() == health.Failing {
 			failing++
 		}
 	}
-	server.Findings = s.disclose(server.MCP, m.findingsOn(ctx, devices, server.MCP, seen))
-	slices.SortStableFunc(devices, func(a, b fleet.Device) int { return urgency(states[b.ID]) - urgency(states[a.ID]) })
-	server.ServerState = s.describe(states[devices[0].ID])
-	if name := strconv.Quote(devices[0].Name); server.Reason != "" && !strings.Contains(server.Reason, name) {
+	if !s.brief {
+		server.Findings = s.disclose(server.MCP, m.findingsOn(ctx, devices, server.MCP, seen))
+	}
+	describe := func(on onDevice) adminapi.ServerState {
+		if on.state.Failure == away {
+			on.state = m.reportOf(on.Device, server.MCP)
+		}
+		return s.describe(on.state)
+	}
+	first := slices.Concat(byUrgency[:]...)
+	server.ServerState = describe(first[0])
+	if name := strconv.Quote(first[0].Name); server.Reason != "" && !strings.Contains(server.Reason, name) {
 		server.Reason = "on " + name + ", " + server.Reason
 	}
 	if server.Status == adminapi.ServerFailing && len(devices) > 1 {
@@ -142,16 +160,14 @@ func (m *Monitor) describeDevices(ctx context.Context, server *adminapi.Server, 
 	}
 
 	workingLast := map[health.Status]int{health.OK: 1}
-	slices.SortStableFunc(devices, func(a, b fleet.Device) int {
-		return workingLast[states[a.ID].Status()] - workingLast[states[b.ID].Status()]
-	})
-	for _, device := range devices[:min(len(devices), maxDevices)] {
-		server.Devices = append(server.Devices, adminapi.ServerDevice{Name: device.Name, ServerState: s.describe(states[device.ID])})
+	slices.SortStableFunc(first, func(a, b onDevice) int { return workingLast[a.state.Status()] - workingLast[b.state.Status()] })
+	for _, on := range first[:min(len(first), maxDevices)] {
+		server.Devices = append(server.Devices, adminapi.ServerDevice{Name: on.Name, ServerState: describe(on)})
 	}
 }
 
 // findingsOn has those of the devices' manifests, online or not, and those of their results at any gateway.
-func (m *Monitor) findingsOn(ctx context.Context, devices []fleet.Device, mcp string, seen *survey) (all []adminapi.Finding) {
+func (m *Monitor) findingsOn(ctx context.Context, devices []*fleet.Device, mcp string, seen *survey) (all []adminapi.Finding) {
 	places, indexes := map[place]bool{}, map[*manifest.Index]bool{}
 	for _, device := range devices {
 		at := place{mcp, device.ID}
@@ -164,18 +180,29 @@ func (m *Monitor) findingsOn(ctx context.Context, devices []fleet.Device, mcp st
 }
 
 // stateOn puts the device's own word, as this gateway has it, before what any gateway has met there.
-func (m *Monitor) stateOn(device fleet.Device, mcp string, seen *survey) health.State {
-	at := place{mcp, device.ID}
-	own, known := seen.states[at][m.Node.ID()]
-	switch {
-	case !known:
-		_, obstacle := m.Fleet.Check(device.ID, mcp)
-		return health.State{Failure: health.Blame(obstacle), Since: cmp.Or(device.Since, device.Enrolled)}
-	case own.Failure != nil && own.Failure.IsReported():
-		return own
+func (m *Monitor) stateOn(device *fleet.Device, mcp string, seen *survey) health.State {
+	if device.Status != fleet.Online {
+		return health.State{Failure: away}
 	}
-	return seen.state(at)
+	states := seen.states[place{mcp, device.ID}]
+	switch own := slices.IndexFunc(states, func(s stateAt) bool { return s.gateway == m.Node.ID() }); {
+	case own < 0:
+		return m.reportOf(device, mcp)
+	case states[own].Failure != nil && states[own].Failure.IsReported():
+		return *states[own].State
+	}
+	return merge(states)
 }
+
+// away stands for the failure of a device that is not online, which is worded only if it is shown.
+var away = &health.Failure{Kind: health.Waiting}
+
+func (m *Monitor) reportOf(device *fleet.Device, mcp string) health.State {
+	_, obstacle := m.Fleet.Check(device.ID, mcp)
+	return health.State{Failure: health.Blame(obstacle), Since: cmp.Or(device.Since, device.Enrolled)}
+}
+
+const maxUrgency = 3
 
 // urgency ranks the devices of a target. One that is off, or awaits its owner, does not fail a target on which another works.
 func urgency(state health.State) int {
@@ -187,7 +214,7 @@ func urgency(state health.State) int {
 	case state.Failure.Kind == health.Waiting:
 		return 0
 	}
-	return 3
+	return maxUrgency
 }
 
 func (s *scope) describe(state health.State) adminapi.ServerState {

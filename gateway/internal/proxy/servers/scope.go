@@ -26,14 +26,16 @@ type scope struct {
 	// Viewer has no Subject and no Rights for an asker with a role.
 	live.Viewer
 	people func() *policy.Directory
-	// devices holds those that are enrolled and that the asker may know of, by ID.
-	devices map[string]fleet.Device
+	// brief leaves out the findings of devices, which take a look at each one's manifest.
+	brief bool
+	// devices holds those that are enrolled and that the asker may know of, in order of name.
+	devices []*fleet.Device
 	usable  []placement.Device
 }
 
 // catalogScope has no devices, and is only for an asker with a role.
 func (m *Monitor) catalogScope(who auth.Principal) *scope {
-	s := &scope{who: who, Viewer: live.Viewer{Snapshot: m.Catalog.Current()}, devices: map[string]fleet.Device{}}
+	s := &scope{who: who, Viewer: live.Viewer{Snapshot: m.Catalog.Current()}}
 	s.people = sync.OnceValue(func() *policy.Directory { return s.Policy.Directory(m.Users.Claims()) })
 	return s
 }
@@ -41,18 +43,21 @@ func (m *Monitor) catalogScope(who auth.Principal) *scope {
 func (m *Monitor) scopeOf(who auth.Principal) *scope {
 	s := m.catalogScope(who)
 	if s.seesAll() {
-		for _, device := range m.Fleet.Devices() {
-			if device.Status != fleet.Revoked {
-				s.devices[device.ID] = device
+		all := m.Fleet.Devices()
+		for i := range all {
+			if all[i].Status != fleet.Revoked {
+				s.devices = append(s.devices, &all[i])
 			}
 		}
 		return s
 	}
 	s.Viewer = s.For(m.Users.Subject(s.Snapshot, who.User))
 	s.usable = m.Fleet.Usable(s.Snapshot, s.Subject)
-	for _, device := range s.usable {
-		s.devices[device.ID], _ = m.Fleet.Device(device.ID)
+	for _, usable := range s.usable {
+		device, _ := m.Fleet.Device(usable.ID)
+		s.devices = append(s.devices, &device)
 	}
+	slices.SortFunc(s.devices, func(a, b *fleet.Device) int { return cmp.Compare(a.Name, b.Name) })
 	return s
 }
 
@@ -105,11 +110,12 @@ func (s *scope) targets(mcp string) (targets []string) {
 
 // devicesOf returns, by name, the devices of a target that hold an MCP. For a user, they are those to which a call
 // would go. With none, it says why.
-func (s *scope) devicesOf(mcp, target string) (devices []fleet.Device, whyNone string) {
+func (s *scope) devicesOf(mcp, target string) (devices []*fleet.Device, whyNone string) {
 	whyNone = fmt.Sprintf("no device of the target %q holds %s: enrol one with `fentaris edge join`, for a user who may use it.", target, mcp)
 	if s.seesAll() {
+		selectors := s.Catalog.Targets[target].Device
 		for _, device := range s.devices {
-			if slices.ContainsFunc(s.Catalog.Targets[target].Device, func(selector catalog.Selector) bool { return mayYield(selector, device) }) {
+			if slices.ContainsFunc(selectors, func(selector catalog.Selector) bool { return mayYield(selector, device) }) {
 				devices = append(devices, device)
 			}
 		}
@@ -120,20 +126,21 @@ func (s *scope) devicesOf(mcp, target string) (devices []fleet.Device, whyNone s
 		} else {
 			whyNone = fault.From(err, "").Message
 		}
+		ids := map[string]bool{}
 		for _, device := range chosen {
-			devices = append(devices, s.devices[device.ID])
+			ids[device.ID] = true
 		}
+		devices = slices.DeleteFunc(slices.Clone(s.devices), func(device *fleet.Device) bool { return !ids[device.ID] })
 	}
-	devices = slices.DeleteFunc(devices, func(device fleet.Device) bool {
+	devices = slices.DeleteFunc(devices, func(device *fleet.Device) bool {
 		deployment, holds := device.Deployment(mcp)
 		return !holds || !s.seesAll() && !device.Serves(s.Subject.ID, deployment)
 	})
-	slices.SortFunc(devices, func(a, b fleet.Device) int { return cmp.Compare(a.Name, b.Name) })
 	return devices, whyNone
 }
 
 // mayYield reports whether a selector could give the device to anyone.
-func mayYield(selector catalog.Selector, device fleet.Device) bool {
+func mayYield(selector catalog.Selector, device *fleet.Device) bool {
 	switch selector.Kind {
 	case catalog.SelectNamed:
 		return strings.EqualFold(device.Name, selector.Name)

@@ -5,6 +5,7 @@ package servers
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"sync"
 	"time"
 
@@ -46,11 +47,13 @@ type Monitor struct {
 	due     syncs.Signal
 	// reviewing keeps an older word of a device from overtaking a newer one.
 	reviewing sync.Mutex
+	// reviewed holds the stamp of each device as it was at its last review.
+	reviewed map[string]uint64
 }
 
 // New returns a Monitor, whose probes end with ctx.
 func New(ctx context.Context, options Options) *Monitor {
-	m := &Monitor{Options: options, running: ctx, due: syncs.NewSignal()}
+	m := &Monitor{Options: options, running: ctx, due: syncs.NewSignal(), reviewed: map[string]uint64{}}
 	m.Node.Answer(service, m.answer)
 	m.Fleet.OnChange(m.noteChange)
 	return m
@@ -75,7 +78,11 @@ func (m *Monitor) Follow(ctx context.Context) {
 func (m *Monitor) review(deviceID string) {
 	m.reviewing.Lock()
 	defer m.reviewing.Unlock()
-	device, _ := m.Fleet.Device(deviceID)
+	version := m.Catalog.Current().Version
+	device, enrolled := m.Fleet.Device(deviceID)
+	if m.reviewed[deviceID] = stampOf(&device, version); !enrolled || device.Status == fleet.Revoked {
+		delete(m.reviewed, deviceID)
+	}
 	if device.Status != fleet.Online {
 		device.Deployments = nil
 	}
@@ -87,6 +94,28 @@ func (m *Monitor) review(deviceID string) {
 		checked, obstacle := m.Fleet.Check(deviceID, deployment.MCP)
 		m.Tracker.Reported(backend.Route{MCP: deployment.MCP, DeviceID: deviceID, Device: device.Name, Digest: checked.Digest}, obstacle)
 	}
+}
+
+// reviewChanged reviews those of some devices whose change Follow has not come to yet.
+func (m *Monitor) reviewChanged(devices []*fleet.Device, version int64) {
+	for _, device := range devices {
+		m.reviewing.Lock()
+		last := m.reviewed[device.ID]
+		if m.reviewing.Unlock(); last != stampOf(device, version) {
+			m.review(device.ID)
+		}
+	}
+}
+
+var stampSeed = maphash.MakeSeed()
+
+// stampOf changes with all that a review reads.
+func stampOf(device *fleet.Device, version int64) uint64 {
+	stamp := maphash.Comparable(stampSeed, [...]string{device.Name, string(device.Status)}) + maphash.Comparable(stampSeed, [...]int64{version, device.Generation})
+	for _, d := range device.Deployments {
+		stamp += maphash.Comparable(stampSeed, [...]string{d.MCP, d.Serving, string(d.Readiness), d.Detail})
+	}
+	return stamp
 }
 
 // The names of the health checks.
