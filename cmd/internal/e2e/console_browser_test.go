@@ -188,11 +188,16 @@ func TestEveryPageOfAnEmptyConsole(t *testing.T) {
 	o.drive("console-tour.mjs")
 }
 
-// pastCalls gives a gateway that has not started an hour of calls to files.
-func pastCalls(t *testing.T, g *daemon) {
+// recordEarlier fills the audit log of a gateway that has not started.
+func recordEarlier(t *testing.T, g *daemon, entries []store.AuditEntry) {
 	log, err := sqlite.Open(t.Context(), g.state, "default")
 	must(t, err)
 	defer log.Close()
+	must(t, log.AppendAudit(t.Context(), entries))
+}
+
+// pastCalls are most of an hour's, to files.
+func pastCalls() []store.AuditEntry {
 	random, entries := rand.New(rand.NewPCG(1, 1)), make([]store.AuditEntry, 900)
 	for i := range entries {
 		entries[i] = store.AuditEntry{
@@ -201,7 +206,7 @@ func pastCalls(t *testing.T, g *daemon) {
 			Outcome: []string{"ok", "error"}[random.IntN(30)/29], Duration: time.Duration((8 + 9*random.ExpFloat64()) * float64(time.Millisecond)),
 		}
 	}
-	must(t, log.AppendAudit(t.Context(), entries))
+	return entries
 }
 
 func TestEveryPageOfABusyConsole(t *testing.T) {
@@ -260,7 +265,7 @@ policy "contractors" {
 	var whole string
 	o := openOffice(t, func(hcl string) *daemon {
 		g := newGateway(t, hcl)
-		pastCalls(t, g)
+		recordEarlier(t, g, pastCalls())
 		g.start()
 		whole = hcl
 		return g

@@ -1,0 +1,55 @@
+package console
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fentaris/fentaris-go/engine/telemetry"
+	"github.com/fentaris/fentaris-go/gateway/adminapi"
+)
+
+func TestEveryErrorCodeHasWords(t *testing.T) {
+	source, err := os.ReadFile("../../../engine/fault/fault.go")
+	codes := regexp.MustCompile(`Code = "(\w+)"`).FindAllSubmatch(source, -1)
+	if err != nil || len(codes) < 20 {
+		t.Fatalf("found %d codes: %v", len(codes), err)
+	}
+	for _, code := range codes {
+		if !slices.ContainsFunc(outcomes, func(o outcome) bool { return string(o.Code) == string(code[1]) }) {
+			t.Errorf("%s has no words", code[1])
+		}
+	}
+}
+
+func TestAMessageIsDrawnWithoutBackticksAndStaysText(t *testing.T) {
+	for message, want := range map[string]string{
+		"run `a <b>` on \"x\".": "Run <code>a &lt;b&gt;</code> on &#34;x&#34;.",
+		"git is not `closed":    "git is not `closed",
+		"\u202e<i>":             `\u202e&lt;i&gt;`,
+	} {
+		if got := prose(message); string(got) != want {
+			t.Errorf("%q: got %s", message, got)
+		}
+	}
+}
+
+func TestProblemsComeWorstFirstAndAHealthyGatewayHasNone(t *testing.T) {
+	state := adminapi.Status{Checks: []telemetry.Check{{Name: "store", Status: telemetry.Healthy}, {Name: "gateway", Status: telemetry.Degraded}}}
+	if problems := gatewayProblems(state); problems != nil {
+		t.Errorf("local mode has %+v", problems)
+	}
+	state.Checks = append(state.Checks, telemetry.Check{Name: "pools", Status: telemetry.Degraded, Detail: "1 of 1"}, telemetry.Check{Name: "new", Status: telemetry.Unhealthy})
+	state.FailingServers = slices.Repeat([]adminapi.Server{{MCP: "asleep", ServerState: adminapi.ServerState{Waiting: true}}}, 30)
+	state.FailingServers = append(state.FailingServers, adminapi.Server{MCP: "git", RunsOn: "cloud"})
+	var titles []string
+	for _, p := range gatewayProblems(state) {
+		titles = append(titles, p.Title)
+	}
+	got := strings.Join(titles, "; ")
+	if !strings.HasPrefix(got, "git is failing in the cloud; The check new fails; asleep") || !strings.HasSuffix(got, "And 23 more servers; A pool has no device online") {
+		t.Error(got)
+	}
+}
