@@ -1,5 +1,5 @@
 // Package edgeproto is the protocol between a gateway and the agent on a device: the enrolment routes, the greeting
-// that opens a link, the control messages, and the streams that carry MCP calls. docs/protocol.md describes the wire.
+// that opens a link, the control messages, and the streams that carry MCP calls. docs/agent-protocol.md describes the wire.
 package edgeproto
 
 import "time"

@@ -23,9 +23,9 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 )
 
-// manual returns the HCL under a heading of docs/providers.md.
+// manual returns the HCL under a heading of docs/identity-providers.md.
 func manual(t *testing.T, heading string) string {
-	page := strings.ReplaceAll(string(must(os.ReadFile("../../../docs/providers.md"))), "\r\n", "\n")
+	page := strings.ReplaceAll(string(must(os.ReadFile("../../../docs/identity-providers.md"))), "\r\n", "\n")
 	found := regexp.MustCompile("(?s)# " + regexp.QuoteMeta(heading) + "\n.*?```hcl[^\n]*\n(.*?)```").FindStringSubmatch(page)
 	if found == nil {
 		t.Fatalf("the manual has no recipe under %q", heading)
@@ -149,7 +149,7 @@ func TestEachRecipeSignsInRefreshesAndNoticesADismissal(t *testing.T) {
 			groups:  "groups", refreshes: asksFor("offline_access"),
 			refuses: func(request url.Values) bool { return forcesConsent(request) || request.Has("resource") },
 		}, then: func(r *rig, s *standIn) {
-			direct := r.applyRecipe(manual(r.T, "Without `oauth_server`"), s.habits)
+			direct := r.applyRecipe(manual(r.T, "What each provider needs"), s.habits)
 			token := direct.sign(jwt.MapClaims{
 				"aud": "11112222-bbbb-3333-cccc-4444dddd5555", "azp": direct.spec.LoginClientID, "sub": "for the API", "oid": entraID, "tid": "t", "ver": "2.0", "scp": "use",
 			})

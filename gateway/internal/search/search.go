@@ -1,5 +1,5 @@
 // Package search ranks tools against a query, and learns from the calls that follow searches. It needs no model, does no
-// I/O and reads no clock. docs/ranking.md describes the method.
+// I/O and reads no clock. docs/search.md describes the method.
 //
 // An Index holds one server's list, and a Corpus what one caller may see of several. Every statistic is taken from the
 // corpus as it is searched, so a tool outside it has no effect on a result.
