@@ -3,6 +3,9 @@
 gateway {
   public_origin = "https://mcp.example"
   cloud_sandbox = true
+
+  # The addresses that your ingress controller connects from. Without them, all callers share one sender's limits.
+  trusted_proxies = ["10.244.0.0/16"]
 }
 
 # People paste https://mcp.example/mcp into their AI client, and sign in with their key. Any gateway takes the token.

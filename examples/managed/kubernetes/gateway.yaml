@@ -1,3 +1,4 @@
+# A real API server accepts these, under the restricted Pod Security Standard. They are untested on a real cluster.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,6 +19,11 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        # Lets the gateway write a volume for path.data, and read a mounted secret of mode 0440.
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
         - maxSkew: 1
@@ -29,7 +35,7 @@ spec:
         - name: gateway
           image: fentaris
           envFrom:
-            # FENTARIS_DATABASE_URL, FENTARIS_BROKER_URL, and the variables that `secret` blocks name.
+            # FENTARIS_DATABASE_URL, FENTARIS_BROKER_URL, FENTARIS_ENCRYPTION_KEY, and the variables that `secret` blocks name.
             - secretRef: { name: fentaris }
           ports:
             - { name: http, containerPort: 4000 }
@@ -47,6 +53,7 @@ spec:
           lifecycle:
             preStop:
               exec: { command: [sleep, "5"] }
+          # Servers that run in the cloud count against this limit too.
           resources:
             requests: { cpu: 250m, memory: 256Mi }
             limits: { memory: 1Gi }
