@@ -48,7 +48,8 @@ type guideReader struct {
 	laptop, server guideMachine
 	browser        *person
 	accounts       *oauthtest.Provider
-	origin         string
+	// origin is the gateway's, and root stands for the server's /.
+	origin, root string
 	// local puts this test's hosts, ports and paths in the place of the guide's.
 	local func(string) string
 
@@ -101,6 +102,7 @@ func newGuideReader(t *testing.T) *guideReader {
 
 	root, authority := t.TempDir(), filepath.Join(t.TempDir(), "authority.pem")
 	writeFile(t, authority, certificate)
+	r.root = root
 	r.local = strings.NewReplacer(
 		"mcp.example", address, "0.0.0.0:443", address, "https://login.example", provider.issuer,
 		"https://tracker.example", startGuideTracker(t, r.accounts, certificate, key),
@@ -128,6 +130,9 @@ func newGuideReader(t *testing.T) *guideReader {
 func (r *guideReader) write(step guideStep) {
 	writeFile(r.t, filepath.Join(r.laptop.quietly("pwd"), step.file), r.local(step.text))
 	if r.service == nil {
+		if !strings.Contains(step.text, `"0.0.0.0:443"`) {
+			r.t.Fatalf("guide.md:%d would listen elsewhere than on the test's port", step.line)
+		}
 		writeFile(r.t, filepath.Join(r.server.cwd, step.file), r.local(step.text))
 	}
 }
@@ -143,6 +148,9 @@ func (r *guideReader) run(step guideStep) {
 		r.t.Fatalf("guide.md:%d is neither run nor in notRun: %s %s", step.line, step.prompt, step.text)
 	}
 	line := strings.ReplaceAll(r.local(step.text), shownCode, r.code)
+	if slices.ContainsFunc(strings.Fields(line), func(word string) bool { return filepath.IsAbs(word) && !strings.HasPrefix(word, r.root) }) {
+		r.t.Fatalf("guide.md:%d names a path outside the test's folder: %s", step.line, line)
+	}
 	if len(r.keys) > 0 {
 		line = strings.ReplaceAll(line, shownKey, r.keys[len(r.keys)-1])
 	}
