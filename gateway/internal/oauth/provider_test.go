@@ -180,6 +180,6 @@ func TestAMistakenSecretOrIssuerIsNamed(t *testing.T) {
 		}
 		r.provider = &provider{url: r.provider.url + "/"}
 		r.apply(settings{})
-		r.browser("").open(atProvider).shows(http.StatusServiceUnavailable, "have an operator correct `issuer`")
+		r.browser("").open(atProvider).shows(http.StatusServiceUnavailable, "have an operator correct <code>issuer</code>")
 	})
 }

@@ -24,7 +24,9 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
+	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/console"
+	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
@@ -98,6 +100,7 @@ func withRig(t *testing.T, given settings, test func(r *rig)) {
 			Auth: r.Auth, SignIn: r.signIn, Audit: r.Audit, Catalog: r.Catalog, DB: r.DB, Observer: r.Observer, Secret: secret, Spread: func(context.Context) {},
 			EndJoinTokens: func(_ context.Context, credential string) error { r.disowned.Store(credential, true); return nil },
 		})
+		r.Gate = must(govern.Open(ctx, govern.Options{DB: r.DB, Peers: cluster.Alone()}))
 		r.api = admin.New(r.Parts)
 		pages, mux := console.New(console.Options{API: r.api, Auth: r.Auth, SignIn: r.signIn, OAuth: r.OAuth, Catalog: r.Catalog, Observer: r.Observer}), http.NewServeMux()
 		mux.Handle(console.Root+"/", pages)
