@@ -35,7 +35,7 @@ func (k kernel) enforcement() Enforcement {
 		e.noHosts = "kernel.yama.ptrace_scope is above 1"
 	}
 	if !k.listsChildren {
-		e.noLimits = "its kernel does not list a process's children (CONFIG_PROC_CHILDREN)"
+		e.noLimits = "its /proc hides processes (hidepid, or systemd's ProtectProc), or lists no process's children (CONFIG_PROC_CHILDREN)"
 	}
 	e.Hosts, e.Limits = e.noHosts == "", e.noLimits == ""
 	for _, gap := range []struct {

@@ -20,10 +20,11 @@ type Process struct {
 	starter int
 }
 
-// Available reports whether this kernel lists a process's children.
+// Available reports whether this kernel lists a process's children. Where /proc hides the first process, it also hides
+// any that has closed itself to debuggers, with all that descends from it.
 func Available() bool {
 	_, err := os.Stat("/proc/thread-self/children")
-	return err == nil
+	return err == nil && Process{ID: 1}.read(1, "stat") != ""
 }
 
 // Descendants yields parents before their children. A process's children are known before it is yielded, so it may be
