@@ -101,7 +101,7 @@ func (g *Gateway) loadKeys(context.Context) (err error) {
 
 func (g *Gateway) openCatalog(ctx context.Context) (err error) {
 	check := func(cat *catalog.Catalog) error { return cmp.Or(g.checkExposure(cat), account.CheckKeys(g.keys, cat)) }
-	if g.parts.Catalog, err = live.Open(ctx, live.Options{DB: g.parts.DB, Observer: g.parts.Observer, Audit: g.parts.Audit.Record, Check: check}); err != nil {
+	if g.parts.Catalog, err = live.Open(ctx, live.Options{DB: g.parts.DB, Observer: g.parts.Observer, Audit: g.parts.Audit.Record, Check: check, CheckChange: g.checkCertificate}); err != nil {
 		return err
 	}
 	g.undo(g.parts.Catalog.Close)

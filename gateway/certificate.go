@@ -45,3 +45,15 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	c.readAt, c.failing = time.Now(), err != nil
 	return c.pair, nil
 }
+
+// checkCertificate keeps a new tls block whose files do not load out of the store, from which no gateway could then start.
+func (g *Gateway) checkCertificate(serving, next *catalog.Catalog) error {
+	files := next.Gateway.TLS
+	if files == serving.Gateway.TLS || files == (catalog.TLS{}) || g.options.DevelopAs != "" {
+		return nil
+	}
+	if _, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile); err != nil {
+		return fmt.Errorf("load the certificate of the gateway's tls block: %w. Put its files on the gateway's machine first, or correct their paths", err)
+	}
+	return nil
+}

@@ -70,7 +70,7 @@ func (c *Client) URL() string { return c.url }
 func (c *Client) HTTPClient() *http.Client { return c.http }
 
 func (c *Client) unreachable(err error) error {
-	if failed, ok := errors.AsType[noToken](err); ok {
+	if failed, ok := errors.AsType[explained](err); ok {
 		return failed.error
 	}
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" && c.stateDir != "" {
@@ -89,10 +89,10 @@ func notRunning(stateDir string) error {
 	return fmt.Errorf("no daemon is running on %s: start one with `fentaris serve`, or name a remote gateway with FENTARIS_URL and FENTARIS_TOKEN", stateDir)
 }
 
-// noToken marks the failure to get a credential, before the gateway was asked anything.
-type noToken struct{ error }
+// explained marks a failure that says its own next step, such as that to get a credential.
+type explained struct{ error }
 
-func (n noToken) Unwrap() error { return n.error }
+func (n explained) Unwrap() error { return n.error }
 
 type bearer struct {
 	next  http.RoundTripper
@@ -102,11 +102,17 @@ type bearer struct {
 func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
 	token, err := b.token(request.Context())
 	if err != nil {
-		return nil, noToken{err}
+		return nil, explained{err}
 	}
 	if token != "" {
 		request = request.Clone(request.Context())
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	return b.next.RoundTrip(request)
+	response, err := b.next.RoundTrip(request)
+	// Only a server that expected TLS answers in so old a version.
+	if err == nil && request.URL.Scheme == "http" && response.StatusCode == http.StatusBadRequest && !response.ProtoAtLeast(1, 1) {
+		_ = response.Body.Close()
+		return nil, explained{fmt.Errorf("%s speaks TLS: write https:// in the gateway's address", request.URL.Host)}
+	}
+	return response, err
 }

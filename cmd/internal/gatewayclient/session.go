@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -129,7 +130,11 @@ func (s *Session) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := s.next.RoundTrip(request)
 	switch {
 	case err != nil:
-		unreachable := fmt.Errorf("cannot reach the gateway: %w: start it with `fentaris serve`, or check FENTARIS_URL", err)
+		next := "start it with `fentaris serve`, or check FENTARIS_URL"
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+			next = "use the name in its certificate, and have this machine trust its authority, as SSL_CERT_FILE does on Linux"
+		}
+		unreachable := fmt.Errorf("cannot reach the gateway: %w: %s", err, next)
 		s.refusal.Store(&unreachable)
 		return nil, err
 	case response.StatusCode == http.StatusNotFound && s.mcp != "" && opensSession(request):

@@ -129,6 +129,11 @@ func (c *Catalog) commit(ctx context.Context, newest head, candidate *Candidate,
 	if err != nil {
 		return nil, err
 	}
+	if c.options.CheckChange != nil {
+		if err := c.options.CheckChange(c.Current().Catalog, candidate.Catalog); err != nil {
+			return nil, err
+		}
+	}
 	// A write that is cut short may or may not have happened, so a caller who leaves does not cut it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
 	defer cancel()

@@ -26,6 +26,8 @@ type Options struct {
 	Audit func(store.AuditEntry)
 	// Check, if set, may refuse a catalog that this gateway could not serve.
 	Check func(*catalog.Catalog) error
+	// CheckChange, if set, may do so too, just before a version is stored. No plan asks it, so it may look at the machine.
+	CheckChange func(serving, next *catalog.Catalog) error
 }
 
 // Catalog is the versioned catalog of one tenant. It is safe for concurrent use.
