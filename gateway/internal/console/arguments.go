@@ -79,7 +79,7 @@ func layOut(encoded []byte) arguments {
 
 // flatten appends each value that is in another, unless that would make more than room.
 func flatten(values []value, path string, encoded jsontext.Value, depth, room int) (_ []value, fits bool) {
-	before, fits := len(values), true
+	before := len(values)
 	switch kind := encoded.Kind(); {
 	case len(values) >= room:
 		return nil, false

@@ -33,7 +33,9 @@ func failureStatus(err error) int {
 
 // sentence words an error for a page. It leaves out a fault's code, and a database's own words, which name hosts.
 func sentence(err error) string {
-	if errors.Is(err, records.ErrUnavailable) {
+	if errors.Is(err, records.ErrUnreadable) {
+		return "The database holds a record that this gateway cannot read. Its log says which."
+	} else if errors.Is(err, records.ErrUnavailable) {
 		return "The gateway could not reach its database. Try again shortly."
 	}
 	message := fault.From(err, "").Message
