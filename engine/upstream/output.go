@@ -61,7 +61,7 @@ func (o *output) add(l line) {
 	switch {
 	case o.config.Stderr == nil:
 	case o.config.OutputLimit.bytes.AllowN(time.Now(), min(len(l.text), logLineBytes)+lineCost):
-		o.config.Stderr(o.clean(l))
+		o.config.Stderr(o.clean(l, o.sought()))
 	default:
 		o.droppedBytes += len(l.text)
 		if o.dropped++; o.dropped == 1 {
@@ -72,11 +72,22 @@ func (o *output) add(l line) {
 }
 
 // clean clips last, because a secret that is cut in two would not be found.
-func (o *output) clean(l line) string {
-	if l.tooLong() && o.redactor() != nil {
+func (o *output) clean(l line, sought *redact.Scanner) string {
+	if l.tooLong() && (o.redactor() != nil || sought != nil) {
 		return fmt.Sprintf("fentaris: a line of over %d KiB was dropped, since it may hold part of a secret", maxCleanedLine>>10)
 	}
-	return redact.Clip(o.redactor().String(strings.ToValidUTF8(string(l.text), "\ufffd")), logLineBytes)
+	text, _, err := sought.Text(o.redactor().String(strings.ToValidUTF8(string(l.text), "\ufffd")))
+	if err != nil {
+		return "fentaris: a line was dropped, since it could not be redacted"
+	}
+	return redact.Clip(text, logLineBytes)
+}
+
+func (o *output) sought() *redact.Scanner {
+	if o.config.Sought == nil {
+		return nil
+	}
+	return o.config.Sought()
 }
 
 // flush says what has been dropped.
@@ -96,7 +107,7 @@ func (o *output) last() string {
 	defer o.mu.Unlock()
 	var lines []string
 	for _, l := range o.tail {
-		lines = append(lines, o.clean(l))
+		lines = append(lines, o.clean(l, o.sought()))
 	}
 	return strings.Join(lines, " | ")
 }

@@ -134,6 +134,8 @@ type Config struct {
 	Shared bool
 	// Stderr gets each line of the server's standard error, and of its output that is not MCP, redacted and clipped.
 	Stderr func(line string)
+	// Sought, if set, returns what else is taken out of those lines, or nil.
+	Sought func() *redact.Scanner
 	// OutputLimit bounds what Stderr gets. By default the server has one of its own.
 	OutputLimit *OutputLimit
 	// Copies, if set, is shared by all servers of this MCP. Probe marks one that only reads lists, and is closed when

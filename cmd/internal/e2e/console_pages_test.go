@@ -95,7 +95,7 @@ func TestHistoryKeepsARejectedEditThroughARestart(t *testing.T) {
 	g := startGateway(t, good)
 	key := g.key("root", "--role", "admin")
 	const token = "ghp_" + "0123456789abcdefghijABCDEFGHIJ012345"
-	g.save(good + "\nplacement \"" + token + "\" { target = \"cloud\" }")
+	g.save(good + "\nplacement \"" + token + "\" { target = \"cloud\" }\nmcp \"h\" {\nhttp {\nurl = \"https://h.example\"\nheaders = { \"Authorization: Bearer MARKERheader\" = \"\" }\n}\n}")
 	eventually(t, "the history has it", func() bool { return strings.Contains(g.visit(key).read("/history"), "A saved edit was rejected") })
 	g.stop()
 	g.start()
@@ -106,7 +106,7 @@ func TestHistoryKeepsARejectedEditThroughARestart(t *testing.T) {
 	page := g.visit(key).read("/history")
 	wantSame(t, "the rejections", strings.Count(page, "A saved edit was rejected"), 1)
 	wantWithin(t, page, "version 1 went on serving", "back to what version 1 was", "[REDACTED:credentials]")
-	wantWithout(t, page+folderBytes(t, g.state), token)
+	wantWithout(t, page+folderBytes(t, g.state), token, "MARKERheader")
 }
 
 func TestADevicesPageChangesOnlyThatDeviceAndOnlyForItsOwner(t *testing.T) {

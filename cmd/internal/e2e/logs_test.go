@@ -22,7 +22,7 @@ func TestLogsGiveACloudServersOutputAndNoDevices(t *testing.T) {
 			writeFile(t, secret, "MARKER-SECRET-77c1")
 			talker := func(name, env string) string {
 				return fmt.Sprintf("mcp %q {\nstdio {\ncommand = \"sh\"\nargs = [\"-c\", %q]\nenv = { WORD = %s }\n}\n}\n", name,
-					`printf '\033[2Jgot %s for EMP-123456\n' "$WORD" >&2; exec fentaris mcp files .`, env)
+					`printf '\033[2Jgot %s for EMP-123456\n' "$WORD" >&2; printf '%02038d EMP-654321\n' 0 >&2; exec fentaris mcp files .`, env)
 			}
 			g := start(t)(talker("cloudy", "secret.word") + talker("local", `"on-the-device"`) + fmt.Sprintf(`
 secret "word" { file = %q }
@@ -46,11 +46,11 @@ policy "everyone" {
 				wantWithin(t, g.run("logs", "cloudy"), line, "for [REDACTED:pattern]")
 			}
 			lines := decode[[]adminapi.LogLine](t, g.run("logs", "cloudy", "--json"))
-			wantSame(t, "the lines of people", len(slices.DeleteFunc(lines, func(line adminapi.LogLine) bool { return line.User == "" })), len(people))
+			wantSame(t, "the lines of people", len(slices.DeleteFunc(lines, func(line adminapi.LogLine) bool { return line.User == "" })), 2*len(people))
 			wantSame(t, "the lines within a limit", len(decode[[]adminapi.LogLine](t, g.run("logs", "cloudy", "--json", "--limit", "2"))), 2)
 			_, page := g.visit(g.key("root", "--role", "admin")).get("/servers/cloudy")
 			wantWithin(t, page, "dan", "[REDACTED:pattern]")
-			wantWithout(t, page+following.log()+g.logs(), "MARKER-SECRET", "EMP-123456", "\x1b")
+			wantWithout(t, page+following.log()+g.logs(), "MARKER-SECRET", "EMP-1", "EMP-6", "\x1b")
 
 			laptop := g.startDevice("laptop", "--subject", "alice")
 			laptop.awaitReadiness("local", "setup-required")

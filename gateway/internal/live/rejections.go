@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/redact"
+	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
 
@@ -70,5 +72,9 @@ func withoutCredentials(text string) string {
 	if err != nil {
 		return "the gateway's log says why"
 	}
-	return text
+	lines := strings.Split(text, "\n") // The log's own guard clips what it is given.
+	for i, line := range lines {
+		lines[i] = telemetry.CleanText(line)
+	}
+	return strings.Join(lines, "\n")
 }

@@ -52,6 +52,15 @@ type line struct {
 
 func (l line) cost() int { return len(l.Text) + lineCost }
 
+func (t *tail) add(l line) {
+	t.lines, t.bytes = append(t.lines, l), t.bytes+l.cost()
+	for t.bytes > maxBytes {
+		oldest := t.lines[0]
+		t.lines[0] = line{}
+		t.lines, t.bytes, t.dropped = t.lines[1:], t.bytes-oldest.cost(), oldest.number
+	}
+}
+
 // New returns an empty Log, and answers the other gateways from it.
 func New(node *cluster.Node) *Log {
 	l := &Log{gateway: node.ID()}
@@ -74,10 +83,9 @@ func (l *Log) Add(mcp, user, session, text string) {
 	l.last++
 	added := line{l.last, adminapi.LogLine{Time: time.Now().UTC(), User: user, Session: session, Gateway: l.gateway, Text: text}}
 	l.total -= t.bytes
-	for t.lines, t.bytes = append(t.lines, added), t.bytes+added.cost(); t.bytes > maxBytes; t.lines = t.lines[1:] {
-		t.bytes, t.dropped, t.lines[0] = t.bytes-t.lines[0].cost(), t.lines[0].number, line{}
-	}
-	for l.total += t.bytes; l.total > maxTotal; {
+	t.add(added)
+	l.total += t.bytes
+	for l.total > maxTotal {
 		l.mcps.RemoveOldest()
 	}
 }

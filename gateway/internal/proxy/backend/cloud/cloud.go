@@ -14,6 +14,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
 	"github.com/fentaris/fentaris-go/engine/policy"
+	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/account"
@@ -120,6 +121,7 @@ func (b *Backend) open(route backend.Route, owner backend.Owner, config upstream
 	config.Name, config.CallTimeout, config.PrivatePath = name, time.Duration(route.Catalog.MCPs[name].CallTimeout), true
 	config.Launch = func(ctx context.Context) (upstream.Launch, error) { return b.launch(ctx, route, owner.User, &masks) }
 	config.Stderr = func(line string) { b.logOutput(name, owner, line) }
+	config.Sought = func() *redact.Scanner { return b.Current().Policy.Sought(policy.Decision{}) } // A server may quote any call.
 	config.OutputLimit, config.Copies = f.outputLimit, b.copies(route)
 	if route.Isolation != catalog.IsolateShared {
 		return upstream.OpenMasked(upstream.Open, config, masks.current)
@@ -130,12 +132,7 @@ func (b *Backend) open(route backend.Route, owner backend.Owner, config upstream
 	})
 }
 
-// logOutput also takes out what any rule redacts or looks for, since a server may quote its calls.
 func (b *Backend) logOutput(mcp string, owner backend.Owner, line string) {
-	line, _, err := b.Current().Policy.Sought(policy.Decision{}).Text(line)
-	if err != nil {
-		line = "fentaris: a line was dropped, since it could not be redacted"
-	}
 	b.Observer.Log.Info("server output", "mcp", mcp, "line", line)
 	if b.Output != nil {
 		b.Output(mcp, owner.User, owner.Session, line)
