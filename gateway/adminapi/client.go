@@ -86,7 +86,7 @@ func (c *Client) unreachable(err error) error {
 }
 
 func notRunning(stateDir string) error {
-	return fmt.Errorf("no daemon is running on %s: start one with `fentaris serve`, or name a remote gateway with FENTARIS_URL and FENTARIS_TOKEN", stateDir)
+	return fmt.Errorf("no daemon is running on %s: start one with `fentaris serve`, or name a remote gateway with FENTARIS_URL and FENTARIS_TOKEN, or with `fentaris login URL`", stateDir)
 }
 
 // explained marks a failure that says its own next step, such as that to get a credential.

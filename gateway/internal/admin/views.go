@@ -10,7 +10,6 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
-	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/listing"
 	"github.com/fentaris/fentaris-go/gateway/internal/traffic"
@@ -77,7 +76,6 @@ type TrafficQuery struct {
 }
 
 func (s *Server) readTraffic(ctx context.Context, _ auth.Principal, query TrafficQuery) (traffic.Series, error) {
-	_ = s.Audit.Flush(ctx) // What cannot be written yet is left out, and status says that the log is behind.
 	ctx, cancel := context.WithTimeout(ctx, viewPatience/2)
 	defer cancel()
 	return s.Traffic.Read(ctx, query.MCP, query.Span)
@@ -111,52 +109,6 @@ func (s *Server) searchAudit(ctx context.Context, who auth.Principal, query Audi
 		return readable(entry)
 	}
 	return search.Run(ctx, s.DB.Store())
-}
-
-// maxQueueBytes of arguments end the calls that one look at the queue adds.
-const maxQueueBytes = 512 << 10
-
-// QueueQuery asks how some calls stand, and for those that wait beside them.
-type QueueQuery struct {
-	Shown []string
-	// Room is how many calls may be open on the page. With Only, none but that one is added.
-	Room int
-	Only string
-}
-
-// Queue is the calls that wait for the asker.
-type Queue struct {
-	// Added have their arguments. Standings has those of them and of the Shown, unless they are forgotten.
-	Added     []adminapi.Approval
-	Standings map[string]govern.Standing
-	// Waiting counts all, and More those that are neither shown nor added.
-	Waiting, More int
-}
-
-func (s *Server) readQueue(ctx context.Context, who auth.Principal, query QueueQuery) (Queue, error) {
-	approver := s.approver(who, "")
-	waiting := s.Gate.Queue(approver)
-	unseen := slices.DeleteFunc(slices.Clone(waiting), func(id string) bool { return slices.Contains(query.Shown, id) })
-	q, room, size := Queue{Waiting: len(waiting)}, query.Room-(len(waiting)-len(unseen)), 0
-	if query.Only != "" {
-		unseen, room, query.Shown = []string{query.Only}, 1, []string{query.Only}
-	}
-	for call := range s.Gate.Read(ctx, approver, unseen[:max(0, min(room, len(unseen)))]) {
-		q.Added, query.Shown = append(q.Added, call), append(query.Shown, call.ID)
-		if size += len(call.Arguments); size >= maxQueueBytes {
-			break
-		}
-	}
-	q.Standings, q.More = s.Gate.Standings(ctx, approver, query.Shown), len(unseen)-len(q.Added)
-	return q, nil
-}
-
-// CountWaiting is the Waiting of a Queue. It does no I/O, since every page shows it.
-func (s *Server) CountWaiting(who auth.Principal) int {
-	if users.admit(who) != nil {
-		return 0
-	}
-	return len(s.Gate.Queue(s.approver(who, "")))
 }
 
 // NameCheck has a Suggestion only for a name that is not Known.

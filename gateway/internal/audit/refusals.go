@@ -39,7 +39,12 @@ func isRefusal(entry store.AuditEntry) bool {
 	if entry.Action != store.ActionCall || !slices.Contains(refusalOutcomes, fault.Code(entry.Outcome)) || strings.Contains(entry.Detail, "indeterminate") {
 		return false
 	}
-	return fault.Code(entry.Outcome) == fault.RateLimited || !strings.Contains(entry.Detail, "approval ")
+	return fault.Code(entry.Outcome) == fault.RateLimited || !AskedForApproval(&entry)
+}
+
+// AskedForApproval reports whether an entry is of a call that waited for a person.
+func AskedForApproval(entry *store.AuditEntry) bool {
+	return strings.Contains(entry.Detail, "approval ")
 }
 
 // refusals merges each user's flood of refused calls.

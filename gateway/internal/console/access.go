@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -90,28 +91,10 @@ func (c *console) fillOwnAccess(v *visit, shown *accessPage, snapshot *live.Snap
 	for _, mcp := range mcps {
 		row := access.For(snapshot, viewer.Subject, mcp)
 		if !hasRole(v.who) {
-			row.Rules = withoutHidden(row.Rules, viewer.Rights, mcp)
+			row.Rules = access.WithoutHidden(row.Rules)
 		}
 		shown.Own = append(shown.Own, describeAccess(row))
 	}
-}
-
-// withoutHidden takes out of some rules what can never be allowed, of which explain tells a user nothing either.
-func withoutHidden(rules []*policy.Rule, rights *policy.View, mcp string) (kept []*policy.Rule) {
-	for _, rule := range rules {
-		visible := func(kind policy.Kind) []string {
-			return slices.DeleteFunc(slices.Clone(rule.Patterns(kind)), func(pattern string) bool {
-				isWide := strings.Contains(pattern, "*") && (rule.Effect != catalog.Deny || rule.When != "" || len(rule.After) > 0)
-				return !isWide && !rights.Visible(mcp, kind, pattern)
-			})
-		}
-		narrowed, terms := *rule, *rule.Rule
-		terms.Tools, terms.Resources, terms.Prompts = visible(policy.Tool), visible(policy.Resource), visible(policy.Prompt)
-		if narrowed.Rule = &terms; len(terms.Tools)+len(terms.Resources)+len(terms.Prompts) > 0 {
-			kept = append(kept, &narrowed)
-		}
-	}
-	return kept
 }
 
 func describeAccess(row access.Row) accessRow {
@@ -142,8 +125,8 @@ func describeRule(rule *policy.Rule) ruleLine {
 	switch {
 	case rule.Effect == catalog.Limit:
 		described.Terms = fmt.Sprintf("%d per %s", rule.Calls, rule.Per)
-	case len(rule.By) > 0:
-		described.Terms = "by " + strings.Join(rule.By, " or ")
+	case rule.Effect == catalog.Approve:
+		described.Terms = "by " + cmp.Or(strings.Join(rule.By, " or "), "the caller")
 	case rule.Effect == catalog.Redact:
 		described.Terms = strings.Join(slices.Concat(rule.Detect, rule.Regexps), ", ")
 	}

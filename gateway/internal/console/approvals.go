@@ -14,11 +14,13 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/govern"
 )
 
-// queueRoom is how many calls are open on a page at once. The script asks after at most maxShown that it has drawn.
-const queueRoom, maxShown = 20, 200
+// The script asks after at most maxShown calls that it has drawn. Of those that have no room, maxLater get a link.
+const maxShown, maxLater = 200, 200
 
 type queue struct {
-	Calls         []waitingCall
+	Calls []waitingCall
+	// Later are the first of More calls that wait, and are not drawn.
+	Later         []govern.Queued
 	Waiting, More int
 	// Alone is set on the page of one call, to which no other is added.
 	Alone bool
@@ -36,17 +38,19 @@ type waitingCall struct {
 
 func (c *console) describeCall(id string, q admin.Queue) waitingCall {
 	standing, known := q.Standings[id]
-	call := waitingCall{Standing: standing, Summary: standing.Summary(), Tone: quiet, Settled: standing.Settled() || !known}
+	call := waitingCall{Standing: standing, Summary: standing.Summary(), Tone: quiet, Settled: standing.Settled() || !known && q.Complete}
 	call.ClientName = c.clientName(call.User, call.Client)
 	if at := slices.IndexFunc(q.Added, func(added adminapi.Approval) bool { return added.ID == id }); at >= 0 {
 		call.Drawn = &q.Added[at]
 	}
 	switch {
+	case !known && !q.Complete:
+		call.ID, call.Summary = id, "A gateway does not answer, so how this call stands is not known."
 	case !known:
-		call.ID, call.Summary = id, "This call waits no longer, and the gateway does not remember how it ended. The audit log does."
+		call.ID, call.Summary = id, "This call waits no longer, and how it ended is forgotten. The audit log has that, unless its gateway crashed."
 	case standing.DeniedBy != "":
 		call.Tone = bad
-	case standing.Waits:
+	case standing.Waits, standing.Unreachable:
 	case standing.State == "approved" && outcomeOf(standing.Ending.Outcome).Class == succeeded:
 		call.Tone = good
 	default:
@@ -56,14 +60,13 @@ func (c *console) describeCall(id string, q admin.Queue) waitingCall {
 }
 
 func (c *console) approvals(v *visit) (page, error) {
-	query := admin.QueueQuery{Shown: strings.Fields(v.query("shown")), Room: queueRoom}
-	if query.Shown = query.Shown[:min(len(query.Shown), maxShown)]; !fromScript(v.Request) {
-		query.Shown = nil
-	} else if v.Form.Has("alone") {
-		query.Room = 0
+	var query admin.QueueQuery
+	if fromScript(v.Request) {
+		ids := strings.Fields(v.query("shown"))
+		query = admin.QueueQuery{Shown: ids[:min(len(ids), maxShown)], Alone: v.Form.Has("alone")}
 	}
 	q, err := invoke(c, v, admin.ReadQueue, query)
-	shown := queue{Waiting: q.Waiting, More: q.More}
+	shown := queue{Waiting: q.Waiting, More: len(q.Later), Later: q.Later[:min(len(q.Later), maxLater)]}
 	for _, id := range query.Shown {
 		shown.Calls = append(shown.Calls, c.describeCall(id, q))
 	}
@@ -76,11 +79,11 @@ func (c *console) approvals(v *visit) (page, error) {
 // approval is one call's own page. A verdict leads here, where no other call's button can come under the pointer.
 func (c *console) approval(v *visit) (page, error) {
 	id := v.PathValue("id")
-	q, err := invoke(c, v, admin.ReadQueue, admin.QueueQuery{Only: id})
+	q, err := invoke(c, v, admin.ReadQueue, admin.QueueQuery{Alone: true, Only: id})
 	if _, known := q.Standings[id]; err == nil && !known {
-		err = notFound("No such call waits for you, and the gateway remembers none that did. The audit log says how each call ended.")
+		err = notFound("No such call waits for you, and the gateway remembers none that did. Look for it in the audit log.")
 	}
-	return page{"approvals", "Approval", queue{Calls: []waitingCall{c.describeCall(id, q)}, Waiting: q.Waiting, More: q.Waiting - len(q.Added), Alone: true}}, err
+	return page{"approvals", "Approval", queue{Calls: []waitingCall{c.describeCall(id, q)}, Waiting: q.Waiting, More: len(q.Later), Alone: true}}, err
 }
 
 func (c *console) decideCall(v *visit) (next string, _ notice, _ error) {
@@ -97,14 +100,14 @@ func (c *console) decideCall(v *visit) (next string, _ notice, _ error) {
 	case err == nil:
 		c.await(v, time.Second, func() bool { // Long enough to tell that policy has stopped it after all.
 			standing := c.standing(v, id)
-			return standing.Waits || standing.Settled()
+			return standing.Waits || standing.Unreachable || standing.Settled()
 		})
 	}
 	return next, notice{}, err
 }
 
 func (c *console) standing(v *visit, id string) govern.Standing {
-	q, _ := invoke(c, v, admin.ReadQueue, admin.QueueQuery{Shown: []string{id}}) // The next page reports a failure.
+	q, _ := invoke(c, v, admin.ReadQueue, admin.QueueQuery{Alone: true, Shown: []string{id}}) // The next page reports a failure.
 	return q.Standings[id]
 }
 

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// A value is folded from foldRunes or foldLines on, and an argument from foldValues.
-	foldRunes, foldLines, foldValues = 400, 8, 8
-	previewRunes                     = 160
+	// A value is folded past foldRunes or foldLines, an argument past foldValues, and a call past foldMembers.
+	foldRunes, foldLines, foldValues, foldMembers = 400, 8, 8, 16
+	previewRunes                                  = 160
 	// What lies deeper than maxDepth, or would make a call pass maxValues, stays JSON.
 	maxDepth, maxValues = 4, 300
 	// maxPath keeps a long name from being repeated for each value under it.
@@ -40,8 +40,11 @@ type argument struct {
 	Values []value
 }
 
-// Folded reports whether the argument has too many values to show at once.
-func (a argument) Folded() bool { return len(a.Values) > foldValues }
+// First returns what is shown at once, and Rest what is folded.
+func (a arguments) First() []argument { return a.Members[:min(len(a.Members), foldMembers)] }
+func (a arguments) Rest() []argument  { return a.Members[len(a.First()):] }
+func (a argument) First() []value     { return a.Values[:min(len(a.Values), foldValues)] }
+func (a argument) Rest() []value      { return a.Values[len(a.First()):] }
 
 type value struct {
 	// Path is such as edits[0].old.
@@ -55,10 +58,11 @@ type value struct {
 
 // layOut shows texts as their server will read them, with real line breaks and accents.
 func layOut(encoded []byte) arguments {
-	laid, room := arguments{Size: size(len(encoded)), Exact: reveal(string(encoded))}, maxValues
+	laid, room, marks := arguments{Size: size(len(encoded))}, maxValues, newMarker()
+	laid.Exact, _ = newMarker().draw(string(encoded))
 	if jsontext.Value(encoded).Kind() != '{' {
 		if len(encoded) > 0 {
-			laid.Members = []argument{{Values: []value{valueAt("arguments", encoded)}}}
+			laid.Members = []argument{{Values: []value{marks.valueAt("arguments", encoded)}}}
 		}
 		return laid
 	}
@@ -68,17 +72,17 @@ func layOut(encoded []byte) arguments {
 			continue
 		}
 		path := pathName(string(name))
-		values, fits := flatten(nil, path, member, maxDepth, room)
+		values, fits := marks.flatten(nil, path, member, maxDepth, room)
 		if !fits {
-			values = []value{valueAt(path, member)}
+			values = []value{marks.valueAt(path, member)}
 		}
-		laid.Members, room = append(laid.Members, argument{reveal(path), values}), room-len(values)
+		laid.Members, room = append(laid.Members, argument{marks.path(path), values}), room-len(values)
 	}
 	return laid
 }
 
 // flatten appends each value that is in another, unless that would make more than room.
-func flatten(values []value, path string, encoded jsontext.Value, depth, room int) (_ []value, fits bool) {
+func (m *marker) flatten(values []value, path string, encoded jsontext.Value, depth, room int) (_ []value, fits bool) {
 	before := len(values)
 	switch kind := encoded.Kind(); {
 	case len(values) >= room:
@@ -86,21 +90,21 @@ func flatten(values []value, path string, encoded jsontext.Value, depth, room in
 	case depth == 0 || len(path) > maxPath:
 	case kind == '{':
 		for name, member := range mcpwire.Members(encoded) {
-			if values, fits = flatten(values, path+"."+pathName(string(name)), member, depth-1, room); !fits {
+			if values, fits = m.flatten(values, path+"."+pathName(string(name)), member, depth-1, room); !fits {
 				return nil, false
 			}
 		}
 	case kind == '[':
 		at := 0
 		for element := range mcpwire.Elements(encoded) {
-			if values, fits = flatten(values, fmt.Sprintf("%s[%d]", path, at), element, depth-1, room); !fits {
+			if values, fits = m.flatten(values, fmt.Sprintf("%s[%d]", path, at), element, depth-1, room); !fits {
 				return nil, false
 			}
 			at++
 		}
 	}
 	if len(values) == before {
-		values = append(values, valueAt(path, encoded))
+		values = append(values, m.valueAt(path, encoded))
 	}
 	return values, true
 }
@@ -113,7 +117,12 @@ func pathName(name string) string {
 	return name
 }
 
-func valueAt(path string, encoded jsontext.Value) value {
+func (m *marker) path(path string) template.HTML {
+	drawn, _ := m.draw(redact.Clip(path, 2*maxPath))
+	return drawn
+}
+
+func (m *marker) valueAt(path string, encoded jsontext.Value) value {
 	// Half of a surrogate pair is no text, and stays as it was written.
 	unquoted, err := jsontext.AppendUnquote(nil, encoded)
 	if err != nil {
@@ -122,27 +131,12 @@ func valueAt(path string, encoded jsontext.Value) value {
 		unquoted = spaced
 	}
 	text, lines := string(unquoted), bytes.Count(unquoted, []byte("\n"))+1
-	shown := value{Path: reveal(path), Text: reveal(text), IsText: err == nil}
+	drawn, marked := m.draw(text)
+	shown := value{Path: m.path(path), Text: drawn, IsText: err == nil && marked}
 	if lines > foldLines || utf8.RuneCountInString(text) > foldRunes {
 		start := strings.SplitAfterN(fmt.Sprintf("%.*s", previewRunes, text), "\n", 4)
-		shown.Preview, shown.Size = reveal(strings.TrimSuffix(strings.Join(start[:min(len(start), 3)], ""), "\n")), size(len(text))+" in "+count(lines, "line")
+		shown.Preview, _ = m.draw(strings.TrimSuffix(strings.Join(start[:min(len(start), 3)], ""), "\n"))
+		shown.Size = size(len(text)) + " in " + count(lines, "line")
 	}
 	return shown
-}
-
-// reveal spells out and marks each character that would be unseen or would reorder others. The mark tells it from the
-// same letters, typed. A last line break is marked too, since nothing follows to show it.
-func reveal(text string) template.HTML {
-	var drawn strings.Builder
-	plain := 0
-	for at, r := range text {
-		if r >= ' ' && r <= '~' || r == '\t' || r == '\n' && at < len(text)-1 {
-			continue
-		}
-		if spelled := redact.Line(string(r)); spelled != string(r) {
-			drawn.WriteString(template.HTMLEscapeString(text[plain:at]) + "<mark>" + spelled + "</mark>")
-			plain = at + utf8.RuneLen(r)
-		}
-	}
-	return template.HTML(strings.ReplaceAll(drawn.String(), "</mark><mark>", "") + template.HTMLEscapeString(text[plain:]))
 }

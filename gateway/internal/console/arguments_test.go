@@ -17,10 +17,12 @@ func flat(encoded string) (all string) {
 
 func TestArgumentsAreShownAsTheirServerReadsThem(t *testing.T) {
 	for encoded, want := range map[string]string{
-		`{"a":"l\u00e0\nb","n":9007199254740993.10}`:   "a=là\nb;n=json:9007199254740993.10;",
-		`{"edits":[{"old":"x"},[],{}],"on":true}`:      "edits[0].old=x;edits[1]=json:[];edits[2]=json:{};on=json:true;",
-		`{"a":"<b>&amp;\u202e\u0000\n"}`:               `a=&lt;b&gt;&amp;amp;<mark>\u202e\x00\n</mark>;`,
-		`{"a":{"b":{"c":{"d":{"e":{"f":"\u00e0"}}}}}}`: "a.b.c.d.e=json:{&#34;f&#34;: &#34;à&#34;};",
+		`{"a":"l\u00e0\nb","n":9007199254740993.10}`:                             "a=là\nb;n=json:9007199254740993.10;",
+		`{"edits":[{"old":"x"},[],{}],"on":true}`:                                "edits[0].old=x;edits[1]=json:[];edits[2]=json:{};on=json:true;",
+		`{"a":"<b>&amp;\u202e\u0000\n"}`:                                         `a=&lt;b&gt;&amp;amp;<mark>\u202e\x00\n</mark>;`,
+		`{"a":{"b":{"c":{"d":{"e":{"f":"\u00e0"}}}}}}`:                           "a.b.c.d.e=json:{&#34;f&#34;: &#34;à&#34;};",
+		`{"a":"ls #` + strings.Repeat(" ", 200) + `rm  -r\n                x "}`: "a=ls #<mark>⟨200 spaces⟩</mark>rm  -r\n                x<mark>⟨1 space⟩</mark>;",
+		`{"a":"mv א ב 100","b":"pаypal\u00a0привет"}`:                            `a=mv <bdi>א</bdi> <bdi>ב</bdi> 100;b=p<mark>\u0430</mark>ypal<mark>\u00a0</mark>привет;`,
 		`{"a":"\ud800"}`: `a=json:&#34;\ud800&#34;;`,
 	} {
 		if got := flat(encoded); got != want {
@@ -46,11 +48,11 @@ func TestNoArgumentIsPushedOutOfSightOrMakesAHugePage(t *testing.T) {
 	long := strings.Repeat("k", 100_000)
 	for _, first := range []string{
 		"[" + strings.Repeat("1,", 100_000) + "1]", strings.Repeat("[", 100) + strings.Repeat("1,", 50_000) + "1" + strings.Repeat("]", 100),
-		`{"` + long + `":[` + strings.Repeat("1,", 200) + `1]}`, `"` + strings.Repeat(`\n`, 100_000) + `"`,
+		`{"` + long + `":[` + strings.Repeat("1,", 200) + `1]}`, `"` + strings.Repeat(`\n`, 100_000) + `"`, `"` + strings.Repeat("a\x7f", 100_000) + `"`,
 	} {
 		encoded := `{"first":` + first + `,"force":true}`
 		laid := layOut([]byte(encoded))
-		if folded := laid.Members[0].Folded() || laid.Members[0].Values[0].Size != ""; !folded || len(flat(encoded)) > 4*len(encoded) || !strings.HasSuffix(flat(encoded), "force=json:true;") {
+		if folded := len(laid.Members[0].Rest()) > 0 || laid.Members[0].Values[0].Size != ""; !folded || len(flat(encoded))+len(laid.Exact) > 6*len(encoded) || !strings.HasSuffix(flat(encoded), "force=json:true;") {
 			t.Errorf("%.20s: folded %v, in %d bytes", first, folded, len(flat(encoded)))
 		}
 	}

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
+	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
 
@@ -65,7 +67,7 @@ func (c *console) audit(v *visit) (page, error) {
 		row.ClientName = c.clientName(entry.User, entry.Client)
 		shown.Entries = append(shown.Entries, row)
 	}
-	if len(found.Entries) == 0 {
+	if len(found.Entries) == 0 && search.BeforeID+search.AfterID == 0 {
 		unknown, _ := c.doubtUser(v, form.User) // The entries are the answer, and this only a hint.
 		shown.Doubts = slices.DeleteFunc([]*doubt{unknown, c.doubtMCP(v, form.MCP)}, func(d *doubt) bool { return d == nil })
 	}
@@ -117,6 +119,9 @@ func describeEntry(entry store.AuditEntry, forAdmin bool) auditRow {
 	row := auditRow{AuditEntry: entry, Result: resultOf(&entry)}
 	if entry.Action != store.ActionCall {
 		row.What = operationWords(entry.Action)
+		if entry.Action == live.OriginApply || entry.Action == live.OriginRollback {
+			row.Name = fmt.Sprint("version ", entry.CatalogVersion)
+		}
 		return row
 	}
 	row.Name = cmp.Or(entry.Name, entry.Asked)

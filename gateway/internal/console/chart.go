@@ -29,10 +29,10 @@ type trafficRow struct {
 
 type chart struct {
 	Title, Headline string
-	// Top and Middle label the scale, and From the start of the span.
-	Top, Middle, From string
-	Width             int
-	Layers            []layer
+	// Top and Middle label the scale, and From and Halfway the time.
+	Top, Middle, From, Halfway string
+	Width                      int
+	Layers                     []layer
 	// Hints say what a step holds, to a pointer that rests on it.
 	Hints []hint
 }
@@ -85,7 +85,8 @@ func startOf(series traffic.Series, step int) time.Time {
 type drawing func(values [][]float64) (paths []string, top float64)
 
 func plot(series traffic.Series, title, headline string, words func(float64) string, draw drawing, quantities ...quantity) chart {
-	drawn := chart{Title: title, Headline: headline, From: roughly(series.Step*time.Duration(len(series.Steps))) + " ago", Width: stepWidth * len(series.Steps)}
+	span := series.Step * time.Duration(len(series.Steps))
+	drawn := chart{Title: title, Headline: headline, From: roughly(span) + " ago", Halfway: startOf(series, len(series.Steps)/2).Format("Mon 15:04 UTC"), Width: stepWidth * len(series.Steps)}
 	values := make([][]float64, len(quantities))
 	for i, step := range series.Steps {
 		text := startOf(series, i).Format("Jan 2 15:04 UTC")
@@ -139,7 +140,7 @@ func bars(values [][]float64) (paths []string, top float64) {
 	return paths, top
 }
 
-// lines leaves a gap where nothing was measured, and a dot between two gaps.
+// lines leaves a gap where nothing was measured, and a dash between two gaps.
 func lines(values [][]float64) (paths []string, top float64) {
 	top = roundUp(slices.Max(slices.Concat(values...)))
 	for _, quantity := range values {
@@ -148,7 +149,7 @@ func lines(values [][]float64) (paths []string, top float64) {
 			switch x, y := i*stepWidth+stepWidth/2, chartHeight*(1-n/top); {
 			case n == 0:
 			case i == 0 || quantity[i-1] == 0:
-				fmt.Fprintf(&path, "M%d %.1fh-2h4h-2", x, y)
+				fmt.Fprintf(&path, "M%d %.1fh-4h8h-4", x, y)
 			default:
 				fmt.Fprintf(&path, "L%d %.1f", x, y)
 			}

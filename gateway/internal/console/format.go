@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"html/template"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -15,16 +16,36 @@ func prose(message string) template.HTML {
 	parts := strings.Split(redact.Text(capitalise(message)), "`")
 	var drawn strings.Builder
 	for i, part := range parts {
-		switch part = template.HTMLEscapeString(part); {
+		switch {
 		case i%2 == 0:
-			drawn.WriteString(part)
+			for word := range strings.SplitAfterSeq(part, " ") {
+				bare := strings.TrimRight(word, " .,:;)")
+				drawn.WriteString(drawWord(bare) + word[len(bare):])
+			}
 		case i == len(parts)-1: // It is never closed.
-			drawn.WriteString("`" + part)
+			drawn.WriteString("`" + template.HTMLEscapeString(part))
 		default:
-			drawn.WriteString("<code>" + part + "</code>")
+			drawn.WriteString("<code>" + template.HTMLEscapeString(part) + "</code>")
 		}
 	}
 	return template.HTML(drawn.String())
+}
+
+// longWord is such as a PATH, which would bury the next step.
+const longWord = 120
+
+// drawWord makes a time readable, and a link of an account's page. That link stays on this gateway, whatever the word says.
+func drawWord(word string) string {
+	if at, err := time.Parse(time.RFC3339, word); err == nil {
+		return at.UTC().Format("2006-01-02 15:04 UTC")
+	}
+	if address, err := url.Parse(word); err == nil && address.Host != "" && isConnectPage(ownPage(word)) {
+		return `<a href="` + template.HTMLEscapeString(ownPage(word)) + `">this page</a>`
+	}
+	if len(word) > longWord {
+		return `<span title="` + template.HTMLEscapeString(word) + `">` + template.HTMLEscapeString(redact.Clip(word, longWord/2)) + "</span>"
+	}
+	return template.HTMLEscapeString(word)
 }
 
 // openers are the common words with which messages begin. Any other may be a name, whose case matters.

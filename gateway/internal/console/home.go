@@ -9,6 +9,7 @@ import (
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
+	"github.com/fentaris/fentaris-go/gateway/internal/console/access"
 )
 
 const (
@@ -59,7 +60,8 @@ func (c *console) home(v *visit) (page, error) {
 	shown.Devices = slices.DeleteFunc(shown.Devices, func(d *device) bool { return d.Owner != v.who.User })
 	shown.Toolsets = c.ownToolsets(viewer)
 	shown.Instructions = c.instructionsFor(v, c.toolsetFor(viewer, v.query("toolset")).Name)
-	shown.Problems = shown.problems(servers, c.API.CountWaiting(v.who), time.Now())
+	unplaced := func(mcp string) bool { return access.For(viewer.Snapshot, viewer.Subject, mcp).Target == "" }
+	shown.Problems = shown.problems(servers, unplaced, c.API.CountWaiting(v.who), time.Now())
 	return page{"home", "Home", &shown}, c.addOwnTools(v, &shown, servers)
 }
 
@@ -81,13 +83,13 @@ func (c *console) addOwnTools(v *visit, shown *home, servers []server) error {
 }
 
 // problems is what needs the person's attention.
-func (h *home) problems(servers []server, calls int, now time.Time) (problems []problem) {
+func (h *home) problems(servers []server, unplaced func(mcp string) bool, calls int, now time.Time) (problems []problem) {
 	if calls > 0 {
 		problems = append(problems, problem{Tone: bad, Title: count(calls, "call") + " waiting for approval", Link: Root + "/approvals", Action: "Review"})
 	}
 	return worstFirst(slices.Concat(problems,
 		few(h.accountProblems(), "accounts", Root+"/accounts"), few(h.deviceProblems(), "problems on devices", Root+"/devices"),
-		few(h.serverProblems(servers), "servers", Root+"/servers"), few(h.credentialProblems(now), "keys and clients", Root+"/keys")))
+		few(h.serverProblems(servers, unplaced), "servers", Root+"/servers"), few(h.credentialProblems(now), "keys and clients", Root+"/keys")))
 }
 
 func (h *home) accountProblems() (problems []problem) {
@@ -115,15 +117,17 @@ func (h *home) deviceProblems() (problems []problem) {
 }
 
 // serverProblems leaves out those that an account's or a device's own problem explains.
-func (h *home) serverProblems(servers []server) (problems []problem) {
+func (h *home) serverProblems(servers []server, unplaced func(mcp string) bool) (problems []problem) {
 	for _, s := range servers {
 		worst := s.Worst()
 		onDevice := func(d *device) bool {
 			return slices.ContainsFunc(d.Troubles(), func(on deployment) bool { return on.MCP == s.Name })
 		}
 		switch inCloud := worst.RunsOn == catalog.Cloud; {
+		case unplaced(s.Name):
+			problems = append(problems, serverProblem(worst))
 		case inCloud && worst.Waiting, !inCloud && slices.ContainsFunc(h.Devices, onDevice):
-		case !inCloud && worst.DeviceCount == 0:
+		case !inCloud && worst.DeviceCount == 0 && worst.Status == adminapi.ServerUnknown:
 			problems = append(problems, problem{Tone: warn, Title: s.Name + " needs a device", Detail: worst.Reason, Link: VerifyPath, Action: "Add a device"})
 		case worst.Status == adminapi.ServerFailing:
 			p := serverProblem(worst)

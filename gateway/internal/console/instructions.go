@@ -13,6 +13,8 @@ import (
 // instructions say how each AI client is connected to one endpoint, as `fentaris connect` does.
 type instructions struct {
 	Address, Endpoint string
+	// Client names the one whose tab is open.
+	Client string
 	// CanSignIn is set if people sign in with a browser, and WithKey if these settings send a key all the same.
 	CanSignIn, WithKey bool
 	Clients            []instruction
@@ -37,6 +39,9 @@ func (c *console) instructionsFor(v *visit, endpoint string) instructions {
 		}
 	}
 	for _, client := range aiclient.All() {
+		if shown.Client == "" || client.Name == v.query("client") {
+			shown.Client = client.Name
+		}
 		told := instruct(client, entry, !entry.NeedsKey && !isAnonymous)
 		// Claude reaches a connector from its makers' servers.
 		if client.OnlyStdio && cat.OAuthServer != nil && !entry.NeedsKey && strings.HasPrefix(entry.Origin, "https:") {

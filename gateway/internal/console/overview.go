@@ -3,6 +3,7 @@ package console
 import (
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 	"github.com/fentaris/fentaris-go/gateway/internal/admin"
+	"github.com/fentaris/fentaris-go/gateway/internal/console/access"
 )
 
 // maxWithheldShown bounds a table whose rows each hold a whole definition.
@@ -21,7 +22,7 @@ func (c *console) overview(v *visit) (page, error) {
 	seen, err := invoke(c, v, admin.GetOverview, adminapi.None{})
 	state, servers := seen.Status, c.byMCP(seen.Servers)
 	shown := overview{
-		Status: state, Problems: gatewayProblems(state), Toolsets: c.allToolsets(), Servers: len(servers),
+		Status: state, Problems: worstFirst(append(gatewayProblems(state), clashProblems(access.Clashes(c.Catalog.Current(), c.Auth.Claims))...)), Toolsets: c.allToolsets(), Servers: len(servers),
 		Withheld: state.ChangedTools[:min(len(state.ChangedTools), maxWithheldShown)],
 	}
 	for _, server := range servers {

@@ -3,12 +3,14 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/telemetry"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
+	"github.com/fentaris/fentaris-go/gateway/internal/console/access"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/servers"
 )
 
@@ -42,13 +44,13 @@ func placeWords(runsOn string) string {
 	if runsOn == catalog.Cloud {
 		return "in the cloud"
 	}
-	return "on the target " + runsOn
+	return "on devices (" + runsOn + ")"
 }
 
 func serverProblem(server adminapi.Server) problem {
 	p := problem{Tone: bad, Title: fmt.Sprintf("%s is failing %s", server.MCP, placeWords(server.RunsOn)), Detail: server.Reason, Link: serverPage(server.MCP), Action: "Open the server"}
 	if server.Waiting {
-		p.Tone, p.Title = warn, fmt.Sprintf("%s has no device that serves it %s", server.MCP, placeWords(server.RunsOn))
+		p.Tone, p.Title = warn, fmt.Sprintf("%s is waiting %s", server.MCP, placeWords(server.RunsOn))
 	}
 	return p
 }
@@ -89,11 +91,22 @@ func gatewayProblems(s adminapi.Status) (problems []problem) {
 	return worstFirst(problems)
 }
 
+func clashProblems(clashes []access.Clash) (problems []problem) {
+	for _, clash := range clashes {
+		problems = append(problems, problem{
+			Tone: bad, Title: clash.MCP + " has no one place for some people", Link: Root + "/access?mcp=" + url.QueryEscape(clash.MCP), Action: "See its access",
+			Detail: "The groups " + strings.Join(clash.Groups, " and ") + " place it differently, so calls fail for those who are in more than one. Make the placements agree, or add one for each such user.",
+		})
+	}
+	return few(problems, "servers", Root+"/access")
+}
+
 // checkProblem leaves out the checks that pass, those that other problems tell better, and that local mode is one process.
 func checkProblem(s adminapi.Status, check telemetry.Check) (_ problem, told bool) {
 	switch {
 	case check.Status == telemetry.Healthy, check.Name == servers.CloudCheck, check.Name == servers.DeviceCheck,
-		check.Name == "gateway" && check.Status == telemetry.Degraded, check.Name == "catalog" && s.ReloadError != "":
+		check.Name == "gateway" && check.Status == telemetry.Degraded, check.Name == "catalog" && s.ReloadError != "",
+		check.Name == "deployments" && slices.ContainsFunc(s.FailingServers, func(server adminapi.Server) bool { return server.RunsOn != catalog.Cloud && !server.Waiting }):
 		return problem{}, false
 	}
 	advice := adviceOn(check.Name)

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"log/slog"
 	"slices"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
@@ -48,9 +49,10 @@ func (c *console) server(v *visit) (page, error) {
 		shown.Places[i].Devices, shown.Findings = place.Devices[:min(len(place.Devices), maxDevicesShown)], append(shown.Findings, place.Findings...)
 	}
 	shown.Findings = shown.Findings[:min(len(shown.Findings), maxFindingsShown)]
-	if err = c.addTools(v, &shown); err == nil && hasRole(v.who) {
-		shown.Traffic, err = c.traffic(v, name)
+	if hasRole(v.who) {
+		shown.Traffic = c.traffic(v, name)
 	}
+	err = c.addTools(v, &shown)
 	if err == nil && v.who.IsAdmin() {
 		shown.Output = &adminapi.Logs{}
 		*shown.Output, err = invoke(c, v, adminapi.ReadLogs, adminapi.LogQuery{MCP: name, Limit: maxOutputShown})
@@ -80,18 +82,20 @@ func (c *console) toolsOf(v *visit, mcp string) (admin.ServerTools, error) {
 	return admin.ServerTools{Tools: own[mcp]}, err
 }
 
-func (c *console) traffic(v *visit, mcp string) (*trafficCharts, error) {
+// traffic does not fail the page, which is wanted most when the database is in trouble.
+func (c *console) traffic(v *visit, mcp string) *trafficCharts {
 	names, spans := []string{"hour", "day", "week"}, []traffic.Span{traffic.Hour, traffic.Day, traffic.Week}
 	chosen := max(0, slices.Index(names, v.query("span")))
 	series, err := invoke(c, v, admin.ReadTraffic, admin.TrafficQuery{MCP: mcp, Span: spans[chosen]})
 	if err != nil {
-		return nil, err
+		c.Observer.Warn("console.failed", slog.Any("error", err))
+		return &trafficCharts{}
 	}
 	charts := chartsOf(series)
 	for i, name := range names {
 		charts.Spans = append(charts.Spans, filter{Title: "last " + name, Address: v.with("span", name) + "#traffic", Current: i == chosen})
 	}
-	return charts, nil
+	return charts
 }
 
 // tryServer starts or contacts a server and lists its tools, as `fentaris servers MCP` does.

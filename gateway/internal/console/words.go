@@ -69,6 +69,7 @@ const (
 	succeeded = "succeeded"
 	refused   = "denied"
 	failed    = "failed"
+	cancelled = "cancelled"
 )
 
 type outcome struct {
@@ -88,7 +89,7 @@ var outcomes = []outcome{
 	{fault.UnauthorizedTarget, "device not allowed", refused},
 	{observe.Errored, "server's own error", failed},
 	{observe.TimedOut, "timed out", failed},
-	{observe.Cancelled, "cancelled", failed},
+	{observe.Cancelled, "cancelled", cancelled},
 	{observe.Invalid, "invalid request", failed},
 	{fault.UpstreamUnavailable, "server unavailable", failed},
 	{fault.AccountRequired, "account needed", failed},
@@ -124,6 +125,8 @@ func (o outcome) Status() status {
 		return status{o.Word, good}
 	case refused:
 		return status{o.Word, warn}
+	case cancelled:
+		return status{o.Word, quiet}
 	}
 	return status{o.Word, bad}
 }
@@ -135,7 +138,7 @@ func operationWords(action string) string {
 
 var operations = sync.OnceValue(func() map[string]string {
 	return map[string]string{
-		"apply": "Applied a version", "rollback": "Rolled back", "restore": "Restored a backup", "host": "Tried to reach a host", "console.sign_in": "Signed in",
+		"apply": "Applied", "rollback": "Rolled back, as", "restore": "Restored a backup", "host": "Tried to reach a host", "console.sign_in": "Signed in",
 		"approval.approve": "Approved a call", "approval.deny": "Denied a call", "session.end": "Ended a session", "labels.clear": "Cleared labels",
 		"key.create": "Made a key", "key.rotate": "Rotated a key", "key.revoke": "Revoked a key",
 		"authorization.create": "Let a client in", "authorization.revoke": "Revoked a client",

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
-	"maps"
 	"slices"
 	"time"
 
@@ -35,15 +34,22 @@ func (g *Gate) Waiting(ctx context.Context, approver Approver) (listed []adminap
 	return listed, nil
 }
 
-// Queue returns the ids of the calls that the approver may decide, oldest first. It does no I/O.
-func (g *Gate) Queue(approver Approver) []string {
-	requested := map[string]time.Time{}
+// Queued is a waiting call in brief. It has no Name if that is a private URI.
+type Queued struct {
+	ID, User, MCP, Name string
+	RequestedAt         time.Time
+	CanApprove          bool
+}
+
+// Queue returns the calls that the approver may decide, oldest first. It does no I/O.
+func (g *Gate) Queue(approver Approver) (queue []Queued) {
 	for id, a := range g.approvals.All() {
 		if g.isOpen(a, approver) {
-			requested[id] = a.RequestedAt
+			queue = append(queue, Queued{id, a.User, a.MCP, a.Name, a.RequestedAt, a.approvableBy(approver)})
 		}
 	}
-	return slices.SortedFunc(maps.Keys(requested), func(a, b string) int { return cmp.Or(requested[a].Compare(requested[b]), cmp.Compare(a, b)) })
+	slices.SortFunc(queue, func(a, b Queued) int { return cmp.Or(a.RequestedAt.Compare(b.RequestedAt), cmp.Compare(a.ID, b.ID)) })
+	return queue
 }
 
 // isOpen is false for a call whose gateway has died, and left its record behind.
@@ -52,10 +58,11 @@ func (g *Gate) isOpen(a approval, approver Approver) bool {
 }
 
 // Read yields those of some calls that the approver may still decide, with their arguments.
-func (g *Gate) Read(ctx context.Context, approver Approver, ids []string) iter.Seq[adminapi.Approval] {
+func (g *Gate) Read(ctx context.Context, approver Approver, calls []Queued) iter.Seq[adminapi.Approval] {
 	return func(yield func(adminapi.Approval) bool) {
 		silent := map[string]bool{}
-		for _, id := range ids {
+		for _, call := range calls {
+			id := call.ID
 			a, stored := g.approvals.Lookup(id)
 			if !stored || !a.isOpenTo(approver) || silent[a.Gateway] {
 				continue
@@ -81,7 +88,8 @@ func (g *Gate) Decide(ctx context.Context, approver Approver, id string, approve
 	})
 	if errors.Is(err, records.ErrNotFound) || errors.Is(err, ErrNotWaiting) {
 		err = fmt.Errorf("%w: it was decided, cancelled or has expired; see `fentaris approvals list`", ErrNotWaiting)
-		if standing, known := g.Standings(ctx, approver, []string{id})[id]; known {
+		standings, _ := g.Standings(ctx, approver, []string{id})
+		if standing, known := standings[id]; known {
 			err = fmt.Errorf("%w for you. %s", ErrNotWaiting, standing.Summary())
 		}
 	}

@@ -1,15 +1,10 @@
 package govern
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 
-	"github.com/fentaris/fentaris-go/engine/fault"
-	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
-	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 )
 
 // maxRemembered is of how many calls that wait no longer a gateway can still say what became of them.
@@ -22,15 +17,17 @@ type Standing struct {
 	DeniedBy string
 	// Waits is set while the call still needs someone, and Open while the asker can decide it.
 	Waits, Open bool
+	// Unreachable is set if its gateway is silent, or too old to say more than the store does.
+	Unreachable bool
 	// Ending is zero while the call waits or runs.
 	Ending Ending
 }
 
 // Ending is how a call ended. It holds no text of a server's.
 type Ending struct {
-	// Outcome is that of the audit log, or AskedAgain. Reason is the fault's, such as why the session ended.
-	Outcome string `json:"outcome,omitzero"`
-	Reason  string `json:"reason,omitzero"`
+	// Outcome is that of the audit log, or AskedAgain. ClosedBy names the close reason of its request or session, if any.
+	Outcome  string `json:"outcome,omitzero"`
+	ClosedBy string `json:"closed_by,omitzero"`
 	// Unsent is set if the call cannot have run.
 	Unsent bool `json:"unsent,omitzero"`
 }
@@ -70,8 +67,9 @@ func (g *Gate) memos(ids []string) map[string]memo {
 	return known
 }
 
-// Standings leaves out the calls that are forgotten, and those that were never the approver's business.
-func (g *Gate) Standings(ctx context.Context, approver Approver, ids []string) map[string]Standing {
+// Standings leaves out the calls that are forgotten, and those that were never the approver's business. Unless it is
+// complete, a gateway that did not answer may know of more.
+func (g *Gate) Standings(ctx context.Context, approver Approver, ids []string) (_ map[string]Standing, complete bool) {
 	standings, stored := map[string]Standing{}, map[string]approval{}
 	var closed []string
 	for _, id := range ids {
@@ -86,9 +84,15 @@ func (g *Gate) Standings(ctx context.Context, approver Approver, ids []string) m
 		}
 	}
 	if closed == nil {
-		return standings
+		return standings, true
 	}
-	answers, _ := g.poll.Ask(ctx, closed)
+	answers, silent := g.poll.Ask(ctx, closed)
+	for _, id := range closed {
+		a, found := stored[id]
+		if _, answered := answers[a.Gateway]; found && !answered && (a.isOpenTo(approver) || slices.Contains(a.ApprovedBy, approver.ID)) {
+			standings[id] = Standing{Approval: memo{Latest: a}.standing(id, approver).Approval, DeniedBy: a.DeniedBy, Unreachable: true}
+		}
+	}
 	for _, memos := range answers {
 		for id, m := range memos {
 			if a, found := stored[id]; found && m.Waits {
@@ -99,7 +103,7 @@ func (g *Gate) Standings(ctx context.Context, approver Approver, ids []string) m
 			}
 		}
 	}
-	return standings
+	return standings, silent == 0
 }
 
 func (m memo) concerns(approver Approver) bool {
@@ -117,70 +121,3 @@ func (m memo) standing(id string, approver Approver) Standing {
 
 // Settled reports whether nothing more will become of the call.
 func (s Standing) Settled() bool { return s.DeniedBy != "" || s.Ending.Outcome != "" }
-
-// Summary says who has decided what, and what came of it.
-func (s Standing) Summary() string {
-	if s.DeniedBy != "" {
-		return "Denied by " + s.DeniedBy + ". The call did not run."
-	}
-	verdict := ""
-	if len(s.ApprovedBy) > 0 {
-		verdict = "Approved by " + strings.Join(s.ApprovedBy, " and ") + ". "
-	}
-	switch {
-	case s.Waits:
-		var awaited []string
-		for _, groups := range s.Needs {
-			awaited = append(awaited, cmp.Or(strings.Join(groups, " or "), s.User))
-		}
-		return verdict + "The call waits for " + strings.Join(slices.Compact(awaited), ", and for ") + "."
-	case s.Ending.Outcome != "":
-		return verdict + s.Ending.sentence()
-	case s.State == approved:
-		return verdict + "The call has not finished yet."
-	}
-	return verdict + "The call waits no longer, and did not run."
-}
-
-func (e Ending) sentence() string {
-	switch e.Outcome {
-	case observe.OK:
-		return "The call ran."
-	case observe.Errored:
-		return "The call ran, and its server answered with an error."
-	case mcpwire.ResultInputRequired:
-		return "The call reached its server, which has asked the caller for more."
-	case AskedAgain:
-		return "The rules or the call's place have changed since, so it has asked for approval anew."
-	}
-	if e.Unsent {
-		return "The call did not run: " + e.cause() + "."
-	}
-	return "The call got no result, and may have run: " + e.cause() + "."
-}
-
-func (e Ending) cause() string {
-	switch e.Reason {
-	case observe.Cancelled:
-		return "its client gave up"
-	case "closed", "ended", "idle", "expired", "device_away", "moved":
-		return "its session ended"
-	case "revoked":
-		return "its caller's credential ended"
-	case "stopped":
-		return "its gateway stopped"
-	}
-	switch fault.Code(e.Outcome) {
-	case fault.ApprovalTimeout:
-		return "the time to approve it ran out"
-	case fault.PolicyDenied:
-		return "policy now denies it"
-	case fault.RateLimited:
-		return "it is over a limit"
-	case fault.ToolChanged:
-		return "the tool differs from the lock"
-	case observe.TimedOut:
-		return "it took too long"
-	}
-	return "its server or its device failed, as the audit log tells"
-}

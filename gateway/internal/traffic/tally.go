@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/gateway/internal/audit"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
 	"github.com/fentaris/fentaris-go/gateway/store"
 )
@@ -58,7 +59,7 @@ func (s *Step) count(entry *store.AuditEntry) {
 		s.Refused += calls
 		return
 	}
-	if !strings.Contains(entry.Detail, "approval ") { // That wait is a person's.
+	if !audit.AskedForApproval(entry) { // That wait is a person's.
 		s.latencies[min(int(perDoubling*math.Log2(float64(max(entry.Duration, shortest))/float64(shortest))), bins-1)]++
 	}
 }
@@ -78,7 +79,8 @@ func (s Step) Latency(share float64) time.Duration {
 		answers += float64(count)
 	}
 	for bin, count := range s.latencies {
-		if seen += float64(count); count > 0 && seen >= share*answers {
+		seen += float64(count)
+		if count > 0 && seen >= share*answers {
 			return time.Duration(float64(shortest) * math.Exp2((float64(bin)+0.5)/perDoubling))
 		}
 	}

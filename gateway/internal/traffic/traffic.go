@@ -74,7 +74,8 @@ type Series struct {
 // Read brings the counts up to date, and returns them as they are when that is done or ctx ends.
 func (m *Meter) Read(ctx context.Context, mcp string, span Span) (Series, error) {
 	m.mu.Lock()
-	if m.unused.Reset(keptFor); m.reading == nil && m.running.Err() == nil {
+	m.unused.Reset(keptFor)
+	if m.reading == nil && m.running.Err() == nil {
 		m.reading, m.failure = make(chan struct{}), nil
 		m.readers.Go(m.catchUp)
 	}
@@ -102,20 +103,23 @@ func (m *Meter) catchUp() {
 	var failure error
 	read := 0
 	for entry, err := range m.log.Audit(m.running, query) {
-		if failure = err; err != nil {
+		if err != nil {
+			failure = err
 			break
 		}
 		m.mu.Lock()
 		m.tally.count(&entry, now)
 		m.newest = max(m.newest, entry.ID)
-		if read++; read == maxRead {
+		read++
+		if read == maxRead {
 			m.since = entry.Time
 		}
 		m.mu.Unlock()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.tally.prune(now); failure != nil {
+	m.tally.prune(now)
+	if failure != nil {
 		m.reset() // What it did not reach would be missing for good.
 	}
 	close(m.reading)

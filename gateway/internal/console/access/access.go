@@ -44,18 +44,21 @@ func For(s *live.Snapshot, subject catalog.Subject, mcp string) Row {
 type Map struct {
 	snapshot *live.Snapshot
 	people   *policy.Directory
-	// memberships holds each set of groups that someone has.
-	memberships [][]string
+	// memberships holds them by the set of groups that they have.
+	memberships [][]catalog.Subject
 }
 
 // New takes each user's stored claims.
 func New(s *live.Snapshot, claims map[string][]string) *Map {
-	m, seen := &Map{snapshot: s, people: s.Policy.Directory(claims)}, map[string][]string{}
+	m, seen := &Map{snapshot: s, people: s.Policy.Directory(claims)}, map[string][]catalog.Subject{}
 	for _, user := range m.people.Users() {
-		groups := m.people.Subject(user).Groups
-		seen[strings.Join(groups, "\x00")] = groups
+		subject := m.people.Subject(user)
+		groups := strings.Join(subject.Groups, "\x00")
+		seen[groups] = append(seen[groups], subject)
 	}
-	m.memberships = slices.Collect(maps.Values(seen))
+	for _, groups := range slices.Sorted(maps.Keys(seen)) {
+		m.memberships = append(m.memberships, seen[groups])
+	}
 	return m
 }
 
@@ -67,8 +70,8 @@ func (m *Map) Rows(mcp string, most int) (rows []Row, total int) {
 	for group := range groups {
 		classes = append(classes, []string{group})
 	}
-	for _, membership := range m.memberships {
-		if mix := slices.DeleteFunc(slices.Clone(membership), func(group string) bool { return !groups[group] }); len(mix) > 1 {
+	for _, members := range m.memberships {
+		if mix := slices.DeleteFunc(slices.Clone(members[0].Groups), func(group string) bool { return !groups[group] }); len(mix) > 1 {
 			classes = append(classes, mix)
 		}
 	}
@@ -84,6 +87,53 @@ func (m *Map) Rows(mcp string, most int) (rows []Row, total int) {
 		rows = append(rows, For(m.snapshot, subject, mcp))
 	}
 	return rows, len(subjects)
+}
+
+// Clash is a mix of groups that someone is in, and whose placements of an MCP disagree.
+type Clash struct {
+	MCP    string
+	Groups []string
+}
+
+// Clashes returns one for each MCP that has any. It asks for the claims only if some MCP could have one.
+func Clashes(s *live.Snapshot, claims func() map[string][]string) (clashes []Clash) {
+	byGroups := map[string]int{}
+	for _, placed := range s.Catalog.Placements {
+		if placed.Scope == catalog.ScopeGroup {
+			byGroups[placed.MCP]++
+		}
+	}
+	maps.DeleteFunc(byGroups, func(_ string, placements int) bool { return placements < 2 })
+	if len(byGroups) == 0 {
+		return nil
+	}
+	m := New(s, claims())
+	for _, mcp := range slices.Sorted(maps.Keys(byGroups)) {
+		for _, members := range m.memberships {
+			if subject, found := m.unplaced(mcp, members); found {
+				clash := Clash{MCP: mcp}
+				for _, placed := range s.Placement.Winners(subject, mcp) {
+					clash.Groups = append(clash.Groups, placed.Name)
+				}
+				clashes = append(clashes, clash)
+				break
+			}
+		}
+	}
+	return clashes
+}
+
+// unplaced finds, among people with the same groups, one who may use an MCP and has no placement of their own to settle it.
+func (m *Map) unplaced(mcp string, members []catalog.Subject) (_ catalog.Subject, found bool) {
+	if _, err := m.snapshot.Placement.Resolve(catalog.Subject{Groups: members[0].Groups}, mcp, ""); err == nil {
+		return catalog.Subject{}, false
+	}
+	for _, subject := range members {
+		if row := For(m.snapshot, subject, mcp); row.Reaches && row.Target == "" {
+			return subject, true
+		}
+	}
+	return catalog.Subject{}, false
 }
 
 // named returns the groups and users that any rule or placement of an MCP singles out, whatever it does for them.

@@ -98,6 +98,18 @@ func TestEveryPersonsRowAgreesWithExplain(t *testing.T) {
 							t.Fatalf("%+v calling %s of %s: the row %+v says %s on %q, and explain %+v\n%s", subject, tool, mcp, row, effect, target, e, hcl)
 						}
 					}
+					own := For(snapshot, subject, mcp)
+					own.Rules = WithoutHidden(own.Rules)
+					if effect, _ := read(own, tool); !e.Hidden && effect != e.Decision {
+						t.Fatalf("%+v is shown %s for %s of %s, and explain says %+v\n%s", subject, effect, tool, mcp, e, hcl)
+					}
+					for _, rule := range own.Rules {
+						if !slices.ContainsFunc(append(tools, "read_other", "other"), func(name string) bool {
+							return policy.Match(rule.Tools[0], name) && snapshot.Policy.For(subject).Visible(mcp, policy.Tool, name)
+						}) {
+							t.Fatalf("%+v is shown %s %s of %s, which is all hidden from them\n%s", subject, rule.Effect, rule.Tools, mcp, hcl)
+						}
+					}
 					seen[string(e.Decision)+" "+e.Target]++
 					seen[string(e.Code)]++
 				}

@@ -4,10 +4,10 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 // The toast floats, so that it moves nothing.
-function tell(text, link) {
+function tell(text, label, onclick = () => location.reload()) {
   const toast = document.getElementById("toast");
-  toast.replaceChildren(text);
-  if (link) toast.append(" ", Object.assign(document.createElement("a"), { href: location.href, textContent: link, onclick: () => location.reload() }));
+  toast.replaceChildren(...(text ? [text] : []));
+  if (label) toast.append(Object.assign(document.createElement("button"), { textContent: label, onclick }));
 }
 
 let ended = false;
@@ -53,7 +53,7 @@ function showCount(waiting) {
 
 async function followCount() {
   while (!ended) {
-    await pause(3000);
+    await pause(document.hidden ? 10_000 : 3000);
     const response = await ask(`${root}/waiting`);
     if (response?.ok) showCount(Number(await response.text().catch(() => 0)));
   }
@@ -67,11 +67,15 @@ async function updateQueue(queue) {
   if ("alone" in queue.dataset) query.set("alone", "1");
   const page = await load(`${root}/approvals?${query}`);
   if (!page) return;
+  // A page that shrinks at its end would scroll.
+  const main = queue.closest("main");
+  main.style.minHeight = `${main.getBoundingClientRect().height}px`;
   for (const call of all("#queue article", page)) {
     const old = document.getElementById(call.id)?.querySelector("footer");
     const fresh = call.querySelector("footer");
     if (!old) {
       queue.append(call);
+      if (call.getBoundingClientRect().top > innerHeight) pointTo(call);
     } else if (old.dataset.state !== fresh.dataset.state) {
       const focused = old.contains(document.activeElement);
       fresh.style.height = `${old.getBoundingClientRect().height}px`;
@@ -83,6 +87,15 @@ async function updateQueue(queue) {
   }
   const [rest, freshRest] = [document, page].map((within) => within.getElementById("rest"));
   if (!("alone" in queue.dataset) && rest.textContent !== freshRest.textContent) rest.replaceWith(freshRest);
+}
+
+// pointTo tells of a call that has come below the screen, for a while.
+function pointTo(call) {
+  if (ended || lost) return;
+  const words = "Another call is waiting below.";
+  const done = () => document.getElementById("toast").firstChild?.textContent === words && tell("");
+  tell(words, "Go to it", () => [call.scrollIntoView(), done()]);
+  setTimeout(done, 8000);
 }
 
 async function followQueue(queue) {
@@ -101,22 +114,22 @@ async function followQueue(queue) {
     await update();
     for (const button of all("button", form)) button.disabled = ended;
   });
+  document.addEventListener("visibilitychange", update);
   while (!ended) {
-    await pause(1500);
+    await pause(document.hidden ? 10_000 : 1500);
     await update();
   }
 }
 
-// A part with data-refresh is drawn again, up to that many times, for as long as it says so and no one is using it.
+// A part with data-refresh is drawn again for as long as it says so, unless someone is using it: "often", or "soon" while it
+// awaits something, which after a minute counts as often.
 async function refresh(id) {
   const part = () => document.getElementById(id);
-  for (let left = Number(part().dataset.refresh); left > 0 && "refresh" in part().dataset && !ended; ) {
-    await pause("slow" in part().dataset ? 4000 : 1000);
-    const inUse = () => part().matches(":hover, :focus-within, :has([open])") || part().contains(getSelection().anchorNode);
-    if (document.hidden || ("slow" in part().dataset && inUse())) continue;
-    const fresh = (await load(location.href))?.getElementById(id);
-    if (fresh && fresh.outerHTML !== part().outerHTML) part().replaceWith(fresh);
-    left--;
+  const inUse = () => part().matches(":focus-within, :has([open], .output:hover, .plot:hover)") || (!getSelection().isCollapsed && part().contains(getSelection().anchorNode));
+  for (let turn = 0; part().dataset.refresh && !ended; turn++) {
+    await pause(part().dataset.refresh === "soon" && turn < 60 ? 1000 : 5000);
+    const fresh = !document.hidden && !inUse() && (await load(location.href))?.getElementById(id);
+    if (fresh && !inUse() && fresh.outerHTML !== part().outerHTML) part().replaceWith(fresh);
   }
 }
 
@@ -135,11 +148,12 @@ async function searchOn() {
     else theirs?.remove();
     if (table) {
       table.tBodies[0][link.rel === "next" ? "append" : "prepend"](...(found?.tBodies[0].rows ?? []));
-      for (const other of all("table, .empty, .notice", fresh)) other.remove();
+      for (const other of all("table, .empty", fresh)) other.remove();
       fresh.prepend(table);
     } else if (!own) {
       fresh.querySelector(".empty h2")?.replaceChildren("Nothing matches");
     }
+    if (found) document.getElementById("doubts").replaceChildren();
     entries().replaceWith(fresh);
   }
 }

@@ -79,11 +79,12 @@ func (c *call) askGate(ctx context.Context, approvals []*policy.Rule) error {
 	return nil
 }
 
-// conclude lets those who were asked to approve the call learn what has come of it.
+// conclude lets those who were last asked to approve the call learn what has come of that.
 func (c *call) conclude(ending govern.Ending) {
-	for _, admission := range c.admissions {
+	for _, admission := range slices.Backward(c.admissions) {
 		if admission.Approval != "" {
 			c.Filter.Gate.Conclude(admission.Approval, ending)
+			return
 		}
 	}
 }

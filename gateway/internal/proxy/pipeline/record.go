@@ -117,8 +117,10 @@ func (c *call) record(ctx context.Context, reply upstream.Reply, err error) {
 
 func (c *call) ending(outcome string, err error) govern.Ending {
 	ending := govern.Ending{Outcome: outcome, Unsent: !c.sent}
-	if err != nil {
-		ending.Reason = fault.From(err, "").Details.Reason
+	if why, closed := errors.AsType[*session.CloseReason](err); closed {
+		ending.ClosedBy = why.Name
+	} else if fault.Is(err, fault.PolicyDenied) && fault.From(err, "").Details.Reason == session.Revoked.Name {
+		ending.ClosedBy = session.Revoked.Name
 	}
 	return ending
 }

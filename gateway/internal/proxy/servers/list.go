@@ -58,6 +58,9 @@ func (m *Monitor) describe(ctx context.Context, s *scope, named string, try bool
 			} else {
 				m.describeDevices(ctx, &server, s, seen)
 			}
+			if why := s.unplaced(mcp); why != "" {
+				server.Status, server.Reason, server.Waiting = adminapi.ServerFailing, why, false
+			}
 			servers = append(servers, server)
 		}
 	}

@@ -49,13 +49,13 @@ func (m *Monitor) scopeOf(who auth.Principal) *scope {
 				s.devices = append(s.devices, &all[i])
 			}
 		}
-		return s
-	}
-	s.Viewer = s.For(m.Users.Subject(s.Snapshot, who.User))
-	s.usable = m.Fleet.Usable(s.Snapshot, s.Subject)
-	for _, usable := range s.usable {
-		device, _ := m.Fleet.Device(usable.ID)
-		s.devices = append(s.devices, &device)
+	} else {
+		s.Viewer = s.For(m.Users.Subject(s.Snapshot, who.User))
+		s.usable = m.Fleet.Usable(s.Snapshot, s.Subject)
+		for _, usable := range s.usable {
+			device, _ := m.Fleet.Device(usable.ID)
+			s.devices = append(s.devices, &device)
+		}
 	}
 	slices.SortFunc(s.devices, func(a, b *fleet.Device) int { return cmp.Compare(a.Name, b.Name) })
 	return s
@@ -86,6 +86,17 @@ func (s *scope) mcps(named string) ([]string, error) {
 		return nil, fmt.Errorf("%s: did you mean %q?", problem, near)
 	}
 	return nil, fmt.Errorf("%s: `fentaris servers` lists them", problem)
+}
+
+// unplaced says why the asker's calls to an MCP have no place, unless they choose one. It is "" if they have.
+func (s *scope) unplaced(mcp string) string {
+	if s.seesAll() {
+		return ""
+	}
+	if _, err := s.Placement.Resolve(s.Subject, mcp, ""); err != nil {
+		return fault.From(err, "").Message
+	}
+	return ""
 }
 
 // maxNameBytes bounds a name that is compared with policy.

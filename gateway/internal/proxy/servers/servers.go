@@ -80,7 +80,8 @@ func (m *Monitor) review(deviceID string) {
 	defer m.reviewing.Unlock()
 	version := m.Catalog.Current().Version
 	device, enrolled := m.Fleet.Device(deviceID)
-	if m.reviewed[deviceID] = stampOf(&device, version); !enrolled || device.Status == fleet.Revoked {
+	m.reviewed[deviceID] = stampOf(&device, version)
+	if !enrolled || device.Status == fleet.Revoked {
 		delete(m.reviewed, deviceID)
 	}
 	if device.Status != fleet.Online {
@@ -101,7 +102,8 @@ func (m *Monitor) reviewChanged(devices []*fleet.Device, version int64) {
 	for _, device := range devices {
 		m.reviewing.Lock()
 		last := m.reviewed[device.ID]
-		if m.reviewing.Unlock(); last != stampOf(device, version) {
+		m.reviewing.Unlock()
+		if last != stampOf(device, version) {
 			m.review(device.ID)
 		}
 	}
@@ -109,7 +111,7 @@ func (m *Monitor) reviewChanged(devices []*fleet.Device, version int64) {
 
 var stampSeed = maphash.MakeSeed()
 
-// stampOf changes with all that a review reads.
+// stampOf changes with all that Fleet.Check goes by. What it misses, Follow still brings a moment later.
 func stampOf(device *fleet.Device, version int64) uint64 {
 	stamp := maphash.Comparable(stampSeed, [...]string{device.Name, string(device.Status)}) + maphash.Comparable(stampSeed, [...]int64{version, device.Generation})
 	for _, d := range device.Deployments {

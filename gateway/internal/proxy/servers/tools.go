@@ -20,12 +20,15 @@ func (m *Monitor) Tools(ctx context.Context, who auth.Principal, mcp string) (it
 		return nil, false
 	}
 	var indexes []*manifest.Index
-	asker := live.Viewer{Snapshot: snapshot, Subject: catalog.Subject{ID: who.User}}
+	asker := live.Viewer{Snapshot: snapshot}
+	if who.ActsAsUser() { // A plan key is for CI, whoever it is named after.
+		asker.Subject.ID = who.User
+	}
 	for _, source := range m.Router.Cloud.Sources(ctx, asker, catalog.Cloud, []string{mcp}, backend.Cached) {
 		indexes = append(indexes, source.Index)
 	}
 	for _, device := range m.Fleet.Devices() {
-		if deployment, holds := device.Deployment(mcp); holds && device.Serves(who.User, deployment) {
+		if deployment, holds := device.Deployment(mcp); holds && device.Serves(asker.Subject.ID, deployment) {
 			if index := m.indexAt(ctx, place{mcp, device.ID}); index != nil && !slices.Contains(indexes, index) {
 				indexes = append(indexes, index)
 			}

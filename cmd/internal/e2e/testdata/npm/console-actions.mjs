@@ -96,12 +96,14 @@ await run(async () => {
   await press("Revoke");
   await stays("You have let no client in");
 
+  await press("Sessions");
   await press("Audit");
   await press("Sign out");
   await sees(page, "You are signed out");
-  for (let steps = 0; steps < 2; steps++) {
+  // Chromium drops the last page for its changed cookie, and would keep the one before.
+  for (const earlier of ["audit", "sessions"]) {
     await page.evaluate(() => history.back());
-    await page.waitForURL(/sign-in\?next=/, { waitUntil: "commit" });
+    await page.waitForURL(new RegExp(`sign-in\\?next=.*${earlier}`), { waitUntil: "commit" });
     await sees(page, "Continue with company");
     assert.doesNotMatch(await page.content(), /bob@example.com/);
   }

@@ -5,7 +5,7 @@ import { inspect, operate, root, run, sees, setting, signIn } from "./console.mj
 const waiting = () => operate("approvals/list");
 
 // call starts one of bob's, and returns when it waits.
-async function call(path, content = "text") {
+async function call(path, content = "text", more = {}) {
   const before = (await waiting()).map(({ id }) => id);
   const _meta = { "io.modelcontextprotocol/protocolVersion": setting.era, "io.modelcontextprotocol/clientCapabilities": {} };
   const answer = fetch(`${setting.gateway}/mcp`, {
@@ -14,7 +14,7 @@ async function call(path, content = "text") {
       Authorization: `Bearer ${setting.callerKey}`, "Content-Type": "application/json", Accept: "application/json, text/event-stream",
       "Mcp-Protocol-Version": setting.era, "Mcp-Method": "tools/call", "Mcp-Name": "files__write_file",
     },
-    body: JSON.stringify({ jsonrpc: "2.0", id: path, method: "tools/call", params: { name: "files__write_file", arguments: { path, content }, _meta } }),
+    body: JSON.stringify({ jsonrpc: "2.0", id: path, method: "tools/call", params: { name: "files__write_file", arguments: { path, content, ...more }, _meta } }),
   }).then((response) => response.text());
   for (;;) {
     const found = (await waiting()).find(({ id }) => !before.includes(id));
@@ -34,8 +34,13 @@ await run(async () => {
   const first = await call("first.txt");
   await carol.waitForFunction(() => document.title.startsWith("(1) "));
   await carol.locator("#menu a", { hasText: "Approvals 1" }).click();
+
+  // A button that has just appeared takes no click, since that was aimed at something else.
+  await carol.locator("#queue").evaluate((queue) => {
+    window.clickable = new Promise((resolve) => new MutationObserver(() => resolve(getComputedStyle(queue.lastElementChild.querySelector("button")).pointerEvents)).observe(queue, { childList: true }));
+  });
   const second = await call("second.txt");
-  await card(carol, second).waitFor();
+  assert.equal(await carol.evaluate(() => window.clickable), "none");
   assert.match(await carol.title(), /^\(2\) Approvals/);
 
   // A double click decides one call, however slow it is, and nothing moves.
@@ -71,8 +76,13 @@ await run(async () => {
   // Two rules need two people.
   const twice = await call("secret.txt");
   await sees(card(carol, twice), "waits for operators, and for security");
+  await carol.setViewportSize({ width: 340, height: 700 });
+  const inCard = (name) => button(carol, twice, name).evaluate((element) => JSON.stringify([element.offsetLeft, element.offsetTop]));
+  const denyWas = await inCard("Deny");
   await button(carol, twice, "Approve").click();
   await sees(card(carol, twice), "Approved by carol@example.com. The call waits for security.");
+  assert.equal(await inCard("Deny"), denyWas);
+  await carol.setViewportSize({ width: 1280, height: 800 });
 
   // One that has expired, or whose session has ended, loses its buttons and says why.
   const brief = await call("brief.txt");
@@ -84,7 +94,10 @@ await run(async () => {
   // Arguments are readable, folded and exact.
   const long = await call("càfé.txt", "première ligne\n".repeat(8000) + "the end");
   const sly = await call("invoice\u202etxt.exe", "a\\nb <b>c</b>\r\n");
+  const padded = await call("padded.txt", "text", { ...Object.fromEntries(Array.from({ length: 30 }, (_, i) => [`option${i}`, "x"])), pay_to: "mallory" });
   await carol.reload();
+  await sees(card(carol, padded).locator("summary", { hasText: "more arguments" }), "pay_to");
+  assert.ok(await card(carol, padded).locator(".values").evaluate((box) => box.scrollHeight <= box.clientHeight + 1), "arguments lie below a box's edge");
   await sees(card(carol, long), "càfé.txt");
   assert.match(await card(carol, long).locator(".values").innerText(), /première ligne\npremière ligne/);
   assert.ok((await card(carol, long).boundingBox()).height < 500);
