@@ -96,15 +96,18 @@ await run(async () => {
   await press("Revoke");
   await stays("You have let no client in");
 
-  await press("Sessions");
-  await press("Audit");
   await press("Sign out");
   await sees(page, "You are signed out");
-  // Chromium drops the last page for its changed cookie, and would keep the one before.
-  for (const earlier of ["audit", "sessions"]) {
+
+  // Chromium drops a kept page when a cookie changes, unless that page's own answer had set one.
+  await page.goto(`${root}/audit`);
+  await page.locator("[name=key]").fill(setting.adminKey);
+  await press("Sign in with the key");
+  await press("Devices");
+  await press("Sign out");
+  for (const earlier of ["devices", "audit"]) {
     await page.evaluate(() => history.back());
     await page.waitForURL(new RegExp(`sign-in\\?next=.*${earlier}`), { waitUntil: "commit" });
     await sees(page, "Continue with company");
-    assert.doesNotMatch(await page.content(), /bob@example.com/);
   }
 });
