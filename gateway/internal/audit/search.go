@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -40,6 +41,7 @@ type Page struct {
 func (s Search) Run(ctx context.Context, log store.Store) (page Page, err error) {
 	deadline, size, newer := time.Now().Add(s.Patience), 0, s.AfterID > 0
 	after, before, err := s.bounds(ctx, log)
+	openEnded := !newer && !s.Since.IsZero() && s.Until.IsZero()
 	for err == nil && before-after > 1 && page.Next == 0 {
 		window := store.AuditQuery{Action: s.Action, User: s.User, MCP: s.MCP, Until: s.Until, AfterID: after, BeforeID: before, NewestFirst: !newer}
 		resume := &before
@@ -63,6 +65,11 @@ func (s Search) Run(ctx context.Context, log store.Store) (page Page, err error)
 			page.Next = page.Entries[len(page.Entries)-1].ID
 			break
 		}
+		if openEnded && page.Next == 0 {
+			var oldest int64
+			oldest, err = s.since(ctx, log, before)
+			after, openEnded = max(after, oldest-1), oldest == 0
+		}
 		if page.Next == 0 && before-after > 1 && !time.Now().Before(deadline) {
 			page.Next, page.Paused = *resume, true
 		}
@@ -82,21 +89,37 @@ func (s Search) keep(entry store.AuditEntry) (_ store.AuditEntry, kept bool) {
 
 // bounds returns the ids between which all that the search can find lies.
 func (s Search) bounds(ctx context.Context, log store.Store) (after, before int64, _ error) {
-	oldest, err := firstID(ctx, log, store.AuditQuery{Since: s.Since})
-	if oldest == 0 {
+	var span store.AuditQuery
+	if !s.Since.IsZero() && !s.Until.IsZero() {
+		span = store.AuditQuery{Since: s.Since, Until: s.Until}
+	}
+	oldest, err := first(ctx, log, span)
+	if oldest.ID == 0 {
 		return 0, 0, err
 	}
-	newest, err := firstID(ctx, log, store.AuditQuery{NewestFirst: true})
+	span.NewestFirst = true
+	newest, err := first(ctx, log, span)
 	if s.BeforeID <= 0 {
 		s.BeforeID = math.MaxInt64
 	}
-	return max(oldest-1, s.AfterID), min(newest+1, s.BeforeID), err
+	return max(oldest.ID-1, s.AfterID), min(newest.ID+1, s.BeforeID), err
 }
 
-func firstID(ctx context.Context, log store.Store, query store.AuditQuery) (int64, error) {
+// since returns the id before which nothing is recent enough, or 0 if the entries around an id still are. Finding it
+// takes a walk over the index of all later times, so that waits until a search has come so far.
+func (s Search) since(ctx context.Context, log store.Store, id int64) (int64, error) {
+	if near, err := first(ctx, log, store.AuditQuery{AfterID: id - 1}); err != nil || !near.Time.Before(s.Since) {
+		return 0, err
+	}
+	oldest, err := first(ctx, log, store.AuditQuery{Since: s.Since})
+	return cmp.Or(oldest.ID, id), err
+}
+
+// first returns the zero entry if there is none.
+func first(ctx context.Context, log store.Store, query store.AuditQuery) (store.AuditEntry, error) {
 	query.Limit = 1
 	for entry, err := range log.Audit(ctx, query) {
-		return entry.ID, err
+		return entry, err
 	}
-	return 0, nil
+	return store.AuditEntry{}, nil
 }

@@ -33,6 +33,8 @@ func TestPagesInEitherDirectionHoldEachMatchOnceAndOnlyAPausedOneLeadsToNothing(
 		{AuditQuery: store.AuditQuery{User: "alice"}},
 		{AuditQuery: store.AuditQuery{User: "nobody"}},
 		{AuditQuery: store.AuditQuery{User: "alice", Since: start.Add(time.Hour), Until: start.Add(5 * time.Hour)}},
+		{AuditQuery: store.AuditQuery{User: "alice", Since: start.Add((searchWindow + 100) * time.Second)}},
+		{AuditQuery: store.AuditQuery{User: "alice", Since: start.Add(1000 * time.Hour)}},
 		{Keep: failed},
 	} {
 		var want []int64

@@ -53,9 +53,10 @@ func auditLog(f fixture) {
 		{Since: noon.Add(2 * time.Hour)}: "b",
 		{Since: noon.Add(3 * time.Hour)}: "",
 		{Until: noon.Add(2 * time.Hour)}: "ac",
-		{AfterID: all[0].ID}:             "bc",
-		{BeforeID: all[2].ID}:            "ab",
-		{NewestFirst: true, Limit: 2}:    "cb",
+		{Since: noon, Until: noon.Add(2 * time.Hour), NewestFirst: true}: "ca",
+		{AfterID: all[0].ID}:          "bc",
+		{BeforeID: all[2].ID}:         "ab",
+		{NewestFirst: true, Limit: 2}: "cb",
 	} {
 		if got := names(query); got != want {
 			f.Errorf("%+v: got %q, want %q", query, got, want)

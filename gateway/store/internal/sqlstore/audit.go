@@ -102,9 +102,14 @@ func (s *Store) bound(ctx context.Context, query store.AuditQuery) (store.AuditQ
 		return query, err
 	}
 	defer s.scans.Release(1)
-	// The addition keeps the planners on the index of times.
-	const first = `SELECT coalesce(min(id + 0) - 1, $3) FROM fentaris_audit WHERE tenant = $1 AND micros >= $2`
-	err := s.config.Reader.QueryRowContext(ctx, first, s.tenant, query.Since.UnixMicro(), at.auditID).Scan(&query.AfterID)
+	until, last := int64(math.MaxInt64), at.auditID
+	if !query.Until.IsZero() {
+		until = query.Until.UnixMicro()
+	}
+	// The additions keep the planners on the index of times.
+	const span = `SELECT coalesce(min(id + 0) - 1, $4), coalesce(max(id + 0), $4) FROM fentaris_audit WHERE tenant = $1 AND micros >= $2 AND micros < $3`
+	err := s.config.Reader.QueryRowContext(ctx, span, s.tenant, query.Since.UnixMicro(), until, at.auditID).Scan(&query.AfterID, &last)
+	query.BeforeID = min(query.BeforeID, last+1)
 	return query, err
 }
 
