@@ -122,12 +122,12 @@ func describeRule(rule *policy.Rule) ruleLine {
 	if described.Covers == "*, resource *, prompt *" {
 		described.Covers = "everything"
 	}
-	switch {
-	case rule.Effect == catalog.Limit:
+	switch rule.Effect {
+	case catalog.Limit:
 		described.Terms = fmt.Sprintf("%d per %s", rule.Calls, rule.Per)
-	case rule.Effect == catalog.Approve:
+	case catalog.Approve:
 		described.Terms = "by " + cmp.Or(strings.Join(rule.By, " or "), "the caller")
-	case rule.Effect == catalog.Redact:
+	case catalog.Redact:
 		described.Terms = strings.Join(slices.Concat(rule.Detect, rule.Regexps), ", ")
 	}
 	if len(rule.After) > 0 {
