@@ -110,6 +110,7 @@ func (r *rig) timePages(ctx context.Context) error {
 			"/", "/servers", "/servers/local0", "/servers/cloud0?span=week", "/devices", "/devices?search=failed", "/device?name=builder-1", "/approvals", "/sessions",
 			"/access", "/access?user=user1", "/history", "/audit", "/audit?user=user1", "/audit?user=nobody", "/audit?outcome=denied",
 			"/audit?from=" + minute(143*time.Hour) + "&to=" + minute(142*time.Hour), "/audit?from=" + minute(143*time.Hour),
+			"/audit?user=nobody&from=" + minute(143*time.Hour) + "&to=" + minute(time.Hour),
 		}},
 		{adminapi.KeyRequest{User: "user1"}, []string{"/", "/servers/local0", "/devices", "/audit"}},
 	} {

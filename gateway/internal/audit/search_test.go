@@ -17,7 +17,7 @@ func TestPagesInEitherDirectionHoldEachMatchOnceAndOnlyAPausedOneLeadsToNothing(
 	}
 	defer log.Close()
 	random, start := rand.New(rand.NewPCG(1, 2)), time.Unix(1_800_000_000, 0)
-	entries := make([]store.AuditEntry, 2*searchWindow+500)
+	entries := make([]store.AuditEntry, 3*searchWindow+500)
 	for i := range entries {
 		// A call is recorded when it ends, with the time at which it began.
 		entries[i] = store.AuditEntry{ID: int64(i + 1), Time: start.Add(time.Duration(i-random.IntN(900)) * time.Second), User: "bob", Outcome: "ok"}
@@ -33,7 +33,8 @@ func TestPagesInEitherDirectionHoldEachMatchOnceAndOnlyAPausedOneLeadsToNothing(
 		{AuditQuery: store.AuditQuery{User: "alice"}},
 		{AuditQuery: store.AuditQuery{User: "nobody"}},
 		{AuditQuery: store.AuditQuery{User: "alice", Since: start.Add(time.Hour), Until: start.Add(5 * time.Hour)}},
-		{AuditQuery: store.AuditQuery{User: "alice", Since: start.Add((searchWindow + 100) * time.Second)}},
+		{AuditQuery: store.AuditQuery{User: "alice", Since: start.Add((2*searchWindow + 100) * time.Second)}},
+		{AuditQuery: store.AuditQuery{User: "alice", Since: start.Add(time.Hour), Until: start.Add(8 * time.Hour)}}, // Too wide to look for its ends.
 		{AuditQuery: store.AuditQuery{User: "alice", Since: start.Add(1000 * time.Hour)}},
 		{Keep: failed},
 	} {
@@ -46,8 +47,8 @@ func TestPagesInEitherDirectionHoldEachMatchOnceAndOnlyAPausedOneLeadsToNothing(
 		for _, search.Patience = range []time.Duration{0, time.Hour} {
 			for _, newer := range []bool{false, true} {
 				s, got, promised := search, []int64{}, false
-				for page := (Page{Next: map[bool]int64{true: 1, false: 1 << 40}[newer]}); page.Next != 0; promised = !page.Paused {
-					if s.Limit, s.BeforeID = 7, page.Next; newer {
+				for page := (Page{Next: map[bool]int64{true: 1, false: -1}[newer]}); page.Next != 0; promised = !page.Paused {
+					if s.Limit, s.BeforeID = 7, max(page.Next, 0); newer {
 						s.AfterID, s.BeforeID = page.Next, 0
 					}
 					if page, err = s.Run(t.Context(), log); err != nil || promised && len(page.Entries) == 0 && !page.Paused || page.Paused && s.Patience > 0 {
