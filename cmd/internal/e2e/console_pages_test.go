@@ -97,6 +97,7 @@ func TestHistoryKeepsARejectedEditThroughARestart(t *testing.T) {
 	const token = "ghp_" + "0123456789abcdefghijABCDEFGHIJ012345"
 	g.save(good + "\nplacement \"" + token + "\" { target = \"cloud\" }\nmcp \"h\" {\nhttp {\nurl = \"https://h.example\"\nheaders = { \"Authorization: Bearer MARKERheader\" = \"\" }\n}\n}")
 	eventually(t, "the history has it", func() bool { return strings.Contains(g.visit(key).read("/history"), "A saved edit was rejected") })
+	wantWithout(t, g.visit(key).read("/")+g.run("status")+g.log(), token, "MARKERheader")
 	g.stop()
 	g.start()
 	g.save(good + "\ngroup \"new\" {}")

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/config"
-	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
@@ -46,7 +45,7 @@ func (c *Catalog) Status() Status {
 	newest, _ := c.versions.heads.Lookup(headKey)
 	status := Status{WatchPaused: c.folder != nil && c.folder.Watch && newest.Pinned}
 	if c.reloadError != nil {
-		status.ReloadError = redact.Clip(c.reloadError.Error(), maxReloadError)
+		status.ReloadError = describeRejection(c.reloadError)
 	}
 	return status
 }
@@ -188,7 +187,7 @@ func (c *Catalog) reloaded(err error) {
 	c.reloadError = err
 	c.state.Unlock()
 	if err != nil && !repeated && c.Current().Version > 0 {
-		c.options.Observer.Warn("catalog.reload_failed", slog.Int64("serving", c.Current().Version), slog.String("error", err.Error()))
+		c.options.Observer.Warn("catalog.reload_failed", slog.Int64("serving", c.Current().Version), slog.String("error", describeRejection(err)))
 		c.Reject(c.background, folderAuthor, OriginFolder, err)
 	}
 }

@@ -47,7 +47,7 @@ func (c *Catalog) Reject(ctx context.Context, author, origin string, why error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, rejectionTimeout)
 	defer cancel()
-	rejected := Rejection{Author: author, Origin: origin, Serving: c.Current().Version, Error: redact.Clip(withoutCredentials(why.Error()), maxReloadError)}
+	rejected := Rejection{Author: author, Origin: origin, Serving: c.Current().Version, Error: describeRejection(why)}
 	_, err := c.rejections.Upsert(ctx, rejectionsKey, func(latest *[]Rejection, _ bool) error {
 		if len(*latest) > 0 {
 			if rejected.Time = (*latest)[0].Time; rejected == (*latest)[0] {
@@ -63,18 +63,19 @@ func (c *Catalog) Reject(ctx context.Context, author, origin string, why error) 
 	}
 }
 
-// withoutCredentials is for a diagnostic, which quotes the line on which someone may have pasted a token.
-func withoutCredentials(text string) string {
+// describeRejection masks credentials, since a diagnostic may quote a token that someone has pasted.
+func describeRejection(why error) string {
+	text := why.Error()
 	scanner, err := redact.NewScanner([]string{"credentials"}, nil)
 	if err == nil {
 		text, _, err = scanner.Text(text)
 	}
 	if err != nil {
-		return "the gateway's log says why"
+		return "`fentaris validate` says why"
 	}
 	lines := strings.Split(text, "\n") // The log's own guard clips what it is given.
 	for i, line := range lines {
 		lines[i] = telemetry.CleanText(line)
 	}
-	return strings.Join(lines, "\n")
+	return redact.Clip(strings.Join(lines, "\n"), maxReloadError)
 }
