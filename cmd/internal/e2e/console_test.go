@@ -34,6 +34,10 @@ func (v visitor) get(path string) (status int, body string) {
 	return status, body
 }
 
+func formToken(page string) string {
+	return regexp.MustCompile(`name="token" value="(\w+)"`).FindStringSubmatch(page)[1]
+}
+
 func (v visitor) everyPage(paths ...string) string {
 	var all string
 	for _, path := range append(paths, "/", "/home", "/servers", "/devices", "/sessions", "/access?user=alice", "/approvals", "/audit", "/verify", "/accounts", "/keys", "/clients") {
@@ -90,7 +94,7 @@ func TestTheConsoleKeepsPeopleAndOriginsApart(t *testing.T) {
 
 	carol := g.visit(g.key("carol"))
 	_, page := carol.get("/approvals")
-	token := regexp.MustCompile(`name="token" value="(\w+)"`).FindStringSubmatch(page)[1]
+	token := formToken(page)
 	approve := func(token string, headers ...string) int {
 		form := url.Values{"token": {token}, "id": {call.ID}, "verdict": {"approve"}}
 		status, _, _ := g.fetch(http.MethodPost, consolePath+"/approvals", form.Encode(), append(headers, "Content-Type", formType, "Cookie", carol.cookie)...)

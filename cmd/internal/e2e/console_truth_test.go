@@ -59,15 +59,16 @@ func TestACallOnASilentGatewayIsNotCalledOver(t *testing.T) {
 	home.bare(m.key("alice"), legacyEra, "/mcp").startTouch("1")
 	id := other.awaitApprovals(1, "")[0].ID
 	other.remote(carol).run("approvals", "approve", id)
-	v := other.visit(carol)
+	v, erin := other.visit(carol), other.visit(m.key("erin"))
 	wantWithin(t, v.read("/approvals/"+id), "waits for security")
 	must(t, home.process.cmd.Process.Signal(syscall.SIGSTOP))
 	defer func() { must(t, home.process.cmd.Process.Signal(syscall.SIGCONT)) }()
-	for range 2 { // While it is silent, and once it has been given up.
-		page := v.read("/approvals/" + id)
-		wantWithin(t, page, "does not answer")
-		wantWithout(t, page, "data-settled")
-	}
+	_, _, told := other.fetch(http.MethodPost, consolePath+"/approvals", "verdict=approve&id="+id+"&token="+formToken(erin.read("/keys")),
+		"Content-Type", formType, "Cookie", erin.cookie, "Fentaris-Script", "1")
+	wantWithin(t, told, "was not recorded")
+	page := v.read("/approvals/" + id)
+	wantWithin(t, page, "does not answer")
+	wantWithout(t, page, "data-settled")
 }
 
 func TestOneCallersFloodHidesNoOtherCall(t *testing.T) {

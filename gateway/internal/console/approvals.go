@@ -113,8 +113,11 @@ func (c *console) standing(v *visit, id string) govern.Standing {
 
 // lateNotice is empty for the same verdict twice, as from a double click.
 func (c *console) lateNotice(v *visit, id, verdict string) notice {
-	if s := c.standing(v, id); verdict == "deny" && s.DeniedBy == v.who.User || verdict == "approve" && slices.Contains(s.ApprovedBy, v.who.User) {
+	switch s := c.standing(v, id); {
+	case verdict == "deny" && s.DeniedBy == v.who.User, verdict == "approve" && slices.Contains(s.ApprovedBy, v.who.User):
 		return notice{}
+	case s.Unreachable, s.Open:
+		return notice{Tone: warn, Text: "Your answer was not recorded, since the gateway that holds the call did not answer. Give it again if the call still waits."}
 	}
 	return notice{Tone: warn, Text: "Your answer came too late, and changed nothing."}
 }

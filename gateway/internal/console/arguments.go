@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -59,7 +60,7 @@ type value struct {
 // layOut shows texts as their server will read them, with real line breaks and accents.
 func layOut(encoded []byte) arguments {
 	laid, room, marks := arguments{Size: size(len(encoded))}, maxValues, newMarker()
-	laid.Exact, _ = newMarker().draw(string(encoded))
+	laid.Exact = exact(string(encoded))
 	if jsontext.Value(encoded).Kind() != '{' {
 		if len(encoded) > 0 {
 			laid.Members = []argument{{Values: []value{marks.valueAt("arguments", encoded)}}}
@@ -79,6 +80,22 @@ func layOut(encoded []byte) arguments {
 		laid.Members, room = append(laid.Members, argument{marks.path(path), values}), room-len(values)
 	}
 	return laid
+}
+
+// exact draws JSON. If that needs too many marks, it escapes all but ASCII instead, which leaves its meaning.
+func exact(encoded string) template.HTML {
+	if drawn, marked := newMarker().draw(encoded); marked {
+		return drawn
+	}
+	var escaped strings.Builder
+	for _, unit := range utf16.Encode([]rune(encoded)) {
+		if unit <= '~' {
+			escaped.WriteByte(byte(unit))
+		} else {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	return template.HTML(template.HTMLEscapeString(escaped.String()))
 }
 
 // flatten appends each value that is in another, unless that would make more than room.
@@ -135,7 +152,7 @@ func (m *marker) valueAt(path string, encoded jsontext.Value) value {
 	shown := value{Path: m.path(path), Text: drawn, IsText: err == nil && marked}
 	if lines > foldLines || utf8.RuneCountInString(text) > foldRunes {
 		start := strings.SplitAfterN(fmt.Sprintf("%.*s", previewRunes, text), "\n", 4)
-		shown.Preview, _ = m.draw(strings.TrimSuffix(strings.Join(start[:min(len(start), 3)], ""), "\n"))
+		shown.Preview, _ = m.draw(strings.TrimRight(strings.Join(start[:min(len(start), 3)], ""), "\n \t"))
 		shown.Size = size(len(text)) + " in " + count(lines, "line")
 	}
 	return shown

@@ -1,7 +1,9 @@
 package console
 
 import (
+	"encoding/json"
 	"fmt"
+	"html"
 	"strings"
 	"testing"
 )
@@ -22,7 +24,8 @@ func TestArgumentsAreShownAsTheirServerReadsThem(t *testing.T) {
 		`{"a":"<b>&amp;\u202e\u0000\n"}`:                                         `a=&lt;b&gt;&amp;amp;<mark>\u202e\x00\n</mark>;`,
 		`{"a":{"b":{"c":{"d":{"e":{"f":"\u00e0"}}}}}}`:                           "a.b.c.d.e=json:{&#34;f&#34;: &#34;à&#34;};",
 		`{"a":"ls #` + strings.Repeat(" ", 200) + `rm  -r\n                x "}`: "a=ls #<mark>⟨200 spaces⟩</mark>rm  -r\n                x<mark>⟨1 space⟩</mark>;",
-		`{"a":"mv א ב 100","b":"pаypal\u00a0привет"}`:                            `a=mv <bdi>א</bdi> <bdi>ב</bdi> 100;b=p<mark>\u0430</mark>ypal<mark>\u00a0</mark>привет;`,
+		`{"a":"mv א ב 100","b":"pаypal\u00a0привет"}`:                            `a=mv <bdi>א ב</bdi> 100;b=p<mark>\u0430</mark>ypal<mark>\u00a0</mark>привет;`,
+		`{"a":"10\u200d00 \u200d","b":"می\u200cخواهم، نه. ok 👩\u200d💻"}`:         "a=10<mark>\\u200d</mark>00 <mark>\\u200d</mark>;b=<bdi>می\u200cخواهم، نه</bdi>. ok 👩\u200d💻;",
 		`{"a":"\ud800"}`: `a=json:&#34;\ud800&#34;;`,
 	} {
 		if got := flat(encoded); got != want {
@@ -55,5 +58,15 @@ func TestNoArgumentIsPushedOutOfSightOrMakesAHugePage(t *testing.T) {
 		if folded := len(laid.Members[0].Rest()) > 0 || laid.Members[0].Values[0].Size != ""; !folded || len(flat(encoded))+len(laid.Exact) > 6*len(encoded) || !strings.HasSuffix(flat(encoded), "force=json:true;") {
 			t.Errorf("%.20s: folded %v, in %d bytes", first, folded, len(flat(encoded)))
 		}
+	}
+}
+
+func TestAPreviewInventsNothingAndExactJSONStaysJSON(t *testing.T) {
+	if preview := layOut([]byte(`{"a":"` + strings.Repeat("x", previewRunes-1) + " " + strings.Repeat("y", 300) + `"}`)).Members[0].Values[0].Preview; strings.Contains(string(preview), "<mark>") {
+		t.Errorf("the preview is %s", preview)
+	}
+	text, got := strings.Repeat("a\x7f😀", 3000), struct{ A string }{}
+	if err := json.Unmarshal([]byte(html.UnescapeString(string(layOut([]byte(`{"A":"`+text+`"}`)).Exact))), &got); err != nil || got.A != text {
+		t.Errorf("the exact JSON reads as %.40q: %v", got.A, err)
 	}
 }

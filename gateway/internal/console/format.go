@@ -3,7 +3,6 @@ package console
 import (
 	"fmt"
 	"html/template"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +11,7 @@ import (
 )
 
 // prose draws a message that was written for a terminal: it starts with a capital, and what is in backticks is code.
-func prose(message string) template.HTML {
+func prose(origin, message string) template.HTML {
 	parts := strings.Split(redact.Text(capitalise(message)), "`")
 	var drawn strings.Builder
 	for i, part := range parts {
@@ -20,7 +19,7 @@ func prose(message string) template.HTML {
 		case i%2 == 0:
 			for word := range strings.SplitAfterSeq(part, " ") {
 				bare := strings.TrimRight(word, " .,:;)")
-				drawn.WriteString(drawWord(bare) + word[len(bare):])
+				drawn.WriteString(drawWord(origin, bare) + word[len(bare):])
 			}
 		case i == len(parts)-1: // It is never closed.
 			drawn.WriteString("`" + template.HTMLEscapeString(part))
@@ -31,19 +30,18 @@ func prose(message string) template.HTML {
 	return template.HTML(drawn.String())
 }
 
-// longWord is such as a PATH, which would bury the next step.
-const longWord = 120
-
-// drawWord makes a time readable, and a link of an account's page. That link stays on this gateway, whatever the word says.
-func drawWord(word string) string {
-	if at, err := time.Parse(time.RFC3339, word); err == nil {
-		return at.UTC().Format("2006-01-02 15:04 UTC")
+// drawWord changes only what the gateway's own messages have, since they also quote servers: a time in UTC, the address of
+// an account's page at the gateway's origin, and a PATH, which would bury the next step.
+func drawWord(origin, word string) string {
+	const longPath = 120
+	if at, err := time.Parse("2006-01-02T15:04:05Z", word); err == nil {
+		return at.Format("2006-01-02 15:04:05 UTC")
 	}
-	if address, err := url.Parse(word); err == nil && address.Host != "" && isConnectPage(ownPage(word)) {
+	if strings.HasPrefix(word, origin+"/") && isConnectPage(ownPage(word)) {
 		return `<a href="` + template.HTMLEscapeString(ownPage(word)) + `">this page</a>`
 	}
-	if len(word) > longWord {
-		return `<span title="` + template.HTMLEscapeString(word) + `">` + template.HTMLEscapeString(redact.Clip(word, longWord/2)) + "</span>"
+	if len(word) > longPath && strings.Count(word, ":/") > 2 {
+		return `<span title="` + template.HTMLEscapeString(word) + `">` + template.HTMLEscapeString(redact.Clip(word, longPath/2)) + "</span>"
 	}
 	return template.HTMLEscapeString(word)
 }

@@ -58,7 +58,6 @@ var functions = template.FuncMap{
 	// HTML escaping is the template's work. These two make visible what would reorder or hide text.
 	"line":       redact.Line,
 	"text":       redact.Text,
-	"prose":      prose,
 	"join":       func(items []string) string { return strings.Join(items, ", ") },
 	"count":      count,
 	"number":     number[int],
@@ -79,7 +78,8 @@ func devicePage(name string) string { return Root + "/device?name=" + url.QueryE
 // render parses its templates at each request: pages are rare, and an idle gateway then holds none.
 func (c *console) render(w http.ResponseWriter, status int, shown frame) {
 	var body bytes.Buffer
-	parsed, err := template.New("layout.html").Funcs(functions).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+shown.template+".html")
+	own := template.FuncMap{"prose": func(message string) template.HTML { return prose(c.Auth.Origin(), message) }}
+	parsed, err := template.New("layout.html").Funcs(functions).Funcs(own).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+shown.template+".html")
 	if err == nil {
 		err = parsed.Execute(&body, shown)
 	}

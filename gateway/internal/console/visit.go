@@ -152,10 +152,9 @@ func (c *console) perform(w http.ResponseWriter, v *visit, act action) {
 	if err != nil {
 		told = notice{Tone: bad, Text: sentence(err)}
 	}
-	if fromScript(v.Request) { // It stays on its page.
-		if err != nil {
-			http.Error(w, strings.ReplaceAll(told.Text, "`", ""), failureStatus(err))
-		}
+	if fromScript(v.Request) { // It stays on its page, and shows the words.
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		fmt.Fprint(w, strings.ReplaceAll(told.Text, "`", ""))
 		return
 	}
 	if told.Text != "" {

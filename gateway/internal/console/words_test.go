@@ -27,12 +27,14 @@ func TestEveryErrorCodeHasWords(t *testing.T) {
 func TestAMessageIsDrawnWithoutBackticksAndStaysText(t *testing.T) {
 	for message, want := range map[string]string{
 		"run `a <b>` on \"x\".":      "Run <code>a &lt;b&gt;</code> on &#34;x&#34;.",
-		"at 2027-01-01T13:11:41Z, x": "at 2027-01-01 13:11 UTC, x",
-		"open https://evil.example/_fentaris/console/accounts/a?for=1\"x in": `open <a href="/_fentaris/console/accounts/a?for=1%22x">this page</a> in`,
+		"at 2027-01-01T13:11:41Z, x": "at 2027-01-01 13:11:41 UTC, x",
+		"open https://own.example/_fentaris/console/accounts/a?for=1\"x in": `open <a href="/_fentaris/console/accounts/a?for=1%22x">this page</a> in`,
+		"open https://other.example/_fentaris/console/accounts/a":           "open https://other.example/_fentaris/console/accounts/a",
+		"2027-01-01T13:11:41+09:00 " + strings.Repeat("字", 60):              "2027-01-01T13:11:41+09:00 " + strings.Repeat("字", 60),
 		"git is not `closed": "git is not `closed",
 		"\u202e<i>":          `\u202e&lt;i&gt;`,
 	} {
-		if got := prose(message); string(got) != want {
+		if got := prose("https://own.example", message); string(got) != want {
 			t.Errorf("%q: got %s", message, got)
 		}
 	}

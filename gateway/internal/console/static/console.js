@@ -4,10 +4,10 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 // The toast floats, so that it moves nothing.
-function tell(text, label, onclick = () => location.reload()) {
+function tell(text, label) {
   const toast = document.getElementById("toast");
   toast.replaceChildren(...(text ? [text] : []));
-  if (label) toast.append(Object.assign(document.createElement("button"), { textContent: label, onclick }));
+  if (label) toast.append(Object.assign(document.createElement("button"), { textContent: label, onclick: () => location.reload() }));
 }
 
 let ended = false;
@@ -75,7 +75,6 @@ async function updateQueue(queue) {
     const fresh = call.querySelector("footer");
     if (!old) {
       queue.append(call);
-      if (call.getBoundingClientRect().top > innerHeight) pointTo(call);
     } else if (old.dataset.state !== fresh.dataset.state) {
       const focused = old.contains(document.activeElement);
       fresh.style.height = `${old.getBoundingClientRect().height}px`;
@@ -87,15 +86,6 @@ async function updateQueue(queue) {
   }
   const [rest, freshRest] = [document, page].map((within) => within.getElementById("rest"));
   if (!("alone" in queue.dataset) && rest.textContent !== freshRest.textContent) rest.replaceWith(freshRest);
-}
-
-// pointTo tells of a call that has come below the screen, for a while.
-function pointTo(call) {
-  if (ended || lost) return;
-  const words = "Another call is waiting below.";
-  const done = () => document.getElementById("toast").firstChild?.textContent === words && tell("");
-  tell(words, "Go to it", () => [call.scrollIntoView(), done()]);
-  setTimeout(done, 8000);
 }
 
 async function followQueue(queue) {
@@ -125,11 +115,16 @@ async function followQueue(queue) {
 // awaits something, which after a minute counts as often.
 async function refresh(id) {
   const part = () => document.getElementById(id);
-  const inUse = () => part().matches(":focus-within, :has([open], .output:hover, .plot:hover)") || (!getSelection().isCollapsed && part().contains(getSelection().anchorNode));
+  const output = () => part().querySelector(".output");
+  const inUse = () =>
+    part().matches(":has([open], :focus:not(.output), .plot:hover)") || output()?.scrollTop < -4 || (!getSelection().isCollapsed && part().contains(getSelection().anchorNode));
   for (let turn = 0; part().dataset.refresh && !ended; turn++) {
     await pause(part().dataset.refresh === "soon" && turn < 60 ? 1000 : 5000);
     const fresh = !document.hidden && !inUse() && (await load(location.href))?.getElementById(id);
-    if (fresh && !inUse() && fresh.outerHTML !== part().outerHTML) part().replaceWith(fresh);
+    if (!fresh || inUse() || fresh.outerHTML === part().outerHTML) continue;
+    const focused = output()?.matches(":focus");
+    part().replaceWith(fresh);
+    if (focused) output()?.focus({ preventScroll: true });
   }
 }
 
