@@ -196,6 +196,31 @@ func recordEarlier(t *testing.T, g *daemon, entries []store.AuditEntry) {
 	must(t, log.AppendAudit(t.Context(), entries))
 }
 
+func TestOpenPagesKeepThemselvesTrue(t *testing.T) {
+	t.Parallel()
+	openOffice(t, func(hcl string) *daemon {
+		g, entries := newGateway(t, hcl), make([]store.AuditEntry, 300_000)
+		for i := range entries {
+			entries[i] = store.AuditEntry{Time: time.Now().Add(-time.Hour), Action: store.ActionCall, User: "dave", MCP: "files", Kind: "tool", Name: "usual", Outcome: "ok"}
+			if i%100_000 == 0 {
+				entries[i].Name, entries[i].Outcome = fmt.Sprint("rare", i), "timeout"
+			}
+		}
+		recordEarlier(t, g, entries)
+		g.start()
+		return g
+	}, governedFiles(t.TempDir(), "")+`
+mcp "broken" {
+  stdio { command = "false" }
+}
+mcp "talker" {
+  stdio {
+    command = "sh"
+    args    = ["-c", "echo good morning >&2; exec fentaris mcp files ."]
+  }
+}`).drive("console-live.mjs")
+}
+
 // pastCalls are most of an hour's, to files.
 func pastCalls() []store.AuditEntry {
 	random, entries := rand.New(rand.NewPCG(1, 1)), make([]store.AuditEntry, 900)

@@ -213,6 +213,11 @@ policy "control" {
 		wantWithin(t, owner.call("edge__call", `{"device":{"name":"hers"},"tool":"tracker__whoami"}`), "hilda")
 	})
 
+	wantWithin(t, g.visit(g.key("alice", "--role", "admin")).read("/servers/tracker"), "inbox_of_hilda")
+	for _, key := range []string{bob, g.key("root", "--role", "admin"), g.key("alice", "--role", "plan")} {
+		wantWithout(t, g.visit(key).read("/servers/tracker"), "hilda")
+	}
+
 	wantWithin(t, g.lockAndApply()+g.lockText(), "inbox_of_hilda")
 	his := g.startDevice("his", "--subject", "bob", "--pool", "team")
 	his.signIn(provider, "tracker", "bert")

@@ -115,6 +115,11 @@ func TestALockCoversAllThatAModelReads(t *testing.T) {
 				status := h.run("status", "--json")
 				wantSame(t, "what status calls withheld", len(decode[adminapi.Status](t, status).ChangedTools), 6)
 				wantSame(t, "status names a template", strings.Contains(status, "diary"), h.laptop == nil)
+				console := h.visit(h.key("alice", "--role", "admin"))
+				overview := console.read("/")
+				wantWithin(t, overview, "Withheld by the lock", "tool first", "tool second", "prompt second")
+				wantSame(t, "the overview names a template", strings.Contains(overview, "diary"), h.laptop == nil)
+				wantSame(t, "the tools marked as withheld", strings.Count(console.read("/servers/server"), ">withheld by the lock<"), 1)
 
 				h.run("lock", h.dir)
 				wantWithin(t, h.try("plan", h.dir).stdout, "prompts.greet", "instructions second", "templates.")

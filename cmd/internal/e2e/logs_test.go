@@ -52,6 +52,13 @@ policy "everyone" {
 			wantWithin(t, page, "dan", "[REDACTED:pattern]")
 			wantWithout(t, page+following.log()+g.logs(), "MARKER-SECRET", "EMP-1", "EMP-6", "\x1b")
 
+			inJSON := g.background("logs", "cloudy", "--follow", "--json")
+			g.bare(g.key("eve"), statelessEra, "/mcp").text("cloudy__list_files")
+			inJSON.await(`"user":"eve"`)
+			first, _, _ := strings.Cut(inJSON.log(), "\n")
+			wantWithin(t, decode[adminapi.LogLine](t, first).Text, "for [REDACTED:pattern]")
+			wantWithout(t, inJSON.log(), "MARKER-SECRET", "EMP-1", "EMP-6")
+
 			laptop := g.startDevice("laptop", "--subject", "alice")
 			laptop.awaitReadiness("local", "setup-required")
 			wantWithin(t, laptop.try("edge", "setup", "local", "--yes").stderr, "got on-the-device") // Its sandbox lets it get no further.
