@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -47,6 +48,8 @@ type browserSetting struct {
 	Era               string `json:"era"`
 	CallerKey         string `json:"callerKey"`
 	VersionThatDenies int64  `json:"versionThatDenies"`
+
+	WordsFile string `json:"wordsFile"`
 }
 
 // stop is a page of a tour. With no visitor, no one is signed in.
@@ -198,7 +201,9 @@ func recordEarlier(t *testing.T, g *daemon, entries []store.AuditEntry) {
 
 func TestOpenPagesKeepThemselvesTrue(t *testing.T) {
 	t.Parallel()
-	openOffice(t, func(hcl string) *daemon {
+	words := t.TempDir()
+	files := governedFiles(t.TempDir(), "") + fmt.Sprintf("\nmcp \"worded\" {\nhttp { url = %q }\n}", wordedOverHTTP(t, words))
+	o := openOffice(t, func(hcl string) *daemon {
 		g, entries := newGateway(t, hcl), make([]store.AuditEntry, 300_000)
 		for i := range entries {
 			entries[i] = store.AuditEntry{Time: time.Now().Add(-time.Hour), Action: store.ActionCall, User: "dave", MCP: "files", Kind: "tool", Name: "usual", Outcome: "ok"}
@@ -209,7 +214,9 @@ func TestOpenPagesKeepThemselvesTrue(t *testing.T) {
 		recordEarlier(t, g, entries)
 		g.start()
 		return g
-	}, governedFiles(t.TempDir(), "")+`
+	}, files)
+	o.lockAndApply()
+	o.save(o.company.block() + oauthServer + officeGroups + files + `
 mcp "broken" {
   stdio { command = "false" }
 }
@@ -218,7 +225,10 @@ mcp "talker" {
     command = "sh"
     args    = ["-c", "echo good morning >&2; exec fentaris mcp files ."]
   }
-}`).drive("console-live.mjs")
+}`)
+	eventually(t, "the edit is applied", func() bool { return o.try("logs", "talker").code == 0 })
+	o.setting.WordsFile = filepath.Join(words, "words")
+	o.drive("console-live.mjs")
 }
 
 // pastCalls are most of an hour's, to files.

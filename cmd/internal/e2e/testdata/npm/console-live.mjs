@@ -1,6 +1,7 @@
 // Leaves pages open, and sees them change with no reload.
 import assert from "node:assert/strict";
-import { operate, root, run, sees, signIn } from "./console.mjs";
+import { writeFileSync } from "node:fs";
+import { operate, root, run, sees, setting, signIn } from "./console.mjs";
 
 await run(async () => {
   const overview = await signIn("carol@example.com");
@@ -9,9 +10,11 @@ await run(async () => {
   await sees(server, "It has written nothing");
   assert.doesNotMatch(await overview.locator("main").innerText(), /broken is failing/);
 
-  await operate("servers", { mcp: "broken" });
-  await operate("servers", { mcp: "talker" });
+  writeFileSync(setting.wordsFile, "second");
+  for (const mcp of ["broken", "talker", "worded"]) await operate("servers", { mcp });
   await sees(overview, "broken is failing");
+  await sees(overview, "See what changed");
+  assert.ok(await overview.locator("#withheld").isVisible(), "the lock's problem leads nowhere");
   await sees(server.locator("#output"), "good morning");
 
   // The charts fill in, and a search goes on to the log's oldest entries.
