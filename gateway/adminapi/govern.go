@@ -1,6 +1,9 @@
 package adminapi
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -43,6 +46,18 @@ type Approval struct {
 	State string `json:"state"`
 	// CanApprove says whether whoever asked for the list may approve it.
 	CanApprove bool `json:"can_approve"`
+}
+
+// Awaited names, in words, all who must still approve. An older gateway names only the next.
+func (a Approval) Awaited() string {
+	if len(a.Needs) == 0 {
+		a.Needs = [][]string{a.By}
+	}
+	var names []string
+	for _, groups := range a.Needs {
+		names = append(names, cmp.Or(strings.Join(groups, " or "), a.User))
+	}
+	return strings.Join(slices.Compact(names), ", and for ")
 }
 
 // ApprovalVerdict approves or denies one waiting call.

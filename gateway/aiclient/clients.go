@@ -90,3 +90,9 @@ func (c Client) SignInAdvice(e Entry) string {
 	}
 	return strings.ReplaceAll(c.signIn, "NAME", redact.ShellWord(e.ServerName()))
 }
+
+// TakesAsConnector reports whether the client can do without its bridge, at a gateway that issues its own tokens. Claude
+// reaches a connector from its makers' servers, and its form takes no header.
+func (c Client) TakesAsConnector(e Entry) bool {
+	return c.OnlyStdio && !e.NeedsKey && strings.HasPrefix(e.Origin, "https:") && e.As == "" && e.Endpoint.Target+e.Endpoint.Device == ""
+}

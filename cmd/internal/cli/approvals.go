@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,7 +39,7 @@ func approvalsListCommand() *cobra.Command {
 						where += " in the cloud"
 					}
 					fmt.Fprintln(w, terminal.Paint(w, terminal.Bold, redact.Line(call.ID)), redact.Line(fmt.Sprintf("%s calls %s of %s. It waits for %s, %s more.",
-						call.User+throughClient(call.Client), call.Name, where, awaited(call), time.Until(call.ExpiresAt).Round(time.Second))))
+						call.User+throughClient(call.Client), call.Name, where, call.Awaited(), time.Until(call.ExpiresAt).Round(time.Second))))
 					if len(call.After) > 0 {
 						terminal.Linef(w, "  It waits because %s has seen %s.", call.User, seenLabels(call.After))
 					}
@@ -50,18 +48,6 @@ func approvalsListCommand() *cobra.Command {
 			})
 		},
 	})
-}
-
-// awaited names all who must still approve. An older gateway names only the next.
-func awaited(call adminapi.Approval) string {
-	if len(call.Needs) == 0 {
-		call.Needs = [][]string{call.By}
-	}
-	var names []string
-	for _, groups := range call.Needs {
-		names = append(names, cmp.Or(strings.Join(groups, " or "), call.User))
-	}
-	return strings.Join(slices.Compact(names), ", and for ")
 }
 
 func verdictCommand(verb, short string, approve bool) *cobra.Command {
@@ -77,7 +63,7 @@ func verdictCommand(verb, short string, approve bool) *cobra.Command {
 			return askAndReport(cmd, adminapi.DecideApproval, adminapi.ApprovalVerdict{ID: args[0], Approve: approve, As: user}, func(w io.Writer, call adminapi.Approval) {
 				state := call.State
 				if state == "pending" {
-					state = "still waiting, for " + awaited(call)
+					state = "still waiting, for " + call.Awaited()
 				}
 				terminal.Linef(w, "The call of %s by %s is %s.", call.Name, call.User, state)
 			})

@@ -32,8 +32,7 @@ func (c Client) SearchAdvice() string {
 func (c Client) signInAdvice(e Entry) string {
 	advice := c.SignInAdvice(e.forClient())
 	if e.Bridge != "" {
-		// Claude reaches a connector from its makers' servers, and its form takes no header.
-		if c.OnlyStdio && e.Issuer != "" && strings.HasPrefix(e.Origin, "https:") && e.As == "" && e.Endpoint.Target+e.Endpoint.Device == "" {
+		if e.Issuer != "" && c.TakesAsConnector(e.forClient()) {
 			advice += fmt.Sprintf(" If the internet reaches the gateway, you can skip all this and add %s as a custom connector (Settings, Connectors).", e.URL())
 		}
 		return advice

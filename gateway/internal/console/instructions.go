@@ -43,8 +43,7 @@ func (c *console) instructionsFor(v *visit, endpoint string) instructions {
 			shown.Client = client.Name
 		}
 		told := instruct(client, entry, !entry.NeedsKey && !isAnonymous)
-		// Claude reaches a connector from its makers' servers.
-		if client.OnlyStdio && cat.OAuthServer != nil && !entry.NeedsKey && strings.HasPrefix(entry.Origin, "https:") {
+		if cat.OAuthServer != nil && client.TakesAsConnector(entry) {
 			told.Step = "If the internet reaches this gateway, add the address above under Settings, Connectors, and you are done. Otherwise: " + told.Step
 		}
 		shown.Clients = append(shown.Clients, told)

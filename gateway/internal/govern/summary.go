@@ -1,8 +1,6 @@
 package govern
 
 import (
-	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/fentaris/fentaris-go/engine/fault"
@@ -23,11 +21,7 @@ func (s Standing) Summary() string {
 	case s.Unreachable:
 		return verdict + "The gateway that holds the call does not answer, so how it stands is not known."
 	case s.Waits:
-		var awaited []string
-		for _, groups := range s.Needs {
-			awaited = append(awaited, cmp.Or(strings.Join(groups, " or "), s.User))
-		}
-		return verdict + "The call waits for " + strings.Join(slices.Compact(awaited), ", and for ") + "."
+		return verdict + "The call waits for " + s.Awaited() + "."
 	case s.Ending.Outcome != "":
 		return verdict + s.Ending.sentence()
 	case s.State == approved:
