@@ -12,11 +12,11 @@ import (
 func (m *member) click(path, button string) string {
 	m.t.Helper()
 	page := m.reach(m.at.url + consolePath + path)
-	form := page.form(func(form webForm) bool { return form.button == button })
-	if form == nil {
-		m.t.Fatalf("%s has no button %q: %s", path, button, page.text)
+	if form := page.form(func(form webForm) bool { return form.button == button }); form != nil {
+		return m.submit(*form).text
 	}
-	return m.submit(*form).text
+	m.t.Fatalf("%s has no button %q: %s", path, button, page.text)
+	return ""
 }
 
 func TestTheConsolesButtonsDoWhatTheySay(t *testing.T) {
