@@ -55,8 +55,7 @@ func accounts(ctx context.Context, binary string, args []string) error {
 		if err := r.connectAccount(newBrowser(r.url), r.key, "own0"); err != nil {
 			return err
 		}
-		through := func(name, mcp string) subject { return subject{name, r.url + "/mcp", r.key, mcp + "__echo0"} }
-		subjects := []subject{through("A fixed header", "fixed"), through("An account", "own0"), through("Another fixed header", "fixed-too")}
+		subjects := []subject{r.through("A fixed header", "fixed"), r.through("An account", "own0"), r.through("Another fixed header", "fixed-too")}
 		if err := turns.compare(ctx, subjects, smallCalls); err != nil {
 			return err
 		}

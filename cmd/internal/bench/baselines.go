@@ -16,6 +16,8 @@ import (
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
 // serveBaseline prints its address and serves until it is killed. Its echo servers end when their input closes.
@@ -30,7 +32,8 @@ func serveBaseline(handler http.Handler) error {
 
 // pipe is one session's echo server, with buffers that every call reuses.
 type pipe struct {
-	in      io.Writer
+	in      io.WriteCloser
+	server  *exec.Cmd
 	out     *bufio.Reader
 	request bytes.Buffer
 }
@@ -50,11 +53,16 @@ func serveFloor([]string) error {
 				return
 			}
 			id := rand.Text()
-			known = &pipe{in: in, out: bufio.NewReaderSize(out, lineBuffer)}
+			known = &pipe{server: server, in: in, out: bufio.NewReaderSize(out, lineBuffer)}
 			pipes.Store(id, known)
 			w.Header().Set("Mcp-Session-Id", id)
 		}
 		p := known.(*pipe)
+		if r.Method == http.MethodDelete {
+			pipes.Delete(r.Header.Get("Mcp-Session-Id"))
+			_, _ = p.in.Close(), p.server.Wait()
+			return
+		}
 		p.request.Reset()
 		_, _ = p.request.ReadFrom(r.Body) // The client checks every answer.
 		p.request.WriteByte('\n')
@@ -64,9 +72,42 @@ func serveFloor([]string) error {
 			return
 		}
 		answer, _ := p.out.ReadSlice('\n')
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Content-Length", strconv.Itoa(len(answer)))
-		_, _ = w.Write(answer)
+		writeJSON(w, answer)
+	}))
+}
+
+func writeJSON(w http.ResponseWriter, answer []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(answer)))
+	_, _ = w.Write(answer) // The client checks every answer.
+}
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func borrow() *bytes.Buffer {
+	buffer := buffers.Get().(*bytes.Buffer)
+	buffer.Reset()
+	return buffer
+}
+
+// serveHTTPFloor is the floor in front of the HTTP server at the address that it is given.
+func serveHTTPFloor(args []string) error {
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: parallelSessions, DisableCompression: true}}
+	return serveBaseline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		in, out := borrow(), borrow()
+		defer buffers.Put(in)
+		defer buffers.Put(out)
+		_, _ = in.ReadFrom(r.Body) // The client checks every answer.
+		request, _ := http.NewRequestWithContext(r.Context(), http.MethodPost, args[0], in)
+		request.Header = r.Header
+		response, err := client.Do(request)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+			return
+		}
+		defer response.Body.Close()
+		_, _ = out.ReadFrom(response.Body)
+		writeJSON(w, out.Bytes())
 	}))
 }
 
@@ -76,7 +117,7 @@ func serveSDKBridge([]string) error {
 		about := &mcp.Implementation{Name: "bridge", Version: "1"}
 		connect := sync.OnceValues(func() (*mcp.ClientSession, error) {
 			return mcp.NewClient(about, nil).Connect(context.Background(), &mcp.CommandTransport{Command: exec.Command(os.Args[0], "echo")},
-				&mcp.ClientSessionOptions{ProtocolVersion: protocolVersion})
+				&mcp.ClientSessionOptions{ProtocolVersion: mcpwire.LegacyVersion})
 		})
 		server := mcp.NewServer(about, nil)
 		server.AddTool(&mcp.Tool{Name: "echo0", InputSchema: json.RawMessage(`{"type":"object"}`)},

@@ -3,20 +3,31 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
 const (
-	protocolVersion    = "2025-11-25"
 	notificationHeader = "Bench-Notification"
+
+	// A client of either era can be asked for input, as most can.
+	capabilities, clientInfo = `{"elicitation":{}}`, `{"name":"bench","version":"1"}`
+	statelessMeta            = `,"_meta":{"` + mcpwire.MetaVersion + `":"` + mcpwire.StatelessVersion + `","` +
+		mcpwire.MetaCapabilities + `":` + capabilities + `,"` + mcpwire.MetaClientInfo + `":` + clientInfo + `}`
 )
 
 // subject is something that is measured.
-type subject struct{ name, url, token, tool string }
+type subject struct {
+	name, url, token, tool string
+	// era is the client's.
+	era mcpwire.Era
+}
 
 // session is a client with one connection, which makes one call at a time. It is the same for every subject.
 type session struct {
@@ -29,12 +40,30 @@ type session struct {
 
 func openSession(ctx context.Context, to subject) (*session, error) {
 	s := &session{subject: to, client: &http.Client{Transport: &http.Transport{DisableCompression: true}}}
-	err := s.post(ctx, []byte(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+protocolVersion+
-		`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`), false)
+	if to.era == mcpwire.Stateless {
+		s.id = rand.Text() // With a name, it gets a server of its own, as a legacy session does.
+		return s, nil
+	}
+	err := s.post(ctx, []byte(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+mcpwire.LegacyVersion+
+		`","capabilities":`+capabilities+`,"clientInfo":`+clientInfo+`}}`), false)
 	if err == nil {
 		err = s.post(ctx, []byte(`{"jsonrpc":"2.0","method":"notifications/initialized"}`), true)
 	}
 	return s, err
+}
+
+func (s *session) header() http.Header {
+	header := http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+		"Authorization": {"Bearer " + s.token}, mcpwire.HeaderVersion: {mcpwire.LegacyVersion},
+	}
+	if s.era == mcpwire.Stateless {
+		header[mcpwire.HeaderVersion], header["Fentaris-Session"] = []string{mcpwire.StatelessVersion}, []string{s.id}
+		header[mcpwire.HeaderMethod], header[mcpwire.HeaderName] = []string{mcpwire.MethodCallTool}, []string{s.tool}
+	} else if s.id != "" {
+		header[mcpwire.HeaderSession] = []string{s.id}
+	}
+	return header
 }
 
 func (s *session) post(ctx context.Context, body []byte, notification bool) error {
@@ -42,14 +71,7 @@ func (s *session) post(ctx context.Context, body []byte, notification bool) erro
 	if err != nil {
 		return err
 	}
-	request.Header = http.Header{
-		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
-		"Authorization": {"Bearer " + s.token}, "Mcp-Protocol-Version": {protocolVersion},
-	}
-	if s.id != "" {
-		request.Header.Set("Mcp-Session-Id", s.id)
-	}
-	if notification {
+	if request.Header = s.header(); notification {
 		request.Header.Set(notificationHeader, "1")
 	}
 	response, err := s.client.Do(request)
@@ -58,7 +80,7 @@ func (s *session) post(ctx context.Context, body []byte, notification bool) erro
 	}
 	defer response.Body.Close()
 	if s.id == "" {
-		s.id = response.Header.Get("Mcp-Session-Id")
+		s.id = response.Header.Get(mcpwire.HeaderSession)
 	}
 	s.answer.Reset()
 	_, err = s.answer.ReadFrom(response.Body)
@@ -66,6 +88,24 @@ func (s *session) post(ctx context.Context, body []byte, notification bool) erro
 		err = fmt.Errorf("%s answered %s: %.300s", s.name, response.Status, &s.answer)
 	}
 	return err
+}
+
+// end closes a legacy session. The stateless era has no way to.
+func (s *session) end(ctx context.Context) error {
+	defer s.client.CloseIdleConnections()
+	if s.era == mcpwire.Stateless {
+		return nil
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodDelete, s.url, nil)
+	if err != nil {
+		return err
+	}
+	request.Header = s.header()
+	response, err := s.client.Do(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }
 
 // repeat sends a request until the time is up, and returns how long each took. Every answer must hold want.
@@ -83,11 +123,25 @@ func (s *session) repeat(ctx context.Context, request, want []byte, until time.T
 	return times, nil
 }
 
-// echo calls the echo tool with a text of this size until the time is up.
+// repeatCall is repeat for the subject's tool.
+func (s *session) repeatCall(ctx context.Context, arguments string, want []byte, until time.Time) ([]time.Duration, error) {
+	params := `"name":"` + s.tool + `","arguments":` + arguments
+	if s.era == mcpwire.Stateless {
+		params += statelessMeta
+	}
+	return s.repeat(ctx, []byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{`+params+`}}`), want, until)
+}
+
+// echo has a text of this size sent back until the time is up.
 func (s *session) echo(ctx context.Context, size int, until time.Time) ([]time.Duration, error) {
 	text := `"` + strings.Repeat("abcdefg ", size/8) + `"`
-	request := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + s.tool + `","arguments":{"text":` + text + `}}}`
-	return s.repeat(ctx, []byte(request), []byte(text), until)
+	return s.repeatCall(ctx, `{"text":`+text+`}`, []byte(text), until)
+}
+
+// query asks for a result of this many bytes of rows until the time is up.
+func (s *session) query(ctx context.Context, size int, until time.Time) ([]time.Duration, error) {
+	text, _, _ := bytes.Cut(rowsResult(size), []byte(`,"structuredContent"`)) // The SDK's bridge reorders what follows.
+	return s.repeatCall(ctx, fmt.Sprintf(`{"rows":%d}`, size), text, until)
 }
 
 func median[T time.Duration | float64](values []T) T {

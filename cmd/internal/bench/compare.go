@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,23 +18,29 @@ const parallelSessions = 16
 type workload struct {
 	name, unit     string
 	sessions, size int
+	call           func(s *session, ctx context.Context, size int, until time.Time) ([]time.Duration, error)
 }
 
 var (
-	smallCalls = []workload{{"1 session, 64 B, median latency", "µs", 1, 64}, {"16 sessions, 64 B, throughput", "calls/s", parallelSessions, 64}}
-	largeCalls = []workload{{"1 MiB each way, median latency", "µs", 1, 1 << 20}}
+	smallCalls = []workload{{"1 session, 64 B, median latency", "µs", 1, 64, (*session).echo}, {"16 sessions, 64 B, throughput", "calls/s", parallelSessions, 64, (*session).echo}}
+	largeCalls = []workload{{"1 MiB of text each way, median latency", "µs", 1, 1 << 20, (*session).echo}}
+	rowCalls   = []workload{{"30 KiB of rows, median latency", "µs", 1, 30 << 10, (*session).query}, {"1 MiB of rows, median latency", "µs", 1, 1 << 20, (*session).query}}
+	allCalls   = slices.Concat(smallCalls, largeCalls, rowCalls)
 )
 
 // turns is how often, and for how long, each subject is measured.
 type turns struct {
 	rounds int
 	length time.Duration
+	// only is text that the name of a workload must hold.
+	only string
 }
 
 func parseTurns(measurement string, args []string) (t turns, _ error) {
 	flags := flag.NewFlagSet(measurement, flag.ContinueOnError)
 	flags.IntVar(&t.rounds, "rounds", 15, "how many times each subject takes its turn")
 	flags.DurationVar(&t.length, "turn", 600*time.Millisecond, "how long a turn lasts")
+	flags.StringVar(&t.only, "only", "", "measure only the work whose name holds this text")
 	err := flags.Parse(args)
 	return t, err
 }
@@ -56,6 +63,9 @@ func (t turns) compare(ctx context.Context, subjects []subject, workloads []work
 	}
 	fmt.Printf("%s\n| --- |%s\n", heading, strings.Repeat(" --- |", len(subjects)))
 	for _, work := range workloads {
+		if !strings.Contains(work.name, t.only) {
+			continue
+		}
 		if err := work.compare(ctx, sessions, max(t.rounds, 1), t.length); err != nil {
 			return err
 		}
@@ -89,7 +99,7 @@ func (w workload) compare(ctx context.Context, sessions [][]*session, rounds int
 func (w workload) measure(ctx context.Context, sessions []*session, turn time.Duration) (float64, error) {
 	began := time.Now()
 	if len(sessions) == 1 {
-		times, err := sessions[0].echo(ctx, w.size, began.Add(turn))
+		times, err := w.call(sessions[0], ctx, w.size, began.Add(turn))
 		if err != nil {
 			return 0, err
 		}
@@ -99,7 +109,7 @@ func (w workload) measure(ctx context.Context, sessions []*session, turn time.Du
 	var callers errgroup.Group
 	for _, s := range sessions {
 		callers.Go(func() error {
-			times, err := s.echo(ctx, w.size, began.Add(turn))
+			times, err := w.call(s, ctx, w.size, began.Add(turn))
 			calls.Add(int64(len(times)))
 			return err
 		})

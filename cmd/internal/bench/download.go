@@ -36,7 +36,7 @@ func serveFetcher([]string) error {
 		transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(os.Getenv("HTTPS_PROXY")) }
 	}
 	buffer := make([]byte, downloadChunk)
-	return answerCalls(echoTools(1), func(arguments []byte) []byte {
+	return echoServer{tools: echoTools(1), text: func(arguments []byte) []byte {
 		address := mcpwire.GetString(arguments, "url")
 		if address == "" {
 			return textFor(arguments)
@@ -48,7 +48,7 @@ func serveFetcher([]string) error {
 		defer response.Body.Close()
 		size, _ := io.CopyBuffer(struct{ io.Writer }{io.Discard}, response.Body, buffer)
 		return mcpwire.Quote(fmt.Sprint(size, " bytes"))
-	})
+	}}.serveStdio()
 }
 
 // compareDownloads has two servers take turns at each address.

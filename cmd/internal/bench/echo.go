@@ -22,11 +22,22 @@ func serveEcho(args []string) error {
 	if len(args) > 0 {
 		count, _ = strconv.Atoi(args[0])
 	}
-	return answerCalls(echoTools(count), textFor)
+	return echoServer{tools: echoTools(count), text: textFor}.serveStdio()
 }
 
-// answerCalls serves stdio until it ends. Text returns a call's result, as a JSON string.
-func answerCalls(tools string, text func(arguments []byte) []byte) error {
+func serveStatelessEcho([]string) error {
+	return echoServer{tools: echoTools(1), text: textFor, era: mcpwire.Stateless}.serveStdio()
+}
+
+// echoServer is what the servers of all measurements have in common.
+type echoServer struct {
+	tools string
+	// text returns a call's result, as a JSON string, unless the call asks for rows.
+	text func(arguments []byte) []byte
+	era  mcpwire.Era
+}
+
+func (e echoServer) serveStdio() error {
 	var out []byte
 	for in := bufio.NewReaderSize(os.Stdin, lineBuffer); ; {
 		line, err := in.ReadSlice('\n')
@@ -43,7 +54,7 @@ func answerCalls(tools string, text func(arguments []byte) []byte) error {
 		if err != nil || !request.IsRequest() {
 			continue
 		}
-		out = appendEcho(out[:0], request, tools, text)
+		out = e.appendAnswer(out[:0], request)
 		if _, err := os.Stdout.Write(out); err != nil {
 			return err
 		}
@@ -59,21 +70,34 @@ func echoTools(count int) string {
 	return strings.Join(tools, ",")
 }
 
-// appendEcho adds the answer to a request, as one line.
-func appendEcho(out []byte, request mcpwire.Message, tools string, text func([]byte) []byte) []byte {
+// appendAnswer adds the answer to a request, as one line.
+func (e echoServer) appendAnswer(out []byte, request mcpwire.Message) []byte {
 	out = append(append(out, `{"jsonrpc":"2.0","id":`...), request.ID...)
-	switch request.Method {
-	case "tools/call":
-		out = append(out, `,"result":{"content":[{"type":"text","text":`...)
-		out = append(append(out, text(mcpwire.Get(request.Params, "arguments"))...), `}]}`...)
-	case "initialize":
-		out = append(out, `,"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}}`...)
-	case "tools/list":
-		out = append(out, `,"result":{"tools":[`+tools+`]}`...)
-	default:
-		out = append(out, `,"error":{"code":-32601,"message":"no such method"}`...)
+	start := len(out)
+	if out = append(out, `,"result":{`...); e.era == mcpwire.Stateless {
+		out = append(out, `"resultType":"complete",`...)
 	}
-	return append(out, "}\n"...)
+	switch method := request.Method; {
+	case method == mcpwire.MethodCallTool:
+		out = e.appendContent(out, mcpwire.Get(request.Params, "arguments"))
+	case method == mcpwire.MethodListTools:
+		out = append(out, `"tools":[`+e.tools+`]`...)
+	case method == mcpwire.MethodInitialize && e.era == mcpwire.Legacy:
+		out = append(out, `"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}`...)
+	case method == mcpwire.MethodDiscover && e.era == mcpwire.Stateless:
+		out = append(out, `"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}`...)
+	default:
+		out = append(out[:start], `,"error":{"code":-32601,"message":"no such method"`...)
+	}
+	return append(out, "}}\n"...)
+}
+
+func (e echoServer) appendContent(out, arguments []byte) []byte {
+	if size, asked := bytes.CutPrefix(arguments, []byte(`{"rows":`)); asked {
+		length, _ := strconv.Atoi(strings.TrimSuffix(string(size), "}"))
+		return append(out, rowsResult(length)...)
+	}
+	return append(append(append(out, `"content":[{"type":"text","text":`...), e.text(arguments)...), `}]`...)
 }
 
 // textFor returns the argument "text", or if that is a number, a text of so many bytes. Without it, it says that it is done.

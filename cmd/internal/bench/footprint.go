@@ -49,10 +49,7 @@ func list(ctx context.Context, binary string, _ []string) error {
 // idle measures a gateway and its connected agent while nothing is called. It reads /proc, so it needs Linux.
 func idle(ctx context.Context, binary string, _ []string) error {
 	const span = 20 * time.Second
-	return withRig(ctx, binary, relayConfig, func(r *rig) error {
-		if err := r.startDevice(ctx, "far"); err != nil {
-			return err
-		}
+	return withDevice(ctx, binary, relayConfig, func(r *rig) error {
 		time.Sleep(3 * time.Second)
 		before, _ := r.footprints() // The second reading reports a failure.
 		time.Sleep(span)

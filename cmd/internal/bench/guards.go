@@ -74,7 +74,7 @@ func guards(ctx context.Context, binary string, args []string) error {
 		}
 		g := gateways[len(subjects)]
 		return withRig(ctx, g.binary, g.config, func(r *rig) error {
-			next := subject{g.name, r.url + "/mcp", r.key, "echo__" + g.tool}
+			next := subject{name: g.name, url: r.url + "/mcp", token: r.key, tool: "echo__" + g.tool}
 			if g.tool == labelledTool {
 				if err := r.countLabelWrites(ctx, next); err != nil {
 					return err

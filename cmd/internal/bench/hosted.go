@@ -3,7 +3,6 @@ package main
 import (
 	"crypto/rand"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -59,12 +58,15 @@ func serveHosted([]string) error {
 
 // answerEcho is the echo server's side of one POST.
 func answerEcho(w http.ResponseWriter, r *http.Request, tools string) {
-	body, _ := io.ReadAll(r.Body) // Half a message does not parse.
-	request, err := mcpwire.Parse(body)
+	in, out := borrow(), borrow()
+	defer buffers.Put(in)
+	defer buffers.Put(out)
+	_, _ = in.ReadFrom(r.Body) // Half a message does not parse.
+	request, err := mcpwire.Parse(in.Bytes())
 	if err != nil || !request.IsRequest() {
 		w.WriteHeader(http.StatusAccepted)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(appendEcho(nil, request, tools, textFor)) // The gateway has gone.
+	out.Write(echoServer{tools: tools, text: textFor}.appendAnswer(out.AvailableBuffer(), request))
+	writeJSON(w, out.Bytes())
 }

@@ -1,9 +1,9 @@
 // Command bench measures a freshly built Fentaris over loopback, and prints Markdown tables. Run it from the checkout:
 //
-//	bench [relay|token|accounts|list|idle|flood|scale|console|confine|guards] [flags]
+//	bench [relay|eras|http|first|token|accounts|list|idle|flood|scale|console|confine|guards] [flags]
 //	bench search|redact --data PATH
 //
-// With no argument it runs all but those two. It also runs itself as the servers and as the two baseline bridges.
+// With no argument it runs all but those two. It also runs itself as the servers and as the baseline bridges.
 package main
 
 import (
@@ -22,10 +22,16 @@ type measurement struct {
 	run  func(ctx context.Context, binary string, args []string) error
 }
 
-var measurements = []measurement{{"relay", relay}, {"token", token}, {"accounts", accounts}, {"list", list}, {"idle", idle}, {"flood", flood}, {"scale", scale}, {"console", console}, {"confine", confine}, {"guards", guards}}
+var measurements = []measurement{
+	{"relay", relay}, {"eras", eras}, {"http", overHTTP}, {"first", first}, {"token", token}, {"accounts", accounts}, {"list", list},
+	{"idle", idle}, {"flood", flood}, {"scale", scale}, {"console", console}, {"confine", confine}, {"guards", guards},
+}
 
 // roles are the programs that a measurement starts.
-var roles = map[string]func(args []string) error{"echo": serveEcho, "fetcher": serveFetcher, "hosted": serveHosted, "floor": serveFloor, "sdk-bridge": serveSDKBridge}
+var roles = map[string]func(args []string) error{
+	"echo": serveEcho, "stateless-echo": serveStatelessEcho, "fetcher": serveFetcher, "hosted": serveHosted,
+	"floor": serveFloor, "http-floor": serveHTTPFloor, "sdk-bridge": serveSDKBridge,
+}
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -42,7 +48,7 @@ func run(args []string) error {
 		}
 		chosen = slices.DeleteFunc(append(slices.Clone(measurements), measurement{"search", search}, measurement{"redact", redaction}), func(m measurement) bool { return m.name != args[0] })
 		if args = args[1:]; len(chosen) == 0 {
-			return errors.New("use `bench [relay|token|accounts|list|idle|flood|scale|console|confine|guards|search|redact]`")
+			return errors.New("use `bench [relay|eras|http|first|token|accounts|list|idle|flood|scale|console|confine|guards|search|redact]`")
 		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -124,8 +124,8 @@ func (r *rig) startDevice(ctx context.Context, mcp string, policy ...string) err
 }
 
 // startBaseline runs this program in a role, and returns the address that it serves.
-func (r *rig) startBaseline(ctx context.Context, role string) (string, error) {
-	cmd := exec.CommandContext(ctx, os.Args[0], role)
+func (r *rig) startBaseline(ctx context.Context, role string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, os.Args[0], append([]string{role}, args...)...)
 	cmd.WaitDelay = time.Second
 	output, err := cmd.StdoutPipe()
 	if err == nil {

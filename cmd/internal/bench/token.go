@@ -33,7 +33,9 @@ func token(ctx context.Context, binary string, args []string) error {
 		if err != nil {
 			return err
 		}
-		with := func(name, credential string) subject { return subject{name, r.url + "/mcp", credential, "near__echo0"} }
+		with := func(name, credential string) subject {
+			return subject{name: name, url: r.url + "/mcp", token: credential, tool: "near__echo0"}
+		}
 		return turns.compare(ctx, []subject{with("A key", r.key), with("A token", access), with("Another key", other)}, smallCalls)
 	})
 }
