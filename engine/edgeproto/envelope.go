@@ -77,6 +77,8 @@ type envelope struct {
 	number uint64
 	header header
 	body   jsontext.Value
+	// outline is that of a body that was received.
+	outline mcpwire.Outline
 	// memo, if set, may know the header's encoding.
 	memo *headerMemo
 	// lease covers a large envelope that was received, or that waits to be sent.
@@ -218,10 +220,11 @@ func parseEnvelope(data []byte, memo *headerMemo) (envelope, error) {
 		return envelope{}, violation("an envelope's header is malformed")
 	}
 	if body := jsontext.Value(rest[length:]); len(body) > 0 {
-		if mcpwire.Validate(body) != nil || (e.kind != kindResult && body.Kind() != '{') {
+		outline, err := mcpwire.Scan(body)
+		if err != nil || (e.kind != kindResult && body.Kind() != '{') {
 			return envelope{}, violation("an envelope's body is not what MCP allows")
 		}
-		e.body = body
+		e.body, e.outline = body, outline
 	}
 	return e, nil
 }
@@ -249,7 +252,7 @@ var deviceCodes = []fault.Code{
 func (e envelope) outcome() (upstream.Reply, error) {
 	switch reported := e.header.Fault; {
 	case e.kind == kindResult:
-		return upstream.Reply{Result: e.body, Incarnation: e.header.Incarnation}, nil
+		return upstream.Reply{Result: e.body, Outline: e.outline, Incarnation: e.header.Incarnation}, nil
 	case e.kind == kindError && mcpwire.ParseError(e.body) != nil:
 		return upstream.Reply{Error: mcpwire.ParseError(e.body)}, nil
 	case e.kind == kindFault && reported != nil:

@@ -132,7 +132,7 @@ func (h *host) call(s *Stream, request envelope) {
 	defer peer.sender.Release()
 	peer.sender.Adopt(request.lease)
 	reply, err := workload.server.Call(ctx, upstream.Request{
-		Method: request.header.Method, Params: request.body, Client: request.header.Client, Peer: peer,
+		Method: request.header.Method, Params: request.body, Outline: request.outline, Client: request.header.Client, Peer: peer,
 		Incarnation: request.header.Incarnation, Body: peer.sender, Answer: peer.owner, Alive: func() { peer.post(envelope{kind: kindAlive}) },
 	})
 	peer.flush(s.Context())

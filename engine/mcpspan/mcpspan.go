@@ -43,7 +43,7 @@ func Failure(method string, reply upstream.Reply, unanswered string) []attribute
 	case reply.Error != nil:
 		code := strconv.Itoa(reply.Error.Code)
 		return []attribute.KeyValue{errorType.String(code), attribute.String("rpc.response.status_code", code)}
-	case method == mcpwire.MethodCallTool && mcpwire.Get(reply.Result, "isError").Kind() == 't':
+	case method == mcpwire.MethodCallTool && reply.Get("isError").Kind() == 't':
 		return []attribute.KeyValue{errorType.String("tool_error")}
 	}
 	return nil

@@ -46,11 +46,16 @@ func isPlain(text string) bool {
 
 // NameOf returns the name or URI that a request's Mcp-Name header repeats, and whether its method has that header.
 func NameOf(method string, params jsontext.Value) (string, bool) {
+	return Outline{}.NameOf(method, params)
+}
+
+// NameOf is the function [NameOf].
+func (o Outline) NameOf(method string, params jsontext.Value) (string, bool) {
 	switch method {
 	case MethodCallTool, MethodGetPrompt:
-		return GetString(params, "name"), true
+		return String(o.Get(params, "name")), true
 	case MethodReadResource:
-		return GetString(params, "uri"), true
+		return String(o.Get(params, "uri")), true
 	}
 	return "", false
 }

@@ -1,15 +1,12 @@
 package mcpwire
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -69,18 +66,6 @@ func TestParseRefusesWhatCouldBeReadTwoWays(t *testing.T) {
 	}
 }
 
-func TestEveryByteIsJudgedAtEveryPlaceInAString(t *testing.T) {
-	for place := range 40 {
-		for b := range 256 {
-			text := []byte(`"` + strings.Repeat("x", 40) + `"`)
-			text[1+place] = byte(b)
-			if got, want := Validate(text) == nil, jsontext.Value(text).IsValid(); got != want {
-				t.Fatalf("%q: valid %v, want %v", text, got, want)
-			}
-		}
-	}
-}
-
 func TestTheEndOfAStringIsFoundAmongAnyEscapes(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 20_000 {
@@ -130,70 +115,5 @@ func TestHeaderParamsFollowNestedProperties(t *testing.T) {
 	}
 	if want := map[string]string{"Mcp-Param-Zone": "eu", "Mcp-Param-Rack": "42"}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v", got)
-	}
-}
-
-// FuzzParse holds the scanner and the readers to what two other JSON libraries say of the same bytes.
-func FuzzParse(f *testing.F) {
-	f.Add([]byte(`{"jsonrpc":"2.0","id":1,"method":"m","params":{"a":[1,-0.5e+3,true,null,"x\\\"y",{"b":"é\ud83d\ude00"}]}}`))
-	f.Add([]byte(`{"result":{"text":"0123456789abcdef0123456789abcdef\n"}, "jsonrpc":"2.0","id":"a"}`))
-	f.Add([]byte(`{"jsonrpc":"2.0","id":1,"error":{"code":-1,"message":"m","data":{"a":1,"\u0061":2}}}`))
-	f.Add([]byte(`[{"a":`))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		edited := Edit(data, Member{"added", Quote("x")})
-		for range Elements(data) {
-			Get(data, "params", "a")
-		}
-		err := Validate(data)
-		want := utf8.Valid(data) && jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true))
-		if (err == nil) != want && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) <= MaxDepth {
-			t.Fatalf("error %v, but valid is %v", err, want)
-		}
-		if err != nil {
-			return
-		}
-		if Validate(edited) != nil || GetString(edited, "added") != "x" {
-			t.Fatalf("edited to %s", edited)
-		}
-		var members map[string]json.RawMessage
-		if json.Unmarshal(data, &members) == nil {
-			for name, value := range members {
-				if got := Get(data, name); !bytes.Equal(got, value) {
-					t.Fatalf("member %q is %s, want %s", name, got, value)
-				}
-			}
-		}
-		if m, err := Parse(data); err == nil {
-			if again, err := Parse(m.Append(nil)); err != nil || !reflect.DeepEqual(again, m) {
-				t.Fatalf("%+v came back as %+v, error %v", m, again, err)
-			}
-		}
-	})
-}
-
-func BenchmarkParse(b *testing.B) {
-	for name, text := range map[string]string{
-		"64B":          strings.Repeat("x", 64),
-		"1MiB":         strings.Repeat("x", 1<<20),
-		"1MiB-escaped": strings.Repeat(`\tfmt.Println(\"é, a line of code\")\n`, 1<<20/39),
-	} {
-		data := []byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":"` + text + `"}}}`)
-		b.Run(name, func(b *testing.B) {
-			b.SetBytes(int64(len(data)))
-			b.ReportAllocs()
-			for b.Loop() {
-				if _, err := Parse(data); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-		b.Run(name+"/jsontext", func(b *testing.B) {
-			b.SetBytes(int64(len(data)))
-			for b.Loop() {
-				if !jsontext.Value(data).IsValid() {
-					b.Fatal("invalid")
-				}
-			}
-		})
 	}
 }

@@ -10,6 +10,8 @@ type Message struct {
 	Params jsontext.Value
 	Result jsontext.Value
 	Error  *Error
+	// Outline is set by Parse.
+	Outline Outline `json:"-"`
 }
 
 // IsRequest reports whether m awaits a response.
@@ -41,8 +43,8 @@ func (e *envelope) set(name []byte, value jsontext.Value) {
 // Parse checks one message as Validate does and returns its parts, which are slices of data. The error is an *Error,
 // fit to send back; with it come the ID and Method if the scan got that far.
 func Parse(data []byte) (Message, error) {
-	e, err := scan(data)
-	m := Message{Method: String(e.method)}
+	e, outline, err := scan(data)
+	m := Message{Method: String(e.method), Outline: outline}
 	if kind := e.id.Kind(); kind == '"' || kind == '0' {
 		m.ID = e.id
 	}

@@ -13,9 +13,14 @@ import (
 
 // Members yields the unescaped name and the value of each member of an object, and nothing for any other value.
 func Members(object jsontext.Value) iter.Seq2[[]byte, jsontext.Value] {
+	return Outline{}.Members(object)
+}
+
+// Members is the function [Members].
+func (o Outline) Members(object jsontext.Value) iter.Seq2[[]byte, jsontext.Value] {
 	return func(yield func([]byte, jsontext.Value) bool) {
 		for i := open(object, '{'); ; {
-			key, value, next := member(object, i)
+			key, value, next := o.member(object, i)
 			if key == nil || !yield(unquote(key), value) {
 				return
 			}
@@ -25,10 +30,13 @@ func Members(object jsontext.Value) iter.Seq2[[]byte, jsontext.Value] {
 }
 
 // Elements yields each element of an array, and nothing for any other value.
-func Elements(array jsontext.Value) iter.Seq[jsontext.Value] {
+func Elements(array jsontext.Value) iter.Seq[jsontext.Value] { return Outline{}.Elements(array) }
+
+// Elements is the function [Elements].
+func (o Outline) Elements(array jsontext.Value) iter.Seq[jsontext.Value] {
 	return func(yield func(jsontext.Value) bool) {
 		for i := open(array, '['); i < len(array) && array[i] != ']'; {
-			end := skipValue(array, i)
+			end := o.skip(array, i)
 			if !yield(array[i:end:end]) {
 				return
 			}
@@ -39,20 +47,26 @@ func Elements(array jsontext.Value) iter.Seq[jsontext.Value] {
 
 // Len returns the length of the value that data starts with. It is for a reader that goes into some values and leaps
 // over others, and would pass each byte only once.
-func Len(data []byte) int {
+func Len(data []byte) int { return Outline{}.Len(data) }
+
+// Len is the function [Len].
+func (o Outline) Len(data []byte) int {
 	if len(data) == 0 {
 		return 0
 	}
-	return skipValue(data, 0)
+	return o.skip(data, 0)
 }
 
 // Get follows a path of member names. It returns nil if one is missing.
-func Get(value jsontext.Value, path ...string) jsontext.Value {
+func Get(value jsontext.Value, path ...string) jsontext.Value { return Outline{}.Get(value, path...) }
+
+// Get is the function [Get].
+func (o Outline) Get(value jsontext.Value, path ...string) jsontext.Value {
 	for _, name := range path {
 		object := value
 		for i := open(object, '{'); ; {
 			var key []byte
-			if key, value, i = member(object, i); key == nil {
+			if key, value, i = o.member(object, i); key == nil {
 				return nil
 			}
 			if string(unquote(key)) == name {
@@ -96,7 +110,7 @@ func open(data []byte, bracket byte) int {
 }
 
 // member reads the member that starts at i. The key keeps its quotes, and is nil at the end of the object.
-func member(data []byte, i int) (key []byte, value jsontext.Value, next int) {
+func (o Outline) member(data []byte, i int) (key []byte, value jsontext.Value, next int) {
 	if i >= len(data) || data[i] != '"' {
 		return nil, nil, i
 	}
@@ -105,7 +119,7 @@ func member(data []byte, i int) (key []byte, value jsontext.Value, next int) {
 	if start == len(data) {
 		return nil, nil, start
 	}
-	end := skipValue(data, start)
+	end := o.skip(data, start)
 	return data[i:keyEnd], data[start:end:end], afterSeparator(data, end)
 }
 

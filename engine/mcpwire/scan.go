@@ -1,42 +1,79 @@
 package mcpwire
 
 import (
-	"bytes"
-	"encoding/binary"
-	"math/bits"
+	"sync"
 	"unicode/utf8"
+
+	simdutf8 "github.com/segmentio/asm/utf8"
 )
 
 // Validate checks that data is one JSON value in UTF-8, within the limits, with no key twice in any object. Half of a
 // surrogate pair is let through, since JavaScript writes one whenever it cuts a string badly. The error is an *Error.
 func Validate(data []byte) error {
-	_, err := scan(data)
+	_, err := Scan(data)
 	return err
 }
 
-// scanner checks JSON. It exists beside jsontext because it reads strings a word at a time, and most of a large
-// message is one string.
+// scanner checks JSON. It exists beside jsontext because every byte of every message passes it, and it is two to four
+// times as fast.
 type scanner struct {
 	data []byte
 	err  *Error
-	// root receives the members of the outermost object.
-	root envelope
+	// cutShort is set if the error is that data has ended.
+	cutShort bool
+	// root receives the members of the outermost object, and outline the values that are at least large.
+	root    envelope
+	outline Outline
+	large   int
+	// keys has a set for each depth that has been reached.
+	keys []*keySet
+}
+
+// scanners are kept for their sets of keys.
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+func (s *scanner) release() {
+	for _, set := range s.keys {
+		set.distinct, set.names = set.distinct[:0], nil
+	}
+	*s = scanner{keys: s.keys}
+	scanners.Put(s)
 }
 
 const failed = -1
 
-func scan(data []byte) (envelope, error) {
+func scan(data []byte) (envelope, Outline, error) {
 	if len(data) > MaxMessageBytes {
-		return envelope{}, TooLarge()
+		return envelope{}, Outline{}, TooLarge()
 	}
-	s := scanner{data: data}
-	if end := s.value(skipSpace(data, 0), 0); end != failed && skipSpace(data, end) != len(data) {
+	text := utf8Prefix(data)
+	s := scanners.Get().(*scanner)
+	defer s.release()
+	s.data, s.large = text, max(outlinedBytes, len(data)/outlinedValues)
+	if end := s.value(skipSpace(text, 0), 0); end != failed && skipSpace(text, end) != len(text) {
 		s.malformed(end)
 	}
-	if s.err != nil {
-		return s.root, s.err
+	switch {
+	case len(text) < len(data) && (s.err == nil || s.cutShort):
+		return s.root, Outline{}, Errorf(CodeParse, "the text at byte %d is not UTF-8", len(text))
+	case s.err != nil:
+		return s.root, Outline{}, s.err
 	}
-	return s.root, nil
+	return s.root, s.outline, nil
+}
+
+// utf8Prefix returns data up to the first byte that is not UTF-8.
+func utf8Prefix(data []byte) []byte {
+	if simdutf8.Valid(data) { // With accents in each row, the standard library takes as long as the rest of the scan.
+		return data
+	}
+	for i := 0; ; {
+		r, size := utf8.DecodeRune(data[i:])
+		if r == utf8.RuneError && size <= 1 {
+			return data[:i]
+		}
+		i += size
+	}
 }
 
 // TooLarge returns the refusal of a message that is over MaxMessageBytes.
@@ -45,40 +82,45 @@ func TooLarge() *Error {
 }
 
 func (s *scanner) malformed(at int) int {
-	s.err = Errorf(CodeParse, "malformed JSON at byte %d", at)
+	s.err, s.cutShort = Errorf(CodeParse, "malformed JSON at byte %d", at), at == len(s.data)
 	return failed
 }
 
 // at returns the byte at i, or past the end a byte that no rule accepts.
 func (s *scanner) at(i int) byte {
-	if i < len(s.data) {
+	if uint(i) < uint(len(s.data)) {
 		return s.data[i]
 	}
 	return 0
 }
 
 // value checks the value that starts at i and returns where it ends. So do the methods below, each for its kind.
-func (s *scanner) value(i, depth int) int {
-	switch c := s.at(i); c {
+func (s *scanner) value(i, depth int) (end int) {
+	switch s.at(i) {
 	case '"':
-		return s.text(i)
-	case '{', '[':
-		if depth == MaxDepth {
-			s.err = Errorf(CodeInvalidRequest, "the message is nested deeper than the limit of %d", MaxDepth)
-			return failed
-		}
-		if c == '{' {
-			return s.object(i, depth+1)
-		}
-		return s.array(i, depth+1)
+		end = s.text(i)
+	case '{':
+		end = s.object(i, depth+1)
+	case '[':
+		end = s.array(i, depth+1)
 	case 't':
 		return s.literal(i, "true")
 	case 'f':
 		return s.literal(i, "false")
 	case 'n':
 		return s.literal(i, "null")
+	default:
+		return s.number(i)
 	}
-	return s.number(i)
+	if end-i >= s.large && depth <= outlineDepth {
+		s.outline.note(s.data[i:end])
+	}
+	return end
+}
+
+func (s *scanner) tooDeep() int {
+	s.err = Errorf(CodeInvalidRequest, "the message is nested deeper than the limit of %d", MaxDepth)
+	return failed
 }
 
 func (s *scanner) literal(i int, word string) int {
@@ -123,6 +165,9 @@ func (s *scanner) digits(start int) int {
 }
 
 func (s *scanner) array(i, depth int) int {
+	if depth > MaxDepth {
+		return s.tooDeep()
+	}
 	if i = skipSpace(s.data, i+1); s.at(i) == ']' {
 		return i + 1
 	}
@@ -142,32 +187,34 @@ func (s *scanner) array(i, depth int) int {
 }
 
 func (s *scanner) object(i, depth int) int {
+	if depth > MaxDepth {
+		return s.tooDeep()
+	}
 	if i = skipSpace(s.data, i+1); s.at(i) == '}' {
 		return i + 1
 	}
-	var seen keySet
+	for len(s.keys) < depth {
+		s.keys = append(s.keys, new(keySet))
+	}
+	keys := s.keys[depth-1]
+	keys.count, keys.names = 0, nil
 	for {
-		if s.at(i) != '"' {
-			return s.malformed(i)
+		keyStart, keyEnd := i, keys.repeats(s.data, i)
+		if keyEnd == 0 {
+			if keyEnd = s.key(i, keys); keyEnd == failed {
+				return failed
+			}
 		}
-		end := s.text(i)
-		if end == failed {
-			return failed
-		}
-		name := unquote(s.data[i:end])
-		if !seen.add(name) {
-			s.err = Errorf(CodeInvalidRequest, "the key %.64q appears twice in one object", name)
-			return failed
-		}
-		if i = skipSpace(s.data, end); s.at(i) != ':' {
+		if i = skipSpace(s.data, keyEnd); s.at(i) != ':' {
 			return s.malformed(i)
 		}
 		i = skipSpace(s.data, i+1)
-		if end = s.value(i, depth); end == failed {
+		end := s.value(i, depth)
+		if end == failed {
 			return failed
 		}
 		if depth == 1 {
-			s.root.set(name, s.data[i:end:end])
+			s.root.set(unquote(s.data[keyStart:keyEnd]), s.data[i:end:end])
 		}
 		switch i = skipSpace(s.data, end); s.at(i) {
 		case ',':
@@ -180,99 +227,16 @@ func (s *scanner) object(i, depth int) int {
 	}
 }
 
-// keySet holds the keys of one object. Most objects are small enough to need no allocation.
-type keySet struct {
-	few   [12][]byte
-	count int
-	many  map[string]struct{}
-}
-
-// add reports whether name is new.
-func (k *keySet) add(name []byte) bool {
-	for _, known := range k.few[:k.count] {
-		if bytes.Equal(known, name) {
-			return false
-		}
+func (s *scanner) key(i int, keys *keySet) int {
+	if s.at(i) != '"' {
+		return s.malformed(i)
 	}
-	if k.count < len(k.few) {
-		k.few[k.count] = name
-		k.count++
-		return true
+	end := s.text(i)
+	if end != failed && !keys.add(s.data, i, end) {
+		s.err = Errorf(CodeInvalidRequest, "the key %.64q appears twice in one object", unquote(s.data[i:end]))
+		return failed
 	}
-	if k.many == nil {
-		k.many = map[string]struct{}{}
-	}
-	before := len(k.many)
-	k.many[string(name)] = struct{}{}
-	return len(k.many) > before
-}
-
-const (
-	lowBits  = 0x0101010101010101
-	highBits = 0x8080808080808080
-)
-
-// special marks the bytes of a word that are a quote, a backslash or a control character. Only the lowest mark is exact.
-func special(word uint64) uint64 {
-	// Flipping bit 1 moves the quote (0x22) to 0x20, next to the control characters, so one comparison finds both.
-	return (((word ^ lowBits*0x02) - lowBits*0x21) | ((word ^ lowBits*'\\') - lowBits)) &^ word & highBits
-}
-
-// plainRun returns the first place from i that ends the string or needs a closer look, and the bytes before it
-// folded together, which show whether any of them was outside ASCII.
-func plainRun(data []byte, i int) (end int, folded uint64) {
-	for rest := data[i:]; len(rest) >= 16; rest = rest[16:] {
-		a, b := binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])
-		folded |= a | b
-		if first, second := special(a), special(b); first|second != 0 {
-			if first != 0 {
-				return i + bits.TrailingZeros64(first)/8, folded
-			}
-			return i + 8 + bits.TrailingZeros64(second)/8, folded
-		}
-		i += 16
-	}
-	for ; i < len(data) && data[i] >= ' ' && data[i] != '"' && data[i] != '\\'; i++ {
-		folded |= uint64(data[i])
-	}
-	return i, folded
-}
-
-func (s *scanner) text(start int) int {
-	var all uint64
-	for i := start + 1; ; {
-		end, folded := plainRun(s.data, i)
-		all |= folded
-		switch s.at(end) {
-		case '"':
-			if all&highBits != 0 && !utf8.Valid(s.data[start:end]) {
-				s.err = Errorf(CodeParse, "the string at byte %d is not UTF-8", start)
-				return failed
-			}
-			return end + 1
-		case '\\':
-			if i = s.escape(end); i == failed {
-				return failed
-			}
-		default:
-			return s.malformed(end)
-		}
-	}
-}
-
-func (s *scanner) escape(i int) int {
-	switch s.at(i + 1) {
-	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
-		return i + 2
-	case 'u':
-		for j := i + 2; j < i+6; j++ {
-			if c := s.at(j); c-'0' >= 10 && (c|0x20)-'a' >= 6 {
-				return s.malformed(j)
-			}
-		}
-		return i + 6
-	}
-	return s.malformed(i)
+	return end
 }
 
 func skipSpace(data []byte, i int) int {

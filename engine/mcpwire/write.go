@@ -37,13 +37,28 @@ func MetaWith(meta jsontext.Value, changes ...Member) Member {
 
 // AppendEdit appends what Edit returns. It takes at most 64 changes, each with its own name.
 func AppendEdit(dst []byte, object jsontext.Value, changes ...Member) []byte {
+	return Outline{}.AppendEdit(dst, object, changes...)
+}
+
+// AppendEdit is the function [AppendEdit].
+func (o Outline) AppendEdit(dst []byte, object jsontext.Value, changes ...Member) []byte {
+	dst, _ = o.appendEdit(dst, object, changes, false)
+	return dst
+}
+
+// Edit is the function [Edit], and also returns an outline of the copy's members.
+func (o Outline) Edit(object jsontext.Value, changes ...Member) (jsontext.Value, Outline) {
+	return o.appendEdit(nil, object, changes, len(object) >= outlinedBytes)
+}
+
+func (o Outline) appendEdit(dst []byte, object jsontext.Value, changes []Member, outlined bool) (_ []byte, copied Outline) {
 	size := len(object) + len("{}")
 	for _, change := range changes {
 		size += len(change.Name) + len(change.Value) + len(`"":,`)
 	}
 	dst = append(grow(dst, size), '{')
 	var applied uint64
-	for key, value, next := member(object, open(object, '{')); key != nil; key, value, next = member(object, next) {
+	for key, value, next := o.member(object, open(object, '{')); key != nil; key, value, next = o.member(object, next) {
 		name := unquote(key)
 		for i, change := range changes {
 			if change.Name == string(name) {
@@ -54,13 +69,19 @@ func AppendEdit(dst []byte, object jsontext.Value, changes ...Member) []byte {
 		if len(value) > 0 {
 			dst = append(append(append(append(dst, key...), ':'), value...), ',')
 		}
+		if outlined && len(value) >= outlinedBytes {
+			copied.note(dst[len(dst)-1-len(value) : len(dst)-1])
+		}
 	}
 	for i, change := range changes {
 		if applied&(1<<i) == 0 && len(change.Value) > 0 {
 			dst = append(append(append(AppendQuote(dst, change.Name), ':'), change.Value...), ',')
 		}
 	}
-	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
+	if dst = append(bytes.TrimSuffix(dst, []byte(",")), '}'); outlined {
+		copied.note(dst)
+	}
+	return dst, copied
 }
 
 // Array returns an array of the values.

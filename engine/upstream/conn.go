@@ -218,7 +218,7 @@ func (c *conn) exchange(ctx context.Context, pending *call) (Reply, error) {
 
 func (c *conn) register(ctx context.Context, pending *call) error {
 	pending.caller, pending.done, pending.began = ctx, make(chan outcome, 1), time.Now()
-	meta := mcpwire.Get(pending.Params, mcpwire.Meta)
+	meta := pending.Outline.Get(pending.Params, mcpwire.Meta)
 	pending.meta, pending.token = meta, append(jsontext.Value(nil), mcpwire.Get(meta, mcpwire.MetaProgressToken)...)
 	c.mu.Lock()
 	defer c.mu.Unlock()

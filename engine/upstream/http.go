@@ -34,7 +34,7 @@ func (h *streamable) header(c *call) http.Header {
 	if c != nil && c.era == mcpwire.Stateless {
 		header.Set(mcpwire.HeaderVersion, mcpwire.StatelessVersion)
 		header.Set(mcpwire.HeaderMethod, c.Method)
-		if name, ok := mcpwire.NameOf(c.Method, c.Params); ok {
+		if name, ok := c.Outline.NameOf(c.Method, c.Params); ok {
 			header.Set(mcpwire.HeaderName, mcpwire.EncodeHeader(name))
 		}
 	} else if session := h.session.Load(); session != nil && (c == nil || c.Method != mcpwire.MethodInitialize) {
@@ -49,7 +49,7 @@ func (h *streamable) send(ctx context.Context, frame *[]byte, c *call) error {
 		return h.post(ctx, h.conn.launch.URL, header, *frame)
 	}
 	if c.mirrorsArguments() {
-		h.mirrorArguments(ctx, header, c.Params)
+		h.mirrorArguments(ctx, header, c.Params, c.Outline)
 	}
 	h.begin(c, func(ctx context.Context) *failure { return h.roundTrip(ctx, header, *frame, c) })
 	return nil

@@ -71,7 +71,7 @@ func (m Mask) reply(method string, reply Reply) Reply {
 		reply.Error = &mcpwire.Error{Code: reply.Error.Code, Message: m.All.String(reply.Error.Message), Data: m.All.JSON(reply.Error.Data)}
 	case method == mcpwire.MethodDiscover, method == mcpwire.MethodListTools, method == mcpwire.MethodListPrompts:
 		reply.Result = m.result(m.All, reply.Result)
-	case method != mcpwire.MethodCallTool, m.Strict, needsInput(reply), mcpwire.Get(reply.Result, "isError").Kind() == 't':
+	case method != mcpwire.MethodCallTool, m.Strict, needsInput(reply), reply.Get("isError").Kind() == 't':
 		reply.Result = m.result(m.Secrets, reply.Result)
 	}
 	return reply

@@ -17,7 +17,7 @@ func (c *call) mirrorsArguments() bool {
 }
 
 // mirrorArguments adds the Mcp-Param headers of a tool call, from a list of tools that it reads when first needed.
-func (h *streamable) mirrorArguments(ctx context.Context, header http.Header, params jsontext.Value) {
+func (h *streamable) mirrorArguments(ctx context.Context, header http.Header, params jsontext.Value, outline mcpwire.Outline) {
 	byTool := h.headerParams.Load()
 	if byTool == nil {
 		byTool = &map[string][]mcpwire.HeaderParam{}
@@ -35,8 +35,8 @@ func (h *streamable) mirrorArguments(ctx context.Context, header http.Header, pa
 		}
 		h.headerParams.Store(byTool)
 	}
-	for _, param := range (*byTool)[mcpwire.GetString(params, "name")] {
-		if value, ok := param.Value(mcpwire.Get(params, "arguments")); ok {
+	for _, param := range (*byTool)[mcpwire.String(outline.Get(params, "name"))] {
+		if value, ok := param.Value(outline.Get(params, "arguments")); ok {
 			header.Set(param.Header, mcpwire.EncodeHeader(value))
 		}
 	}
@@ -49,7 +49,7 @@ func (h *streamable) needsOtherHeaders(ctx context.Context, sent http.Header, bo
 	}
 	h.headerParams.Store(nil)
 	needed := http.Header{}
-	h.mirrorArguments(ctx, needed, mcpwire.Get(body, "params"))
+	h.mirrorArguments(ctx, needed, mcpwire.Get(body, "params"), mcpwire.Outline{})
 	sent = maps.Clone(sent)
 	maps.DeleteFunc(sent, func(name string, _ []string) bool { return !strings.HasPrefix(name, "Mcp-Param-") })
 	return !maps.EqualFunc(needed, sent, slices.Equal)

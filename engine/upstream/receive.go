@@ -56,7 +56,7 @@ func (c *conn) receive(l line, stream *call) bool {
 
 // response finds the call that an answer is for, and reports whether it named one.
 func (c *conn) response(m mcpwire.Message, l line, stream *call) bool {
-	id, reply := numberOf(m.ID), Reply{Result: m.Result, Error: m.Error}
+	id, reply := numberOf(m.ID), Reply{Result: m.Result, Error: m.Error, Outline: m.Outline}
 	c.mu.Lock()
 	ours := id > 0 && id <= c.lastID
 	if pending := c.calls[id]; pending != nil {

@@ -50,9 +50,9 @@ func (f *rootFilter) confine(answer jsontext.Value) jsontext.Value {
 
 // confineResponses is confine for the answers that a stateless client sends along with a request. Names are matched
 // in any letter case, as some servers match them.
-func (f *rootFilter) confineResponses(params jsontext.Value) (jsontext.Value, *mcpwire.Error) {
+func (f *rootFilter) confineResponses(params jsontext.Value, outline mcpwire.Outline) (jsontext.Value, *mcpwire.Error) {
 	var change mcpwire.Member
-	for name, responses := range mcpwire.Members(params) {
+	for name, responses := range outline.Members(params) {
 		if !bytes.EqualFold(name, []byte("inputResponses")) {
 			continue
 		}

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
 func TestRootsStayInsideWhatIsAllowed(t *testing.T) {
@@ -55,7 +57,7 @@ func TestAStatelessClientsRootsAreConfinedToo(t *testing.T) {
 		`{"inputResponses":7}`: `{"inputResponses":7}`,
 		untouched:              untouched,
 	} {
-		got, refusal := (&rootFilter{allowed: []string{folder}}).confineResponses(jsontext.Value(params))
+		got, refusal := (&rootFilter{allowed: []string{folder}}).confineResponses(jsontext.Value(params), mcpwire.Outline{})
 		if string(got) != want || (refusal != nil) != (want == refused) {
 			t.Errorf("%.200s became %.200s, error %v", params, got, refusal)
 		}

@@ -66,7 +66,7 @@ func Open(config Config) Server {
 }
 
 func (s *server) Call(ctx context.Context, request Request) (Reply, error) {
-	request.Client = cmp.Or(request.Client, ownClient)
+	request.Client, request.Outline = cmp.Or(request.Client, ownClient), request.Outline.Of(request.Params)
 	if level := s.chosenLevel.Load(); level != nil && request.Client.LogLevel == "" && request.Client.Era == mcpwire.Legacy {
 		request.Client = request.Client.withLogLevel(*level)
 	}
@@ -104,7 +104,7 @@ func restarted() *failure {
 // asList adds what the reader of a page must know: who gave it, and in which era.
 func (c *conn) asList(reply Reply) Reply {
 	reply.Incarnation = c.incarnation
-	if c.greeting.Load().era == mcpwire.Stateless && reply.Error == nil && mcpwire.Get(reply.Result, "resultType") == nil {
+	if c.greeting.Load().era == mcpwire.Stateless && reply.Error == nil && reply.Get("resultType") == nil {
 		reply.Result = mcpwire.Edit(reply.Result, mcpwire.Member{Name: "resultType", Value: mcpwire.Quote(mcpwire.ResultComplete)})
 	}
 	return reply

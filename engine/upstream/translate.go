@@ -28,7 +28,7 @@ func (c *call) encode() *[]byte {
 	out := append(append(*frame, `{"jsonrpc":"2.0","id":`...), id...)
 	out = mcpwire.AppendQuote(append(out, `,"method":`...), c.Method)
 	if c.era == mcpwire.Stateless || c.meta != nil {
-		out = mcpwire.AppendEdit(append(out, `,"params":`...), c.Params, c.translateMeta(id))
+		out = c.Outline.AppendEdit(append(out, `,"params":`...), c.Params, c.translateMeta(id))
 	} else if len(c.Params) > 0 {
 		out = append(append(out, `,"params":`...), c.Params...)
 	}
@@ -67,7 +67,7 @@ func or(value, fallback jsontext.Value) jsontext.Value {
 func (c *conn) relay(ctx context.Context, request Request) (Reply, error) {
 	if !c.launch.AnyRoot {
 		var refused *mcpwire.Error
-		if request.Params, refused = (&rootFilter{allowed: c.launch.Roots}).confineResponses(request.Params); refused != nil {
+		if request.Params, refused = (&rootFilter{allowed: c.launch.Roots}).confineResponses(request.Params, request.Outline); refused != nil {
 			return Reply{Error: refused}, nil
 		}
 	}
@@ -111,7 +111,7 @@ func (c *conn) relay(ctx context.Context, request Request) (Reply, error) {
 }
 
 func needsInput(reply Reply) bool {
-	return mcpwire.GetString(reply.Result, "resultType") == mcpwire.ResultInputRequired
+	return mcpwire.String(reply.Get("resultType")) == mcpwire.ResultInputRequired
 }
 
 // gatherInput puts a stateless server's questions to a legacy client, one by one.

@@ -55,6 +55,8 @@ type Request struct {
 
 	// The rest is optional.
 
+	// Outline is that of Params.
+	Outline mcpwire.Outline `json:"-"`
 	// Incarnation holds the request to the process or session whose list was checked. If another would get it, or it
 	// would be sent a second time, it fails unsent, and Restarted says so.
 	Incarnation Incarnation
@@ -86,6 +88,13 @@ type Reply struct {
 	// Incarnation is the one that gave a list or answered server/discover. It is zero for other results, and from a
 	// device whose agent is older.
 	Incarnation Incarnation
+	// Outline, which is optional, is that of Result.
+	Outline mcpwire.Outline `json:"-"`
+}
+
+// Get is mcpwire.Get in the result, which it need not read through.
+func (r Reply) Get(path ...string) jsontext.Value {
+	return r.Outline.Of(r.Result).Get(r.Result, path...)
 }
 
 // Peer is the way back to a client. It may keep the params that it is given.

@@ -32,21 +32,26 @@ var (
 type turns struct {
 	rounds int
 	length time.Duration
-	// only is text that the name of a workload must hold.
-	only string
+	// work and subject are texts that their names must hold, for a profile of one case.
+	work, subject string
 }
 
 func parseTurns(measurement string, args []string) (t turns, _ error) {
 	flags := flag.NewFlagSet(measurement, flag.ContinueOnError)
 	flags.IntVar(&t.rounds, "rounds", 15, "how many times each subject takes its turn")
 	flags.DurationVar(&t.length, "turn", 600*time.Millisecond, "how long a turn lasts")
-	flags.StringVar(&t.only, "only", "", "measure only the work whose name holds this text")
+	flags.StringVar(&t.work, "work", "", "measure only the work whose name holds this text")
+	flags.StringVar(&t.subject, "subject", "", "measure only the subjects whose names hold this text")
 	err := flags.Parse(args)
 	return t, err
 }
 
 // compare prints a table of the subjects, each against the first.
 func (t turns) compare(ctx context.Context, subjects []subject, workloads []workload) error {
+	subjects = slices.DeleteFunc(slices.Clone(subjects), func(s subject) bool { return !strings.Contains(s.name, t.subject) })
+	if len(subjects) == 0 {
+		return nil
+	}
 	sessions, heading := make([][]*session, len(subjects)), "| Work |"
 	for i, to := range subjects {
 		heading += " " + to.name + " |"
@@ -63,7 +68,7 @@ func (t turns) compare(ctx context.Context, subjects []subject, workloads []work
 	}
 	fmt.Printf("%s\n| --- |%s\n", heading, strings.Repeat(" --- |", len(subjects)))
 	for _, work := range workloads {
-		if !strings.Contains(work.name, t.only) {
+		if !strings.Contains(work.name, t.work) {
 			continue
 		}
 		if err := work.compare(ctx, sessions, max(t.rounds, 1), t.length); err != nil {

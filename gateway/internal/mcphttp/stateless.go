@@ -23,7 +23,11 @@ func (x *exchange) isStateless() bool {
 }
 
 func (x *exchange) namesVersion() bool {
-	return mcpwire.Get(x.request.Message.Params, mcpwire.Meta, mcpwire.MetaVersion) != nil
+	return mcpwire.Get(x.meta(), mcpwire.MetaVersion) != nil
+}
+
+func (x *exchange) meta() jsontext.Value {
+	return x.request.Message.Outline.Get(x.request.Message.Params, mcpwire.Meta)
 }
 
 func (x *exchange) postStateless() {
@@ -55,7 +59,7 @@ func (x *exchange) postStateless() {
 func (x *exchange) describeClient() (*upstream.Client, *mcpwire.Error) {
 	message := x.request.Message
 	client := &upstream.Client{Era: mcpwire.Stateless}
-	for name, value := range mcpwire.Members(mcpwire.Get(message.Params, mcpwire.Meta)) {
+	for name, value := range mcpwire.Members(x.meta()) {
 		switch string(name) {
 		case mcpwire.MetaVersion:
 			client.Version = mcpwire.String(value)
@@ -79,7 +83,7 @@ func (x *exchange) describeClient() (*upstream.Client, *mcpwire.Error) {
 	case x.header(mcpwire.HeaderMethod) != message.Method || len(x.r.Header[mcpwire.HeaderMethod]) > 1:
 		return nil, mismatch(mcpwire.HeaderMethod)
 	}
-	if name, named := mcpwire.NameOf(message.Method, message.Params); named {
+	if name, named := message.Outline.NameOf(message.Method, message.Params); named {
 		if mirrored, ok := x.decoded(mcpwire.HeaderName); !ok || mirrored != name {
 			return nil, mismatch(mcpwire.HeaderName)
 		}

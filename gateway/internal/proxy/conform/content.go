@@ -44,7 +44,7 @@ func contents(data []byte, r *Report) (jsontext.Value, int) {
 		return fitted, length
 	}
 	r.rewind(mark)
-	if saysNothing(mcpwire.Get(data, "blob")) {
+	if saysNothing(r.outline().Get(data, "blob")) {
 		return textContents(data, r)
 	}
 	return blobContents(data, r)
@@ -55,7 +55,7 @@ var textOnly = object(needed("uri", text), optional("mimeType", text), needed("t
 // block is the shape of one piece of content. One that no client would take is shown as text, so nothing is lost.
 func block(data []byte, r *Report) (jsontext.Value, int) {
 	mark := r.mark()
-	if known := blocks[mcpwire.GetString(data, "type")]; known != nil {
+	if known := blocks[mcpwire.String(r.outline().Get(data, "type"))]; known != nil {
 		if fitted, length := known(data, r); fitted != nil {
 			return fitted, length
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/redact"
 )
 
@@ -17,12 +18,21 @@ const (
 
 // Report says what was wrong with one value. It names members, and quotes none of their content. A nil Report keeps nothing.
 type Report struct {
+	// of is the outline of that value, if it has one.
+	of      mcpwire.Outline
 	changes []change
 	// lacks is the last needed member that was not usable, and cause the part that is to blame for the next one left out.
 	lacks, cause string
 }
 
 type change struct{ path, what string }
+
+func (r *Report) outline() mcpwire.Outline {
+	if r == nil {
+		return mcpwire.Outline{}
+	}
+	return r.of
+}
 
 func (r *Report) mark() int {
 	if r == nil {

@@ -48,6 +48,8 @@ type Call struct {
 	// Output is that of the tool, and URI the resource that was asked for.
 	Output Output
 	URI    string
+	// Outline is that of the result.
+	Outline mcpwire.Outline
 }
 
 // Result returns a result as the call's client accepts it, and what had to change. One that asks for input passes as it is.
@@ -64,12 +66,11 @@ func Result(call Call, result jsontext.Value) (_ jsontext.Value, changes string)
 	case mcpwire.MethodComplete:
 		fit = completed
 	}
-	if len(result) > 0 && same(fit.fit(result, nil), result) || mcpwire.GetString(result, "resultType") == mcpwire.ResultInputRequired {
-		return result, ""
-	}
-	var r Report
+	r := Report{of: call.Outline}
 	fitted := fit.fit(result, &r)
 	switch {
+	case len(result) > 0 && same(fitted, result), mcpwire.String(call.Outline.Get(result, "resultType")) == mcpwire.ResultInputRequired:
+		return result, ""
 	case result.Kind() != '{' && call.Method == mcpwire.MethodCallTool:
 		return fit.fit(mcpwire.Object(mcpwire.Member{Name: "content", Value: result}), nil), "the whole was not an object"
 	case result.Kind() != '{':
@@ -105,11 +106,11 @@ func withURIs(result jsontext.Value, uri string) jsontext.Value {
 
 // messages makes a message of each block, where a server has put several into one.
 func messages(data []byte, r *Report) (jsontext.Value, int) {
-	listed := jsontext.Value(data[:mcpwire.Len(data)])
+	listed := jsontext.Value(data[:r.outline().Len(data)])
 	var split []jsontext.Value
 	several := false
-	for m := range mcpwire.Elements(listed) {
-		content := mcpwire.Get(m, "content")
+	for m := range r.outline().Elements(listed) {
+		content := r.outline().Get(m, "content")
 		if content.Kind() != '[' {
 			split = append(split, m)
 			continue

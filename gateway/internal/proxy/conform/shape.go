@@ -22,8 +22,8 @@ func (s shape) fit(value jsontext.Value, r *Report) jsontext.Value {
 
 // leaf is the shape of a value that is judged as a whole.
 func leaf(fit func(jsontext.Value) jsontext.Value) shape {
-	return func(data []byte, _ *Report) (jsontext.Value, int) {
-		length := mcpwire.Len(data)
+	return func(data []byte, r *Report) (jsontext.Value, int) {
+		length := r.outline().Len(data)
 		return fit(data[:length]), length
 	}
 }
@@ -48,7 +48,7 @@ func object(fields ...field) shape {
 	var self shape
 	self = func(data []byte, r *Report) (jsontext.Value, int) {
 		if jsontext.Value(data).Kind() != '{' {
-			length := mcpwire.Len(data)
+			length := r.outline().Len(data)
 			if isEmptyArray(data[:length]) {
 				return self.fit(mcpwire.Object(), r), length
 			}
@@ -62,7 +62,7 @@ func object(fields ...field) shape {
 			at = next(data, at+len(key))
 			i := slices.IndexFunc(fields, func(f field) bool { return isString(key, f.name) })
 			if i < 0 {
-				at = next(data, at+mcpwire.Len(data[at:]))
+				at = next(data, at+r.outline().Len(data[at:]))
 				continue
 			}
 			mark := r.mark()
@@ -92,7 +92,7 @@ func object(fields ...field) shape {
 		if changes == nil {
 			return whole, len(whole)
 		}
-		return mcpwire.Edit(whole, changes...), len(whole)
+		return r.outline().AppendEdit(nil, whole, changes...), len(whole)
 	}
 	return self
 }
@@ -101,7 +101,7 @@ func object(fields ...field) shape {
 func array(element shape) shape {
 	return func(data []byte, r *Report) (jsontext.Value, int) {
 		if kind := jsontext.Value(data).Kind(); kind != '[' {
-			length := mcpwire.Len(data)
+			length := r.outline().Len(data)
 			if kind == 'n' {
 				return nil, length
 			}

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
 // Every run draws the same cases. Pass -rapid.seed=0 for new ones.
@@ -60,22 +61,23 @@ func TestOnlyTheProtocolsOwnURIsAreRewritten(t *testing.T) {
 		`{"content":[ {"uri":"a://b","n":1.0} , {"resource":{"uri":"ui://p"}} ]}`:              `{"content":[{"uri":"fentaris://m/a://b","n":1.0},{"resource":{"uri":"ui://fentaris/m/p"}}]}`,
 		`{"_meta":{"x": ["ui:\/\/p", 9007199254740993, "\ud83d"], "y":"ui://q"}}`:              `{"_meta":{"x": ["ui://fentaris/m/p", 9007199254740993, "\ud83d"], "y":"ui://fentaris/m/q"}}`,
 	} {
-		if got := ExposeURIs("m", []byte(given), nil); string(got) != cmp.Or(want, given) {
+		if got := ExposeURIs("m", []byte(given)); string(got) != cmp.Or(want, given) {
 			t.Errorf("%s became %s", given, got)
 		}
 	}
 }
 
-func TestOnlyAResultThatMayHoldAURIIsWalked(t *testing.T) {
-	for result, want := range map[string]bool{
-		`{"content":[{"type":"resource_link","uri":"note://a"}]}`: true,
-		`{"text":"an odd \" quote","uri":"note://a"}`:             true,
-		`{"_meta":{"ui":{"resourceUri":"ui://a"}}}`:               true,
-		`{"text":"a uri, or ui://a","uris":[],"curi":""}`:         false,
-		`{}`: false,
+func TestAResultsURIsAreFoundHoweverTheyAreSpeltAndWhereverTheyStand(t *testing.T) {
+	long := strings.Repeat(`a \"uri\" `, 500)
+	for given, want := range map[string]string{
+		`{"content":[{"\u0075ri":"a://b"}]}`:                                   `{"content":[{"\u0075ri":"fentaris://m/a://b"}]}`,
+		`{"_meta":{"x":"\u0075i://p"}}`:                                        `{"_meta":{"x":"ui://fentaris/m/p"}}`,
+		`{"contents":[{"text":"` + long + `","uri":"a://b"},{"uri":"a://c"}]}`: `{"contents":[{"text":"` + long + `","uri":"fentaris://m/a://b"},{"uri":"fentaris://m/a://c"}]}`,
 	} {
-		if got := MayHoldURI([]byte(result)); got != want {
-			t.Errorf("%s: %v", result, got)
+		result := []byte(given)
+		outline, err := mcpwire.Scan(result)
+		if got := ExposeResultURIs("m", result, outline, nil); err != nil || string(got) != want {
+			t.Errorf("%.80s became %.80s, error %v", given, got, err)
 		}
 	}
 }

@@ -39,21 +39,27 @@ func SplitURI(exposed string) (mcp, uri string, ok bool) {
 	return "", exposed, false
 }
 
-// ExposeURIs rewrites the URIs of a result or a definition, in the places where the protocol puts them. It returns the
-// value itself if nothing changes. Keep, if set, is offered each link to the web, and reports whether it may stay as it
+// ExposeURIs rewrites the URIs of a definition or a notification, in the places where the protocol puts them. It returns
+// the value itself if nothing changes.
+func ExposeURIs(mcp string, object jsontext.Value) jsontext.Value {
+	return uriRewriter{mcp: mcp}.object(object)
+}
+
+// ExposeResultURIs is ExposeURIs for a result. Keep is offered each link to the web, and reports whether it may stay as it
 // is for the client to fetch.
-func ExposeURIs(mcp string, object jsontext.Value, keep func(uri string) bool) jsontext.Value {
-	return uriRewriter{mcp, keep}.object(object)
+func ExposeResultURIs(mcp string, result jsontext.Value, outline mcpwire.Outline, keep func(uri string) bool) jsontext.Value {
+	return uriRewriter{mcp, outline, keep}.object(result)
 }
 
 type uriRewriter struct {
-	mcp  string
-	keep func(uri string) bool
+	mcp     string
+	outline mcpwire.Outline
+	keep    func(uri string) bool
 }
 
 func (r uriRewriter) object(object jsontext.Value) jsontext.Value {
 	var changes []mcpwire.Member
-	for name, value := range mcpwire.Members(object) {
+	for name, value := range r.outline.Members(object) {
 		rewritten := value
 		switch string(name) {
 		case "uri", "uriTemplate":
@@ -62,7 +68,7 @@ func (r uriRewriter) object(object jsontext.Value) jsontext.Value {
 				rewritten = mcpwire.Quote(ExposedURI(r.mcp, uri))
 			}
 		case "content", "contents", "messages", "resource":
-			rewritten = eachElement(value, r.object)
+			rewritten = r.objects(value)
 		case mcpwire.Meta:
 			rewritten = r.meta(value)
 		}
@@ -73,7 +79,7 @@ func (r uriRewriter) object(object jsontext.Value) jsontext.Value {
 	if changes == nil {
 		return object
 	}
-	return mcpwire.Edit(object, changes...)
+	return r.outline.AppendEdit(nil, object, changes...)
 }
 
 func (r uriRewriter) keeps(uri string, holder jsontext.Value) bool {
@@ -83,6 +89,9 @@ func (r uriRewriter) keeps(uri string, holder jsontext.Value) bool {
 
 // meta rewrites every ui:// string, since each host of MCP Apps has keys of its own for them.
 func (r uriRewriter) meta(meta jsontext.Value) jsontext.Value {
+	if !bytes.Contains(meta, []byte("ui:")) && !bytes.Contains(meta, []byte(`\u`)) {
+		return meta
+	}
 	var out jsontext.Value
 	decoder, copied := jsontext.NewDecoder(bytes.NewBuffer(meta), jsontext.AllowInvalidUTF8(true)), 0
 	for decoder.PeekKind() != 0 {
@@ -102,26 +111,20 @@ func (r uriRewriter) meta(meta jsontext.Value) jsontext.Value {
 	return append(out, meta[copied:]...)
 }
 
-// eachElement applies a rewrite to each element of an array, or to any other value itself.
-func eachElement(value jsontext.Value, rewrite func(jsontext.Value) jsontext.Value) jsontext.Value {
+// objects rewrites each element of an array, or any other value itself.
+func (r uriRewriter) objects(value jsontext.Value) jsontext.Value {
 	if value.Kind() != '[' {
-		return rewrite(value)
+		return r.object(value)
 	}
-	var elements []jsontext.Value
-	changed := false
-	for element := range mcpwire.Elements(value) {
-		rewritten := rewrite(element)
+	elements, changed := make([]jsontext.Value, 0, 8), false
+	for element := range r.outline.Elements(value) {
+		rewritten := r.object(element)
 		elements, changed = append(elements, rewritten), changed || &rewritten[0] != &element[0]
 	}
 	if !changed {
 		return value
 	}
 	return mcpwire.Array(elements...)
-}
-
-// MayHoldURI spares most results the walk.
-func MayHoldURI(result jsontext.Value) bool {
-	return bytes.Contains(result, []byte(`"uri"`)) || bytes.Contains(result, []byte(`"ui:`))
 }
 
 // Yields reports whether a URI template could expand to the URI.

@@ -65,7 +65,7 @@ func newItem(mcp string, l List, entry upstream.Item, report *conform.Report) *I
 }
 
 func formsOf(mcp string, l List, own Form, nameLength int) forms {
-	exposed := Form{endpoint.ExposedURI(mcp, own.Name), endpoint.ExposeURIs(mcp, own.Definition, nil)}
+	exposed := Form{endpoint.ExposedURI(mcp, own.Name), endpoint.ExposeURIs(mcp, own.Definition)}
 	if l == Tools || l == Prompts {
 		exposed.Name = endpoint.ExposedName(mcp, own.Name, nameLength)
 		exposed.Definition = mcpwire.Edit(exposed.Definition, mcpwire.Member{Name: "name", Value: mcpwire.Quote(exposed.Name)})

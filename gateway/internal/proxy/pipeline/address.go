@@ -88,7 +88,7 @@ func checkCase(name []byte) error {
 // parse reads the params, and finds the server and the server's own name for what they name.
 func (c *call) parse(ctx context.Context) error {
 	var name, uri jsontext.Value
-	for member, value := range mcpwire.Members(c.params) {
+	for member, value := range c.Message.Outline.Members(c.params) {
 		switch string(member) {
 		case "name":
 			name = value
@@ -179,7 +179,7 @@ func (c *call) unknown() *mcpwire.Error {
 }
 
 // relayedParams returns the params as the server gets them: the client's own bytes, unless something must change.
-func (c *call) relayedParams(ctx context.Context) jsontext.Value {
+func (c *call) relayedParams(ctx context.Context) (jsontext.Value, mcpwire.Outline) {
 	changes := make([]mcpwire.Member, 0, 4)
 	if c.name != c.asked {
 		renamed := mcpwire.Member{Name: c.nameMember(), Value: mcpwire.Quote(c.name)}
@@ -211,7 +211,7 @@ func (c *call) relayedParams(ctx context.Context) jsontext.Value {
 		}
 	}
 	if len(changes) == 0 {
-		return c.params
+		return c.params, c.Message.Outline
 	}
-	return mcpwire.Edit(c.params, changes...)
+	return c.Message.Outline.Edit(c.params, changes...)
 }

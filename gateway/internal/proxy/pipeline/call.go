@@ -290,7 +290,8 @@ func (c *call) send(ctx context.Context) (reply upstream.Reply, err error) {
 }
 
 func (c *call) relay(ctx context.Context) (reply upstream.Reply, err error) {
-	request := upstream.Request{Method: c.method, Params: c.relayedParams(ctx), Client: c.Client, Peer: &c.Peer, Incarnation: c.checked, Body: c.Body, Answer: c.Answer}
+	request := upstream.Request{Method: c.method, Client: c.Client, Peer: &c.Peer, Incarnation: c.checked, Body: c.Body, Answer: c.Answer}
+	request.Params, request.Outline = c.relayedParams(ctx)
 	ctx = c.correlate(ctx)
 	switch {
 	case c.method == mcpwire.MethodSubscribe:
@@ -327,7 +328,7 @@ func (c *call) respond(ctx context.Context, reply upstream.Reply, err error) (up
 		if mended != "" && c.index != nil {
 			c.index.NoteResult(c.list, c.name, mended)
 		}
-		if c.Stateless() && mcpwire.GetString(reply.Result, "resultType") == mcpwire.ResultInputRequired {
+		if c.Stateless() && mcpwire.String(reply.Get("resultType")) == mcpwire.ResultInputRequired {
 			reply.Result, err = c.suspend(reply.Result)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
 	"github.com/fentaris/fentaris-go/engine/fault"
-	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/policy"
 	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/engine/upstream"
@@ -94,7 +93,7 @@ func (c *call) land(ctx context.Context, reply upstream.Reply, err error) error 
 		return errLabelsUnstored
 	}
 	// The server was not told why it got no answer, so it cannot tell the caller.
-	if why := flight.Withheld.Load(); why != nil && (err != nil || reply.Error != nil || string(mcpwire.Get(reply.Result, "isError")) == "true") {
+	if why := flight.Withheld.Load(); why != nil && (err != nil || reply.Error != nil || string(reply.Get("isError")) == "true") {
 		return why
 	}
 	return err

@@ -168,7 +168,7 @@ func (c *call) recordArguments(entry *store.AuditEntry, scanner *redact.Scanner)
 func (c *call) outcome(reply upstream.Reply, err error) string {
 	if err == nil {
 		switch {
-		case reply.Error != nil || c.kind() == policy.Tool && string(mcpwire.Get(reply.Result, "isError")) == "true":
+		case reply.Error != nil || c.kind() == policy.Tool && string(reply.Get("isError")) == "true":
 			return observe.Errored
 		case c.suspended:
 			return mcpwire.ResultInputRequired

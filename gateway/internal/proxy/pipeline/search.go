@@ -39,7 +39,7 @@ func (c *call) searchBlock() *catalog.Search {
 
 // namesSearchTool reports whether the call is to search_tools.
 func (c *call) namesSearchTool() bool {
-	return c.searchBlock() != nil && mcpwire.GetString(c.params, "name") == catalog.SearchTool
+	return c.searchBlock() != nil && mcpwire.String(c.Message.Outline.Get(c.params, "name")) == catalog.SearchTool
 }
 
 // advice is what the toolset has learned, as it counts for the caller.
@@ -86,8 +86,8 @@ func (s *Session) Search(ctx context.Context, r *session.Request) (jsontext.Valu
 
 // teach lets the searches since the session's last call learn from one that has worked.
 func (c *call) teach(reply upstream.Reply) {
-	if reply.Error != nil || c.connecting || string(mcpwire.Get(reply.Result, "isError")) == "true" ||
-		mcpwire.GetString(reply.Result, "resultType") == mcpwire.ResultInputRequired {
+	if reply.Error != nil || c.connecting || string(reply.Get("isError")) == "true" ||
+		mcpwire.String(reply.Get("resultType")) == mcpwire.ResultInputRequired {
 		return
 	}
 	change := c.session.trail.Follow(c.query.Toolset, search.ToolID{MCP: c.mcp, Name: c.name}, c.Started)

@@ -44,12 +44,14 @@ func (f *Filter) merges() bool { return f.Endpoint == endpoint.All || f.Viewer.T
 // Reply passes on a result or an error, and says what it had to mend. The questions of a stateless server to a stateless
 // client are part of a result.
 func (f *Filter) Reply(call conform.Call, reply upstream.Reply) (_ upstream.Reply, mended string, err error) {
+	outline := reply.Outline.Of(reply.Result)
 	if reply.Error == nil {
+		call.Outline = outline
 		reply.Result, mended = conform.Result(call, reply.Result)
 	}
 	reply, err = f.Redact(call.Method, reply)
-	if f.merges() && endpoint.MayHoldURI(reply.Result) {
-		reply.Result = endpoint.ExposeURIs(f.MCP, reply.Result, func(uri string) bool { return f.Links.claim(uri, f.MCP) })
+	if f.merges() {
+		reply.Result = endpoint.ExposeResultURIs(f.MCP, reply.Result, outline, func(uri string) bool { return f.Links.claim(uri, f.MCP) })
 	}
 	return reply, mended, err
 }
@@ -89,7 +91,7 @@ func (f *Filter) Notification(method string, params jsontext.Value) (_ jsontext.
 		return nil, false
 	}
 	if method == mcpwire.NotifyResourceUpdated && f.merges() {
-		params = endpoint.ExposeURIs(f.MCP, params, nil)
+		params = endpoint.ExposeURIs(f.MCP, params)
 	}
 	return params, true
 }

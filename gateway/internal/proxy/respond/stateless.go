@@ -24,19 +24,19 @@ func Stateless(method string, reply upstream.Reply) upstream.Reply {
 		return reply
 	}
 	var changes []mcpwire.Member
-	kind := mcpwire.GetString(reply.Result, complete.Name)
+	kind := mcpwire.String(reply.Get(complete.Name))
 	if kind == "" {
 		changes = append(changes, complete)
 	}
 	cacheable := method == mcpwire.MethodDiscover || method == mcpwire.MethodReadResource || strings.HasSuffix(method, "/list")
 	if cacheable && kind != mcpwire.ResultInputRequired {
 		changes = append(changes, privateCache)
-		if mcpwire.Get(reply.Result, "ttlMs").Kind() != '0' {
+		if reply.Get("ttlMs").Kind() != '0' {
 			changes = append(changes, mcpwire.Member{Name: "ttlMs", Value: jsontext.Value("0")})
 		}
 	}
 	if changes != nil {
-		reply.Result = mcpwire.Edit(reply.Result, changes...)
+		reply.Result, reply.Outline = reply.Outline.Of(reply.Result).Edit(reply.Result, changes...)
 	}
 	return reply
 }
