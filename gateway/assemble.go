@@ -21,6 +21,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/profiler"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/signin"
@@ -39,6 +40,7 @@ func (g *Gateway) assemble(ctx context.Context) error {
 	}
 	g.parts.Spread, g.parts.Settle = g.spread, g.settle
 	g.node.Answer(catchUpService, g.catchUp)
+	g.parts.Profiler = profiler.New(g.node, g.parts.Observer)
 	g.handler = g.routes()
 	g.webhooks.Start()
 	g.parts.Observer.PublishHealth(func() []telemetry.Check { return g.health.get(g.checks) })
@@ -177,6 +179,7 @@ func (g *Gateway) openServices(ctx context.Context) (err error) {
 
 // drain lets the calls in flight finish, and sends devices to another gateway.
 func (g *Gateway) drain(ctx context.Context) {
+	g.parts.Profiler.Drain()
 	steps := []func(context.Context){g.parts.Proxy.Drain, g.parts.Proxy.Refuse, g.parts.Fleet.Drain}
 	if g.parts.DB.Shared() {
 		// No other gateway can take these sessions yet, so they are served while other gateways' calls pass through.

@@ -43,6 +43,7 @@ func NotifyEvents() []string {
 		operator.unreachable
 		orchestration.child_finished orchestration.child_not_bound orchestration.child_started orchestration.finished
 		orchestration.started
+		profile.ended profile.started
 		request.cancelled request.completed request.failed request.timed_out
 		search.learning_full search.lessons_unsaved selection.saved selection.store_failed
 		server.mended server.recovered server.unavailable server.waiting

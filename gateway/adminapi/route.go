@@ -71,5 +71,10 @@ func (r Route[In, Out]) Call(ctx context.Context, client *Client, in In) (Out, e
 	if err := json.UnmarshalRead(answer, &out); err != nil {
 		return out, fmt.Errorf("read the gateway's answer: %w", err)
 	}
+	if slow, ok := any(out).(interface{ lateError() *Error }); ok && slow.lateError() != nil {
+		var none Out
+		slow.lateError().Status = response.StatusCode
+		return none, slow.lateError()
+	}
 	return out, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/oauth"
 	"github.com/fentaris/fentaris-go/gateway/internal/observe"
+	"github.com/fentaris/fentaris-go/gateway/internal/profiler"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 	"github.com/fentaris/fentaris-go/gateway/internal/traffic"
@@ -35,6 +36,7 @@ type Parts struct {
 	Fleet    *fleet.Fleet
 	Proxy    *proxy.Proxy
 	Traffic  *traffic.Meter
+	Profiler *profiler.Profiler
 	// Spread returns once the other gateways have what this one has written, or have had time to get it.
 	Spread func(context.Context)
 	// Settle is Spread that waits for as long as a gateway which lacks the change could still serve.
@@ -60,6 +62,7 @@ func New(parts Parts) *Server {
 	handle(s, adminapi.GetStatus, planners, s.status)
 	handle(s, adminapi.ListServers, everyone, s.listServers)
 	handle(s, adminapi.ReadLogs, admins, s.readLogs)
+	handleSlow(s, adminapi.TakeProfile, admins, s.takeProfile)
 	handle(s, adminapi.Plan, planners, s.plan)
 	handle(s, adminapi.ReviewTools, planners, s.reviewTools)
 	handle(s, adminapi.Apply, admins, s.apply)

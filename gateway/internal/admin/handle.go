@@ -84,6 +84,10 @@ func offer[In, Out any](s *Server, route adminapi.Route[In, Out], allowed caller
 // handle offers a route, and serves it. An error from serve is shown to the caller: as it is if it came from refuse, with its code if
 // it is a fault, and otherwise with status 400.
 func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed callers, serve handler[In, Out]) {
+	handleWith(s, route, allowed, serve, answer[Out])
+}
+
+func handleWith[In, Out any](s *Server, route adminapi.Route[In, Out], allowed callers, serve handler[In, Out], answer func(http.ResponseWriter, func() (Out, error))) {
 	serve = offer(s, route, allowed, serve)
 	s.mux.HandleFunc("POST "+adminapi.Prefix+string(route), func(w http.ResponseWriter, r *http.Request) {
 		if _, admitted := s.admit(w, r, allowed); !admitted {
@@ -104,13 +108,17 @@ func handle[In, Out any](s *Server, route adminapi.Route[In, Out], allowed calle
 		if !admitted {
 			return
 		}
-		out, err := serve(r.Context(), who, in)
-		if err != nil {
-			writeError(w, err)
-			return
-		}
-		writeJSON(w, http.StatusOK, out)
+		answer(w, func() (Out, error) { return serve(r.Context(), who, in) })
 	})
+}
+
+func answer[Out any](w http.ResponseWriter, run func() (Out, error)) {
+	out, err := run()
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	writeJSON(w, http.StatusOK, out)
 }
 
 // admit returns who makes a request, or answers it with the refusal.
@@ -148,6 +156,11 @@ func whileValid[In, Out any](serve handler[In, Out]) handler[In, Out] {
 }
 
 func writeError(w http.ResponseWriter, err error) {
+	refusal := refusalOf(err)
+	writeJSON(w, refusal.Status, refusal)
+}
+
+func refusalOf(err error) *adminapi.Error {
 	refusal := &adminapi.Error{Status: http.StatusBadRequest, Message: err.Error()}
 	if known, ok := errors.AsType[*adminapi.Error](err); ok {
 		refusal = known
@@ -158,13 +171,17 @@ func writeError(w http.ResponseWriter, err error) {
 	} else if auth.StatusOf(err) == http.StatusForbidden {
 		refusal.Status = http.StatusForbidden
 	}
-	writeJSON(w, refusal.Status, refusal)
+	return refusal
 }
 
-func writeJSON[T any](w http.ResponseWriter, status int, value T) {
+func writeHead(w http.ResponseWriter, status int) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, value T) {
+	writeHead(w, status)
 	// Callers' and servers' JSON may hold half a surrogate pair, which must not cut an answer that others need.
 	_ = json.MarshalWrite(w, value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // The caller has gone, or sees a cut answer.
 }

@@ -147,5 +147,6 @@ var operations = sync.OnceValue(func() map[string]string {
 		"device.approve": "Approved a device", "device.deny": "Denied a device", "device.enrol": "Enrolled a device", "device.update": "Changed a device",
 		"device.default": "Chose a default device", "device.disconnect": "Disconnected a device", "device.revoke": "Revoked a device",
 		"device.token": "Made a join token", "device.token_revoke": "Revoked a join token", "device.installation": "Managed an installation on",
+		"profile": "Profiled a gateway",
 	}
 })
