@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/dev"
+	"github.com/fentaris/fentaris-go/cmd/internal/heapsampling"
 	"github.com/fentaris/fentaris-go/engine/catalog"
 )
 
@@ -21,6 +22,7 @@ func devCommand() *cobra.Command {
 		Short:   "Try a configuration: a gateway and an enrolled device in one process, with throw-away state",
 		Example: "  fentaris dev --set files.workspace=.",
 		RunE: func(cmd *cobra.Command, args []string) error {
+			heapsampling.Resume()
 			options.Dir, options.Variables = dirArgument(args), configOptions(cmd)
 			options.In, options.Out, options.Err = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
 			loaded, err := loadConfig(cmd, options.Dir)

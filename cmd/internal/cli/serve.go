@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fentaris/fentaris-go/cmd/internal/heapsampling"
 	"github.com/fentaris/fentaris-go/cmd/internal/process"
 	"github.com/fentaris/fentaris-go/cmd/internal/statedir"
 	"github.com/fentaris/fentaris-go/gateway"
@@ -18,6 +19,7 @@ func serveCommand() *cobra.Command {
 		Use:   "serve [DIR]",
 		Short: "Run the gateway, and apply the folder whenever it changes",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			heapsampling.Resume()
 			options.Dir, options.Variables, options.Reread = dirArgument(args), configOptions(cmd), process.Hangups(cmd.Context())
 			if options.StateDir, err = statedir.Gateway(); err != nil {
 				return err

@@ -14,6 +14,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/cli"
+	"github.com/fentaris/fentaris-go/cmd/internal/heapsampling"
 )
 
 // programs are put on PATH for every test. Each is this test binary under another name, so the race detector covers them.
@@ -38,6 +39,7 @@ func TestMain(m *testing.M) {
 type suite struct{ *testing.M }
 
 func (s suite) Run() int {
+	heapsampling.Resume() // For -memprofile.
 	// These tests mostly wait, so even a small machine runs six at once. The -parallel flag still overrides it.
 	err := flag.Set("test.parallel", strconv.Itoa(max(6, runtime.GOMAXPROCS(0))))
 	flag.Parse()
