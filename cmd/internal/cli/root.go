@@ -65,7 +65,7 @@ func rootCommand() *cobra.Command {
 	})
 
 	section(root, "Write a configuration", initCommand(), importCommand(), validateCommand(), fmtCommand(), testCommand(), explainCommand())
-	section(root, "Run a gateway", devCommand(), serveCommand(), statusCommand(), serversCommand(), logsCommand(), backupCommand(), restoreCommand())
+	section(root, "Run a gateway", devCommand(), serveCommand(), statusCommand(), serversCommand(), logsCommand(), profileCommand(), backupCommand(), restoreCommand())
 	section(root, "Change what it serves", planCommand(), applyCommand(), historyCommand(), rollbackCommand(), suggestCommand())
 	section(root, "Govern people and calls", keyCommand(), userCommand(), authorizationsCommand(), sessionsCommand(), labelsCommand(), approvalsCommand(), lockCommand(), auditCommand())
 	section(root, "Use it", toolsCommand(), callCommand(), connectCommand(), accountCommand(), mcpCommand(), loginCommand(), logoutCommand())
