@@ -145,7 +145,7 @@ func isEmpty(cmd *cobra.Command, s store.Store) (bool, error) {
 
 // saveBackup replaces the file only with a whole backup, and only if it is an earlier backup.
 func saveBackup(cmd *cobra.Command, path string, source store.Store) (info store.BackupInfo, err error) {
-	if err := checkReplaceable(path); err != nil {
+	if err := checkReplaceable(path, "a backup", isBackup); err != nil {
 		return info, err
 	}
 	err = atomicfile.Write(path, 0o600, func(w io.Writer) (err error) {
@@ -155,20 +155,7 @@ func saveBackup(cmd *cobra.Command, path string, source store.Store) (info store
 	return info, err
 }
 
-func checkReplaceable(path string) error {
-	existing, err := os.Stat(path)
-	if err != nil || existing.Mode().IsRegular() && existing.Size() == 0 {
-		return nil //nolint:nilerr // Writing reports a path that cannot be used.
-	}
-	if existing.Mode().IsRegular() {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if _, err := store.ReadBackup(file); err == nil {
-			return nil
-		}
-	}
-	return fmt.Errorf("%s exists and is not a backup: choose another name", path)
+func isBackup(file *os.File) bool {
+	_, err := store.ReadBackup(file)
+	return err == nil
 }

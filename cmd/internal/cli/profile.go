@@ -5,15 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fentaris/fentaris-go/cmd/internal/gatewayclient"
-	"github.com/fentaris/fentaris-go/cmd/internal/profilefile"
 	"github.com/fentaris/fentaris-go/cmd/internal/terminal"
+	"github.com/fentaris/fentaris-go/engine/atomicfile"
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/redact"
 	"github.com/fentaris/fentaris-go/gateway/adminapi"
 )
 
@@ -59,21 +64,23 @@ func profileCommand() *cobra.Command {
 }
 
 func saveProfile(cmd *cobra.Command, request adminapi.ProfileRequest, path string) error {
-	if err := profilefile.Check(cmp.Or(path, profilefile.NewName(adminapi.Profile{Kind: request.Kind, Started: time.Now()}))); err != nil {
-		return fmt.Errorf("%w: name another file with --out", err)
+	// A file that cannot be written is found before the wait.
+	onlyTrying, likely := errors.New("only trying"), cmp.Or(path, profileName(adminapi.Profile{Kind: request.Kind, Started: time.Now()}))
+	if err := writeProfile(likely, func(io.Writer) error { return onlyTrying }); !errors.Is(err, onlyTrying) {
+		return fmt.Errorf("--out: %w", err)
 	}
 	profile, err := takeProfile(cmd, request)
 	if err != nil {
 		return err
 	}
-	saved := savedProfile{profile, cmp.Or(path, profilefile.NewName(profile)), len(profile.Data)}
-	if err := profilefile.Save(saved.File, profile.Data); err != nil {
+	saved := savedProfile{profile, cmp.Or(path, profileName(profile)), len(profile.Data)}
+	if err := writeProfile(saved.File, func(w io.Writer) error { _, err := w.Write(profile.Data); return err }); err != nil {
 		return err
 	}
 	saved.Data = nil
 	return report(cmd, saved, func(w io.Writer) {
 		terminal.Linef(w, "Saved %s to %s", describeProfile(profile), saved.File)
-		terminal.Linef(w, "Read it with: go tool pprof -top %s", asWord(saved.File))
+		terminal.Linef(w, "Read it with: go tool pprof -top %s", redact.ShellWord(saved.File))
 		if len(profile.OtherGateways) > 0 {
 			terminal.Linef(w, "Other gateways, for --gateway: %s", strings.Join(profile.OtherGateways, ", "))
 		}
@@ -115,12 +122,26 @@ func takeProfile(cmd *cobra.Command, request adminapi.ProfileRequest) (adminapi.
 	return profile, err
 }
 
-// asWord keeps a name with spaces in one piece, for the shells of every system.
-func asWord(path string) string {
-	if strings.ContainsAny(path, " '&;()") {
-		return `"` + path + `"`
+// profileName returns one that no file in the working folder has.
+func profileName(profile adminapi.Profile) string {
+	stem := "fentaris-" + profile.Kind
+	if len(profile.OtherGateways) > 0 {
+		stem += "-" + profile.Gateway
 	}
-	return path
+	stem = url.QueryEscape(stem) + profile.Started.Local().Format("-20060102-150405") // No answer may choose a folder.
+	for name, n := stem+".pprof", 2; ; name, n = fmt.Sprintf("%s-%d.pprof", stem, n), n+1 {
+		if _, err := os.Lstat(name); err != nil {
+			return name
+		}
+	}
+}
+
+func writeProfile(path string, content func(io.Writer) error) error {
+	isProfile := func(*os.File) bool { return slices.Contains([]string{".pprof", ".prof", ".pgo"}, filepath.Ext(path)) }
+	if err := checkReplaceable(path, "named as a profile, with .pprof", isProfile); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, 0o600, content)
 }
 
 func describeProfile(profile adminapi.Profile) string {
