@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -146,15 +147,37 @@ func (d disk) insertAudit(ctx context.Context, tx *sql.Tx, tenant string, rows [
 	if err := d.admitAudit(ctx, tx, rows); err != nil {
 		return err
 	}
-	insert, err := tx.PrepareContext(ctx, `INSERT INTO fentaris_audit (tenant, id, micros, action, subject, mcp, entry) VALUES (?, ?, ?, ?, ?, ?, ?)`)
+	whole := len(rows) - len(rows)%rowsAtOnce
+	if err := insertRows(ctx, tx, tenant, rows[:whole], rowsAtOnce); err != nil {
+		return err
+	}
+	return insertRows(ctx, tx, tenant, rows[whole:], 1)
+}
+
+// rowsAtOnce share the cost of running a statement.
+const rowsAtOnce = 32
+
+// insertRows takes a multiple of each, and inserts so many with one statement.
+func insertRows(ctx context.Context, tx *sql.Tx, tenant string, rows []sqlstore.AuditRow, each int) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	// A failure undoes the whole transaction. Saying OR FAIL spares SQLite a journal for each statement.
+	insert, err := tx.PrepareContext(ctx, `INSERT OR FAIL INTO fentaris_audit (tenant, id, micros, action, subject, mcp, entry) VALUES `+
+		strings.Repeat(`, (?, ?, ?, ?, ?, ?, ?)`, each)[1:])
 	if err != nil {
 		return err
 	}
 	defer insert.Close()
 	// The driver starts a goroutine for each statement whose context can end. The transaction still ends with ctx.
 	ctx = context.WithoutCancel(ctx)
-	for _, row := range rows {
-		if _, err := insert.ExecContext(ctx, tenant, row.ID, row.Micros, row.Action, row.User, row.MCP, row.Entry); err != nil {
+	var values []any
+	for group := range slices.Chunk(rows, each) {
+		values = values[:0]
+		for _, row := range group {
+			values = append(values, tenant, row.ID, row.Micros, row.Action, row.User, row.MCP, row.Entry)
+		}
+		if _, err := insert.ExecContext(ctx, values...); err != nil {
 			return err
 		}
 	}

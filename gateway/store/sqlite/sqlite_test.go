@@ -130,17 +130,28 @@ func TestAFullDiskFailsOnlyTheWriteThatDoesNotFit(t *testing.T) {
 	}
 }
 
+func calls(count int) []store.AuditEntry {
+	batch := make([]store.AuditEntry, count)
+	for i := range batch {
+		batch[i] = store.AuditEntry{
+			Time: time.Now(), Action: store.ActionCall, User: "alice", Credential: "key_0123456789", MCP: "filesystem", Kind: "tool",
+			Name: "read_text_file", Decision: "allow", Rule: "policy.developers", Target: "personal", Device: "Mac Studio", Outcome: "ok",
+		}
+	}
+	return batch
+}
+
+func BenchmarkWriteFiveThousandAuditEntries(b *testing.B) {
+	s := mustOpen(b, b.TempDir(), "default")
+	for b.Loop() {
+		check(b, s.AppendAudit(b.Context(), calls(5000)))
+	}
+}
+
 func BenchmarkReadAMillionAuditEntries(b *testing.B) {
 	s := mustOpen(b, b.TempDir(), "default")
-	batch := make([]store.AuditEntry, 10_000)
 	for range 100 {
-		for i := range batch {
-			batch[i] = store.AuditEntry{
-				Time: time.Now(), Action: store.ActionCall, User: "alice", Credential: "key_0123456789", MCP: "filesystem", Kind: "tool",
-				Name: "read_text_file", Decision: "allow", Rule: "policy.developers", Target: "personal", Device: "Mac Studio", Outcome: "ok",
-			}
-		}
-		check(b, s.AppendAudit(b.Context(), batch))
+		check(b, s.AppendAudit(b.Context(), calls(10_000)))
 	}
 	for b.Loop() {
 		read := 0
