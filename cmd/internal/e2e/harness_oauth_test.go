@@ -5,6 +5,7 @@ package e2e
 import (
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -102,21 +103,29 @@ type oauthAnswer struct {
 }
 
 // post never stops the test, so any goroutine may use it.
-func (a *app) post(address, contentType, body string) (answer oauthAnswer) {
+func (a *app) post(address, contentType, body string) oauthAnswer {
 	a.t.Helper()
+	answer, err := a.tryPost(address, contentType, body)
+	if err != nil {
+		a.t.Error(err)
+	}
+	return answer
+}
+
+// tryPost is for a gateway that may be down.
+func (a *app) tryPost(address, contentType, body string) (answer oauthAnswer, _ error) {
 	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Post(address, contentType, strings.NewReader(body))
 	if err != nil {
-		a.t.Error(err)
-		return answer
+		return answer, err
 	}
 	defer response.Body.Close()
 	answer.status, answer.header = response.StatusCode, response.Header
 	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
-		a.t.Errorf("%s answered %d with no JSON: %v", address, answer.status, err)
+		return answer, fmt.Errorf("%s answered %d with no JSON: %w", address, answer.status, err)
 	}
 	a.keep(answer.Access, answer.Refresh)
-	return answer
+	return answer, nil
 }
 
 func (a *app) keep(secrets ...string) {
@@ -178,7 +187,11 @@ func (a *app) redeem(code, verifier string) oauthAnswer {
 
 func (a *app) refresh(held oauthAnswer) oauthAnswer {
 	a.t.Helper()
-	return a.send(a.server.TokenEndpoint, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {held.Refresh}, "resource": {a.resource}})
+	return a.send(a.server.TokenEndpoint, a.refreshForm(held))
+}
+
+func (a *app) refreshForm(held oauthAnswer) url.Values {
+	return url.Values{"grant_type": {"refresh_token"}, "refresh_token": {held.Refresh}, "resource": {a.resource}, "client_id": {a.id}}
 }
 
 // refreshAtOnce refreshes each of the tokens at the same moment, as processes do that share them.
