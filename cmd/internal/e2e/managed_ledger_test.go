@@ -16,36 +16,16 @@ import (
 )
 
 // ledgerServer writes down each call that it runs, in the folder that it is given. `run` answers with the folder, and
-// `hold` does so once a file with its id is there.
+// `hold` does so once a file with its id is there. `read` and `post` are `run` under names that a test can label.
 var ledgerServer = program("ledger-server", func() {
-	type input struct {
-		ID string `json:"id"`
-	}
-	dir := os.Args[1]
 	server := mcp.NewServer(&mcp.Implementation{Name: "ledger", Version: "1"}, nil)
-	text := func(text string) *mcp.CallToolResult {
-		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}
+	for _, tool := range []string{"run", "hold", "read", "post"} {
+		mcp.AddTool(server, &mcp.Tool{Name: tool}, ledger(os.Args[1]).serve)
 	}
-	for _, tool := range []string{"run", "hold"} {
-		mcp.AddTool(server, &mcp.Tool{Name: tool}, func(ctx context.Context, _ *mcp.CallToolRequest, in input) (*mcp.CallToolResult, any, error) {
-			ledger, err := os.OpenFile(filepath.Join(dir, "ledger"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
-			if err != nil {
-				return nil, nil, err
-			}
-			defer ledger.Close()
-			_, err = fmt.Fprintln(ledger, in.ID)
-			for ; tool == "hold" && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-				if _, err := os.Stat(filepath.Join(dir, in.ID)); err == nil {
-					break
-				}
-			}
-			return text(dir), nil, err
-		})
-	}
-	mcp.AddTool(server, &mcp.Tool{Name: "echo"}, func(_ context.Context, _ *mcp.CallToolRequest, in input) (*mcp.CallToolResult, any, error) {
-		return text(in.ID), nil, nil
+	mcp.AddTool(server, &mcp.Tool{Name: "echo"}, func(_ context.Context, _ *mcp.CallToolRequest, in ledgerInput) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: in.ID}}}, nil, nil
 	})
-	mcp.AddTool(server, &mcp.Tool{Name: "crash"}, func(context.Context, *mcp.CallToolRequest, input) (*mcp.CallToolResult, any, error) {
+	mcp.AddTool(server, &mcp.Tool{Name: "crash"}, func(context.Context, *mcp.CallToolRequest, ledgerInput) (*mcp.CallToolResult, any, error) {
 		os.Exit(2) // A panic would fail the test.
 		return nil, nil, nil
 	})
@@ -54,6 +34,25 @@ var ledgerServer = program("ledger-server", func() {
 
 // ledger is the folder of a ledgerServer.
 type ledger string
+
+type ledgerInput struct {
+	ID string `json:"id"`
+}
+
+func (l ledger) serve(ctx context.Context, call *mcp.CallToolRequest, in ledgerInput) (*mcp.CallToolResult, any, error) {
+	file, err := os.OpenFile(filepath.Join(string(l), "ledger"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer file.Close()
+	_, err = fmt.Fprintln(file, in.ID)
+	for ; call.Params.Name == "hold" && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+		if _, err := os.Stat(filepath.Join(string(l), in.ID)); err == nil {
+			break
+		}
+	}
+	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(l)}}}, nil, err
+}
 
 func (l ledger) runs(id string) int {
 	written, _ := os.ReadFile(filepath.Join(string(l), "ledger"))
