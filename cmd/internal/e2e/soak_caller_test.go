@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,33 +18,66 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// soaker is a user with a device, who calls without pause and never repeats a call.
+// soaker is a user with a device, an account and two clients, which call without pause and never repeat a call that may
+// have run.
 type soaker struct {
 	*soak
-	name, era, key string
-	device         *device
-	ledger         ledger
+	name, era string
+	member    *member
+	device    *device
+	ledger    ledger
+	account   *soakAccount
+	oauth     *oauthClient
+	labels    soakLabels
 
-	session atomic.Pointer[client]
-	// laps counts the times that one call of each kind in a row ended as it should.
-	laps, calls, succeeded, denied atomic.Int64
+	withKey, withToken       *caller
+	calls, succeeded, denied atomic.Int64
 
 	mu sync.Mutex
 	// answered holds the ids of the calls that succeeded, by the ledger that must have them.
 	answered map[ledger][]string
 }
 
-// startCalling returns the way to stop, which closes the user's session and connections.
+// caller is one of a user's clients.
+type caller struct {
+	*soaker
+	// authorize adds its credential to each request.
+	authorize func(http.RoundTripper) http.RoundTripper
+	// reopenings is how often it tries to open a stream again, or -1. A token's expiry ends the stream, but not the session.
+	reopenings int
+	session    atomic.Pointer[client]
+	// laps counts the times that one call of each kind in a row ended as it should.
+	laps atomic.Int64
+}
+
+func (s *soak) newSoaker(name, era string) *soaker {
+	u := &soaker{soak: s, name: name, era: era, member: s.front.newMember(name), ledger: newLedger(s.t), answered: map[ledger][]string{}}
+	u.device = s.front.startDevice(name+"s-laptop", "--subject", name)
+	u.device.setup("ledger", "dir="+string(u.ledger))
+	u.account, u.oauth = s.tracker.newAccount(name), newOAuthClient(u.member)
+	u.connectAccount(u.member.account("tracker").URL)
+	u.withKey = &caller{soaker: u, reopenings: -1, authorize: func(next http.RoundTripper) http.RoundTripper {
+		return withHeaders{next: next, token: u.member.key}
+	}}
+	u.withToken = &caller{soaker: u, reopenings: 1, authorize: u.oauth.authorize}
+	return u
+}
+
+func (u *soaker) callers() []*caller { return []*caller{u.withKey, u.withToken} }
+
+// startCalling returns the way to stop, which closes the user's sessions and connections.
 func (u *soaker) startCalling() (stop func()) {
 	ctx, cancel := context.WithCancel(u.t.Context())
 	var calling sync.WaitGroup
-	calling.Go(func() {
-		transport := &http.Transport{}
-		defer transport.CloseIdleConnections()
-		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			u.useSession(ctx, transport)
-		}
-	})
+	for _, c := range u.callers() {
+		calling.Go(func() {
+			transport := &http.Transport{}
+			defer transport.CloseIdleConnections()
+			for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+				c.useSession(ctx, transport)
+			}
+		})
+	}
 	return func() {
 		cancel()
 		calling.Wait()
@@ -51,106 +85,145 @@ func (u *soaker) startCalling() (stop func()) {
 }
 
 // useSession calls until a transport error, after which a client would open a new session.
-func (u *soaker) useSession(ctx context.Context, transport http.RoundTripper) {
+func (c *caller) useSession(ctx context.Context, transport http.RoundTripper) {
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "soak", Version: "1"}, nil).Connect(ctx,
-		&mcp.StreamableClientTransport{Endpoint: u.front.url + "/mcp", HTTPClient: &http.Client{Transport: withHeaders{next: transport, token: u.key}}, MaxRetries: -1},
-		&mcp.ClientSessionOptions{ProtocolVersion: u.era})
+		&mcp.StreamableClientTransport{Endpoint: c.front.url + "/mcp", HTTPClient: &http.Client{Transport: c.authorize(transport)}, MaxRetries: c.reopenings},
+		&mcp.ClientSessionOptions{ProtocolVersion: c.era})
 	if err != nil {
 		return
 	}
 	defer session.Close()
-	u.session.Store(&client{session, u.t})
+	c.session.Store(&client{session, c.t})
 	for ctx.Err() == nil {
 		clean := true
-		for _, tool := range []string{"ledger__run", "common__run", "common__echo"} {
-			allowed, forbidden := u.call(tool, u.newID()), u.call(tool, deniedPrefix(u.version.Load())+u.newID())
+		for _, tool := range []string{"ledger__run", "common__run", "common__echo", "tracker__run"} {
+			allowed, forbidden := c.call(tool, c.newID()), c.call(tool, deniedPrefix(c.version.Load())+c.newID())
 			if allowed.err != nil || forbidden.err != nil {
 				return
 			}
 			clean = clean && allowed.succeeded() && forbidden.failure.Code == "POLICY_DENIED"
 			time.Sleep(10 * time.Millisecond)
 		}
+		for _, server := range labelledLedgers {
+			posted := c.post(server)
+			if posted.err != nil {
+				return
+			}
+			clean = clean && (posted.succeeded() || stoppedByLabel(posted))
+		}
 		if clean {
-			u.laps.Add(1)
+			c.laps.Add(1)
 		}
 	}
 }
 
 func (u *soaker) newID() string { return fmt.Sprint(u.name, "-", u.calls.Add(1)) }
 
+// forbiddenBy says why a call must not run, which the start of its id shows, or is empty.
+func forbiddenBy(id string) string {
+	prefix, _, _ := strings.Cut(id, "-")
+	return map[string]string{"denied": "a deny", "revoked": "a revocation", "leak": "a label"}[prefix]
+}
+
+// ledgerOf returns where a tool writes down the user's calls.
+func (u *soaker) ledgerOf(tool string) ledger {
+	server, _, _ := strings.Cut(tool, "__")
+	return map[string]ledger{"ledger": u.ledger, "common": u.common, "tracker": u.account.ledger}[server]
+}
+
 // call makes one call, and checks all that its answer can show.
-func (u *soaker) call(tool, id string) answer {
-	began := time.Now()
-	a := u.session.Load().attempt(tool, withID(id))
-	if time.Since(began) >= patience {
-		u.t.Errorf("%s hung", id)
+func (c *caller) call(tool, id string) answer {
+	began, connection := time.Now(), c.account.connections.Load()
+	a := c.session.Load().attempt(tool, withID(id))
+	took := time.Since(began)
+	if took >= patience {
+		c.t.Errorf("%s hung", id)
 	}
 	if a.failure.Code == "POLICY_DENIED" {
-		u.denied.Add(1)
+		c.denied.Add(1)
 	}
 	if !a.succeeded() {
+		c.account.noteFailure(a, connection, took)
 		return a
 	}
-	u.succeeded.Add(1)
-	if strings.HasPrefix(id, "denied") {
-		u.t.Errorf("%s passed a deny", id)
+	c.succeeded.Add(1)
+	if why := forbiddenBy(id); why != "" {
+		c.t.Errorf("%s passed %s", id, why)
 	}
 	if tool == "common__echo" {
-		wantSame(u.t, "the shared server's answer", a.text, id)
+		wantSame(c.t, "the shared server's answer", a.text, id)
 		return a
 	}
-	book := u.ledger
-	if tool == "common__run" {
-		book = u.common
-	}
-	wantSame(u.t, "the ledger that answered "+id, a.text, string(book))
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.answered == nil {
-		u.answered = map[ledger][]string{}
-	}
-	u.answered[book] = append(u.answered[book], id)
+	book := c.ledgerOf(tool)
+	wantSame(c.t, "the ledger that answered "+id, a.text, string(book))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.answered[book] = append(c.answered[book], id)
 	return a
 }
 
-// holdCall returns once a call is running on the user's device. Release lets it finish, and waits until it has ended.
-func (u *soaker) holdCall() (release func()) {
+// holdCall returns once a call is running at a server. Release lets it finish, and waits until it has ended.
+func (c *caller) holdCall(server string) (release func()) {
 	var id string
 	var ended chan answer
-	eventually(u.t, u.name+" has a call running", func() bool {
+	tool := server + "__hold"
+	c.await("has a call running at "+server, func() bool {
 		if ended == nil || len(ended) > 0 {
-			id, ended = u.newID(), make(chan answer, 1)
-			go func(id string, ended chan<- answer) { ended <- u.call("ledger__hold", id) }(id, ended)
+			id, ended = c.newID(), make(chan answer, 1)
+			go func(id string, ended chan<- answer) { ended <- c.call(tool, id) }(id, ended)
 		}
-		return u.ledger.runs(id) > 0
+		return c.ledgerOf(tool).runs(id) > 0
 	})
-	return func() {
-		u.ledger.release(u.t, id)
+	return sync.OnceFunc(func() {
+		c.ledgerOf(tool).release(c.t, id)
 		<-ended
-	}
+	})
 }
 
 func (u *soaker) crash(server string) {
 	eventually(u.t, server+" has crashed", func() bool {
-		return u.session.Load().attempt(server+"__crash", withID("crash")).failure.Details.Reason == "exited"
+		return u.withKey.session.Load().attempt(server+"__crash", withID("crash")).failure.Details.Reason == "exited"
 	})
 }
 
-// awaitSuccess waits for a whole lap that began after it was called.
-func (s *soak) awaitSuccess(users ...*soaker) {
-	before := make([]int64, len(users))
-	for i, u := range users {
-		before[i] = u.laps.Load()
+// await waits for what may need the user's account. The first failure ends the run, so that its fault is named.
+func (u *soaker) await(what string, done func() bool) {
+	check := func() bool {
+		if u.mendAccount(); u.t.Failed() {
+			u.t.FailNow()
+		}
+		return done()
 	}
-	for i, u := range users {
-		eventually(s.t, u.name+"'s calls succeed again", func() bool { return u.laps.Load() >= before[i]+2 })
+	// A dead gateway's lease lasts as long as patience does, so the wait begins anew once a call has met one.
+	blocked, met := u.account.blocked.Load(), false
+	eventually(u.t, u.name+" "+what, func() bool {
+		met = check()
+		return met || u.account.blocked.Load() > blocked
+	})
+	eventually(u.t, u.name+" "+what, func() bool { return met || check() })
+}
+
+// awaitSuccess waits for a whole lap by each client that began after it was called.
+func (s *soak) awaitSuccess(users ...*soaker) {
+	before := map[*caller]int64{}
+	for _, u := range users {
+		for _, c := range u.callers() {
+			before[c] = c.laps.Load()
+		}
+	}
+	for _, u := range users {
+		u.await("is served again", func() bool {
+			return !slices.ContainsFunc(u.callers(), func(c *caller) bool { return c.laps.Load() < before[c]+2 })
+		})
 	}
 }
 
-func (u *soaker) checkOwnLedger() {
-	for _, id := range u.ledger.entries(u.t) {
-		if !strings.Contains(id, u.name+"-") {
-			u.t.Errorf("%s ran on the device of %s", id, u.name)
+func (u *soaker) checkOwnLedgers() {
+	for book, where := range map[ledger]string{u.ledger: "on the device", u.account.ledger: "with the token"} {
+		for _, id := range book.entries(u.t) {
+			if !strings.Contains(id, u.name+"-") {
+				u.t.Errorf("%s ran %s of %s", id, where, u.name)
+			}
 		}
 	}
 }
@@ -162,8 +235,8 @@ func (l ledger) check(t *testing.T, answered []string) {
 		if ran[id] {
 			t.Errorf("%s ran twice", id)
 		}
-		if ran[id] = true; strings.HasPrefix(id, "denied") {
-			t.Errorf("%s ran against a deny", id)
+		if ran[id] = true; forbiddenBy(id) != "" {
+			t.Errorf("%s ran against %s", id, forbiddenBy(id))
 		}
 	}
 	for _, id := range answered {

@@ -25,6 +25,16 @@ func (s *soak) commonFaults() []soakFault {
 		{"a device's link is closed", func(u *soaker) { s.front.run("edge", "disconnect", u.device.name, "--yes") }},
 		s.freezeDevice(func(*device) {}),
 		{"the configuration changes", func(*soaker) { s.applyNext() }},
+		{"authorizations are revoked", func(*soaker) {
+			for _, u := range s.users {
+				u.revokeSpare()
+			}
+		}},
+		{"the tracker refuses good tokens", func(*soaker) {
+			for _, u := range s.users {
+				u.refuseToken()
+			}
+		}},
 	}
 }
 
@@ -57,18 +67,58 @@ func (s *soak) applyNext() {
 	s.version.Add(1)
 }
 
-// killGateway kills one of the gateways just after writes were acknowledged.
 func (s *soak) killGateway(among ...*daemon) soakFault {
-	return soakFault{"a gateway is killed", func(*soaker) {
-		g := among[s.random.IntN(len(among))]
-		s.applyNext()
-		s.changeKeys()
+	return soakFault{"a gateway is killed", func(u *soaker) { s.killAfterWrites(u, among[s.random.IntN(len(among))]) }}
+}
+
+func (s *soak) killEveryGateway() soakFault {
+	return soakFault{"every gateway is killed", func(u *soaker) { s.killAfterWrites(u, s.gateways...) }}
+}
+
+// killAfterWrites kills gateways just after writes were acknowledged, and after refreshes whose answers never arrive.
+func (s *soak) killAfterWrites(victim *soaker, gateways ...*daemon) {
+	s.applyNext()
+	s.changeKeys()
+	victim.revokeSpare()
+	victim.relabel()
+	func() {
+		for _, u := range s.users {
+			defer u.oauth.loseAnswer()()
+		}
+		s.kill(gateways)
+	}()
+	s.revive(gateways)
+}
+
+// killInRefresh loses a token that the provider has rotated, which is the one fault that may end an account.
+func (s *soak) killInRefresh() soakFault {
+	return soakFault{"every gateway is killed during a refresh", func(u *soaker) {
+		connections := u.account.connections.Load()
+		release := u.holdRefresh()
+		s.kill(s.gateways)
+		release()
+		s.revive(s.gateways)
+		u.await("has connected again", func() bool { return u.account.connections.Load() > connections })
+	}}
+}
+
+func (s *soak) kill(gateways []*daemon) {
+	for _, g := range gateways {
 		g.kill()
+		s.killedLogs.WriteString(g.log())
+	}
+}
+
+func (s *soak) revive(gateways []*daemon) {
+	for _, g := range gateways {
 		// Unlike start, this leaves alone the address that the load balancer is reading.
 		g.process = g.background(append([]string{"serve", g.dir, "--listen", g.listen}, g.flags...)...)
+	}
+	for _, g := range gateways {
 		g.await("msg=serving")
-		s.awaitCluster()
-	}}
+	}
+	s.tracker.kills.Add(1)
+	s.awaitCluster()
 }
 
 // freezeGateway wakes a gateway after the others have given it up, with the requests that reached it meanwhile.
@@ -84,6 +134,21 @@ func (s *soak) restart(name string, which *server) soakFault {
 	return soakFault{name + " restarts", func(*soaker) {
 		which.stop()
 		which.start()
+		s.awaitCluster()
+	}}
+}
+
+// stopBeforeStoring takes the database away from a rotated token and a labelled result, which must both wait for it.
+func (s *soak) stopBeforeStoring(postgres *server) soakFault {
+	return soakFault{"PostgreSQL stops before a token and a label are stored", func(u *soaker) {
+		u.clearLabels()
+		release := u.holdRefresh()
+		postgres.stop()
+		release()
+		for _, c := range u.callers() {
+			c.read("common")
+		}
+		postgres.start()
 		s.awaitCluster()
 	}}
 }

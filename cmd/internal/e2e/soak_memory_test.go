@@ -59,6 +59,7 @@ func (s *soak) keepsMemoryFlat(count int, faults []soakFault) {
 	meter := s.gateways[0].gauges()
 	s.inflict(1, s.commonFaults())
 	s.endSessions()
+	s.tracker.closeIdle()
 	before, struck := meter.footprint(), s.struck
 	if count >= longSoak/2 {
 		s.inflict(1, []soakFault{s.freezeDeviceUntilStale()})
@@ -68,6 +69,7 @@ func (s *soak) keepsMemoryFlat(count int, faults []soakFault) {
 	var after footprint
 	defer func() { s.t.Logf("at rest: %+v, and %d faults later: %+v", before, s.struck-struck, after) }()
 	eventually(s.t, "the gateway holds no more than before", func() bool {
+		s.tracker.closeIdle()
 		after = meter.footprint()
 		return after.heapKiB <= before.heapKiB+allowed.heapKiB && after.goroutines <= before.goroutines+allowed.goroutines
 	})
