@@ -104,13 +104,16 @@ func (s *scanner) value(i, depth int) (end int) {
 	case '[':
 		end = s.array(i, depth+1)
 	case 't':
-		return s.literal(i, "true")
+		end = literal(s.data, i, "true")
 	case 'f':
-		return s.literal(i, "false")
+		end = literal(s.data, i, "false")
 	case 'n':
-		return s.literal(i, "null")
+		end = literal(s.data, i, "null")
 	default:
 		return s.number(i)
+	}
+	if end == i {
+		return s.malformed(i)
 	}
 	if end-i >= s.large && depth <= outlineDepth {
 		s.outline.note(s.data[i:end])
@@ -123,43 +126,40 @@ func (s *scanner) tooDeep() int {
 	return failed
 }
 
-func (s *scanner) literal(i int, word string) int {
-	if end := i + len(word); end <= len(s.data) && string(s.data[i:end]) == word {
+// literal returns where word ends if it stands at i, and otherwise i.
+func literal(data []byte, i int, word string) int {
+	if end := i + len(word); end <= len(data) && string(data[i:end]) == word {
 		return end
 	}
-	return s.malformed(i)
+	return i
 }
 
 func (s *scanner) number(i int) int {
 	if s.at(i) == '-' {
 		i++
 	}
-	if s.at(i) == '0' {
-		i++
-	} else if i = s.digits(i); i == failed {
-		return failed
+	end := i + 1
+	if s.at(i) != '0' {
+		end = skipDigits(s.data, i)
 	}
-	if s.at(i) == '.' {
-		if i = s.digits(i + 1); i == failed {
-			return failed
+	if end > i && s.at(end) == '.' {
+		i, end = end+1, skipDigits(s.data, end+1)
+	}
+	if end > i && s.at(end)|0x20 == 'e' {
+		if i = end + 1; s.at(i) == '+' || s.at(i) == '-' {
+			i++
 		}
+		end = skipDigits(s.data, i)
 	}
-	if s.at(i)|0x20 != 'e' {
-		return i
+	if end == i {
+		return s.malformed(i)
 	}
-	if i++; s.at(i) == '+' || s.at(i) == '-' {
-		i++
-	}
-	return s.digits(i)
+	return end
 }
 
-func (s *scanner) digits(start int) int {
-	i := start
-	for s.at(i)-'0' < 10 {
+func skipDigits(data []byte, i int) int {
+	for uint(i) < uint(len(data)) && data[i]-'0' < 10 {
 		i++
-	}
-	if i == start {
-		return s.malformed(i)
 	}
 	return i
 }
@@ -240,7 +240,7 @@ func (s *scanner) key(i int, keys *keySet) int {
 }
 
 func skipSpace(data []byte, i int) int {
-	for i < len(data) && data[i] <= ' ' && (data[i] == ' ' || data[i] == '\n' || data[i] == '\r' || data[i] == '\t') {
+	for uint(i) < uint(len(data)) && data[i] <= ' ' && (data[i] == ' ' || data[i] == '\n' || data[i] == '\r' || data[i] == '\t') {
 		i++
 	}
 	return i
