@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/catalog"
+	"github.com/fentaris/fentaris-go/engine/rawio"
 	"github.com/fentaris/fentaris-go/gateway/internal/operator"
 	"github.com/fentaris/fentaris-go/gateway/internal/peer"
 )
@@ -35,6 +36,7 @@ func (g *Gateway) listen(ctx context.Context) error {
 	}
 	g.undo(func() { _ = listener.Close() }) // Serving has usually closed it.
 	g.bound.Store(&address)
+	listener = rawio.Listener(listener)
 	g.listener, g.boundOrigin = listener, "http://"+listener.Addr().String()
 
 	if cat.Gateway.TLS != (catalog.TLS{}) && g.options.DevelopAs == "" {

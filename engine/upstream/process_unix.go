@@ -81,15 +81,3 @@ func executable(path string, _ map[string]string) (string, bool) {
 	info, err := os.Stat(path)
 	return path, err == nil && info.Mode().IsRegular() && unix.Access(path, unix.X_OK) == nil
 }
-
-// writeNow writes as much of data as the pipe takes without waiting.
-func writeNow(pipe syscall.RawConn, data []byte) (written int, err error) {
-	closed := pipe.Write(func(fd uintptr) bool {
-		written, err = unix.Write(int(fd), data)
-		return true
-	})
-	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
-		return 0, nil
-	}
-	return max(written, 0), errors.Join(closed, err)
-}

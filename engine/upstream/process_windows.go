@@ -125,9 +125,6 @@ func executable(path string, env map[string]string) (string, bool) {
 	return "", false
 }
 
-// writeNow writes nothing: an anonymous pipe has no write that is sure not to wait.
-func writeNow(syscall.RawConn, []byte) (int, error) { return 0, nil }
-
 func unreadBytes(syscall.RawConn) (count int, known bool) { return 0, false }
 
 func resizePipe(*os.File, int) {}

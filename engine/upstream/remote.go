@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/rawio"
 )
 
 const (
@@ -33,6 +34,9 @@ var defaultClient = sync.OnceValue(func() *http.Client {
 	}
 	transport = transport.Clone()
 	transport.MaxIdleConnsPerHost = 64
+	if transport.DialContext != nil {
+		transport.DialContext = rawio.Dialer(transport.DialContext)
+	}
 	return &http.Client{Transport: transport}
 })
 

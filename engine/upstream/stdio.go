@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/rawio"
 )
 
 const (
@@ -110,7 +111,7 @@ func (s *stdio) widen() {
 }
 
 func (s *stdio) readOutput() {
-	lines, meter := newLineReader(s.stdout, pipeBytes, mcpwire.MaxMessageBytes), s.conn.meterFor(s.conn.ctx, nil)
+	lines, meter := newLineReader(rawio.Reader(s.stdout), pipeBytes, mcpwire.MaxMessageBytes), s.conn.meterFor(s.conn.ctx, nil)
 	lines.admit = meter.admit
 	for {
 		l, err := lines.next()
@@ -155,7 +156,7 @@ func (s *stdio) send(ctx context.Context, frame *[]byte, c *call) error {
 		s.widen()
 	}
 	s.writtenMu.Lock()
-	count, err := writeNow(s.rawStdin, *frame)
+	count, err := rawio.WriteNow(s.rawStdin, *frame)
 	s.written += count
 	s.writtenMu.Unlock()
 	if err == nil && count < len(*frame) {

@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/fentaris/fentaris-go/engine/rawio"
 )
 
 // Transport returns what makes every outbound connection, so that all of them honour the proxy variables and trust
@@ -15,7 +17,7 @@ import (
 func Transport(authorities []byte) (*http.Transport, error) {
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 20 * time.Second}).DialContext,
+		DialContext:         rawio.Dialer((&net.Dialer{Timeout: 20 * time.Second}).DialContext),
 		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout: 20 * time.Second,
 		MaxIdleConnsPerHost: 16,
