@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestTheEnvironmentSetsTheLogsLevelAndFormat(t *testing.T) {
@@ -54,5 +55,30 @@ func TestASmallHeapGetsMoreRoomAndOneOfMessagesLess(t *testing.T) {
 	}
 	if bulk := (collector{loadedBulk: true}); bulk.garbagePercent(40*mib, 10*mib) != 50 || bulk.garbagePercent(40*mib, 30*mib) != 100 {
 		t.Error("a heap that began with many accounts must get less, for as long as they are much of it")
+	}
+}
+
+func TestADaemonIsBusyFromAStreamOfCollectionsUntilItIsCalm(t *testing.T) {
+	const mib = 1 << 20
+	c, now := collector{}, time.Now()
+	collect := func(times int, every time.Duration) int {
+		for range times {
+			now = now.Add(every)
+			c = c.after(now)
+		}
+		return c.garbagePercent(8*mib, 3*mib)
+	}
+	for _, step := range []struct {
+		times int
+		every time.Duration
+		want  int
+	}{{100, time.Second, 100}, {busyAfter - 1, time.Millisecond, 100}, {1, time.Millisecond, 800}, {100, time.Second, 800}, {1, calm, 100}} {
+		if got := collect(step.times, step.every); got != step.want {
+			t.Errorf("after %+v: got %d", step, got)
+		}
+	}
+	collect(busyAfter, time.Millisecond)
+	if fleet, flood := c.garbagePercent(30*mib, 20*mib), c.garbagePercent(500*mib, 10*mib); fleet != 100 || flood != 25 {
+		t.Errorf("a busy daemon gives a fleet %d and a flood %d", fleet, flood)
 	}
 }
