@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -183,6 +184,9 @@ func (m *Mux) receive(data []byte) error {
 			defer s.Close()
 			m.options.Accept(s)
 		}()
+	}
+	if f.has(flagStart) && f.size > len(f.payload) {
+		runtime.Gosched() // Once its receiver has admitted the message, the rest is copied straight to its place.
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ const (
 	maxBacklog = 8 << 20
 	// piece is how much a client must read within the stall time.
 	piece = 1 << 20
-	// smallBody is the size up to which one write of a copy is cheaper than three writes.
-	smallBody = 4 << 10
+	// countedByServer is the size up to which net/http sets the Content-Length itself.
+	countedByServer = 2 << 10
 
 	eventsType = "text/event-stream"
 	eventHead  = "event: message\ndata: "
@@ -25,6 +25,8 @@ const (
 var (
 	jsonType  = []string{"application/json"}
 	keepalive = []byte(": keepalive\n\n")
+	// answers holds room for one small answer, while it is written.
+	answers = sync.Pool{New: func() any { return new([]byte) }}
 )
 
 // stream is the answer to one HTTP request. It is plain JSON unless something is sent before the response, or the
@@ -188,25 +190,23 @@ func (s *stream) finish(status int, response mcpwire.Message) {
 		s.writeEvents(head, body, []byte("}\n\n"))
 		return
 	}
-	size := 64 + len(response.ID)
-	if len(response.Result) <= smallBody {
-		size += len(response.Result)
+	buffer := answers.Get().(*[]byte)
+	defer answers.Put(buffer)
+	head, body := response.Split((*buffer)[:0])
+	header, size := s.w.Header(), len(head)+len(body)+len("}")
+	if header["Content-Type"] = jsonType; size > countedByServer {
+		header["Content-Length"] = []string{strconv.Itoa(size)}
 	}
-	head, body := response.Split(make([]byte, 0, size))
-	header := s.w.Header()
-	header["Content-Type"] = jsonType
-	if len(body) <= smallBody {
-		s.w.WriteHeader(status)
-		s.write(append(append(head, body...), '}'))
+	s.w.WriteHeader(status)
+	if size <= budget.Small { // One write of a copy is cheaper than three writes.
+		*buffer = append(append(head, body...), '}')
+		s.write(*buffer)
 		return
 	}
-	header["Content-Length"] = []string{strconv.Itoa(len(head) + len(body) + 1)}
-	s.w.WriteHeader(status)
 	s.write(head)
 	s.write(body)
-	if s.write([]byte{'}'}); len(body) > budget.Small {
-		s.flush() // The answer is counted only until the handler returns.
-	}
+	s.write([]byte{'}'})
+	s.flush() // The answer is counted only until the handler returns.
 }
 
 // finishEmpty ends the answer with no response, as befits a request that was cancelled.
