@@ -13,11 +13,13 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/auth"
 	"github.com/fentaris/fentaris-go/gateway/internal/cluster"
 	"github.com/fentaris/fentaris-go/gateway/internal/live"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/endpoint"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 	"github.com/fentaris/fentaris-go/gateway/internal/records"
 )
@@ -154,7 +156,11 @@ func (x *exchange) serve(s *session.Session) {
 	if reply.Error != nil && x.request.Stateless() {
 		status = statelessStatus(reply.Error.Code)
 	}
-	x.finish(status, mcpwire.Message{ID: x.request.Message.ID, Result: reply.Result, Error: reply.Error})
+	x.answer(status, reply)
+}
+
+func (x *exchange) answer(status int, response respond.Response) {
+	x.finish(status, x.request.Message.ID, response)
 }
 
 // fail answers a request that reached no session here.
@@ -193,7 +199,7 @@ func (x *exchange) failPrivately(err error) {
 }
 
 func (x *exchange) refuse(status int, refusal *mcpwire.Error) {
-	x.finish(status, mcpwire.Message{ID: x.request.Message.ID, Error: refusal})
+	x.answer(status, respond.Response{Reply: upstream.Reply{Error: refusal}})
 }
 
 // header returns the first value of a header whose name is in canonical form.

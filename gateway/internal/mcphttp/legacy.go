@@ -4,6 +4,8 @@ import (
 	"net/http"
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/upstream"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
 )
 
@@ -31,7 +33,7 @@ func (x *exchange) initialize() {
 		return
 	}
 	x.w.Header().Set(mcpwire.HeaderSession, token)
-	x.finish(http.StatusOK, mcpwire.Message{ID: x.request.Message.ID, Result: result})
+	x.answer(http.StatusOK, respond.Response{Reply: upstream.Reply{Result: result}})
 }
 
 // findSession returns the session that the request names. When it returns nil, the request has been answered.

@@ -78,8 +78,7 @@ func (h *Handler) Drain(ctx context.Context) {
 func (x *exchange) writeUnavailable(failure error, why string) {
 	switch {
 	case x.request.Message.IsRequest():
-		reply := proxy.Answer(&x.request, upstream.Reply{}, failure)
-		x.finish(http.StatusOK, mcpwire.Message{ID: x.request.Message.ID, Result: reply.Result, Error: reply.Error})
+		x.answer(http.StatusOK, proxy.Answer(&x.request, upstream.Reply{}, failure))
 	case x.r.Method == http.MethodGet && x.header(mcpwire.HeaderSession) != "":
 		x.inviteBack()
 		x.finishEmpty()

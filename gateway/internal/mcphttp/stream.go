@@ -6,8 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/gateway/internal/proxy/respond"
 )
 
 const (
@@ -182,30 +185,30 @@ func (s *stream) settle() (streaming bool) {
 }
 
 // finish writes the response. The status is lost if the answer has become a stream.
-func (s *stream) finish(status int, response mcpwire.Message) {
+func (s *stream) finish(status int, id jsontext.Value, response respond.Response) {
 	if s.settle() {
-		head, body := response.Split([]byte(eventHead))
+		head, body, tail := response.Split([]byte(eventHead), id)
 		mcpwire.Flatten(head[len(eventHead):])
 		mcpwire.Flatten(body)
-		s.writeEvents(head, body, []byte("}\n\n"))
+		s.writeEvents(head, body, tail, []byte("\n\n"))
 		return
 	}
 	buffer := answers.Get().(*[]byte)
 	defer answers.Put(buffer)
-	head, body := response.Split((*buffer)[:0])
-	header, size := s.w.Header(), len(head)+len(body)+len("}")
+	head, body, tail := response.Split((*buffer)[:0], id)
+	header, size := s.w.Header(), len(head)+len(body)+len(tail)
 	if header["Content-Type"] = jsonType; size > countedByServer {
 		header["Content-Length"] = []string{strconv.Itoa(size)}
 	}
 	s.w.WriteHeader(status)
 	if size <= budget.Small { // One write of a copy is cheaper than three writes.
-		*buffer = append(append(head, body...), '}')
+		*buffer = append(append(head, body...), tail...)
 		s.write(*buffer)
 		return
 	}
 	s.write(head)
 	s.write(body)
-	s.write([]byte{'}'})
+	s.write(tail)
 	s.flush() // The answer is counted only until the handler returns.
 }
 

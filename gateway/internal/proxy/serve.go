@@ -86,9 +86,9 @@ func (p *Proxy) FindOrCreate(ctx context.Context, r *session.Request, name strin
 	return p.directory.FindOrCreate(ctx, &r.Caller, name)
 }
 
-// Serve answers a request. What comes before the answer goes to its stream. An empty Reply means that the client
+// Serve answers a request. What comes before the answer goes to its stream. An empty Response means that the client
 // cancelled the request, and gets no answer.
-func (p *Proxy) Serve(ctx context.Context, s *session.Session, r *session.Request) (reply upstream.Reply) {
+func (p *Proxy) Serve(ctx context.Context, s *session.Session, r *session.Request) respond.Response {
 	if r.Stateless() {
 		r.Client.Capabilities = manifest.WithoutTasks(r.Client.Capabilities)
 		r.Listening = r.Message.Method == mcpwire.MethodListen
@@ -96,26 +96,27 @@ func (p *Proxy) Serve(ctx context.Context, s *session.Session, r *session.Reques
 		// In this era a lost connection is no cancellation: a write that has begun is left to finish.
 		ctx = context.WithoutCancel(ctx)
 	}
+	var reply upstream.Reply
 	ctx, err := s.Begin(ctx, r)
 	if err == nil {
 		defer s.Finish(r)
 		reply, err = p.serve(ctx, pipeline.Of(s), r)
 	}
 	if errors.Is(err, session.Cancelled) {
-		return upstream.Reply{}
+		return respond.Response{}
 	}
 	return Answer(r, reply, err)
 }
 
 // Answer gives a reply, or a failure in its place, the form of the request's era.
-func Answer(r *session.Request, reply upstream.Reply, err error) upstream.Reply {
+func Answer(r *session.Request, reply upstream.Reply, err error) respond.Response {
 	if err != nil {
 		reply = respond.Failure(r.Principal, r.Message.Method, err)
 	}
 	if r.Stateless() {
 		return respond.Stateless(r.Message.Method, reply)
 	}
-	return reply
+	return respond.Response{Reply: reply}
 }
 
 func (p *Proxy) serve(ctx context.Context, s *pipeline.Session, r *session.Request) (reply upstream.Reply, err error) {

@@ -40,9 +40,9 @@ func (p *Proxy) endSpan(ctx context.Context, s *session.Session, r *session.Requ
 	case errors.Is(err, session.Cancelled), errors.Is(err, context.Canceled):
 		answer.Outcome, answer.Reply = observe.Cancelled, upstream.Reply{}
 	case invalid, errors.Is(err, ErrNoEndpoint):
-		answer.Outcome, answer.Reply = observe.Invalid, Answer(r, answer.Reply, err)
+		answer.Outcome, answer.Reply = observe.Invalid, Answer(r, answer.Reply, err).Reply
 	case err != nil:
-		answer.Outcome, answer.Reply = string(fault.From(err, fault.UpstreamUnavailable).Code), Answer(r, answer.Reply, err)
+		answer.Outcome, answer.Reply = string(fault.From(err, fault.UpstreamUnavailable).Code), Answer(r, answer.Reply, err).Reply
 	}
 	p.Observer.EndSpan(ctx, answer)
 }

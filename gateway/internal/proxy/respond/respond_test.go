@@ -3,6 +3,7 @@ package respond_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,11 +50,16 @@ func TestAStatelessResultIsNeverCachedForOthers(t *testing.T) {
 		want           []string
 	}{
 		{mcpwire.MethodCallTool, `{}`, []string{`{"resultType":"complete"}`}},
+		{mcpwire.MethodCallTool, `{ }`, []string{`{"resultType":"complete"}`}},
+		{mcpwire.MethodCallTool, `{"a":{} }`, []string{`{"a":{} ,"resultType":"complete"}`}},
+		{mcpwire.MethodCallTool, `{"a":1,"resultType":null}`, []string{`{"a":1,"resultType":"complete"}`}},
+		{mcpwire.MethodListTools, `{"tools":[]}`, []string{`{"tools":[],"resultType":"complete","cacheScope":"private","ttlMs":0}`}},
 		{mcpwire.MethodListTools, `{}`, []string{`"cacheScope":"private"`, `"ttlMs":0`}},
 		{mcpwire.MethodReadResource, `{"cacheScope":"public","ttlMs":5}`, []string{`"cacheScope":"private"`, "!public", `"ttlMs":5`}},
 		{mcpwire.MethodReadResource, `{"resultType":"input_required"}`, []string{`{"resultType":"input_required"}`}},
 	} {
-		proxytest.Want(t, respond.Stateless(test.method, upstream.Reply{Result: []byte(test.result)}).Result, test.want...)
+		head, body, tail := respond.Stateless(test.method, upstream.Reply{Result: []byte(test.result)}).Split(nil, []byte("1"))
+		proxytest.Want(t, proxytest.Must(mcpwire.Parse(slices.Concat(head, body, tail))).Result, test.want...)
 	}
 	missing := upstream.Reply{Error: mcpwire.Errorf(mcpwire.CodeResourceNotFound, "not found")}
 	if got := respond.Stateless(mcpwire.MethodReadResource, missing); got.Error.Code != mcpwire.CodeInvalidParams || got.Result != nil {

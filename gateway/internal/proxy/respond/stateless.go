@@ -16,12 +16,12 @@ var (
 
 // Stateless adds what that era requires of a result. Nothing is cached for long or shared: the next request may meet
 // another policy, and the next user another result.
-func Stateless(method string, reply upstream.Reply) upstream.Reply {
+func Stateless(method string, reply upstream.Reply) Response {
 	if reply.Error != nil {
 		if reply.Error.Code == mcpwire.CodeResourceNotFound {
 			reply.Error = &mcpwire.Error{Code: mcpwire.CodeInvalidParams, Message: reply.Error.Message, Data: reply.Error.Data}
 		}
-		return reply
+		return Response{Reply: reply}
 	}
 	var changes []mcpwire.Member
 	kind := mcpwire.String(reply.Get(complete.Name))
@@ -35,8 +35,5 @@ func Stateless(method string, reply upstream.Reply) upstream.Reply {
 			changes = append(changes, mcpwire.Member{Name: "ttlMs", Value: jsontext.Value("0")})
 		}
 	}
-	if changes != nil {
-		reply.Result, reply.Outline = reply.Outline.Of(reply.Result).Edit(reply.Result, changes...)
-	}
-	return reply
+	return withMembers(reply, changes)
 }
