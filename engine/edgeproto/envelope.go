@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -99,6 +100,13 @@ type header struct {
 	Incarnation upstream.Incarnation `json:"incarnation,omitzero"`
 }
 
+// equals compares clients by what they say, since each stateless request has its own.
+func (h header) equals(other header) bool {
+	sameClient := h.Client == other.Client || reflect.DeepEqual(h.Client, other.Client)
+	h.Client = other.Client
+	return sameClient && h == other
+}
+
 // headerMemo remembers the last header with its JSON, because a client's calls nearly all have the same one. A nil
 // memo remembers nothing.
 type headerMemo struct{ last atomic.Pointer[encodedHeader] }
@@ -125,7 +133,7 @@ func (m *headerMemo) encode(h header) (encoded []byte, err error) {
 	if h == (header{}) {
 		return nil, nil
 	}
-	if last := m.recall(); last != nil && last.header == h {
+	if last := m.recall(); last != nil && last.equals(h) {
 		return last.encoded, nil
 	}
 	known := &encodedHeader{header: h}

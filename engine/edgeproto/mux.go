@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 // The ways in which a Mux or a Stream ends, besides ErrProtocol and the connection's own errors.
@@ -180,10 +182,10 @@ func (m *Mux) receive(data []byte) error {
 		s.end(io.EOF)
 	}
 	if f.has(flagOpen) {
-		go func() {
+		syncs.GoDeep(func() {
 			defer s.Close()
 			m.options.Accept(s)
-		}()
+		})
 	}
 	if f.has(flagStart) && f.size > len(f.payload) {
 		runtime.Gosched() // Once its receiver has admitted the message, the rest is copied straight to its place.

@@ -1,8 +1,10 @@
-// Package syncs holds the two ways in which every loop of both roles waits: to be woken, and before it tries again.
+// Package syncs holds what the goroutines of both roles have in common: how a loop waits to be woken and before it tries
+// again, and how one starts for a call.
 package syncs
 
 import (
 	"context"
+	"runtime"
 	"time"
 )
 
@@ -45,4 +47,19 @@ func Backoff(first, longest time.Duration, failures int) time.Duration {
 		return longest
 	}
 	return first << failures
+}
+
+// GoDeep is the go statement for one call's work, which goes deep. Its stack grows once, while there is nothing on it to
+// move, and not twice with all the frames of that work.
+func GoDeep(work func()) {
+	go func() {
+		useStack()
+		work()
+	}()
+}
+
+//go:noinline
+func useStack() {
+	var room [6 << 10]byte
+	runtime.KeepAlive(&room)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
 	"github.com/fentaris/fentaris-go/engine/rawio"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 )
 
 const (
@@ -137,19 +138,19 @@ func (r *remote) post(ctx context.Context, address string, header http.Header, b
 func (r *remote) begin(c *call, roundTrip func(context.Context) *failure) {
 	var ctx context.Context
 	ctx, c.hangUp = context.WithCancel(r.conn.ctx)
-	go func() {
+	syncs.GoDeep(func() {
 		defer c.hangUp()
 		if f := roundTrip(ctx); f != nil {
 			r.conn.finish(c.id, outcome{err: f})
 		}
-	}()
+	})
 }
 
 // readBody reads a response that is one message.
-func (r *remote) readBody(ctx context.Context, body io.Reader, c *call) *failure {
-	answer := meteredReader{source: io.LimitReader(body, mcpwire.MaxMessageBytes+1), meter: r.conn.meterFor(ctx, c)}
+func (r *remote) readBody(ctx context.Context, response *http.Response, c *call) *failure {
+	answer := meteredReader{source: io.LimitReader(response.Body, mcpwire.MaxMessageBytes+1), meter: r.conn.meterFor(ctx, c)}
 	defer answer.meter.release()
-	text, err := io.ReadAll(&answer)
+	text, err := answer.readAll(response.ContentLength)
 	switch {
 	case answer.refusal != nil:
 		return r.conn.unusable(reasonBusy, answer.refusal)

@@ -100,12 +100,12 @@ func eras(ctx context.Context, binary string, args []string) error {
 		return err
 	}
 	return withDevice(ctx, binary, relayConfig+statelessServer, func(r *rig) error {
-		cloud := []subject{r.through("Legacy, cloud", "near"), r.through("Stateless client", "near").stateless(), r.through("Stateless client and server", "modern").stateless()}
+		cloud := []subject{r.through("Legacy, cloud", "near"), r.through("Stateless client, cloud", "near").stateless(), r.through("Stateless client and server", "modern").stateless()}
 		if err := turns.compare(ctx, cloud, allCalls); err != nil {
 			return err
 		}
 		fmt.Println()
-		return turns.compare(ctx, []subject{r.through("Legacy, through a device", "far"), r.through("Stateless client", "far").stateless()}, allCalls)
+		return turns.compare(ctx, []subject{r.through("Legacy, through a device", "far"), r.through("Stateless client, device", "far").stateless()}, allCalls)
 	})
 }
 

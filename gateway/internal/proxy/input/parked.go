@@ -10,6 +10,7 @@ import (
 
 	"github.com/fentaris/fentaris-go/engine/budget"
 	"github.com/fentaris/fentaris-go/engine/mcpwire"
+	"github.com/fentaris/fentaris-go/engine/syncs"
 	"github.com/fentaris/fentaris-go/engine/upstream"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/backend"
 	"github.com/fentaris/fentaris-go/gateway/internal/proxy/session"
@@ -60,7 +61,7 @@ func (p *Peer) Park(ctx context.Context, w *workload.Workload, request upstream.
 	timer := time.AfterFunc(limit, func() { cancel(session.Overdue) }) // A stopped timer may linger, so it must not hold k.
 	request.Peer, request.Answer = k, k.answer
 	w.Hold()
-	go func() {
+	syncs.GoDeep(func() {
 		defer w.Release()
 		k.reply, k.err = w.Call(lasting, request)
 		k.err = session.Cause(lasting, k.err)
@@ -70,7 +71,7 @@ func (p *Peer) Park(ctx context.Context, w *workload.Workload, request upstream.
 		if waiter := k.end(); waiter == nil {
 			unattended(lasting, k.reply, k.err)
 		}
-	}()
+	})
 	reply, parked, err := k.wait(ctx, p)
 	if parked != nil {
 		k.body.Adopt(p.Body)
