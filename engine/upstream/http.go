@@ -80,7 +80,7 @@ func (h *streamable) roundTrip(ctx context.Context, header http.Header, body []b
 	if isEventStream(response) {
 		return h.readAnswer(ctx, response.Body, c)
 	}
-	if f := h.readBody(ctx, response, c); f != nil || response.StatusCode == http.StatusAccepted && h.listening.Load() {
+	if f := h.readBody(ctx, response.Body, c); f != nil || response.StatusCode == http.StatusAccepted && h.listening.Load() {
 		return f // Some servers answer on their other stream.
 	}
 	return notMCP(response)

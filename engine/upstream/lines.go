@@ -102,6 +102,19 @@ func (c *chunks) add(piece []byte) {
 	*last = append(*last, piece...)
 }
 
+// readAll is io.ReadAll that allocates only what it returns.
+func readAll(source io.Reader) ([]byte, error) {
+	const each = chunkBytes - bytes.MinRead // A buffer that is left less room than that doubles.
+	for gathered := (chunks{}); ; {
+		chunk := getBuffer()
+		buffer := bytes.NewBuffer(*chunk)
+		count, err := buffer.ReadFrom(io.LimitReader(source, each))
+		if *chunk, gathered = buffer.Bytes(), append(gathered, chunk); err != nil || count < each {
+			return gathered.join(), err
+		}
+	}
+}
+
 // join returns a copy of the bytes, and gives the buffers back.
 func (c chunks) join() []byte {
 	parts := make([][]byte, len(c))

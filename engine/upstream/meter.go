@@ -5,7 +5,6 @@ import (
 	"io"
 
 	"github.com/fentaris/fentaris-go/engine/budget"
-	"github.com/fentaris/fentaris-go/engine/mcpwire"
 )
 
 // meter counts a server's messages against a user's budget as they are read, one after another. While there is no room,
@@ -50,19 +49,6 @@ func (r *meteredReader) Read(into []byte) (int, error) {
 		return n, r.refusal
 	}
 	return n, err
-}
-
-// readAll reads straight into room for the whole message, if its length is known.
-func (r *meteredReader) readAll(length int64) ([]byte, error) {
-	if length <= 0 || length > mcpwire.MaxMessageBytes {
-		return io.ReadAll(r)
-	}
-	if r.refusal = r.meter.admit(int(length)); r.refusal != nil {
-		return nil, r.refusal
-	}
-	text := make([]byte, length)
-	_, err := io.ReadFull(r.source, text)
-	return text, err
 }
 
 // meterFor returns the meter of a call's own stream, or else of what the server says outside any call. Whom a shared

@@ -72,3 +72,29 @@ func TestASharedProcessWaitsForNoOnesRoom(t *testing.T) {
 	wantFault(t, err, reasonBusy, true, "96 MiB for one user")
 	s.must(toolCall(clientOf("bob", "b"), nil, "echo", "1"))
 }
+
+func TestAnAnswerTakesRoomForWhatHasArrivedAndNotForWhatIsAnnounced(t *testing.T) {
+	t.Parallel()
+	launch := httpLaunch(t, intercepted(sdkHandler(&sdkCounts{}, mcp.StreamableHTTPOptions{}), func(w http.ResponseWriter, r *http.Request, m mcpwire.Message) bool {
+		if m.Method != mcpwire.MethodCallTool {
+			return false
+		}
+		w.Header().Set("Content-Length", fmt.Sprint(mcpwire.MaxMessageBytes))
+		_, _ = w.Write(make([]byte, 3<<20))
+		<-r.Context().Done()
+		return true
+	}))
+	s, answers := open(t, launch, Config{}), budget.ForAnswers()
+	request := toolCall(clientOf("alice", "a"), nil, "echo", `""`)
+	request.Answer = answers.Lease("alice")
+	go func() { _, _ = s.Call(t.Context(), request) }()
+	fits := func(size int) bool {
+		other := answers.Lease("alice")
+		defer other.Release()
+		return other.TryReserve(size) == nil
+	}
+	eventually(t, "what has arrived is counted", func() bool { return !fits(allOfAShare - 2<<20) })
+	if !fits(allOfAShare - 4<<20) {
+		t.Error("what has not arrived is counted too")
+	}
+}

@@ -147,10 +147,10 @@ func (r *remote) begin(c *call, roundTrip func(context.Context) *failure) {
 }
 
 // readBody reads a response that is one message.
-func (r *remote) readBody(ctx context.Context, response *http.Response, c *call) *failure {
-	answer := meteredReader{source: io.LimitReader(response.Body, mcpwire.MaxMessageBytes+1), meter: r.conn.meterFor(ctx, c)}
+func (r *remote) readBody(ctx context.Context, body io.Reader, c *call) *failure {
+	answer := meteredReader{source: io.LimitReader(body, mcpwire.MaxMessageBytes+1), meter: r.conn.meterFor(ctx, c)}
 	defer answer.meter.release()
-	text, err := answer.readAll(response.ContentLength)
+	text, err := readAll(&answer)
 	switch {
 	case answer.refusal != nil:
 		return r.conn.unusable(reasonBusy, answer.refusal)

@@ -126,7 +126,7 @@ func (s *sse) send(ctx context.Context, frame *[]byte, c *call) error {
 		}
 		// The answer belongs on the stream, but some servers put it here.
 		if mediaTypeOf(response) == "application/json" {
-			_ = s.readBody(ctx, response, outsideCalls)
+			_ = s.readBody(ctx, response.Body, outsideCalls)
 		} else {
 			_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, edgeBytes)) // This frees the connection.
 		}
