@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -168,5 +169,31 @@ func TestTheSetupProviderCanBeReplacedAndIsNotTrusted(t *testing.T) {
 	}
 	if must(t, setup(SetupRequest{})); !slices.Equal(owner.steps, []string{"show files", "confirm", "workspace", "token"}) {
 		t.Errorf("steps: %v", owner.steps)
+	}
+}
+
+// outlineWatcher counts the requests that come with an outline, which would be wrong once it had rewritten them in place.
+type outlineWatcher struct {
+	upstream.Server
+	outlined *atomic.Int32
+}
+
+func (w outlineWatcher) Open(config upstream.Config) upstream.Server {
+	return outlineWatcher{upstream.Open(config), w.outlined}
+}
+
+func (w outlineWatcher) Call(ctx context.Context, request upstream.Request) (upstream.Reply, error) {
+	if !reflect.ValueOf(request.Outline).IsZero() {
+		w.outlined.Add(1)
+	}
+	return w.Server.Call(ctx, request)
+}
+
+func TestReplacedProcessesAreGivenNoOutline(t *testing.T) {
+	t.Parallel()
+	var outlined atomic.Int32
+	r := startRig(t, func(o *Options) { o.Processes = outlineWatcher{outlined: &outlined} })
+	if r.serve(recipe()).call("env", strings.Repeat("X", 4<<10)); outlined.Load() != 0 {
+		t.Error("a request had one")
 	}
 }

@@ -82,7 +82,7 @@ func New(options Options) (*Agent, error) {
 		return nil, err
 	}
 	options.Platform = cmp.Or[adapter.Platform](options.Platform, host{})
-	options.Processes = cmp.Or[adapter.Processes](options.Processes, processes{})
+	options.Processes = processes{options.Processes}
 	if options.Traces != nil {
 		options.Processes = tracedProcesses{options.Processes, options.Traces.Tracer("github.com/fentaris/fentaris-go/edgeagent")}
 	}
@@ -137,6 +137,12 @@ func (host) Machine() adapter.Machine {
 	return machine
 }
 
-type processes struct{}
+// processes runs servers itself, unless it has an adapter.
+type processes struct{ adapter adapter.Processes }
 
-func (processes) Open(config upstream.Config) upstream.Server { return upstream.Open(config) }
+func (p processes) Open(config upstream.Config) upstream.Server {
+	if p.adapter == nil {
+		return upstream.Open(config)
+	}
+	return upstream.Foreign(p.adapter.Open(config))
+}

@@ -10,7 +10,7 @@ const (
 )
 
 // Outline knows how long the large values of one message are, so that its readers leap over them and only the scan that
-// checked the message passes every byte. Its methods give what the functions of the same names do. A value is known by
+// checked the message passes every byte. Its methods read as the functions of the same names do. A value is known by
 // its place in memory, so one that lies elsewhere, such as an edited copy, is simply read. The zero Outline knows none.
 type Outline struct{ lengths map[*byte]int }
 
@@ -20,8 +20,8 @@ func Scan(data []byte) (Outline, error) {
 	return outline, err
 }
 
-// Of returns o if it knows the value as it is, and otherwise the zero Outline. Call it on what has been through other
-// hands, which may have rewritten it in place.
+// Of returns o if it knows a value at this place and of this length, and otherwise the zero Outline. It cannot tell that
+// a value has been rewritten in place at the same length.
 func (o Outline) Of(value jsontext.Value) Outline {
 	if len(value) == 0 || o.lengths[&value[0]] != len(value) {
 		return Outline{}

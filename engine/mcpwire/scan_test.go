@@ -19,7 +19,7 @@ func judge(t *testing.T, data []byte) (valid bool) {
 	t.Helper()
 	err := Validate(data)
 	want := utf8.Valid(data) && jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true))
-	if (err == nil) != want && !(want && strings.Contains(err.Error(), "nested deeper")) {
+	if (err == nil) != want && (!want || !strings.Contains(err.Error(), "nested deeper")) {
 		t.Fatalf("%.300q: error %v, but valid is %v", data, err, want)
 	}
 	return err == nil
@@ -87,7 +87,7 @@ func TestAnOutlineLeapsOverLargeValuesOnly(t *testing.T) {
 	}
 }
 
-func TestAnOutlineIsNotOfAValueThatWasRewrittenInPlace(t *testing.T) {
+func TestAnOutlineIsNotOfAValueThatHasShrunkInPlace(t *testing.T) {
 	value := jsontext.Value(`{"a":["` + strings.Repeat("x", outlinedBytes) + `"     ],"b":1,"c":2}`)
 	outline, err := Scan(value)
 	if err != nil || outline.Of(value).lengths == nil || value.Compact() != nil {

@@ -55,7 +55,7 @@ type Request struct {
 
 	// The rest is optional.
 
-	// Outline is that of Params.
+	// Outline is that of Params. Whoever rewrites those in place must clear it.
 	Outline mcpwire.Outline `json:"-"`
 	// Incarnation holds the request to the process or session whose list was checked. If another would get it, or it
 	// would be sent a second time, it fails unsent, and Restarted says so.
@@ -88,7 +88,7 @@ type Reply struct {
 	// Incarnation is the one that gave a list or answered server/discover. It is zero for other results, and from a
 	// device whose agent is older.
 	Incarnation Incarnation
-	// Outline, which is optional, is that of Result.
+	// Outline, which is optional, is that of Result. Whoever rewrites that in place must clear it.
 	Outline mcpwire.Outline `json:"-"`
 }
 

@@ -75,7 +75,7 @@ func (f *Fleet) Workload(route edgeproto.Route, session upstream.Peer) upstream.
 		w.release = sync.OnceFunc(func() { e.opened.Add(-1) })
 	}
 	if f.options.Transport != nil {
-		w.Server = f.options.Transport.Workload(route, session, remote)
+		w.Server = upstream.Foreign(f.options.Transport.Workload(route, session, remote))
 	}
 	return w
 }

@@ -2,6 +2,8 @@ package fleet
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -136,5 +138,31 @@ func TestTheCapabilityCacheCanBeReplacedButCannotAlterAManifest(t *testing.T) {
 	g.bringOnline(a)
 	if restart(); g.Manifest(a.id, "files") == nil {
 		t.Error("the device did not mend the cache")
+	}
+}
+
+// sorting rewrites each result in place, and keeps its length.
+type sorting struct{ upstream.Server }
+
+func (sorting) Workload(_ edgeproto.Route, _ upstream.Peer, link upstream.Server) upstream.Server {
+	return sorting{link}
+}
+
+func (s sorting) Call(ctx context.Context, request upstream.Request) (upstream.Reply, error) {
+	reply, err := s.Server.Call(ctx, request)
+	return reply, errors.Join(err, reply.Result.Canonicalize())
+}
+
+func TestATransportMayRewriteAResultInPlace(t *testing.T) {
+	g := startGateway(t, Options{Transport: sorting{}})
+	route, err := g.Check(g.bringOnline(g.enrolled("laptop")).id, "files")
+	if err != nil {
+		t.Fatal(err)
+	}
+	workload := g.Workload(route, nil)
+	defer workload.Close()
+	params := fmt.Appendf(nil, `{"b":%q,"a":%q,"isError":true}`, strings.Repeat("x", 1100), strings.Repeat("y", 2000))
+	if reply, err := workload.Call(t.Context(), upstream.Request{Method: "tools/call", Params: params}); string(reply.Get("isError")) != "true" {
+		t.Errorf("got %.40s, %v", reply.Result, err)
 	}
 }
