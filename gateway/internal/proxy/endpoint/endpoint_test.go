@@ -68,10 +68,15 @@ func TestOnlyTheProtocolsOwnURIsAreRewritten(t *testing.T) {
 }
 
 func TestAResultsURIsAreFoundHoweverTheyAreSpeltAndWhereverTheyStand(t *testing.T) {
+	// Each level that is searched passes all that lies within it, and the protocol has no URI so deep.
+	deep := strings.Repeat(`{"resource":`, 200) + `{"uri":"a://b"}` + strings.Repeat("}", 200)
 	long := strings.Repeat(`a \"uri\" `, 500)
 	for given, want := range map[string]string{
-		`{"content":[{"\u0075ri":"a://b"}]}`:                                   `{"content":[{"\u0075ri":"fentaris://m/a://b"}]}`,
-		`{"_meta":{"x":"\u0075i://p"}}`:                                        `{"_meta":{"x":"ui://fentaris/m/p"}}`,
+		`{"content":[{"\u0075ri":"a://b"}]}`:                        `{"content":[{"\u0075ri":"fentaris://m/a://b"}]}`,
+		`{"uriTemplate":"a://{b}"}`:                                 `{"uriTemplate":"a://{b}"}`,
+		`{"messages":[{"content":[{"resource":{"uri":"a://b"}}]}]}`: `{"messages":[{"content":[{"resource":{"uri":"fentaris://m/a://b"}}]}]}`,
+		deep:                            deep,
+		`{"_meta":{"x":"\u0075i://p"}}`: `{"_meta":{"x":"ui://fentaris/m/p"}}`,
 		`{"contents":[{"text":"` + long + `","uri":"a://b"},{"uri":"a://c"}]}`: `{"contents":[{"text":"` + long + `","uri":"fentaris://m/a://b"},{"uri":"fentaris://m/a://c"}]}`,
 	} {
 		result := []byte(given)

@@ -48,23 +48,32 @@ func ExposeURIs(mcp string, object jsontext.Value) jsontext.Value {
 // ExposeResultURIs is ExposeURIs for a result. Keep is offered each link to the web, and reports whether it may stay as it
 // is for the client to fetch.
 func ExposeResultURIs(mcp string, result jsontext.Value, outline mcpwire.Outline, keep func(uri string) bool) jsontext.Value {
-	return uriRewriter{mcp, outline, keep}.object(result)
+	return uriRewriter{mcp: mcp, outline: outline, keep: keep, inResult: true}.object(result)
 }
+
+// maxHolders is how many objects lie around a URI at most, as a result, a message, its content and a resource do.
+const maxHolders = 4
 
 type uriRewriter struct {
 	mcp     string
 	outline mcpwire.Outline
 	keep    func(uri string) bool
+	// inResult leaves templates alone, which only definitions have.
+	inResult bool
+	holders  int
 }
 
 func (r uriRewriter) object(object jsontext.Value) jsontext.Value {
+	if r.holders++; r.holders > maxHolders {
+		return object
+	}
 	var changes []mcpwire.Member
 	for name, value := range r.outline.Members(object) {
 		rewritten := value
 		switch string(name) {
 		case "uri", "uriTemplate":
 			uri := mcpwire.String(value)
-			if uri != "" && !r.keeps(uri, object) {
+			if uri != "" && (!r.inResult || string(name) == "uri") && !r.keeps(uri, object) {
 				rewritten = mcpwire.Quote(ExposedURI(r.mcp, uri))
 			}
 		case "content", "contents", "messages", "resource":

@@ -16,7 +16,7 @@ import (
 // trace starts the call's span, which record ends.
 func (c *call) trace(ctx context.Context) context.Context {
 	if observer := c.session.pipeline.Router.Observer; observer.Tracing() {
-		return observer.StartSpan(ctx, observe.Request{Method: c.method, ID: c.Message.ID, Meta: mcpwire.Get(c.params, mcpwire.Meta), HTTP: c.HTTP})
+		return observer.StartSpan(ctx, observe.Request{Method: c.method, ID: c.Message.ID, Meta: c.Message.Outline.Get(c.params, mcpwire.Meta), HTTP: c.HTTP})
 	}
 	return ctx
 }

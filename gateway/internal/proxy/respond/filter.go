@@ -53,6 +53,7 @@ func (f *Filter) Reply(call conform.Call, reply upstream.Reply) (_ upstream.Repl
 	if f.merges() {
 		reply.Result = endpoint.ExposeResultURIs(f.MCP, reply.Result, outline, func(uri string) bool { return f.Links.claim(uri, f.MCP) })
 	}
+	reply.Outline = outline.Of(reply.Result) // That of a result which was replaced would keep it in memory.
 	return reply, mended, err
 }
 

@@ -50,6 +50,8 @@ func TestAStatelessResultIsNeverCachedForOthers(t *testing.T) {
 		want           []string
 	}{
 		{mcpwire.MethodCallTool, `{}`, []string{`{"resultType":"complete"}`}},
+		{mcpwire.MethodCallTool, `{"a":"}"} `, []string{`{"a":"}","resultType":"complete"}`}},
+		{mcpwire.MethodCallTool, `null`, []string{`{"resultType":"complete"}`}},
 		{mcpwire.MethodCallTool, `{ }`, []string{`{"resultType":"complete"}`}},
 		{mcpwire.MethodCallTool, `{"a":{} }`, []string{`{"a":{} ,"resultType":"complete"}`}},
 		{mcpwire.MethodCallTool, `{"a":1,"resultType":null}`, []string{`{"a":1,"resultType":"complete"}`}},
