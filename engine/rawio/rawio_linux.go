@@ -44,7 +44,8 @@ type transfer struct {
 
 // try reports false if the descriptor is not ready.
 func (t *transfer) try(call, fd uintptr) bool {
-	for rest := t.data[t.count:]; ; {
+	rest := t.data[t.count:]
+	for {
 		count, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&rest[0])), uintptr(len(rest)))
 		switch errno {
 		case unix.EINTR:

@@ -60,6 +60,6 @@ func GoDeep(work func()) {
 
 //go:noinline
 func useStack() {
-	var room [6 << 10]byte
+	var room [6 << 10]byte // This makes a stack of 8 KiB, which holds a call.
 	runtime.KeepAlive(&room)
 }

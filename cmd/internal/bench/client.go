@@ -141,7 +141,11 @@ func (s *session) echo(ctx context.Context, size int, until time.Time) ([]time.D
 // query asks for a result of this many bytes of rows until the time is up.
 func (s *session) query(ctx context.Context, size int, until time.Time) ([]time.Duration, error) {
 	text, _, _ := bytes.Cut(rowsResult(size), []byte(`,"structuredContent"`)) // The SDK's bridge reorders what follows.
-	return s.repeatCall(ctx, fmt.Sprintf(`{"rows":%d}`, size), text, until)
+	times, err := s.repeatCall(ctx, fmt.Sprintf(`{"rows":%d}`, size), text, until)
+	if err == nil && s.answer.Len() < size-size/50 {
+		err = fmt.Errorf("%s gave only %d bytes", s.name, s.answer.Len())
+	}
+	return times, err
 }
 
 func median[T time.Duration | float64](values []T) T {

@@ -41,7 +41,7 @@ func parseTurns(measurement string, args []string) (t turns, _ error) {
 	flags.IntVar(&t.rounds, "rounds", 15, "how many times each subject takes its turn")
 	flags.DurationVar(&t.length, "turn", 600*time.Millisecond, "how long a turn lasts")
 	flags.StringVar(&t.work, "work", "", "measure only the work whose name holds this text")
-	flags.StringVar(&t.subject, "subject", "", "measure only the subjects whose names hold this text")
+	flags.StringVar(&t.subject, "subject", "", "measure only the subjects whose names hold this text, each against the first of them")
 	err := flags.Parse(args)
 	return t, err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -137,7 +138,10 @@ func overHTTP(ctx context.Context, binary string, args []string) error {
 }
 
 // first compares the first calls of new sessions. There are few, since a stateless session stays until it is idle.
-func first(ctx context.Context, binary string, _ []string) error {
+func first(ctx context.Context, binary string, args []string) error {
+	if len(args) > 0 {
+		return errors.New("it takes no flags")
+	}
 	return withHosted(ctx, binary, func(r *rig, _ string) error {
 		floor, err := r.baseline(ctx, "Floor", "floor")
 		if err != nil {

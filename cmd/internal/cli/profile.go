@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -137,7 +136,9 @@ func profileName(profile adminapi.Profile) string {
 }
 
 func writeProfile(path string, content func(io.Writer) error) error {
-	isProfile := func(*os.File) bool { return slices.Contains([]string{".pprof", ".prof", ".pgo"}, filepath.Ext(path)) }
+	isProfile := func(*os.File) bool {
+		return slices.ContainsFunc([]string{".pprof", ".prof", ".pgo", ".pb.gz"}, func(suffix string) bool { return strings.HasSuffix(path, suffix) })
+	}
 	if err := checkReplaceable(path, "named as a profile, with .pprof", isProfile); err != nil {
 		return err
 	}
