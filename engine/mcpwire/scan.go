@@ -14,8 +14,8 @@ func Validate(data []byte) error {
 	return err
 }
 
-// scanner checks JSON. It exists beside jsontext because every byte of every message passes it, and it is two to four
-// times as fast.
+// scanner checks JSON. It exists beside jsontext because every byte of every message passes it, and on large ones it
+// is about two to four times as fast.
 type scanner struct {
 	data []byte
 	err  *Error
