@@ -11,12 +11,13 @@ import (
 // click sends the form of a page that has a button, and returns the page that follows.
 func (m *member) click(path, button string) string {
 	m.t.Helper()
-	page := m.reach(m.at.url + consolePath + path)
-	if form := page.form(func(form webForm) bool { return form.button == button }); form != nil {
-		return m.submit(*form).text
-	}
-	m.t.Fatalf("%s has no button %q: %s", path, button, page.text)
-	return ""
+	// Of several gateways, the one that draws the page may not have heard yet of what brings the button.
+	var form *webForm
+	eventually(m.t, path+" has the button "+button, func() bool {
+		form = m.reach(m.at.url + consolePath + path).form(func(form webForm) bool { return form.button == button })
+		return form != nil
+	})
+	return m.submit(*form).text
 }
 
 func TestTheConsolesButtonsDoWhatTheySay(t *testing.T) {

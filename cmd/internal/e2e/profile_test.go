@@ -116,13 +116,18 @@ func TestAProfileOfCPUShowsTheGatewayAtWorkThroughAnImpatientProxy(t *testing.T)
 	front := httptest.NewServer(proxy)
 	defer front.Close()
 	root := g.remote(g.key("root", "--role", "admin")).with("FENTARIS_URL=" + front.URL)
-	p := root.background("profile", "--duration", "4500ms", "--out", "cpu")
-	for !p.exited() {
-		g.status()
-	}
-	wantSame(t, "the exit status", p.wait(), 0)
-	wantWithin(t, p.log(), "Profiling for 4.5s")
-	wantWithin(t, root.readProfile("cpu"), "cpu/nanoseconds", "fentaris-go/gateway/internal/admin.")
+	// On a crowded machine the gateway may get too few samples in one profile.
+	eventually(t, "a profile shows the operator API at work", func() bool {
+		p := root.background("profile", "--duration", "4500ms", "--out", "cpu.pprof")
+		for !p.exited() {
+			ask(g.shell, adminapi.GetStatus, adminapi.None{})
+		}
+		wantSame(t, "the exit status", p.wait(), 0)
+		wantWithin(t, p.log(), "Profiling for 4.5s")
+		profile := root.readProfile("cpu.pprof")
+		wantWithin(t, profile, "cpu/nanoseconds")
+		return strings.Contains(profile, "fentaris-go/gateway/internal/admin.")
+	})
 }
 
 func TestAProfileEndsWithItsCommandOrItsGateway(t *testing.T) {
