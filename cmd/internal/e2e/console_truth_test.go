@@ -63,6 +63,9 @@ func TestACallOnASilentGatewayIsNotCalledOver(t *testing.T) {
 	wantWithin(t, v.read("/approvals/"+id), "waits for security")
 	must(t, home.process.cmd.Process.Signal(syscall.SIGSTOP))
 	defer func() { must(t, home.process.cmd.Process.Signal(syscall.SIGCONT)) }()
+	// A signal takes effect only when a thread gets to run, and the others serve until then.
+	_, err := syscall.Wait4(home.process.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+	must(t, err)
 	_, _, told := other.fetch(http.MethodPost, consolePath+"/approvals", "verdict=approve&id="+id+"&token="+formToken(erin.read("/keys")),
 		"Content-Type", formType, "Cookie", erin.cookie, "Fentaris-Script", "1")
 	wantWithin(t, told, "was not recorded")
